@@ -1,0 +1,55 @@
+"""What a golden says about one input set: the right outputs, and how far from them is still right."""
+
+import dataclasses
+import enum
+
+from touchstone.cases.values import Tensor, Values
+
+
+class NoteKind(enum.StrEnum):
+    WEAK_GOLDEN = "weak golden"
+    SELF_COMPARISON = "self-comparison"
+    RANDOM_MODEL = "random model"
+    CHOSEN_INPUT = "chosen input"
+    OLDER_OPSET = "older opset"
+    REPLAYED = "replayed"
+
+
+@dataclasses.dataclass(frozen=True)
+class Note:
+    """A caveat that is shown beside a verdict, never in place of it."""
+
+    kind: NoteKind
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.kind}: {self.detail}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Allowance:
+    """How far one output tensor may be from its golden.
+
+    Attributes:
+        error: The absolute error allowed in each element of a float tensor; None allows none.
+        alternatives: Other right values, stacked on a new first axis, for near ties. An element
+            is right when it is within `error` of the golden or of any alternative.
+    """
+
+    error: Tensor | None = None
+    alternatives: Tensor | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Answer:
+    """The right outputs for one input set.
+
+    Attributes:
+        expected: By output name, in the model's order and its declared types.
+        allowances: By the labels of `values.leaves`. A tensor without one falls back on the
+            case's fixed tolerance.
+    """
+
+    expected: Values
+    allowances: dict[str, Allowance] = dataclasses.field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
