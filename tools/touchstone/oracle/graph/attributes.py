@@ -1,0 +1,45 @@
+"""Attributes and stored tensors, read into Python values."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require
+
+
+def read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
+    if isinstance(proto, onnx.TensorProto):
+        require(
+            proto.data_location != onnx.TensorProto.EXTERNAL,
+            f"the external data of tensor {proto.name!r} is not loaded",
+        )
+        return onnx.numpy_helper.to_array(proto)
+    values, indices = read_tensor(proto.values), read_tensor(proto.indices)
+    shape = tuple(proto.dims)
+    dense = np.full(math.prod(shape), "" if values.dtype == object else 0, values.dtype)
+    dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
+    return dense.reshape(shape)
+
+
+def read_attributes(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> dict[str, Any]:
+    """The node's attributes, over the defaults of its own version of the operator."""
+    protos = {
+        name: attribute.default_value
+        for name, attribute in schema.attributes.items()
+        if attribute.default_value.type
+    }
+    for proto in node.attribute:
+        require(proto.name in schema.attributes, f"it has no attribute {proto.name!r}")
+        protos[proto.name] = proto
+    return {name: _plain(onnx.helper.get_attribute_value(proto)) for name, proto in protos.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+        return read_tensor(value)
+    return value.decode() if isinstance(value, bytes) else value

@@ -1,0 +1,259 @@
+"""Evaluates an ONNX model in float64, keeping track of the type that each value is declared as."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import onnx
+
+from touchstone.cases.values import Value, Values, leaves
+from touchstone.oracle.graph import control_flow
+from touchstone.oracle.graph.attributes import read_attributes, read_tensor
+from touchstone.oracle.graph.errors import Refused, require
+from touchstone.oracle.graph.functions import instantiate, subgraphs
+from touchstone.oracle.graph.nodes import KernelNode
+from touchstone.oracle.graph.operators import table
+from touchstone.oracle.graph.types import ABSENT, DType, Type, Typed, narrow, wide_dtype, widen
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """A node that has just run. Its values are wide, and must not be changed in place.
+
+    Attributes:
+        opset: The version imported for the node's domain.
+        inputs: One value for each name in `node.input`, None if the name is empty. So `outputs`.
+        input_dtypes: The declared types, of the elements for a sequence. So `output_dtypes`.
+        depth: How many subgraphs and function bodies lie around the node.
+        compute: Evaluates the same node on other inputs, calling no hook.
+    """
+
+    node: onnx.NodeProto
+    opset: int
+    inputs: list[Value]
+    outputs: list[Value]
+    input_dtypes: list[DType | None]
+    output_dtypes: list[DType | None]
+    depth: int
+    compute: Callable[[Sequence[Value]], list[Value]]
+
+
+# Called after every node, also inside subgraphs and functions. Returns the outputs to go on with.
+Hook: TypeAlias = Callable[[Step], list[Value]]
+
+
+class Evaluator:
+    """A model that is prepared once and run many times. Whatever it cannot answer is `Refused`."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        with _refusing("the model"):
+            self._graph = _Graph(model.graph, _Library(_versions(model.opset_import), functions))
+        self._input_types = {}
+        for info in model.graph.input:
+            with _refusing(f"input {info.name!r}"):
+                self._input_types[info.name] = Type.from_proto(info.type)
+
+    def run(self, inputs: Values, hook: Hook | None = None) -> Values:
+        """The graph's outputs, rounded to their declared types."""
+        return {
+            name: type_ and narrow(value, type_.dtype)
+            for name, (value, type_) in self._run(inputs, hook).items()
+        }
+
+    def run_wide(self, inputs: Values, hook: Hook | None = None) -> Values:
+        """The graph's outputs, with floats left in float64."""
+        return {name: output.value for name, output in self._run(inputs, hook).items()}
+
+    def _run(self, inputs: Values, hook: Hook | None) -> dict[str, Typed]:
+        for name in inputs:
+            require(name in self._input_types, f"the model has no input {name!r}")
+        arguments = [self._argument(name, inputs) for name in self._input_types]
+        with np.errstate(all="ignore"):  # Infinities and NaN are results like any other.
+            outputs = self._graph.run(arguments, _Frame({}, hook, depth=0))
+        for info, output in zip(self._graph.proto.output, outputs, strict=True):
+            if element := info.type.tensor_type.elem_type:
+                declared = onnx.helper.tensor_dtype_to_np_dtype(element)
+                require(
+                    output.dtype == declared,
+                    f"output {info.name!r} is declared as {declared} but is {output.dtype}",
+                )
+        return dict(zip(self._graph.outputs, outputs, strict=True))
+
+    def _argument(self, name: str, inputs: Values) -> Typed:
+        type_ = self._input_types[name]
+        if name not in inputs and name in self._graph.constants:
+            return self._graph.constants[name]
+        require(name in inputs or "optional_type" in type_.containers, f"input {name!r} is missing")
+        value = widen(inputs.get(name))
+        for label, tensor in leaves({name: value}):
+            require(
+                tensor.dtype == wide_dtype(type_.dtype),
+                f"input {label!r} is not of its declared type, {type_.dtype}",
+            )
+        return Typed(value, type_)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Library:
+    """What gives a node its meaning: the imported opsets, and the model's functions."""
+
+    opsets: Mapping[str, int]
+    functions: Mapping[tuple[str, str, str], onnx.FunctionProto]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Frame:
+    """One run of one graph."""
+
+    values: Mapping[str, Typed]
+    hook: Hook | None
+    depth: int
+
+
+class _Graph:
+    def __init__(self, proto: onnx.GraphProto, library: _Library) -> None:
+        self.proto = proto
+        self.inputs = [info.name for info in proto.input]
+        self.outputs = [info.name for info in proto.output]
+        self.constants = {t.name: Typed.of(read_tensor(t)) for t in proto.initializer}
+        self.constants |= {
+            t.values.name: Typed.of(read_tensor(t)) for t in proto.sparse_initializer
+        }
+        for constant in self.constants.values():
+            constant.value.flags.writeable = False
+        self._nodes = [_Node(node, library) for node in proto.node]
+
+        last_use = {
+            name: index
+            for index, node in enumerate(self._nodes)
+            for name in (*node.reads, *node.outputs)
+        }
+        self._dead_after = collections.defaultdict(list)
+        for name in last_use.keys() - self.outputs:
+            self._dead_after[last_use[name]].append(name)
+
+        defined = {"", *self.inputs, *self.constants}
+        self.captures: set[str] = set()
+        for node in self._nodes:
+            self.captures |= node.reads - defined
+            defined.update(node.outputs)
+        self.captures |= set(self.outputs) - defined
+
+    def run(self, arguments: Sequence[Typed], outer: _Frame) -> list[Typed]:
+        if undefined := self.captures - outer.values.keys():
+            raise Refused(f"{min(undefined)!r} is used before anything defines it")
+        values = {name: outer.values[name] for name in self.captures} | self.constants
+        values.update(zip(self.inputs, arguments, strict=False))
+        frame = _Frame(values, outer.hook, outer.depth)
+        for index, node in enumerate(self._nodes):
+            inputs = [values[name] if name else ABSENT for name in node.inputs]
+            values.update(zip(node.outputs, node.run(inputs, frame), strict=True))
+            for name in self._dead_after[index]:
+                values.pop(name, None)
+        return [values[name] for name in self.outputs]
+
+
+class _Node:
+    def __init__(self, proto: onnx.NodeProto, library: _Library) -> None:
+        self._proto = proto
+        self.inputs = list(proto.input)
+        self.outputs = list(proto.output)
+        domain = _canonical(proto.domain)
+        self._opset = library.opsets.get(domain, 0)
+        operator = f"{domain}.{proto.op_type}" if domain else proto.op_type
+        name = proto.name or next(filter(None, proto.output), "")
+        self._label = f"node {name!r} ({operator}, opset {self._opset})"
+        self._captures: set[str] = set()
+        with _refusing(self._label):
+            self._evaluate = self._prepare(domain, library)
+        self.reads = {*self.inputs, *self._captures}
+
+    def run(self, inputs: Sequence[Typed], frame: _Frame) -> list[Typed]:
+        outputs = self._outputs(inputs, frame)
+        if frame.hook is None:
+            return outputs
+        # A step may outlive the run, so it keeps hold of what its subgraphs read.
+        unhooked = _Frame({name: frame.values[name] for name in self._captures}, None, frame.depth)
+
+        def compute(values: Sequence[Value]) -> list[Value]:
+            with np.errstate(all="ignore"):
+                return [item.value for item in self._outputs(_replace(inputs, values), unhooked)]
+
+        step = Step(
+            node=self._proto,
+            opset=self._opset,
+            inputs=[item.value for item in inputs],
+            outputs=[item.value for item in outputs],
+            input_dtypes=[item.dtype for item in inputs],
+            output_dtypes=[item.dtype for item in outputs],
+            depth=frame.depth,
+            compute=compute,
+        )
+        return _replace(outputs, frame.hook(step))
+
+    def _outputs(self, inputs: Sequence[Typed], frame: _Frame) -> list[Typed]:
+        with _refusing(self._label):
+            outputs = self._evaluate(inputs, frame)
+            return [outputs[i] if name else ABSENT for i, name in enumerate(self.outputs)]
+
+    def _prepare(
+        self, domain: str, library: _Library
+    ) -> Callable[[Sequence[Typed], _Frame], list[Typed]]:
+        node = self._proto
+        if function := library.functions.get((node.domain, node.op_type, node.overload)):
+            opsets = {**library.opsets, **_versions(function.opset_import)}
+            body = _Graph(instantiate(function, node), _Library(opsets, library.functions))
+            omitted = [ABSENT] * len(body.inputs)
+            return lambda inputs, frame: body.run(
+                [*inputs, *omitted], _Frame({}, frame.hook, frame.depth + 1)
+            )
+
+        schema, kernel = table.find(domain, node.op_type, self._opset)
+        if node.op_type not in control_flow.OPERATORS.kernels:
+            kernel_node = KernelNode(node, schema, library.opsets, kernel)
+            return lambda inputs, _: kernel_node(inputs)
+
+        attributes = read_attributes(node, schema)
+        graphs = {name: _Graph(graph, library) for name, graph in subgraphs(node)}
+        self._captures.update(*(graph.captures for graph in graphs.values()))
+
+        def run_subgraphs(inputs: Sequence[Typed], frame: _Frame) -> list[Typed]:
+            inner = _Frame(frame.values, frame.hook, frame.depth + 1)
+            bodies = {
+                name: control_flow.Body(graph.proto, functools.partial(graph.run, outer=inner))
+                for name, graph in graphs.items()
+            }
+            return list(kernel(*inputs, **attributes | bodies))
+
+        return run_subgraphs
+
+
+def _replace(originals: Sequence[Typed], values: Sequence[Value]) -> list[Typed]:
+    return [
+        original if value is original.value else Typed(widen(value), original.type)
+        for original, value in zip(originals, values, strict=True)
+    ]
+
+
+def _canonical(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def _versions(imports: Sequence[onnx.OperatorSetIdProto]) -> dict[str, int]:
+    return {_canonical(opset.domain): opset.version for opset in imports}
+
+
+@contextlib.contextmanager
+def _refusing(subject: str) -> Iterator[None]:
+    """Turns any failure into a refusal that names its subject."""
+    try:
+        yield
+    except Refused as refusal:
+        raise type(refusal)(f"{subject}: {refusal}") from refusal
+    except Exception as error:
+        raise Refused(f"{subject}: {type(error).__name__}: {error}") from error
