@@ -1,0 +1,21 @@
+"""What model sources import. docs/adding-a-model.md shows how."""
+
+from touchstone.authoring.gaps import exports_wrong_values, fails_to_export, wrong_expected_values
+from touchstone.authoring.graphs import single_node
+from touchstone.authoring.suite import Suite
+from touchstone.cases.case import Dropout, Tolerance
+from touchstone.cases.draws import Draw, Mask, Normal, Uniform
+
+__all__ = [
+    "Draw",
+    "Dropout",
+    "Mask",
+    "Normal",
+    "Suite",
+    "Tolerance",
+    "Uniform",
+    "exports_wrong_values",
+    "fails_to_export",
+    "single_node",
+    "wrong_expected_values",
+]

@@ -1,0 +1,115 @@
+"""What all kinds of case have in common while they are still source."""
+
+import abc
+import dataclasses
+import functools
+import importlib.metadata
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from touchstone.cases import inputs, signature
+from touchstone.cases.case import PENDING, SUPPLIED, Case, Dropout, Tolerance
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Answer, Note
+from touchstone.cases.inputs import InputPlan, InputSpec
+from touchstone.cases.signature import Port
+from touchstone.cases.values import Values
+
+# By output name: for the only input set, for each one, or as a function of the inputs.
+Outputs = Mapping[str, Any] | Sequence[Mapping[str, Any]] | Callable[..., Mapping[str, Any]]
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every kind of case takes.
+
+    Attributes:
+        dims: The size of each named dimension. A list gives an input set for each size.
+        sets: How many input sets to draw.
+        seed: Seeds the inputs, and a torch module's weights. It defaults to a hash of the name.
+        known: Right values of some outputs. The build fails if the oracle disagrees.
+        expected: Values of all outputs, to use in place of the oracle's.
+        tolerances: Fixed bounds, in place of the derived ones.
+        dropout: For a random model: says that each element of `expected` may be dropped.
+        weak: Why it is right that the golden can hardly fail.
+        notes: Caveats to show beside every verdict.
+    """
+
+    dims: Mapping[str, int | Sequence[int]]
+    sets: int
+    seed: int
+    known: Outputs
+    expected: Outputs
+    tolerances: Sequence[Tolerance]
+    dropout: Dropout
+    weak: str
+    notes: Sequence[Note]
+
+
+@dataclasses.dataclass(frozen=True)
+class Declaration(abc.ABC):
+    """One call in a source, which gives one case or several.
+
+    Attributes:
+        location: The call's file and line.
+    """
+
+    name: str
+    location: str
+    options: Options
+
+    def __post_init__(self) -> None:
+        for keyword in self.options.keys() - Options.__annotations__.keys():
+            raise InputError(f"unknown keyword {keyword!r}")
+        if "known" in self.options and "expected" in self.options:
+            raise InputError("`known` checks the oracle and `expected` replaces it; give only one")
+
+    @property
+    def seed(self) -> int:
+        return self.options.get("seed", zlib.crc32(self.name.encode()))
+
+    def case_names(self) -> list[str]:
+        return [self.name]
+
+    @abc.abstractmethod
+    def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
+        """Writes the models of the named cases, each in its folder in `root`, and yields drafts."""
+
+    def plan(self, specs: Sequence[InputSpec]) -> InputPlan:
+        return InputPlan(specs, self.options.get("dims", {}), self.options.get("sets", 1), self.seed)
+
+    def apply_options(self, case: Case, outputs: Sequence[Port], *libraries: str) -> Case:
+        tolerances = tuple(self.options.get("tolerances", ()))
+        signature.check_names({t.output: t for t in tolerances if t.output}, outputs, "output")
+        return dataclasses.replace(
+            case,
+            answers=self._answers(case.input_sets, outputs),
+            oracle=SUPPLIED if "expected" in self.options else PENDING,
+            seed=self.seed,
+            libraries={name: _version(name) for name in ("numpy", "onnx", *libraries)},
+            tolerances=tolerances,
+            dropout=self.options.get("dropout"),
+            notes=(*case.notes, *self.options.get("notes", ())),
+            weak_reason=self.options.get("weak", ""),
+        )
+
+    def _answers(self, input_sets: Sequence[Values], ports: Sequence[Port]) -> tuple[Answer, ...]:
+        stated = self.options.get("expected", self.options.get("known"))
+        if stated is None:
+            return ()
+        if callable(stated):
+            stated = [stated(*values.values()) for values in input_sets]
+        each = [stated] if isinstance(stated, Mapping) else stated
+        if len(each) != len(input_sets):
+            raise InputError(f"{len(input_sets)} input sets, but outputs for {len(each)}")
+        answers = []
+        for given in each:
+            signature.check_names(given, ports, "output")
+            values = {p.name: inputs.as_value(given[p.name], p) for p in ports if p.name in given}
+            wanted = [p for p in ports if p.name in given or "expected" in self.options]
+            answers.append(Answer(signature.bind(values, wanted, "output")))
+        return tuple(answers)
+
+
+_version = functools.cache(importlib.metadata.version)

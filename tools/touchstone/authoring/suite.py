@@ -1,0 +1,115 @@
+"""The object on which a model source declares its cases."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from touchstone.authoring.declaration import Declaration, Options
+from touchstone.authoring.graphs import GraphSource, Opset
+from touchstone.authoring.onnx_case import OnnxCase
+from touchstone.cases import case
+from touchstone.cases.errors import InputError
+from touchstone.cases.inputs import InputSpec
+from touchstone.cases.verdict import Gap
+
+# By name, each a Draw or a value; or a list of such mappings, one for each input set.
+Inputs = InputSpec | Sequence[InputSpec]
+
+
+class Suite:
+    """The cases of one source file, which names it `suite`. `Options` has the common keywords."""
+
+    def __init__(self) -> None:
+        self.declarations: list[Declaration] = []
+        self._names: set[str] = set()
+
+    def onnx(
+        self,
+        name: str,
+        graph: GraphSource | Path,
+        *,
+        opset: Opset | None = None,
+        inputs: Inputs | None = None,
+        gap: Gap | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """Declares a case on an ONNX model.
+
+        Args:
+            name: The case's name.
+            graph: A GraphProto, a ModelProto, either in ONNX's text syntax, a function that
+                returns one of those, or the Path of an `.onnx` file.
+            opset: For a graph: the default domain's version, or the version of each domain.
+            inputs: Those left out are drawn.
+            gap: A fault that every backend will show.
+        """
+        self._add(OnnxCase(name, _caller(), options, graph, opset, _each(inputs or {}), gap))
+
+    def torch(
+        self,
+        name: str,
+        make: Callable[[], Callable[..., Any]],
+        inputs: Inputs,
+        *,
+        outputs: Sequence[str] | None = None,
+        call: Callable[..., Any] | None = None,
+        opset: int = 20,
+        torchscript_opset: int | None = None,
+        float16: bool = False,
+        gaps: Mapping[str, Gap] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        """Declares a case on a torch module, exported with dynamo and as a `.pt2` program.
+
+        Args:
+            name: The case's name.
+            make: Returns the module, or a plain function. It runs with seeded random numbers.
+            inputs: In the order of the arguments. A Draw needs a shape, in which names are dynamic.
+            outputs: Names for the flattened results: by default `output`, or `output_0` and on.
+            call: `call(module, *inputs)`, for a module that takes its arguments in another form.
+            opset: For the dynamo exporter.
+            torchscript_opset: Adds the case `<name>_opset<N>`, from the TorchScript exporter.
+            float16: Adds the case `<name>_float16`.
+            gaps: The exporters' faults, under "dynamo", "torchscript", "float16" or "pt2".
+        """
+        from touchstone.authoring.torch.case import TorchCase  # ONNX suites run without torch.
+
+        self._add(
+            TorchCase(
+                name,
+                _caller(),
+                options,
+                make=make,
+                specs=_each(inputs),
+                outputs=outputs,
+                call=call,
+                opset=opset,
+                torchscript_opset=torchscript_opset,
+                float16=float16,
+                gaps=gaps or {},
+            )
+        )
+
+    def _add(self, declaration: Declaration) -> None:
+        for name in declaration.case_names():
+            case.check_name(name)
+            if name in self._names:
+                raise InputError(f"there is already a case named {name!r}")
+            self._names.add(name)
+        self.declarations.append(declaration)
+
+
+def _each(inputs: Inputs) -> Sequence[InputSpec]:
+    each = [inputs] if isinstance(inputs, Mapping) else inputs
+    if not all(isinstance(spec, Mapping) for spec in each):
+        raise InputError('inputs go by name, such as {"x": Normal(shape=[2, 3])}')
+    return each
+
+
+def _caller() -> str:
+    """The innermost top-level statement that is running: the one that declares the case."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "<module>":
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "<unknown>"

@@ -1,0 +1,115 @@
+"""torch's three exporters, made quiet, quick and the same from any folder."""
+
+import contextlib
+import functools
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import onnx_ir
+import torch
+from torch.export import ExportedProgram
+from torch.onnx._internal.exporter import _registration
+
+# For each input, in order: the name of each of its dynamic axes.
+DynamicAxes = Mapping[str, Mapping[int, str]]
+
+# Building the operator registry is two thirds of a small export, and it never changes.
+_cached_registry = staticmethod(functools.cache(_registration.ONNXRegistry.from_torchlib))
+
+
+def program(
+    module: torch.nn.Module, example: Sequence[torch.Tensor], dynamic: DynamicAxes
+) -> ExportedProgram:
+    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    for tensor, axes in zip(example, dynamic.values(), strict=True):
+        shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+    with _quiet():
+        exported = torch.export.export(
+            module, tuple(example), dynamic_shapes=shapes if any(dynamic.values()) else None
+        )
+    for graph in exported.graph_module.modules():
+        for node in graph.graph.nodes if isinstance(graph, torch.fx.GraphModule) else ():
+            node.meta.pop("stack_trace", None)  # It holds absolute paths.
+            node.meta.pop("from_node", None)  # It holds memory addresses.
+    return exported
+
+
+def save_program(exported: ExportedProgram, path: Path) -> None:
+    with _quiet():
+        torch.export.save(exported, path)
+
+
+def dynamo(
+    exported: ExportedProgram, path: Path, dynamic: DynamicAxes, outputs: Sequence[str], opset: int
+) -> None:
+    with _quiet(), mock.patch.object(_registration.ONNXRegistry, "from_torchlib", _cached_registry):
+        result = torch.onnx.export(
+            exported,
+            input_names=list(dynamic),
+            output_names=list(outputs),
+            opset_version=opset,
+            dynamo=True,
+            verbose=False,
+        )
+    assert result is not None
+    graph = result.model.graph
+    # Where it cannot convert down, the exporter only logs that, and keeps its own opset.
+    if (written := graph.opset_imports[""]) != opset:
+        raise ValueError(f"the dynamo exporter wrote opset {written}, not {opset}")
+    _name_dimensions(graph, dynamic)
+    for node in onnx_ir.traversal.RecursiveGraphIterator(graph):
+        node.metadata_props.pop("pkg.torch.onnx.stack_trace", None)
+    result.save(path)  # It keeps weights outside only when they would pass 2 GB.
+
+
+def torchscript(
+    module: torch.nn.Module,
+    example: Sequence[torch.Tensor],
+    path: Path,
+    dynamic: DynamicAxes,
+    outputs: Sequence[str],
+    opset: int,
+) -> None:
+    with _quiet():
+        torch.onnx.export(
+            module,
+            tuple(example),
+            str(path),
+            input_names=list(dynamic),
+            output_names=list(outputs),
+            dynamic_axes={name: axes for name, axes in dynamic.items() if axes},
+            opset_version=opset,
+            dynamo=False,
+        )
+
+
+def _name_dimensions(graph: onnx_ir.Graph, dynamic: DynamicAxes) -> None:
+    """Puts the source's names in place of torch's symbols, such as `s77`."""
+    names: dict[Any, str] = {
+        value.shape[axis]: name
+        for value in graph.inputs
+        for axis, name in dynamic.get(value.name or "", {}).items()
+        if value.shape and value.shape.is_dynamic(axis)
+    }
+    for value in (*graph.inputs, *(output for node in graph for output in node.outputs)):
+        if value.shape:
+            value.shape = onnx_ir.Shape([names.get(size, size) for size in value.shape])
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    logging.disable(logging.ERROR)
+    try:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

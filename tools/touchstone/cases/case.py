@@ -1,0 +1,128 @@
+"""One model, its input sets and its name; and, once it is a golden, the right answers."""
+
+import dataclasses
+import enum
+import re
+import zlib
+from pathlib import Path
+
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Answer, Note
+from touchstone.cases.values import Values
+from touchstone.cases.verdict import Gap
+
+MAX_NAME_BYTES = 200
+
+# Values of `Case.oracle` that other code acts on.
+PENDING = ""
+SUPPLIED = "supplied"
+FROM_BACKEND = "backend "
+
+
+class Format(enum.StrEnum):
+    """A kind of model file. Each backend runs one."""
+
+    ONNX = "onnx"
+    PT2 = "pt2"
+
+    @property
+    def file_name(self) -> str:
+        return f"model.{self}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Tolerance:
+    """A fixed bound, `atol + rtol * abs(expected)`, that replaces the derived one.
+
+    Attributes:
+        output: The one output that it applies to, or None for all.
+        backend: The one backend that it applies to, or None for all.
+    """
+
+    rtol: float
+    atol: float
+    reason: str
+    output: str | None = None
+    backend: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, bound in (("rtol", self.rtol), ("atol", self.atol)):
+            if type(bound) not in (int, float) or not 0 <= bound < float("inf"):
+                raise InputError(f"{name} must be a finite number, zero or more, not {bound!r}")
+        if not self.reason.strip():
+            raise InputError("a hand-set tolerance needs a reason")
+
+
+@dataclasses.dataclass(frozen=True)
+class Dropout:
+    """Says that each output element is either its expected value or, at random, zero.
+
+    Attributes:
+        rate: The chance of a zero.
+        shared_axes: Axes along which elements are dropped together.
+    """
+
+    rate: float
+    shared_axes: tuple[int, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """A case. Until `oracle` is set it is a draft, whose `answers` hold any values known to be right.
+
+    Attributes:
+        models: The model's file in each format that it has.
+        export_failures: Why it lacks a format that it should have.
+        gaps: Faults of the model in a format, which every backend that runs it will show.
+        oracle: Where the answers came from.
+        weak_reason: Why it is right that this golden can hardly fail.
+        operators: The ONNX operators in the model.
+    """
+
+    name: str
+    models: dict[Format, Path]
+    input_sets: tuple[Values, ...]
+    output_names: tuple[str, ...]
+    answers: tuple[Answer, ...] = ()
+    oracle: str = PENDING
+    seed: int | None = None
+    libraries: dict[str, str] = dataclasses.field(default_factory=dict)
+    tolerances: tuple[Tolerance, ...] = ()
+    dropout: Dropout | None = None
+    export_failures: dict[Format, str] = dataclasses.field(default_factory=dict)
+    gaps: dict[Format, Gap] = dataclasses.field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    weak_reason: str = ""
+    operators: tuple[str, ...] = ()
+
+    def tolerance(self, output: str, backend: str | None) -> Tolerance | None:
+        """The most specific hand-set tolerance for an output on a backend."""
+        applicable = [
+            t for t in self.tolerances if t.output in (None, output) and t.backend in (None, backend)
+        ]
+        return max(applicable, key=lambda t: (bool(t.backend), bool(t.output)), default=None)
+
+
+def check_name(name: str) -> None:
+    """Refuses a name that could not be a folder, or could not be given to `--test_filter`."""
+    if not re.fullmatch(r"\w[\w.+=@ -]*", name) or len(name.encode()) > MAX_NAME_BYTES:
+        raise InputError(
+            f"{name!r} cannot name a case: start with a letter or digit, go on with those, spaces "
+            f"and _.+=@-, and keep to {MAX_NAME_BYTES} bytes"
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Chunk:
+    """One of `count` parts of a suite. A case's part depends on its name alone."""
+
+    index: int = 0
+    count: int = 1
+
+    @classmethod
+    def parse(cls, text: str) -> "Chunk":
+        index, count = text.split("/")
+        return cls(int(index), int(count))
+
+    def holds(self, name: str) -> bool:
+        return zlib.crc32(name.encode()) % self.count == self.index

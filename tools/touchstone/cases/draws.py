@@ -1,0 +1,77 @@
+"""Ways to draw an input. They use numpy's generators, which give the same values on every CPU."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from touchstone.cases.errors import InputError
+from touchstone.cases.values import Tensor, is_inexact
+
+Shape = tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Draw:
+    """Seeded values: floats in [-1, 1), integers from 0 to 19, or whatever the model needs.
+
+    Attributes:
+        shape: Sizes, and names for dynamic ones. An ONNX model's own shape is the default.
+        dtype: An ONNX model's own type is the default, and float32 for a torch module.
+    """
+
+    shape: Sequence[int | str] | None = None
+    dtype: npt.DTypeLike | None = None
+
+    def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+        if dtype.kind == "O":
+            words = [f"word{number}" for number in rng.integers(20, size=math.prod(shape))]
+            return np.array(words, dtype=object).reshape(shape)
+        if dtype.kind == "c":
+            parts = rng.uniform(-1, 1, (2, *shape))
+            return np.asarray(parts[0] + 1j * parts[1]).astype(dtype)
+        if is_inexact(dtype):
+            return Uniform(-1, 1).sample(rng, shape, dtype)
+        return Uniform(0, 2 if dtype.kind in "bV" else 20).sample(rng, shape, dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Uniform(Draw):
+    """Floats or integers from `low` up to, but not including, `high`."""
+
+    low: float = -1
+    high: float = 1
+
+    def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+        if not self.low < self.high:
+            raise InputError(f"the range from {self.low} to {self.high} is empty")
+        if is_inexact(dtype):
+            return rng.uniform(self.low, self.high, shape).astype(dtype)
+        wide = np.uint64 if dtype == np.uint64 else np.int64
+        low, high = math.ceil(self.low), math.ceil(self.high)
+        if np.array([low, high - 1]).astype(dtype).astype(wide).tolist() != [low, high - 1]:
+            raise InputError(f"the range from {self.low} to {self.high} does not fit {dtype}")
+        return np.asarray(rng.integers(low, high, shape, dtype=wide)).astype(dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Normal(Draw):
+    mean: float = 0
+    std: float = 1
+
+    def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+        return rng.normal(self.mean, self.std, shape).astype(dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Mask(Draw):
+    """Ones and then zeros along the last axis, as padding leaves them. At least half are ones."""
+
+    def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+        *rows, width = shape or (1,)
+        lengths = rng.integers((width + 1) // 2, width + 1, (*rows, 1))
+        mask: Tensor = np.arange(width) < lengths
+        return mask.reshape(shape).astype(dtype)

@@ -1,0 +1,77 @@
+"""Reads users' files with errors that name them, and writes ours whole or not at all."""
+
+import contextlib
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from touchstone.cases.errors import InputError
+
+MAX_TEXT_BYTES = 16 << 20
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    with blame(path):
+        if path.exists() and not path.is_file():
+            raise InputError("not a file")
+        if (size := path.stat().st_size) > limit:
+            raise InputError(f"{size} bytes is more than the limit of {limit}")
+        content = path.read_bytes()
+        if content.startswith(b"version https://git-lfs"):
+            raise InputError("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    return content
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    content = read_bytes(path, limit)
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 (at byte {error.start}); save it as UTF-8") from error
+
+
+def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> Any:
+    text = read_text(path, limit)
+    with blame(path, json.JSONDecodeError, RecursionError):
+        return json.loads(text)
+
+
+@contextlib.contextmanager
+def blame(subject: Path | str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns an InputError, an OSError or any of `kinds` into an InputError that names `subject`."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"{subject}: {error.strerror or error}") from error
+    except (InputError, *kinds) as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        raise InputError(cause if cause.startswith(str(subject)) else f"{subject}: {cause}") from error
+
+
+@contextlib.contextmanager
+def replacing(destination: Path) -> Iterator[Path]:
+    """A path at which to write a file or folder, which then takes the place of `destination`."""
+    destination = destination.resolve()
+    with blame(destination):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        staging = Path(tempfile.mkdtemp(dir=destination.parent, prefix=".touchstone-"))
+    new, old = staging / "new", staging / "old"
+    try:
+        yield new
+        if new.is_dir() and destination.is_dir():  # A rename cannot replace a full folder.
+            destination.rename(old)
+        new.replace(destination)
+    except OSError as error:
+        raise InputError(f"{destination}: {error.strerror or error}") from error
+    finally:
+        if old.exists() and not destination.exists():
+            old.rename(destination)
+        shutil.rmtree(staging)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as new:
+        new.write_text(text, encoding="utf-8")

@@ -1,0 +1,89 @@
+"""Reads other tools' ONNX test folders, with the tolerances that their own runners would use."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from touchstone.cases import data_sets, files, graphs, model_files, signature
+from touchstone.cases.case import SUPPLIED, Case, Format, Tolerance
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Answer
+from touchstone.cases.signature import Port
+from touchstone.cases.values import Values
+
+_ONNX_DEFAULTS = {"rtol": 1e-3, "atol": 1e-7}
+_CONFIG_KEYS = {"relative_per_sample_tolerance": "rtol", "per_sample_tolerance": "atol"}
+_BFLOAT16_RTOL = 2**-6  # ONNX's runner allows at least two steps of this type.
+
+
+def read(folder: Path) -> Case:
+    path = _model_path(folder)
+    model = model_files.load_graph(path)
+    inputs, outputs = signature.inputs(model), signature.outputs(model)
+    input_sets, answers = [], []
+    for data_set in data_sets.find(folder):
+        with files.blame(data_set):
+            input_sets.append(signature.bind(_read(data_set, "input", inputs), inputs, "input"))
+            answers.append(Answer(_read(data_set, "output", outputs)))
+    if not answers:
+        raise InputError(f"{folder}: no test_data_set_0/ beside the model")
+    return Case(
+        name=folder.absolute().name,
+        models={Format.ONNX: path},
+        input_sets=tuple(input_sets),
+        output_names=tuple(port.name for port in outputs),
+        answers=tuple(answers),
+        oracle=SUPPLIED,
+        tolerances=runner_tolerances(_stated_tolerance(folder), outputs),
+        operators=graphs.operators(model),
+    )
+
+
+def runner_tolerances(stated: Tolerance, outputs: Sequence[Port]) -> tuple[Tolerance, ...]:
+    """A case's tolerance as ONNX's runner applies it."""
+    wider = [
+        Tolerance(max(stated.rtol, _BFLOAT16_RTOL), stated.atol, stated.reason, port.name)
+        for port in outputs
+        if str(port.dtype) == "bfloat16"
+    ]
+    return (stated, *wider)
+
+
+def _read(data_set: Path, role: str, ports: Sequence[Port]) -> Values:
+    return data_sets.read(data_set, role, {port.name: port.kind for port in ports})
+
+
+def _model_path(folder: Path) -> Path:
+    found = [path for path in sorted(folder.glob("*.onnx")) if not path.name.startswith(".")]
+    if len(found) != 1:
+        raise InputError(f"{folder}: a case folder has one .onnx file, not {len(found)}")
+    return found[0]
+
+
+def _stated_tolerance(folder: Path) -> Tolerance:
+    for name, parse in (("data.json", _data_json), ("config.txt", _config_txt)):
+        if (folder / name).exists():
+            with files.blame(folder / name):
+                bounds = _ONNX_DEFAULTS | parse(folder / name)
+                return Tolerance(bounds["rtol"], bounds["atol"], f"set in {name}")
+    return Tolerance(_ONNX_DEFAULTS["rtol"], _ONNX_DEFAULTS["atol"], "ONNX's default")
+
+
+def _data_json(path: Path) -> dict[str, float]:
+    content = files.read_json(path)
+    if not isinstance(content, dict):
+        raise InputError('write an object, such as {"rtol": 1e-3, "atol": 1e-7}')
+    for key in content.keys() - {*_ONNX_DEFAULTS, "model_name", "url"}:
+        raise InputError(f"unknown key {key!r}; the tolerances are rtol and atol")
+    return {key: content[key] for key in _ONNX_DEFAULTS if key in content}
+
+
+def _config_txt(path: Path) -> dict[str, float]:
+    bounds = {}
+    for number, line in enumerate(files.read_text(path).splitlines(), 1):
+        key, _, value = (part.strip() for part in line.partition(":"))
+        with files.blame(f"line {number}", ValueError):
+            if key in _CONFIG_KEYS:
+                bounds[_CONFIG_KEYS[key]] = float(value)
+            elif line.strip() and key != "post_processing":  # That one only ever loosens.
+                raise InputError(f"{key!r} is none of {', '.join(_CONFIG_KEYS)}; write `key: value`")
+    return bounds

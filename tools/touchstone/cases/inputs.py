@@ -1,0 +1,123 @@
+"""Turns what a case says about its inputs into input sets."""
+
+import dataclasses
+import math
+import zlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from touchstone.cases import files, protos, signature
+from touchstone.cases.draws import Draw
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.signature import Port
+from touchstone.cases.values import Value, Values
+
+MAX_DRAWN_ELEMENTS = 2**28
+MAX_INPUT_SETS = 1000
+
+# By input name: a Draw, or the value itself, as an array or anything that makes one.
+InputSpec = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class InputPlan:
+    """How to make a case's input sets.
+
+    Attributes:
+        specs: One for all sets, or one for each. An input that is not mentioned is drawn.
+        dims: The size of each named dimension, for all sets or for each.
+        sets: How many sets to make, where `specs` and `dims` do not say.
+    """
+
+    specs: Sequence[InputSpec] = ({},)
+    dims: Mapping[str, int | Sequence[int]] = dataclasses.field(default_factory=dict)
+    sets: int = 1
+    seed: int = 0
+
+    def make(
+        self, ports: Sequence[Port], defaults: Mapping[str, Draw] | None = None
+    ) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
+        """The input sets, and a note on each size that had to be chosen."""
+        dims = {name: [d] if isinstance(d, int) else list(d) for name, d in self.dims.items()}
+        counts = {self.sets, len(self.specs), *map(len, dims.values())} - {1}
+        if len(counts) > 1:
+            raise InputError(f"the inputs ask for different numbers of sets: {sorted(counts)}")
+        count = max(counts, default=1)
+        if not 0 < count <= MAX_INPUT_SETS:
+            raise InputError(f"a case has from 1 to {MAX_INPUT_SETS} input sets, not {count}")
+        shapes = [port.shape for port in ports]
+        shapes += [d.shape for spec in self.specs for d in spec.values() if isinstance(d, Draw)]
+        for name in dims.keys() - {size for shape in shapes for size in shape or ()}:
+            raise InputError(f"no input has a dimension named {name!r}")
+        made, chosen = [], {}
+        for index in range(count):
+            sizes = {name: each[index % len(each)] for name, each in dims.items()}
+            maker = _SetMaker((self.seed, index), sizes, defaults or {})
+            made.append(maker.make(ports, self.specs[index % len(self.specs)]))
+            chosen |= maker.chosen
+        notes = [Note(NoteKind.CHOSEN_INPUT, f"{name} = {size}") for name, size in chosen.items()]
+        return tuple(made), tuple(notes)
+
+
+def as_value(given: Any, port: Port) -> Value:
+    """A value from a case's source. Plain Python numbers take the type that the model declares."""
+    if given is None:
+        return None
+    if port.kind is not protos.Kind.TENSOR and isinstance(given, list | tuple):
+        return [as_value(item, Port(port.name)) for item in given]
+    if hasattr(given, "__array__") or port.dtype is None:
+        return protos.normalize(np.asarray(given))
+    return protos.normalize(np.array(given, dtype=port.dtype))
+
+
+@dataclasses.dataclass
+class _SetMaker:
+    seed: tuple[int, int]
+    sizes: dict[str, int]
+    defaults: Mapping[str, Draw]
+    chosen: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    def make(self, ports: Sequence[Port], spec: InputSpec) -> Values:
+        signature.check_names(spec, ports, "input")
+        given = {port.name: spec.get(port.name, Draw()) for port in ports}
+        for port in ports:
+            if not isinstance(given[port.name], Draw):
+                given[port.name] = as_value(given[port.name], port)
+            self._learn_sizes(port, getattr(given[port.name], "shape", None))
+        for port in ports:
+            if isinstance(given[port.name], Draw):
+                with files.blame(f"input {port.name!r}"):
+                    given[port.name] = self._draw(port, given[port.name])
+        return signature.bind(given, ports, "input")
+
+    def _learn_sizes(self, port: Port, shape: Sequence[int | str] | None) -> None:
+        """A size given for one input holds for the others that share its name."""
+        for name, size in zip(port.shape or (), shape or (), strict=False):
+            if isinstance(name, str) and isinstance(size, int):
+                self.sizes.setdefault(name, size)
+
+    def _draw(self, port: Port, draw: Draw) -> Value:
+        declared = port.shape if draw.shape is None else draw.shape
+        dtype = port.dtype if draw.dtype is None else np.dtype(draw.dtype)
+        if declared is None or dtype is None:
+            raise InputError("cannot be drawn, being no tensor of known rank and type; give it")
+        shape = tuple(self._size(port, size, axis) for axis, size in enumerate(declared))
+        if min(shape, default=0) < 0 or math.prod(shape) > MAX_DRAWN_ELEMENTS:
+            raise InputError(f"cannot draw {list(shape)}: the limit is {MAX_DRAWN_ELEMENTS} values")
+        if type(draw) is Draw:
+            draw = self.defaults.get(port.name, draw)
+        # A stream per input, so that changing one input leaves the others as they were.
+        rng = np.random.default_rng([*self.seed, zlib.crc32(port.name.encode())])
+        return draw.sample(rng, shape, dtype)
+
+    def _size(self, port: Port, size: signature.Dimension, axis: int) -> int:
+        if isinstance(size, int):
+            return size
+        name = size or f"axis {axis} of {port.name}"
+        if name not in self.sizes:
+            # Models that claim a dynamic batch often work only at 1. Images survive 32.
+            self.sizes[name] = self.chosen[name] = 32 if axis else 1
+        return self.sizes[name]

@@ -1,0 +1,91 @@
+"""What a model declares about an input or output, and whether a value fits that."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from touchstone.cases import graphs
+from touchstone.cases.errors import InputError
+from touchstone.cases.protos import Kind
+from touchstone.cases.values import Value, Values, describe, dtype_name
+
+# A size, the name of a dynamic size, or None for a dynamic size without a name.
+Dimension = int | str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Port:
+    """An input or output. `dtype` and `shape` are None where the model does not declare them."""
+
+    name: str
+    kind: Kind = Kind.TENSOR
+    dtype: np.dtype[Any] | None = None
+    shape: tuple[Dimension, ...] | None = None
+
+    @classmethod
+    def of(cls, value: onnx.ValueInfoProto) -> "Port":
+        declared = value.type.tensor_type
+        dtype = shape = None
+        if declared.elem_type:
+            if declared.elem_type not in onnx.helper.get_all_tensor_dtypes():
+                raise InputError(f"{value.name!r} has the unknown type {declared.elem_type}")
+            dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type)
+        if declared.HasField("shape"):
+            shape = tuple(map(_dimension, declared.shape.dim))
+        return cls(value.name, Kind.of(value), dtype, shape)
+
+    def __str__(self) -> str:
+        if self.kind is not Kind.TENSOR:
+            return f"a {self.kind}"
+        sizes = ["..."] if self.shape is None else ["?" if d is None else str(d) for d in self.shape]
+        return f"{'' if self.dtype is None else dtype_name(self.dtype)}[{', '.join(sizes)}]"
+
+    def fits_shape(self, shape: Sequence[int]) -> bool:
+        if self.shape is None:
+            return True
+        sizes = zip(self.shape, shape, strict=False)
+        fixed_agree = all(want == got for want, got in sizes if isinstance(want, int))
+        return len(self.shape) == len(shape) and fixed_agree
+
+    def fits(self, value: Value) -> bool:
+        if self.kind is not Kind.TENSOR:
+            return self.kind is Kind.OPTIONAL or isinstance(value, list)
+        if not isinstance(value, np.ndarray):
+            return False
+        return (self.dtype is None or self.dtype == value.dtype) and self.fits_shape(value.shape)
+
+
+def inputs(model: onnx.ModelProto) -> list[Port]:
+    return [Port.of(value) for value in graphs.real_inputs(model)]
+
+
+def outputs(model: onnx.ModelProto) -> list[Port]:
+    return list({value.name: Port.of(value) for value in model.graph.output}.values())
+
+
+def bind(values: Mapping[str, Value], ports: Sequence[Port], what: str) -> Values:
+    """`values` in the order of `ports`, which they must match in names, types and shapes."""
+    check_names(values, ports, what)
+    for port in ports:
+        if port.name not in values:
+            raise InputError(f"{what} {port.name!r} is missing")
+        if not port.fits(values[port.name]):
+            found = describe(values[port.name])
+            raise InputError(f"{what} {port.name!r} is {found}, but the model declares {port}")
+    return {port.name: values[port.name] for port in ports}
+
+
+def check_names(given: Mapping[str, object], ports: Sequence[Port], what: str) -> None:
+    names = [port.name for port in ports]
+    for name in given:
+        if name not in names:
+            raise InputError(f"the model has no {what} {name!r}; it has {names}")
+
+
+def _dimension(dimension: onnx.TensorShapeProto.Dimension) -> Dimension:
+    if dimension.HasField("dim_value") and dimension.dim_value >= 0:  # Some exporters write -1.
+        return int(dimension.dim_value)
+    return None if dimension.dim_param in ("", "?") else str(dimension.dim_param)
