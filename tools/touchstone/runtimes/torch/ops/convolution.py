@@ -1,0 +1,105 @@
+"""Convolutions, and the folding of columns back into an image."""
+
+import math
+
+import torch
+from torch import Tensor
+
+from touchstone.runtimes.errors import Unsupported
+from touchstone.runtimes.torch.adapters import rounded_once
+from touchstone.runtimes.torch.ops.shapes import pad_constant
+from touchstone.runtimes.torch.ops.sliding import AutoPad, Window, plan_window, split_padding
+from touchstone.runtimes.torch.registry import operator
+from touchstone.runtimes.torch.tensors import along, ints
+
+
+def _kernel_shape(w: Tensor, declared: list[int] | None) -> list[int]:
+    shape = list(w.shape[2:])
+    if declared not in (None, shape):
+        raise ValueError(f"kernel_shape is {declared}, but the weights have {shape}")
+    if len(shape) > 3:
+        raise Unsupported(f"{len(shape)} spatial axes are not implemented")
+    return shape
+
+
+def _convolve(
+    x: Tensor, w: Tensor, bias: Tensor | None, window: Window, group: int, transposed: bool
+) -> Tensor:
+    """Without padding, which torch can only apply to both ends alike."""
+    zeros = [0] * (x.ndim - 2)
+    return torch.convolution(
+        x, w, bias, window.strides, zeros, window.dilations, transposed, zeros, group
+    )
+
+
+@operator("Conv", 1, 22)
+def conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: AutoPad,
+    dilations: list[int] | None = None,
+    group: int,
+    kernel_shape: list[int] | None = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+) -> Tensor:
+    kernel_shape = _kernel_shape(w, kernel_shape)
+    window = plan_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    return _convolve(window.pad(x), w, bias, window, group, transposed=False)
+
+
+@operator("ConvTranspose", 1, 22)
+@rounded_once
+def conv_transpose(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: AutoPad,
+    dilations: list[int] | None = None,
+    group: int,
+    kernel_shape: list[int] | None = None,
+    output_padding: list[int] | None = None,
+    output_shape: list[int] | None = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+) -> Tensor:
+    rank = x.ndim - 2
+    pads = pads if auto_pad == "NOTSET" else None
+    window = plan_window(x.shape[2:], _kernel_shape(w, kernel_shape), strides, dilations, pads)
+    full = _convolve(x, w, None, window, group, transposed=True)
+    full = pad_constant(full, [0] * rank, output_padding or [0] * rank)
+
+    if not output_shape and auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+        output_shape = [n * stride for n, stride in zip(x.shape[2:], window.strides, strict=True)]
+    crops = list(zip(window.begins, window.ends, strict=True))
+    if output_shape:
+        totals = [n - m for n, m in zip(full.shape[2:], output_shape[-rank:], strict=True)]
+        # An output larger than the full result grows at the end.
+        crops = [split_padding(total, auto_pad) if total > 0 else (0, total) for total in totals]
+    y = pad_constant(full, [-begin for begin, _ in crops], [-end for _, end in crops])
+    return y if bias is None else y + along(bias, 1, y.ndim)
+
+
+@operator("Col2Im", 18, 18)
+@rounded_once
+def col2im(
+    x: Tensor,
+    image_shape: Tensor,
+    block_shape: Tensor,
+    *,
+    dilations: list[int] | None = None,
+    pads: list[int] | None = None,
+    strides: list[int] | None = None,
+) -> Tensor:
+    lengths, block = ints(image_shape), ints(block_shape)
+    window = plan_window(lengths, block, strides, dilations, pads)
+    # Sliding over the pixels' own numbers says where each entry goes. Padding goes to a spare.
+    pixels, taps = math.prod(lengths), math.prod(block)
+    sources = window.slide(window.pad(torch.arange(pixels).reshape(lengths), pixels))
+    targets = sources.reshape(-1, taps).T.reshape(-1)
+    columns = x.unflatten(1, (-1, taps)).flatten(2)
+    image = columns.new_zeros(*columns.shape[:2], pixels + 1).index_add(2, targets, columns)
+    return image[..., :pixels].unflatten(2, lengths)
