@@ -1,0 +1,31 @@
+"""The right answers for an ONNX model, with the error that each is allowed."""
+
+import functools
+from collections.abc import Sequence
+
+import onnx
+
+from touchstone.cases.golden import Answer
+from touchstone.cases.values import Values
+from touchstone.oracle.allowance import derive_answer
+from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.onnx_operations import hook_for
+from touchstone.oracle.runs import Visitor
+
+
+def onnx_answer(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[Answer]:
+    """One answer for each input set.
+
+    Raises:
+        Refused: The oracle cannot stand by an answer for this model.
+    """
+    evaluator = Evaluator(model)
+    functions = frozenset((function.domain, function.name) for function in model.functions)
+
+    def run(inputs: Values, visitor: Visitor) -> Values:
+        return evaluator.run_wide(inputs, hook_for(visitor, functions))
+
+    return [
+        derive_answer(evaluator.run(inputs), functools.partial(run, inputs))
+        for inputs in input_sets
+    ]

@@ -1,0 +1,38 @@
+"""The right answers for a torch module, with the error that each is allowed."""
+
+import functools
+from collections.abc import Sequence
+
+import onnx
+import torch
+
+from touchstone.cases.golden import Answer
+from touchstone.cases.values import Values
+from touchstone.oracle.allowance import derive_answer
+from touchstone.oracle.eager.program import Program
+from touchstone.oracle.exports import with_export_noise
+
+
+def torch_answer(
+    module: torch.nn.Module,
+    input_sets: Sequence[Values],
+    output_names: Sequence[str],
+    export: onnx.ModelProto | None = None,
+) -> list[Answer]:
+    """One answer for each input set, from torch's own operators in float64.
+
+    Args:
+        input_sets: Each is passed positionally, in order.
+        output_names: One for each leaf of the module's result that is not None.
+        export: The graph that backends will run. It never changes the expected values.
+
+    Raises:
+        RandomModel: The module draws random numbers.
+        Refused: It uses something that does not run in float64.
+    """
+    program = Program(module, output_names)
+    answers = [
+        derive_answer(program.run(inputs), functools.partial(program.run_wide, inputs))
+        for inputs in input_sets
+    ]
+    return answers if export is None else with_export_noise(answers, export, input_sets)

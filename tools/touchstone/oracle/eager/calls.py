@@ -1,0 +1,177 @@
+"""One call of an ATen operator, made again in float64."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch._ops import OpOverload
+from torch.utils import _pytree as pytree
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.eager import tensors
+from touchstone.oracle.eager.kinds import rounding_of
+from touchstone.oracle.graph.types import round_to
+from touchstone.oracle.rounding import Rounding, cast_rounding
+
+_CASTS = {"_to_copy": "self", "copy": "src"}
+# These take a Python number in the tensor's own type; arithmetic takes it in float32 at least.
+_NARROW_SCALARS = {Rounding.EXACT, Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
+
+
+class Call:
+    """An operator and its arguments by name.
+
+    Attributes:
+        operands: The tensors among the arguments.
+        written: The positions in `operands` of those that the operator overwrites.
+    """
+
+    def __init__(self, operator: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
+        self.operator = operator
+        self.name = operator.overloadpacket.__name__.removesuffix("_")
+        self._arguments = dict(zip(_parameters(operator), args, strict=False)) | kwargs
+        self._positional = len(args)
+        self.operands: list[torch.Tensor] = []
+        self.written: list[int] = []
+        for name, argument in self._arguments.items():
+            for tensor in tensors_in(argument):
+                if self._overwrites(name):
+                    self.written.append(len(self.operands))
+                self.operands.append(tensor)
+        self.rounding = rounding_of(self.name, self._arguments)
+        self._cast_to: torch.dtype | None = None
+        if self.name in _CASTS:
+            source = self._arguments[_CASTS[self.name]]
+            self._cast_to = self._arguments.get("dtype") or self._arguments["self"].dtype
+            self.rounding = cast_rounding(
+                tensors.numpy_dtype(torch.as_tensor(source).dtype),
+                tensors.numpy_dtype(self._cast_to),
+            )
+
+    def widened(self, result_dtype: torch.dtype, coarse_scalars: bool) -> "WideCall":
+        """This call with its types widened, holding no tensor of the run.
+
+        Args:
+            coarse_scalars: Rounds Python numbers to the narrow type, as exported graphs do.
+        """
+        inexact = [x.dtype for x in self.operands if x.is_floating_point()]
+        dtype = result_dtype if result_dtype.is_floating_point else next(iter(inexact), None)
+        if (
+            dtype
+            and dtype.itemsize < 4
+            and not (coarse_scalars or self.rounding in _NARROW_SCALARS)
+        ):
+            dtype = torch.float32
+
+        def widen(name: str, argument: Any) -> Any:
+            if isinstance(argument, torch.Tensor):
+                return _OPERAND
+            if isinstance(argument, list | tuple):
+                return [widen(name, item) for item in argument]
+            if isinstance(argument, torch.dtype):
+                return tensors.wide_dtype(argument)
+            if isinstance(argument, float) and dtype and inexact and self._is_operand(name):
+                return torch.tensor(argument, dtype=torch.float64).to(dtype).item()
+            return False if name == "half_to_float" else argument
+
+        arguments = {name: widen(name, argument) for name, argument in self._arguments.items()}
+        # Of the casts to a float type, only a widening one leaves float64's extra bits alone.
+        rounds = self.rounding is Rounding.CAST or not inexact
+        return WideCall(
+            self.operator,
+            arguments,
+            self._positional,
+            self.written,
+            self._cast_to if rounds else None,
+        )
+
+    def _overwrites(self, name: str) -> bool:
+        alias = _parameters(self.operator)[name].alias_info
+        # Batch norm updates its statistics without saying so in its schema.
+        statistic = name.startswith("running_") and bool(self._arguments.get("training"))
+        return statistic or (alias is not None and alias.is_write)
+
+    def _is_operand(self, name: str) -> bool:
+        """Whether a number is data, unlike a scale factor or a probability."""
+        kind = str(_parameters(self.operator)[name].type)
+        return "number" in kind or "Tensor" in kind
+
+
+_OPERAND = object()
+
+
+class WideCall:
+    """A pure function from float64 operands to the results, then the overwritten operands."""
+
+    def __init__(
+        self,
+        operator: OpOverload,
+        arguments: dict[str, Any],
+        positional: int,
+        written: Sequence[int],
+        rounds_to: torch.dtype | None,
+    ) -> None:
+        self._operator = operator
+        self._arguments = arguments
+        self._positional = positional
+        self._written = written
+        self._rounds_to = rounds_to
+
+    def raw(self, operands: Sequence[torch.Tensor]) -> Any:
+        """What the operator returns. It may overwrite `operands`."""
+        remaining = iter(operands)
+
+        def fill(argument: Any) -> Any:
+            if isinstance(argument, list):
+                return [fill(item) for item in argument]
+            return next(remaining) if argument is _OPERAND else argument
+
+        items = [(name, fill(argument)) for name, argument in self._arguments.items()]
+        args = [argument for _, argument in items[: self._positional]]
+        with _float64_by_default():
+            return self._operator(*args, **dict(items[self._positional :]))
+
+    def __call__(self, operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        operands = [x.clone() if i in self._written else x for i, x in enumerate(operands)]
+        results = targets(self.raw(operands), [operands[i] for i in self._written])
+        if self._rounds_to is not None and self._rounds_to.is_floating_point:
+            dtype = tensors.numpy_dtype(self._rounds_to)
+            narrowed = round_to(tensors.to_numpy(results[0]), dtype)
+            return [torch.from_numpy(narrowed.astype(np.float64))]
+        return results
+
+    def on_arrays(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        return [tensors.to_numpy(y) for y in self([torch.from_numpy(x) for x in operands])]
+
+
+def tensors_in(value: Any) -> list[torch.Tensor]:
+    if isinstance(value, torch.Tensor):
+        return [value]
+    if isinstance(value, list | tuple):
+        return [item for item in pytree.tree_leaves(value) if isinstance(item, torch.Tensor)]
+    return []
+
+
+def targets(result: Any, written: list[torch.Tensor]) -> list[torch.Tensor]:
+    """Every tensor that a call has set, once each."""
+    returned = tensors_in(result)
+    return returned + [x for x in written if not any(x is y for y in returned)]
+
+
+@functools.cache
+def _parameters(operator: OpOverload) -> dict[str, torch.Argument]:
+    return {parameter.name: parameter for parameter in operator._schema.arguments}
+
+
+@contextlib.contextmanager
+def _float64_by_default() -> Iterator[None]:
+    """The default type is what integers become when divided, and what factories make."""
+    before = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float64)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(before)

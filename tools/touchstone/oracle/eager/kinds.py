@@ -1,0 +1,93 @@
+"""The kind of rounding of each ATen operator."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from touchstone.oracle.rounding import Rounding, by_name
+
+# Their results hold no data, or constants that torch rounds once and for all.
+CONSTANTS = frozenset(
+    """
+    eye full full_like new_full new_ones new_zeros ones ones_like scalar_tensor zeros zeros_like
+    """.split()  # noqa: SIM905
+)
+UNINITIALISED = frozenset(
+    {"empty", "empty_like", "empty_permuted", "empty_strided", "new_empty", "new_empty_strided"}
+)
+
+_ROUNDING = by_name(
+    {
+        Rounding.EXACT: """
+            _unsafe_index abs adaptive_max_pool2d adaptive_max_pool3d alias_copy amax amin aminmax
+            block_diag cat channel_shuffle clamp clamp_max clamp_min clone constant_pad_nd copysign
+            cummax cummin diag_embed diagonal_copy diagonal_scatter embedding expand_copy fill flip
+            fmax fmin fractional_max_pool2d fractional_max_pool3d gather hardtanh im2col index
+            index_copy index_fill index_select kthvalue masked_fill masked_scatter masked_select
+            max max_pool2d_with_indices max_pool3d_with_indices max_unpool2d max_unpool3d maximum
+            median min minimum mode nan_to_num nanmedian native_channel_shuffle native_dropout neg
+            permute_copy pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d
+            reflection_pad3d relu repeat replication_pad1d replication_pad2d replication_pad3d roll
+            rot90 select_copy select_scatter slice_copy slice_scatter sort split_with_sizes_copy
+            squeeze_copy stack t_copy take topk transpose_copy tril triu unbind_copy unfold_copy
+            unsqueeze_copy upsample_nearest1d upsample_nearest2d upsample_nearest3d
+            _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
+            view_copy where zero _unique2 unique_dim unique_consecutive
+        """,
+        Rounding.ARITHMETIC: """
+            _prelu_kernel add div leaky_relu mul reciprocal rrelu_with_noise rsub softshrink sqrt
+            sub
+        """,
+        Rounding.SUM: "col2im cumsum index_add nansum scatter_add sum trace",
+        Rounding.MEAN: """
+            _adaptive_avg_pool2d _adaptive_avg_pool3d _embedding_bag _embedding_bag_forward_only
+            adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d mean nll_loss_forward
+            nll_loss2d_forward
+        """,
+        Rounding.PRODUCT: """
+            _trilinear addbmm addcdiv addcmul addmm addmv addr baddbmm bmm dot mm mv vdot
+        """,
+        Rounding.CONVOLUTION: "_convolution convolution",
+        Rounding.FUNCTION: """
+            acos acosh asin asinh atan atan2 atanh cosh exp exp2 hypot log log10 log2 pow rsqrt sinh
+            tan xlogy
+        """,
+        Rounding.UNIT_FUNCTION: "cos erf sin tanh",
+        Rounding.OFFSET: "celu elu erfc expm1 log1p log_sigmoid_forward logaddexp logit softplus",
+        Rounding.SIGMOID: "hardsigmoid sigmoid",
+        Rounding.GATE: "gelu glu hardswish mish silu",
+        Rounding.NORM: "cumprod linalg_vector_norm norm prod",
+        Rounding.SOFTMAX: "_safe_softmax _softmax",
+        Rounding.LOG_SOFTMAX: """
+            _log_softmax binary_cross_entropy binary_cross_entropy_with_logits logcumsumexp
+            logsumexp soft_margin_loss
+        """,
+        Rounding.INTERPOLATION: """
+            _upsample_bicubic2d_aa _upsample_bilinear2d_aa grid_sampler_2d grid_sampler_3d
+            upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_trilinear3d
+        """,
+        Rounding.STEP: """
+            ceil floor floor_divide ge gt heaviside histc le lt round sign trunc
+            fake_quantize_per_channel_affine_cachemask fake_quantize_per_tensor_affine_cachemask
+        """,
+        Rounding.EQUALITY: "eq ne",
+        Rounding.JUMP: "fmod frac hardshrink remainder threshold",
+    }
+)
+
+
+def rounding_of(name: str, arguments: Mapping[str, Any]) -> Rounding:
+    """The kind of the operator `name`, without its in-place underscore, on these arguments."""
+    match name:
+        case "div" if arguments.get("rounding_mode"):
+            return Rounding.STEP
+        case "index_put" | "put" | "scatter":
+            accumulates = arguments.get("accumulate") or arguments.get("reduce")
+            return Rounding.SUM if accumulates else Rounding.EXACT
+        case "add" | "sub" | "rsub" if arguments.get("alpha", 1) != 1:
+            return Rounding.FUSED
+    rounding = _ROUNDING.get(name, Rounding.FUSED)
+    if rounding is Rounding.PRODUCT and any(
+        arguments.get(factor, 1).real < 0 for factor in ("alpha", "beta", "value")
+    ):
+        return Rounding.FUSED  # Its terms would cancel even on absolute inputs.
+    return rounding

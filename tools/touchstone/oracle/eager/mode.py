@@ -1,0 +1,151 @@
+"""Runs torch code in float64 while it goes on seeing the types that it asked for.
+
+Each operator runs twice. The real call settles types, strides and aliasing, so `x.dtype` and
+`x.float()` mean what they always do. The float64 call, on the tensors' shadows, settles the values.
+"""
+
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch._ops import HigherOrderOperator, OpOverload
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from touchstone.oracle.eager import kinds, tensors
+from touchstone.oracle.eager.calls import Call, WideCall, targets
+from touchstone.oracle.eager.shadows import Shadows
+from touchstone.oracle.graph.errors import RandomModel, Refused
+from touchstone.oracle.rounding import Operation, Rounding
+from touchstone.oracle.runs import Visitor
+
+
+class WideMode(TorchDispatchMode):
+    """Shows each operator to a visitor, and goes on with the results that it returns."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, shadows: Shadows, visitor: Visitor | None, coarse_scalars: bool) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._shadows = shadows
+        self._visitor = visitor
+        self._coarse_scalars = coarse_scalars
+        self._made_here: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+        self._originals: dict[torch.UntypedStorage, torch.UntypedStorage] = {}
+
+    def undo_writes(self) -> None:
+        """Restores the tensors that were there before the run and that it overwrote."""
+        for storage, original in self._originals.items():
+            if storage.nbytes() == original.nbytes():
+                storage.copy_(original)
+            self._shadows.forget(storage)
+
+    def __torch_dispatch__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(func, HigherOrderOperator):
+            return func(*[self._inside(arg) if callable(arg) else arg for arg in args], **kwargs)
+        if func.is_view or torch.Tag.inplace_view in func.tags:
+            return func(*args, **kwargs)
+
+        call = Call(func, args, kwargs)
+        written = [call.operands[i] for i in call.written]
+        _require_plain(call.operands, func)
+        for tensor in written:
+            self._save(tensor.untyped_storage())
+        operands = [self._shadows.read(x) for x in call.operands]
+        for i in call.written:  # An integer tensor is its own shadow, and is about to change.
+            operands[i] = operands[i].clone()
+        result = _call_without_chance(func, args, kwargs)
+        reals = targets(result, written)
+        _require_plain(reals, func)
+
+        if not reals:  # Such as `item` and `equal`, which give Python values.
+            return result if result is None else call.widened(torch.bool, False).raw(operands)
+        storages = [x.untyped_storage() for x in call.operands]
+        if not written and any(reals[0].untyped_storage() is known for known in storages):
+            return result  # A view that its schema does not declare.
+        self._made_here.update(y.untyped_storage() for y in reals if not written)
+        if call.name in kinds.UNINITIALISED:
+            return result.zero_()
+        if call.name in kinds.CONSTANTS or not _any_inexact(call.operands + reals):
+            for tensor in written:
+                self._shadows.forget(tensor.untyped_storage())
+            return result
+
+        wide_call = call.widened(reals[0].dtype, self._coarse_scalars)
+        try:
+            wides = wide_call(operands)
+        except RuntimeError as error:
+            raise Refused(f"{func} does not run in float64: {error}") from error
+        for real, wide in zip(
+            reals, self._visit(call, wide_call, operands, reals, wides), strict=True
+        ):
+            if real.shape != wide.shape:  # The data decide the shape, as in `unique`.
+                real.resize_(wide.shape)
+            self._shadows.write(real, wide)
+        return result
+
+    def _visit(
+        self,
+        call: Call,
+        wide_call: WideCall,
+        operands: list[torch.Tensor],
+        reals: list[torch.Tensor],
+        wides: list[torch.Tensor],
+    ) -> list[torch.Tensor]:
+        moves_data = call.rounding is Rounding.EXACT and all(y.is_floating_point() for y in reals)
+        if self._visitor is None or moves_data:
+            return wides
+        operation = Operation(
+            name=call.name,
+            rounding=call.rounding,
+            inputs=[tensors.to_numpy(x) for x in operands],
+            outputs=[tensors.to_numpy(y) for y in wides],
+            input_dtypes=[tensors.numpy_dtype(x.dtype) for x in call.operands],
+            output_dtypes=[tensors.numpy_dtype(y.dtype) for y in reals],
+            compute=wide_call.on_arrays,
+        )
+        return [torch.from_numpy(np.asarray(y)) for y in self._visitor(operation)]
+
+    def _save(self, storage: torch.UntypedStorage) -> None:
+        if storage not in self._made_here and storage not in self._originals:
+            self._originals[storage] = storage.clone()  # type: ignore[no-untyped-call]
+
+    def _inside(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A branch or a loop body, which torch would otherwise run outside this mode."""
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        return run
+
+
+def _call_without_chance(func: OpOverload, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Many operators may draw numbers, as attention may; only those that do are random."""
+    if torch.Tag.nondeterministic_seeded not in func.tags:
+        return func(*args, **kwargs)
+    given = [x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Generator)]
+    generator = given[0] if given else torch.default_generator
+    state = generator.get_state()
+    result = func(*args, **kwargs)
+    if not torch.equal(state, generator.get_state()):
+        generator.set_state(state)
+        raise RandomModel(f"{func} draws random numbers")
+    return result
+
+
+def _require_plain(values: Sequence[torch.Tensor], func: OpOverload) -> None:
+    for tensor in values:
+        if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested:
+            raise Refused(f"{func} works on a sparse, nested or quantised tensor")
+        if not tensor.is_cpu:
+            raise Refused(f"{func} works on a tensor on {tensor.device}, not on the CPU")
+
+
+def _any_inexact(values: Sequence[torch.Tensor]) -> bool:
+    return any(tensors.is_inexact(tensor.dtype) for tensor in values)

@@ -1,0 +1,100 @@
+"""A torch module that can be run in float64 many times, each as if it were the first."""
+
+import collections
+import contextlib
+import copy
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils import _pytree as pytree
+
+from touchstone.cases.values import Tensor, Values
+from touchstone.oracle.eager import tensors
+from touchstone.oracle.eager.mode import WideMode
+from touchstone.oracle.eager.shadows import Shadows
+from touchstone.oracle.graph.errors import Refused, require
+from touchstone.oracle.graph.types import DType, round_to
+from touchstone.oracle.runs import NoisyRun, Visitor
+
+
+class Program:
+    """The counterpart of the ONNX `Evaluator`. Its runs leave the module as they found it."""
+
+    def __init__(self, module: torch.nn.Module, output_names: Sequence[str]) -> None:
+        self._module = module
+        self._output_names = output_names
+        self._shadows = Shadows()  # Shared by the runs, so that weights are widened once.
+
+    def run(self, inputs: Values) -> Values:
+        """The outputs, rounded to the types that the module returns."""
+        outputs = self._run(inputs, None)
+        return {name: round_to(wide, dtype) for name, (wide, dtype) in outputs.items()}
+
+    def run_wide(self, inputs: Values, visitor: Visitor) -> Values:
+        """The outputs, with floats left in float64."""
+        return {name: wide for name, (wide, _) in self._run(inputs, visitor).items()}
+
+    def _run(self, inputs: Values, visitor: Visitor | None) -> dict[str, tuple[Tensor, DType]]:
+        arguments = [tensors.to_torch(value) for value in inputs.values()]
+        mode = WideMode(self._shadows, visitor, coarse_scalars=isinstance(visitor, NoisyRun))
+        with _plain_kernels(), _attributes_restored(self._module):
+            try:
+                with mode:
+                    result = self._module(*arguments)
+                outputs = [self._read(y) for y in pytree.tree_leaves(result) if y is not None]
+            finally:
+                mode.undo_writes()
+        require(
+            len(outputs) == len(self._output_names),
+            f"the module returns {len(outputs)} outputs, but {len(self._output_names)} are named",
+        )
+        return dict(zip(self._output_names, outputs, strict=True))
+
+    def _read(self, output: object) -> tuple[Tensor, DType]:
+        if isinstance(output, bool | int | float):
+            return np.asarray(output), tensors.numpy_dtype(torch.tensor(output).dtype)
+        if not isinstance(output, torch.Tensor):
+            raise Refused(f"the module returns a {type(output).__name__}, which is not a tensor")
+        wide = tensors.to_numpy(self._shadows.read(output))
+        return wide.copy(), tensors.numpy_dtype(output.dtype)
+
+
+@contextlib.contextmanager
+def _plain_kernels() -> Iterator[None]:
+    """Turns off the fused kernels, which hide their steps or lack float64, and extra threads."""
+    threads = torch.get_num_threads()
+    fast_attention = torch.backends.mha.get_fastpath_enabled()
+    mkldnn = torch.backends.mkldnn.enabled
+    torch.set_num_threads(1)  # The order of a sum, and so its last bits, depend on the count.
+    torch.backends.mha.set_fastpath_enabled(False)
+    torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+    try:
+        with torch.inference_mode(False), torch.no_grad(), sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.backends.mkldnn.enabled = mkldnn
+        torch.backends.mha.set_fastpath_enabled(fast_attention)
+        torch.set_num_threads(threads)
+
+
+@contextlib.contextmanager
+def _attributes_restored(module: torch.nn.Module) -> Iterator[None]:
+    """Undoes assignments, such as a counter's or a cache's; buffers live in such a dict too."""
+    containers = [
+        container
+        for part in module.modules()
+        for container in (vars(part), *vars(part).values())
+        if type(container) in (dict, list, collections.OrderedDict)
+    ]
+    saved = [copy.copy(container) for container in containers]
+    try:
+        yield
+    finally:
+        for container, contents in zip(containers, saved, strict=True):
+            if isinstance(container, list):
+                container[:] = contents
+            else:
+                container.clear()
+                container.update(contents)

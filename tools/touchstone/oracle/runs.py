@@ -1,0 +1,250 @@
+"""The ways in which the oracle runs a model, each as a visitor of its operations.
+
+Smooth rounding noise and the jumps of near ties are measured apart. A `NoisyRun` holds every
+decision (a comparison, an ArgMax, a Floor) to the golden's, and records how far its noise pushed
+the decision's inputs. A `TippedRun` has no noise, and pushes only the decisions.
+"""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from touchstone.cases.values import Tensor, Values
+from touchstone.oracle import rounding
+from touchstone.oracle.rounding import Operation, Rounding, is_wide, precision
+
+Visitor: TypeAlias = Callable[[Operation], Sequence[Tensor]]
+# Runs a model on fixed inputs, going on with what the visitor returns; floats stay float64.
+Run: TypeAlias = Callable[[Visitor], Values]
+# An operation's name, and how often that name has run before.
+Key: TypeAlias = tuple[str, int]
+# For each input of a decision, how far noise moved it.
+Push: TypeAlias = list["Tensor | None"]
+
+# How much further than the noise a decision's inputs are pushed, to find all its near ties.
+TIE_REACH = 4
+
+_DISCONTINUOUS = rounding.QUANTISERS | {Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
+_NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
+
+
+class _KeyedRun:
+    """Gives each operation a key that finds it again in another run of the same model."""
+
+    def __init__(self) -> None:
+        self._counts: collections.Counter[str] = collections.Counter()
+
+    def __call__(self, operation: Operation) -> Sequence[Tensor]:
+        self._counts[operation.name] += 1
+        return self.visit((operation.name, self._counts[operation.name] - 1), operation)
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+
+class GoldenRun(_KeyedRun):
+    """Changes nothing, and keeps what the other runs need."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.decisions: dict[Key, Operation] = {}
+        self.cast_inputs: dict[Key, Tensor] = {}
+        self.absolute_sums: dict[Key, Tensor] = {}
+        self.rounds = False
+        self.leaves_range = False
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        # Torch overwrites tensors in place, so what is kept is copied.
+        if _decides(operation):
+            self.decisions[key] = dataclasses.replace(
+                operation,
+                inputs=[x.copy() for x in operation.inputs],
+                outputs=[y.copy() for y in operation.outputs],
+            )
+        elif operation.rounding is Rounding.CAST:
+            self.cast_inputs[key] = operation.inputs[0].copy()
+        elif operation.rounding in rounding.SUMS and is_wide(operation.outputs[0]):
+            self.absolute_sums[key] = rounding.absolute_sum(operation)
+        self.rounds |= operation.rounding in rounding.QUANTISERS
+        for index in _rounded_outputs(operation):
+            self.rounds = True
+            self.leaves_range = self.leaves_range or bool(_out_of_range(operation, index).any())
+        return operation.outputs
+
+
+class NoisyRun(_KeyedRun):
+    """Adds to each result the error that a correct kernel might make."""
+
+    def __init__(self, golden: GoldenRun, seed: int) -> None:
+        super().__init__()
+        self.pushes: dict[Key, Push] = {}
+        self._golden = golden
+        self._rng = np.random.default_rng(seed)
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        if operation.rounding is Rounding.CAST:
+            return self._cast(key, operation)
+        outputs = list(operation.outputs)
+        rounded = _rounded_outputs(operation)
+        if rounded and operation.rounding in rounding.ROUNDS_INPUT:
+            shaken = self._with_rounded_input(operation)
+            for index in rounded:
+                outputs[index] = shaken[index]
+        for index in rounded:
+            size = rounding.error_size(operation, index, self._absolute_sum(key, operation, index))
+            noisy = outputs[index] + self._noise(size, outputs[index])
+            if operation.rounding in rounding.BOUNDS and noisy.dtype.kind == "f":
+                noisy = np.clip(noisy, *rounding.BOUNDS[operation.rounding])
+            outputs[index] = np.asarray(noisy)
+        decision = self._golden.decisions.get(key)
+        if decision is not None and _same_shapes(decision.inputs, operation.inputs):
+            self._record_push(key, decision, operation)
+            for index in _decided_outputs(decision):
+                outputs[index] = decision.outputs[index].copy()
+        return outputs
+
+    def _noise(self, size: Tensor, like: Tensor) -> Tensor:
+        """Uniform, with deviation `size / 2`: few runs measure it better than a Gaussian."""
+        draw = self._rng.random(like.shape) - 0.5
+        if like.dtype.kind == "c":
+            draw = draw + 1j * (self._rng.random(like.shape) - 0.5)
+        noise: Tensor = math.sqrt(3) * draw * size
+        return noise
+
+    def _input_noise(self, operation: Operation, index: int, epsilon: float) -> Tensor:
+        values = operation.inputs[index]
+        return self._noise(epsilon * np.abs(_finite(values)), values)
+
+    def _with_rounded_input(self, operation: Operation) -> Sequence[Tensor]:
+        if not operation.inputs or not is_wide(operation.inputs[0]):
+            return operation.outputs
+        first, *rest = operation.inputs
+        epsilon = precision(operation.input_dtypes[0]).inner_epsilon
+        shaken = np.asarray(first + self._input_noise(operation, 0, epsilon))
+        try:
+            outputs = operation.compute([shaken, *rest])
+        except Exception:  # The input lay on the edge of the operator's domain.
+            return operation.outputs
+        return outputs if _same_shapes(outputs, operation.outputs) else operation.outputs
+
+    def _absolute_sum(self, key: Key, operation: Operation, index: int) -> Tensor | None:
+        total = self._golden.absolute_sums.get(key)
+        fits = index == 0 and total is not None and total.shape == operation.outputs[0].shape
+        return total if fits else None
+
+    def _cast(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        """Pushes near ties over, so that their one-step jumps count as noise."""
+        values, *rest = operation.inputs
+        golden = self._golden.cast_inputs.get(key)
+        if golden is None or golden.shape != values.shape:
+            return operation.outputs
+        limit = precision(operation.output_dtypes[0]).ulp(_finite(values)) / 2
+        push = np.clip((TIE_REACH - 1) * _finite(values - golden), -limit, limit)
+        return operation.compute([np.where(push == 0, values, values + push), *rest])
+
+    def _record_push(self, key: Key, golden: Operation, operation: Operation) -> None:
+        push: Push = []
+        for index, (x, x_golden) in enumerate(zip(operation.inputs, golden.inputs, strict=True)):
+            moved = _finite(x - x_golden) + self._division(operation, index) if is_wide(x) else None
+            push.append(moved if moved is not None and moved.any() else None)
+        if any(moved is not None for moved in push):
+            self.pushes[key] = push
+
+    def _division(self, operation: Operation, index: int) -> Tensor | float:
+        """The error of a quantiser's own division, as an error in one of its inputs."""
+        if operation.rounding not in rounding.QUANTISERS:
+            return 0.0
+        noise = self._input_noise(
+            operation, index, precision(operation.input_dtypes[index]).epsilon
+        )
+        if operation.rounding is Rounding.DYNAMIC_QUANTISER:
+            return 2 * noise
+        # Blame the scales; dividing by a power of two is exact, so its ties stay strict.
+        exact = index == 0 or np.abs(np.frexp(operation.inputs[index])[0]) == 0.5
+        return np.where(exact, 0, 2 * noise)
+
+
+class TippedRun(_KeyedRun):
+    """Lets near ties fall the other way, by pushing the inputs of decisions."""
+
+    def __init__(self, pushes: dict[Key, Push], reach: float) -> None:
+        super().__init__()
+        self._pushes = pushes
+        self._reach = reach
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        push = self._pushes.get(key)
+        if push is None or not _same_shapes(push, operation.inputs):
+            return operation.outputs
+        return tip(operation, push, self._reach)
+
+
+def narrow_range_run(operation: Operation) -> Sequence[Tensor]:
+    """Lets each result overflow and underflow as its declared type makes it."""
+    outputs = list(operation.outputs)
+    for index in _rounded_outputs(operation):
+        result = outputs[index]
+        narrowed = result.astype(operation.output_dtypes[index]).astype(result.dtype)
+        outputs[index] = np.where(_out_of_range(operation, index), narrowed, result)
+    return outputs
+
+
+def tip(decision: Operation, push: Push, reach: float) -> Sequence[Tensor]:
+    """A decision's outputs when its inputs are pushed `reach` times as far as noise pushed them."""
+    inputs = [
+        x if moved is None else np.where(moved == 0, x, x + reach * moved)
+        for x, moved in zip(decision.inputs, push, strict=True)
+    ]
+    tipped = list(decision.compute(inputs))
+    if decision.rounding is Rounding.EQUALITY and len(inputs) == 2:
+        # Values that passed each other could have met.
+        before, after = (np.sign(np.real(a - b)) for a, b in (decision.inputs, inputs))
+        return [np.where(before * after < 0, ~decision.outputs[0], tipped[0])]
+    if decision.rounding is Rounding.JUMP or not _same_shapes(tipped, decision.outputs):
+        return tipped
+    decided = _decided_outputs(decision)
+    return [tipped[i] if i in decided else y for i, y in enumerate(decision.outputs)]
+
+
+def tips_over(decision: Operation, push: Push, reach: float) -> bool:
+    pairs = zip(tip(decision, push, reach), decision.outputs, strict=True)
+    return not all(np.array_equal(a, b, equal_nan=is_wide(b)) for a, b in pairs)
+
+
+def _decides(operation: Operation) -> bool:
+    return any(map(is_wide, operation.inputs)) and (
+        operation.rounding in _DISCONTINUOUS or not all(map(is_wide, operation.outputs))
+    )
+
+
+def _decided_outputs(decision: Operation) -> list[int]:
+    """The outputs that move only by jumping: TopK's indices, but not its values."""
+    steps = decision.rounding in (Rounding.STEP, Rounding.QUANTISER)
+    return [i for i, y in enumerate(decision.outputs) if steps or not is_wide(y)]
+
+
+def _rounded_outputs(operation: Operation) -> list[int]:
+    if operation.rounding in _NOISELESS:
+        return []
+    return [i for i, y in enumerate(operation.outputs) if is_wide(y) and y.size]
+
+
+def _out_of_range(operation: Operation, index: int) -> Tensor:
+    limits = precision(operation.output_dtypes[index])
+    magnitude = np.abs(_finite(operation.outputs[index]))
+    outside: Tensor = (magnitude > limits.largest) | (magnitude > 0) & (magnitude < limits.smallest)
+    return outside
+
+
+def _finite(values: Tensor) -> Tensor:
+    return np.where(np.isfinite(values), values, 0)
+
+
+def _same_shapes(these: Sequence[Tensor | None], those: Sequence[Tensor]) -> bool:
+    return len(these) == len(those) and all(
+        a is None or a.shape == b.shape for a, b in zip(these, those, strict=True)
+    )
