@@ -8,16 +8,24 @@ import onnx
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.types import Typed
 
 
-def read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
+def read_constant(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Typed:
+    """A stored tensor, widened once. Every run shares it, so it cannot be written to."""
+    constant = Typed.of(_read_tensor(proto))
+    constant.value.flags.writeable = False
+    return constant
+
+
+def _read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
     if isinstance(proto, onnx.TensorProto):
         require(
             proto.data_location != onnx.TensorProto.EXTERNAL,
             f"the external data of tensor {proto.name!r} is not loaded",
         )
         return onnx.numpy_helper.to_array(proto)
-    values, indices = read_tensor(proto.values), read_tensor(proto.indices)
+    values, indices = _read_tensor(proto.values), _read_tensor(proto.indices)
     shape = tuple(proto.dims)
     dense = np.full(math.prod(shape), "" if values.dtype == object else 0, values.dtype)
     dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values
@@ -41,5 +49,5 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list):
         return [_plain(item) for item in value]
     if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-        return read_tensor(value)
+        return read_constant(value).value
     return value.decode() if isinstance(value, bytes) else value

@@ -34,7 +34,7 @@ def loop(limit: Typed, condition: Typed, *initial: Typed, body: Body) -> list[Ty
         has_condition or limit.value is not None, "a loop without limit or condition never ends"
     )
     condition = condition if has_condition else Typed.of(np.array(True))
-    state = list(initial)
+    state = results = list(initial)
     rows: list[list[Typed]] = []
     while limit.value is None or len(rows) < limit.value.item():
         if not condition.value.item():
@@ -42,10 +42,13 @@ def loop(limit: Typed, condition: Typed, *initial: Typed, body: Body) -> list[Ty
             require(has_condition, "the body ends a loop that has no condition input")
             break
         condition, *results = body.run([Typed.of(np.array(len(rows), np.int64)), condition, *state])
-        state = results[: len(state)]
+        # A body may return a plain value for an optional, which the next turn takes as optional.
+        state = [Typed(new.value, old.type) for old, new in zip(initial, results, strict=False)]
         rows.append(results[len(state) :])
     declared = body.proto.output[1 + len(state) :]
-    return state + [_stack([row[i] for row in rows], info) for i, info in enumerate(declared)]
+    return results[: len(state)] + [
+        _stack([row[i] for row in rows], info) for i, info in enumerate(declared)
+    ]
 
 
 @OPERATORS.define("Scan", since=9)

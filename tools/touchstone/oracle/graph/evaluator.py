@@ -12,7 +12,7 @@ import onnx
 
 from touchstone.cases.values import Value, Values, leaves
 from touchstone.oracle.graph import control_flow
-from touchstone.oracle.graph.attributes import read_attributes, read_tensor
+from touchstone.oracle.graph.attributes import read_attributes, read_constant
 from touchstone.oracle.graph.errors import Refused, require
 from touchstone.oracle.graph.functions import instantiate, subgraphs
 from touchstone.oracle.graph.nodes import KernelNode
@@ -51,8 +51,7 @@ class Evaluator:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        with _refusing("the model"):
-            self._graph = _Graph(model.graph, _Library(_versions(model.opset_import), functions))
+        self._graph = _Graph(model.graph, _Library(_versions(model.opset_import), functions))
         self._input_types = {}
         for info in model.graph.input:
             with _refusing(f"input {info.name!r}"):
@@ -120,12 +119,11 @@ class _Graph:
         self.proto = proto
         self.inputs = [info.name for info in proto.input]
         self.outputs = [info.name for info in proto.output]
-        self.constants = {t.name: Typed.of(read_tensor(t)) for t in proto.initializer}
-        self.constants |= {
-            t.values.name: Typed.of(read_tensor(t)) for t in proto.sparse_initializer
-        }
-        for constant in self.constants.values():
-            constant.value.flags.writeable = False
+        self.constants = {}
+        for stored in (*proto.initializer, *proto.sparse_initializer):
+            name = stored.name if isinstance(stored, onnx.TensorProto) else stored.values.name
+            with _refusing(f"initializer {name!r}"):
+                self.constants[name] = read_constant(stored)
         self._nodes = [_Node(node, library) for node in proto.node]
 
         last_use = {

@@ -1,0 +1,98 @@
+"""Casts, which really round: first to the type that the input is declared as, then to the target."""
+
+import re
+
+import ml_dtypes
+import numpy as np
+
+from touchstone.cases.values import Tensor, is_float
+from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.operators.checks import choose, truncate
+from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.types import DType, round_to
+
+OPERATORS = Family()
+
+_INTEGER = re.compile(r"[+-]?[0-9]+")
+_FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf)|nan", re.IGNORECASE)
+
+
+@OPERATORS.define("Cast")
+@OPERATORS.define("CastLike")
+def cast(
+    x: Tensor,
+    like: Tensor | None = None,
+    *,
+    to: int = 0,
+    saturate: int = 1,
+    round_mode: str = "up",
+    call: Call,
+) -> Tensor:
+    del like, to  # Either has decided the output's type already.
+    source, target = call.input_dtype(0), call.output_dtype
+    if source.kind == "O":
+        if target.kind == "O":
+            return x
+        x = _parse(x, target)
+    elif is_float(source):
+        x = as_declared(x, source)
+    elif source.kind not in "biu":
+        x = x.astype(np.int8)  # The integers of under a byte convert to little else.
+
+    if target.kind == "O":
+        require(x.dtype.kind in "iu", f"the spec does not say how to spell a {source}")
+        return x.astype(str).astype(object)
+    if target.kind == "b":
+        return np.asarray(x != 0)
+    if not is_float(target):
+        return truncate(x, target) if x.dtype.kind == "f" else x.astype(target)
+    if target == ml_dtypes.float8_e8m0fnu:
+        return _to_power_of_two(x.astype(np.float64), saturate, round_mode)
+    return to_float(x, target, saturate, call.version)
+
+
+@OPERATORS.define("BitCast")
+def bit_cast(x: Tensor, *, to: int, call: Call) -> Tensor:
+    del to
+    require(x.dtype.kind != "f" or not np.isnan(x).any(), "the oracle does not keep a NaN's bits")
+    return round_to(x, call.input_dtype(0)).view(call.output_dtype)
+
+
+def as_declared(x: Tensor, dtype: DType) -> Tensor:
+    """The value that a backend would hold, in float64."""
+    return round_to(x, dtype).astype(np.float64)
+
+
+def to_float(x: Tensor, dtype: DType, saturate: int, version: int) -> Tensor:
+    if dtype.itemsize > 1:
+        return round_to(x, dtype)
+    x = x.astype(np.float64)
+    if not dtype.name.startswith("float8"):
+        require(not np.isnan(x).any(), f"{dtype} has no NaN")
+    elif saturate:
+        if dtype.name.endswith("fnuz") and version < 24:
+            x = np.where(np.isinf(x), np.nan, x)
+        largest = float(ml_dtypes.finfo(dtype).max)
+        x = np.asarray(np.clip(x, -largest, largest))
+    return round_to(x, dtype)
+
+
+def _to_power_of_two(x: Tensor, saturate: int, round_mode: str) -> Tensor:
+    require(not (np.signbit(x) & ~np.isnan(x)).any(), "float8e8m0 has no negative values")
+    bounded = np.clip(x, 2.0**-127, 2.0**127)
+    fraction, exponent = np.frexp(bounded)  # The fraction lies in [0.5, 1).
+    up = choose(
+        "round_mode", round_mode, {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}
+    )
+    kept = ~np.isnan(x) if saturate else bounded == x
+    return np.where(kept, np.ldexp(0.5, exponent + up), np.nan)
+
+
+def _parse(strings: Tensor, target: DType) -> Tensor:
+    pattern = _FLOAT if is_float(target) else _INTEGER
+    for text in strings.flat:
+        require(pattern.fullmatch(text), f"casting {text!r} to {target} is undefined")
+    if is_float(target):
+        return strings.astype(np.float64)
+    numbers = [int(text) for text in strings.flat]
+    return np.array(numbers, target).reshape(strings.shape)

@@ -1,0 +1,64 @@
+"""Conditions that several families put on their inputs before they answer."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import ml_dtypes
+import numpy as np
+import onnx
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.types import DType, dtype_of
+
+_T = TypeVar("_T")
+
+
+def choose(attribute: str, value: str, options: Mapping[str, _T]) -> _T:
+    one_of(attribute, value, list(options))
+    return options[value]
+
+
+def one_of(attribute: str, value: str, options: Sequence[str]) -> None:
+    require(value in options, f"{attribute} is {value!r}, not one of {', '.join(options)}")
+
+
+def axis_of(axis: int, rank: int) -> int:
+    """The axis counted from the front."""
+    require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def axes_of(axes: Tensor | Sequence[int], rank: int) -> tuple[int, ...]:
+    counted = tuple(axis_of(axis, rank) for axis in integers(axes))
+    require(len(set(counted)) == len(counted), "an axis is repeated")
+    return counted
+
+
+def integers(values: Tensor | Sequence[int]) -> list[int]:
+    """A list that older versions take as an attribute and newer ones as an input."""
+    return [int(value) for value in np.ravel(values)]
+
+
+def is_integer(tensor: Tensor) -> bool:
+    return tensor.dtype.kind in "iu"
+
+
+def require_ordered(x: Tensor) -> None:
+    require(x.dtype.kind != "f" or not np.isnan(x).any(), "the spec does not say where NaN ranks")
+
+
+def require_precision(element_type: int, dtype: DType | None) -> None:
+    """The oracle's float64 stands in for an inner precision, unless that is coarse by design."""
+    fine = element_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
+    inner = dtype_of(element_type)
+    require(fine or inner == dtype, f"it computes in {inner}, which is coarser than its input")
+
+
+def truncate(x: Tensor, dtype: DType) -> Tensor:
+    """Floats as integers, rounded toward zero."""
+    whole = np.trunc(x)
+    limits: Any = ml_dtypes.iinfo(dtype)
+    fits = (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+    require(fits.all(), f"converting NaN or a value out of its range to {dtype} is undefined")
+    return np.asarray(whole).astype(dtype)

@@ -1,0 +1,167 @@
+"""Quantisation rounds where the spec does. Products of integers are exact, by way of float64."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from touchstone.cases.values import Tensor, is_float
+from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.operators import reference
+from touchstone.oracle.graph.operators.casts import as_declared, to_float
+from touchstone.oracle.graph.operators.checks import axis_of
+from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.types import DType, dtype_of
+
+OPERATORS = Family()
+
+_FLOAT32 = np.dtype(np.float32)
+
+
+@OPERATORS.define("QuantizeLinear")
+def quantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+    precision: int = 0,
+    saturate: int = 1,
+    call: Call,
+) -> Tensor:
+    del output_dtype
+    division = dtype_of(precision) if precision else call.input_dtype(1)
+    # Opset 23 is the first to name the division's precision. It cannot mean a power of two's.
+    if call.version < 23 or not is_float(division) or division.itemsize == 1:
+        division = _FLOAT32
+    x = as_declared(as_declared(x, call.input_dtype(0)), division)
+    scale = as_declared(as_declared(scale, call.input_dtype(1)), division)
+    steps = as_declared(x / _spread(scale, x, axis, block_size), division)
+    offset = _spread(zero_point, x, axis, block_size)
+    if is_float(call.output_dtype):
+        shifted = np.where(offset == 0, steps, steps + offset)  # Keeps the sign of zero.
+        return to_float(shifted, call.output_dtype, saturate, call.version)
+    return _saturate(np.rint(steps) + offset, call.output_dtype)
+
+
+@OPERATORS.define("DequantizeLinear")
+def dequantize_linear(
+    x: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    output_dtype: int = 0,
+) -> Any:
+    del output_dtype
+    steps = x.astype(np.float64) - _spread(zero_point, x, axis, block_size)
+    return steps * _spread(scale, x, axis, block_size)
+
+
+@OPERATORS.define("DynamicQuantizeLinear")
+def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    x = x.astype(np.float32)
+    require(np.isfinite(x).all(), "quantising NaN or an infinity is undefined")
+    low, high = x.min(initial=0), x.max(initial=0)
+    scale = (high - low) / 255 if high > low else np.float32(1)
+    uint8 = np.dtype(np.uint8)
+    zero_point = _saturate(np.rint(-low / scale), uint8)
+    return _saturate(np.rint(x / scale) + zero_point, uint8), np.asarray(scale), zero_point
+
+
+@OPERATORS.define("MatMulInteger")
+def matmul_integer(
+    a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
+) -> Tensor:
+    return _accumulator(_centred(a, _per_row(a_zero_point)) @ _centred(b, b_zero_point))
+
+
+@OPERATORS.define("QLinearMatMul")
+def qlinear_matmul(
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero_point: Tensor,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero_point: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+    *,
+    call: Call,
+) -> Tensor:
+    product = _centred(a, _per_row(a_zero_point)) @ _centred(b, b_zero_point)
+    steps = product * (_per_row(a_scale) * b_scale / y_scale.item())
+    if is_float(call.output_dtype):
+        return to_float(steps + y_zero_point.item(), call.output_dtype, 1, call.version)
+    return _saturate(np.rint(steps) + y_zero_point.item(), call.output_dtype)
+
+
+@OPERATORS.define("ConvInteger")
+def conv_integer(
+    x: Tensor,
+    w: Tensor,
+    x_zero_point: Tensor | None = None,
+    w_zero_point: Tensor | None = None,
+    **attributes: Any,
+) -> Tensor:
+    x = _centred(x, None if x_zero_point is None else x_zero_point.reshape(()))
+    w = _centred(w, _spread(w_zero_point, w, axis=0))
+    return _accumulator(reference.run("Conv", 11, x, w, **attributes))
+
+
+@OPERATORS.define("QLinearConv")
+def qlinear_conv(
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor,
+    w: Tensor,
+    w_scale: Tensor,
+    w_zero_point: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+    bias: Tensor | None = None,
+    **attributes: Any,
+) -> Tensor:
+    total = conv_integer(x, w, x_zero_point, w_zero_point, **attributes)
+    scale = x_scale.item() * _spread(w_scale, total, axis=1) / y_scale.item()
+    steps = (total + _spread(bias, total, axis=1)) * scale
+    return _saturate(np.rint(steps) + y_zero_point.item(), y_zero_point.dtype)
+
+
+def _spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+    """A scale or zero point, whether per tensor, axis or block, in a shape that broadcasts to x."""
+    if parameter is None:
+        return np.zeros(())
+    parameter = parameter.astype(np.float64)
+    if parameter.size == 1:
+        return parameter.reshape(())
+    axis = axis_of(axis, x.ndim)
+    if block_size:
+        return parameter.take(np.arange(x.shape[axis]) // block_size, axis).reshape(x.shape)
+    return parameter.reshape(x.shape[axis], *[1] * (x.ndim - 1 - axis))
+
+
+def _per_row(parameter: Any) -> Any:
+    is_vector = parameter is not None and parameter.ndim == 1 and parameter.size > 1
+    return parameter[:, None] if is_vector else parameter
+
+
+def _centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
+    centred = x.astype(np.float64)
+    if zero_point is not None and zero_point.any():
+        centred -= zero_point
+    return centred
+
+
+def _accumulator(total: Tensor) -> Tensor:
+    require((np.abs(total) < 2**31).all(), "the sum overflows int32, with a result left open")
+    return total.astype(np.int32)
+
+
+def _saturate(steps: Tensor, dtype: DType) -> Tensor:
+    require(not np.isnan(steps).any(), "quantising NaN to an integer is undefined")
+    limits: Any = ml_dtypes.iinfo(dtype)
+    return np.asarray(np.clip(steps, limits.min, limits.max)).astype(dtype)

@@ -1,0 +1,193 @@
+"""RNN, GRU and LSTM, with the activations, clipping and lengths that the reference ignores."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import scipy.special
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.operators.checks import choose
+from touchstone.oracle.graph.operators.family import Family
+
+OPERATORS = Family()
+
+_Activation: TypeAlias = Callable[[Tensor], Tensor]
+# Takes the direction's number, its activations, X Wᵀ + Wb, Rᵀ, Rb and the states; gives the states.
+_Cell: TypeAlias = Callable[..., list[Tensor]]
+
+# Each function, with the defaults of the alpha and beta that it takes. None is "no default".
+_ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float | None, ...]]] = {
+    "relu": (lambda x: np.maximum(x, 0), ()),
+    "tanh": (np.tanh, ()),
+    "sigmoid": (scipy.special.expit, ()),
+    "affine": (lambda x, a, b: a * x + b, (None, None)),
+    "leakyrelu": (lambda x, a: np.where(x >= 0, x, a * x), (0.01,)),
+    "thresholdedrelu": (lambda x, a: np.where(x >= a, x, 0), (1.0,)),
+    "scaledtanh": (lambda x, a, b: a * np.tanh(b * x), (None, None)),
+    "hardsigmoid": (lambda x, a, b: np.clip(a * x + b, 0, 1), (0.2, 0.5)),
+    "elu": (lambda x, a: np.where(x >= 0, x, a * np.expm1(x)), (1.0,)),
+    "softsign": (lambda x: x / (1 + np.abs(x)), ()),
+    "softplus": (lambda x: np.logaddexp(0, x), ()),
+}
+
+
+@OPERATORS.define("RNN")
+def rnn(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    *,
+    activations: Sequence[str],
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    def cell(
+        _: int, act: Sequence[_Activation], xw: Tensor, r: Tensor, rb: Tensor, h: Tensor
+    ) -> list[Tensor]:
+        return [act[0](xw + h @ r + rb)]
+
+    names = activations[: len(w)]  # The default lists two, whatever the direction.
+    return _unroll(cell, names, x, w, r, bias, lengths, [initial_h], **attributes)
+
+
+@OPERATORS.define("GRU")
+def gru(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    *,
+    linear_before_reset: int,
+    activations: Sequence[str] = (),
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    def cell(
+        _: int, act: Sequence[_Activation], xw: Tensor, r: Tensor, rb: Tensor, h: Tensor
+    ) -> list[Tensor]:
+        f, g = act
+        (xz, xr, xh), (rz, rr, rh), (bz, br, bh) = (np.split(t, 3, -1) for t in (xw, r, rb))
+        update, reset = f(xz + h @ rz + bz), f(xr + h @ rr + br)
+        carried = reset * (h @ rh + bh) if linear_before_reset else (reset * h) @ rh + bh
+        return [(1 - update) * g(xh + carried) + update * h]
+
+    names = activations or ["Sigmoid", "Tanh"] * len(w)
+    return _unroll(cell, names, x, w, r, bias, lengths, [initial_h], **attributes)
+
+
+@OPERATORS.define("LSTM")
+def lstm(
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None = None,
+    lengths: Tensor | None = None,
+    initial_h: Tensor | None = None,
+    initial_c: Tensor | None = None,
+    peepholes: Tensor | None = None,
+    *,
+    input_forget: int,
+    activations: Sequence[str] = (),
+    clip: float = np.inf,
+    **attributes: Any,
+) -> tuple[Tensor, ...]:
+    require(not input_forget, "the spec does not say how input_forget couples the gates")
+
+    def cell(
+        direction: int,
+        act: Sequence[_Activation],
+        xw: Tensor,
+        r: Tensor,
+        rb: Tensor,
+        h: Tensor,
+        c: Tensor,
+    ) -> list[Tensor]:
+        f, g, squash = act
+        into, out, forget, candidate = np.split(xw + h @ r + rb, 4, -1)
+        p_into, p_out, p_forget = np.split(
+            np.zeros(3) if peepholes is None else peepholes[direction], 3
+        )
+        c = f(forget + p_forget * c) * c + f(into + p_into * c) * g(candidate)
+        require(not (np.abs(c) > clip).any(), "the spec does not say whether clip bounds the cell")
+        return [f(out + p_out * c) * squash(c), c]
+
+    names = activations or ["Sigmoid", "Tanh", "Tanh"] * len(w)
+    initial = [initial_h, initial_c]
+    return _unroll(cell, names, x, w, r, bias, lengths, initial, clip=clip, **attributes)
+
+
+def _unroll(
+    cell: _Cell,
+    names: Sequence[str],
+    x: Tensor,
+    w: Tensor,
+    r: Tensor,
+    bias: Tensor | None,
+    lengths: Tensor | None,
+    initial: Sequence[Tensor | None],
+    *,
+    direction: str,
+    activation_alpha: Sequence[float] = (),
+    activation_beta: Sequence[float] = (),
+    clip: float = np.inf,
+    hidden_size: int | None = None,
+    layout: int = 0,
+) -> tuple[Tensor, ...]:
+    """Every step's hidden state, zero beyond a sequence's length, and then the last states."""
+    orders = choose(
+        "direction", direction, {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
+    )
+    require(len(w) == len(orders), f"the weights do not fit direction {direction!r}")
+    require(hidden_size in (None, r.shape[-1]), "the weights do not fit hidden_size")
+    if layout:
+        x, initial = x.swapaxes(0, 1), [s if s is None else s.swapaxes(0, 1) for s in initial]
+    steps, batch = x.shape[:2]
+    lengths = np.full(batch, steps) if lengths is None else lengths
+    require(((lengths > 0) & (lengths <= steps)).all(), "a sequence is empty, or too long")
+    activations = _activations(names, activation_alpha, activation_beta, clip)
+    count = len(activations) // len(orders)
+
+    shape = (len(orders), batch, r.shape[-1])
+    states = [
+        np.zeros(shape) if state is None else state.reshape(shape).copy() for state in initial
+    ]
+    y = np.zeros((steps, *shape))
+    for d, order in enumerate(orders):
+        w_bias, r_bias = np.split(np.zeros(2 * w.shape[1]) if bias is None else bias[d], 2)
+        projected = x @ w[d].T + w_bias
+        act = activations[d * count : (d + 1) * count]
+        for t in range(steps)[::order]:
+            live = t < lengths
+            new = cell(d, act, projected[t, live], r[d].T, r_bias, *(s[d, live] for s in states))
+            for state, value in zip(states, new, strict=True):
+                state[d, live] = value
+            y[t, d, live] = new[0]
+    if layout:
+        return y.transpose(2, 0, 1, 3), *(state.swapaxes(0, 1) for state in states)
+    return y, *states
+
+
+def _activations(
+    names: Sequence[str], alphas: Sequence[float], betas: Sequence[float], clip: float
+) -> list[_Activation]:
+    chosen = [choose("an activation", name.lower(), _ACTIVATIONS) for name in names]
+    arguments: list[list[float | None]] = [[] for _ in chosen]
+    for slot, given in enumerate((alphas, betas)):
+        takers = [i for i, (_, defaults) in enumerate(chosen) if slot < len(defaults)]
+        require(
+            len(given) <= len(takers) or takers == list(range(len(takers))),
+            "it lists an alpha or beta for an activation that takes none",
+        )
+        for turn, i in enumerate(takers):
+            arguments[i].append(given[turn] if turn < len(given) else chosen[i][1][slot])
+            require(arguments[i][-1] is not None, f"{names[i]} has no default alpha or beta")
+
+    def bind(function: Callable[..., Tensor], values: Sequence[float | None]) -> _Activation:
+        return lambda x: function(np.clip(x, -clip, clip), *values)
+
+    return [bind(function, values) for (function, _), values in zip(chosen, arguments, strict=True)]

@@ -1,0 +1,128 @@
+"""Reductions, rankings and losses."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.operators import reference
+from touchstone.oracle.graph.operators.checks import (
+    axes_of,
+    axis_of,
+    is_integer,
+    one_of,
+    require_ordered,
+)
+from touchstone.oracle.graph.operators.family import Call, Family, Kernel
+
+OPERATORS = Family()
+
+
+@OPERATORS.define("ReduceMean")
+def reduce_mean(
+    x: Tensor,
+    axes: Tensor | Sequence[int] | None = None,
+    *,
+    keepdims: int,
+    noop_with_empty_axes: int = 0,
+) -> Any:
+    reduced = _reduced_axes(x, axes, noop_with_empty_axes)
+    count = math.prod(x.shape[axis] for axis in reduced)
+    require(count, "the mean of no values is undefined")
+    if not is_integer(x):
+        return reference.run(
+            "ReduceMean", 18, x, np.array(reduced), keepdims=keepdims, noop_with_empty_axes=1
+        )
+    # Python's integers neither overflow nor round. The quotient is truncated, as Div's is.
+    total = np.asarray(x.astype(object).sum(reduced, keepdims=bool(keepdims)), object)
+    return np.asarray(np.sign(total) * (np.abs(total) // count)).astype(x.dtype)
+
+
+@OPERATORS.define("ReduceLogSumExp")
+def reduce_log_sum_exp(
+    x: Tensor,
+    axes: Tensor | Sequence[int] | None = None,
+    *,
+    keepdims: int,
+    noop_with_empty_axes: int = 0,
+) -> Any:
+    require(not is_integer(x), "the spec does not say how to round the logarithm of integers")
+    reduced = _reduced_axes(x, axes, noop_with_empty_axes)
+    peak = np.max(x, reduced, keepdims=True, initial=-np.inf)
+    shift = np.where(np.isfinite(peak), peak, 0)
+    y = np.log(np.sum(np.exp(x - shift), reduced, keepdims=True)) + shift
+    return y if keepdims else np.squeeze(y, reduced)
+
+
+def _reduced_axes(x: Tensor, axes: Tensor | Sequence[int] | None, noop: int) -> tuple[int, ...]:
+    given = () if axes is None else axes_of(axes, x.ndim)
+    return given if given or noop else tuple(range(x.ndim))
+
+
+def _cumulative(name: str) -> Kernel:
+    def kernel(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int, call: Call) -> Tensor:
+        # Exporters also give the axis as a vector of one.
+        scalar = axis.reshape(())
+        return reference.run(name, call.version, x, scalar, exclusive=exclusive, reverse=reverse)
+
+    return kernel
+
+
+def _ranking(name: str) -> Kernel:
+    def kernel(x: Tensor, *, call: Call, **attributes: Any) -> tuple[Any, ...]:
+        require_ordered(x)
+        return reference.run_all(name, call.version, len(call.output_dtypes), x, **attributes)
+
+    return kernel
+
+
+for _name in ("CumProd", "CumSum"):
+    OPERATORS.add(_name, _cumulative(_name))
+for _name in ("ArgMax", "ArgMin", "GlobalMaxPool", "Unique"):
+    OPERATORS.add(_name, _ranking(_name))
+
+
+@OPERATORS.define("TopK")
+def top_k(
+    x: Tensor, k: Tensor | int, *, axis: int, largest: int = 1, sorted: int = 1
+) -> tuple[Tensor, Tensor]:
+    count, axis = np.asarray(k).item(), axis_of(axis, x.ndim)
+    require(0 <= count <= x.shape[axis], f"k is {count}, but the axis has {x.shape[axis]} elements")
+    require(sorted or count <= 1, "with sorted=0, the order of the results is undefined")
+    require_ordered(x)
+    keys = (~x if is_integer(x) else -x) if largest else x
+    indices = np.argsort(keys, axis, kind="stable").take(np.arange(count), axis)
+    return np.take_along_axis(x, indices, axis), indices
+
+
+@OPERATORS.define("NegativeLogLikelihoodLoss")
+def negative_log_likelihood(
+    log_probabilities: Tensor,
+    target: Tensor,
+    weights: Tensor | None = None,
+    *,
+    reduction: str,
+    ignore_index: int | None = None,
+) -> Any:
+    one_of("reduction", reduction, ["none", "sum", "mean"])
+    counted = np.full(target.shape, True) if ignore_index is None else target != ignore_index
+    classes = np.where(counted, target, 0)
+    require((classes >= 0).all(), "a target is negative")
+    weight = counted * (1.0 if weights is None else weights[classes])
+    picked = np.take_along_axis(log_probabilities, classes[:, None], 1)[:, 0]
+    loss = np.where(counted, -picked * weight, 0)
+    if reduction == "none":
+        return loss
+    return loss.sum() if reduction == "sum" else loss.sum() / weight.sum()
+
+
+@OPERATORS.define("SoftmaxCrossEntropyLoss")
+def softmax_cross_entropy(
+    scores: Tensor, labels: Tensor, weights: Tensor | None = None, **attributes: Any
+) -> tuple[Tensor, Tensor]:
+    log_probabilities = reference.run("LogSoftmax", 13, scores, axis=1)
+    loss = negative_log_likelihood(log_probabilities, labels, weights, **attributes)
+    return loss, log_probabilities

@@ -1,0 +1,215 @@
+"""Operators that slide a window: pools, and the convolutions that the reference gets wrong."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.special
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
+from touchstone.oracle.graph.operators.family import Call, Family
+
+OPERATORS = Family()
+
+_AUTO_PADS = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Axis:
+    """How a window slides along one spatial axis of `size` elements."""
+
+    size: int
+    kernel: int
+    stride: int
+    dilation: int
+    before: int
+    after: int
+
+    @property
+    def span(self) -> int:
+        return (self.kernel - 1) * self.dilation + 1
+
+    def positions(self, ceil_mode: int = 0) -> Tensor:
+        """For each window, the indices that it reads. Those of padding lie outside the input."""
+        room = self.before + self.size + self.after - self.span
+        count = (room + (self.stride - 1 if ceil_mode else 0)) // self.stride + 1
+        if ceil_mode and (count - 1) * self.stride >= self.before + self.size:
+            count -= 1  # No window starts in the padding at the end.
+        require(count > 0, "the window is larger than the padded input")
+        starts = np.arange(count) * self.stride - self.before
+        return starts[:, None] + np.arange(self.kernel) * self.dilation
+
+
+def spatial_axes(
+    x: Tensor,
+    kernel_shape: Sequence[int],
+    strides: Sequence[int] = (),
+    dilations: Sequence[int] = (),
+    pads: Sequence[int] = (),
+) -> list[Axis]:
+    rank = x.ndim - 2
+    pads = pads or [0] * 2 * rank
+    require(min(pads) >= 0, "a pad is negative")
+    ones = [1] * rank
+    columns = (x.shape[2:], kernel_shape, strides or ones, dilations or ones)
+    return [Axis(*row) for row in zip(*columns, pads[:rank], pads[rank:], strict=True)]
+
+
+def _pool_axes(x: Tensor, ceil_mode: int, auto_pad: str, **geometry: Any) -> list[Axis]:
+    one_of("auto_pad", auto_pad, _AUTO_PADS)
+    axes = spatial_axes(x, **geometry)
+    if auto_pad == "NOTSET":
+        return axes
+    require(not any(geometry.get("pads", ())), "pads cannot be used with auto_pad")
+    if auto_pad == "VALID":
+        require(
+            all(len(axis.positions(ceil_mode)) == len(axis.positions()) for axis in axes),
+            "with VALID and ceil_mode, the spec's text and its shape inference disagree",
+        )
+        return axes
+    padded = []
+    for axis in axes:
+        total = max(0, (axis.size - 1) // axis.stride * axis.stride + axis.span - axis.size)
+        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+        padded.append(dataclasses.replace(axis, before=before, after=total - before))
+    return padded
+
+
+def _windows(x: Tensor, axes: Sequence[Axis], ceil_mode: int, fill: Any) -> Tensor:
+    """The elements of each window in a last axis, with `fill` for those of the padding."""
+    # Every position outside the input reads the one element of padding added at its end.
+    padded = np.pad(x, [(0, 0), (0, 0), *[(0, 1)] * len(axes)], constant_values=fill)
+    indices = []
+    for i, axis in enumerate(axes):
+        positions = axis.positions(ceil_mode)
+        shape = [1] * 2 * len(axes)
+        shape[i], shape[len(axes) + i] = positions.shape
+        inside = (positions >= 0) & (positions < axis.size)
+        indices.append(np.where(inside, positions, axis.size).reshape(shape))
+    windows: Tensor = padded[:, :, *indices]
+    return windows.reshape(*windows.shape[: x.ndim], math.prod(axis.kernel for axis in axes))
+
+
+def _counts(axes: Sequence[Axis], ceil_mode: int, include_pad: int) -> Tensor:
+    """How many elements each window holds. What ceil_mode adds beyond the pads never counts."""
+    counts = np.ones((), np.int64)
+    for axis in axes:
+        low, high = (-axis.before, axis.size + axis.after) if include_pad else (0, axis.size)
+        positions = axis.positions(ceil_mode)
+        counts = np.multiply.outer(counts, ((positions >= low) & (positions < high)).sum(1))
+    require(counts.all(), "a window holds nothing but padding")
+    return counts
+
+
+@OPERATORS.define("AveragePool")
+def average_pool(x: Tensor, *, count_include_pad: int, ceil_mode: int = 0, **geometry: Any) -> Any:
+    axes = _pool_axes(x, ceil_mode, **geometry)
+    return _windows(x, axes, ceil_mode, 0).sum(-1) / _counts(axes, ceil_mode, count_include_pad)
+
+
+@OPERATORS.define("LpPool")
+def lp_pool(x: Tensor, *, p: int, ceil_mode: int = 0, **geometry: Any) -> Any:
+    axes = _pool_axes(x, ceil_mode, **geometry)
+    return _windows(np.abs(x) ** p, axes, ceil_mode, 0).sum(-1) ** (1 / p)
+
+
+@OPERATORS.define("GlobalLpPool")
+def global_lp_pool(x: Tensor, *, p: int) -> Any:
+    magnitudes, axes = np.abs(x), tuple(range(2, x.ndim))
+    peak = magnitudes.max(axes, keepdims=True, initial=0)
+    unit = np.where(np.isfinite(peak) & (peak > 0), peak, 1)  # Keeps high powers in range.
+    return unit * ((magnitudes / unit) ** p).sum(axes, keepdims=True) ** (1 / p)
+
+
+@OPERATORS.define("MaxPool")
+def max_pool(
+    x: Tensor, *, ceil_mode: int = 0, storage_order: int = 0, call: Call, **geometry: Any
+) -> tuple[Tensor, ...]:
+    require_ordered(x)
+    axes = _pool_axes(x, ceil_mode, **geometry)
+    _counts(axes, ceil_mode, include_pad=0)
+    windows = _windows(x, axes, ceil_mode, np.iinfo(x.dtype).min if is_integer(x) else -np.inf)
+    y = windows.max(-1)
+    if not call.wants(1):
+        return (y,)
+    plane = x.shape[2:]
+    within = np.arange(math.prod(plane)).reshape(plane, order="F" if storage_order else "C")
+    starts = np.arange(math.prod(x.shape[:2])).reshape(x.shape[:2]) * within.size
+    indices = _windows(np.add.outer(starts, within), axes, ceil_mode, -1)
+    first = ((windows == y[..., None]) & (indices >= 0)).argmax(-1, keepdims=True)
+    return y, np.take_along_axis(indices, first, -1)[..., 0]
+
+
+@OPERATORS.define("ConvTranspose")
+def conv_transpose(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str,
+    group: int,
+    kernel_shape: Sequence[int] = (),
+    output_padding: Sequence[int] = (),
+    output_shape: Sequence[int] = (),
+    call: Call,
+    **geometry: Any,
+) -> Tensor:
+    one_of("auto_pad", auto_pad, _AUTO_PADS)
+    require(tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not the weights' shape")
+    axes = spatial_axes(x, w.shape[2:], **geometry)
+    if not output_shape and auto_pad.startswith("SAME"):
+        output_shape = [axis.size * axis.stride for axis in axes]
+    require(len(output_shape) in (0, len(axes)), "output_shape must list the spatial axes only")
+
+    kept, full_shape = [], []
+    for i, axis in enumerate(axes):
+        full = (axis.size - 1) * axis.stride + axis.span + (output_padding or [0] * len(axes))[i]
+        before, end = axis.before, full - axis.after
+        if output_shape:
+            total = full - output_shape[i]
+            require(
+                total % 2 == 0 or call.version >= 11,
+                "before opset 11, the spec puts an odd pad at both ends",
+            )
+            before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+            end = before + output_shape[i]
+        require(0 <= before < end, "the pads that it implies are negative, or leave nothing")
+        kept.append(slice(before, end))
+        full_shape.append(max(full, end))
+
+    batch, channels = len(x), group * w.shape[1]
+    inputs = x.reshape(batch, group, len(w) // group, math.prod(x.shape[2:]))
+    filters = w.reshape(group, len(w) // group, *w.shape[1:])
+    y = np.zeros((batch, channels, *full_shape))
+    for tap in np.ndindex(*w.shape[2:]):
+        reached = [
+            slice(k * a.dilation, k * a.dilation + (a.size - 1) * a.stride + 1, a.stride)
+            for k, a in zip(tap, axes, strict=True)
+        ]
+        y[:, :, *reached] += (filters[..., *tap].mT @ inputs).reshape(batch, channels, *x.shape[2:])
+    y = y[:, :, *kept]
+    return y if bias is None else y + bias.reshape(channels, *[1] * len(axes))
+
+
+@OPERATORS.define("CausalConvWithState")
+def causal_conv_with_state(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    past: Tensor | None = None,
+    *,
+    activation: str,
+    dilation: int = 1,
+) -> tuple[Tensor, Tensor]:
+    one_of("activation", activation, ["none", "silu", "swish"])
+    batch, channels, length = x.shape
+    history = (batch, channels, (w.shape[2] - 1) * dilation)
+    require(past is None or past.shape == history, f"past_state must have shape {history}")
+    joined = np.concatenate([np.zeros(history) if past is None else past, x], 2)
+    taps = np.arange(length)[:, None] + np.arange(w.shape[2]) * dilation
+    y = (joined[:, :, taps] * w).sum(-1) + (0 if bias is None else bias[:, None])
+    return y if activation == "none" else y * scipy.special.expit(y), joined[:, :, length:]
