@@ -178,4 +178,4 @@ def _schema(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema:
 
 
 def _settings(node: onnx.NodeProto) -> str:
-    return ", ".join(map(helper.printable_attribute, node.attribute)) or "no attributes"
+    return ", ".join(helper.printable_attribute(a) for a in node.attribute) or "no attributes"

@@ -117,9 +117,15 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
 
 
 @operator("LogSoftmax", 13, 13)
-@rounded_once  # torch's 16-bit kernel rounds the sum before it takes the logarithm.
+@rounded_once
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
-    return x.log_softmax(axis)
+    if x.numel() == 0:
+        return x
+    # torch's kernel rounds the log of a probability near 1 to 0. Leaving the peak's own 1 out of
+    # the sum, for log1p to add, keeps it.
+    peak, index = x.max(axis, keepdim=True)
+    shifted = x - peak
+    return shifted - shifted.exp().scatter(axis, index, 0).sum(axis, keepdim=True).log1p()
 
 
 @operator("Hardmax", 13, 13)

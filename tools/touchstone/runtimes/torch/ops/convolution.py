@@ -100,6 +100,6 @@ def col2im(
     pixels, taps = math.prod(lengths), math.prod(block)
     sources = window.slide(window.pad(torch.arange(pixels).reshape(lengths), pixels))
     targets = sources.reshape(-1, taps).T.reshape(-1)
-    columns = x.unflatten(1, (-1, taps)).flatten(2)
+    columns = torch.unflatten(x, 1, (-1, taps)).flatten(2)
     image = columns.new_zeros(*columns.shape[:2], pixels + 1).index_add(2, targets, columns)
-    return image[..., :pixels].unflatten(2, lengths)
+    return torch.unflatten(image[..., :pixels], 2, lengths)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from touchstone.runtimes.torch.adapters import rounded_once
+from touchstone.runtimes.torch.ops.activations import log_softmax
 from touchstone.runtimes.torch.registry import operator
 
 Reduction = Literal["none", "sum", "mean"]
@@ -41,7 +42,7 @@ def softmax_cross_entropy_loss(
     ignore_index: int | None = None,
     reduction: Reduction,
 ) -> tuple[Tensor, Tensor]:
-    log_probabilities = scores.log_softmax(1)
+    log_probabilities = log_softmax(scores, axis=1)
     loss = negative_log_likelihood_loss(
         log_probabilities, labels, weight, ignore_index=ignore_index, reduction=reduction
     )

@@ -104,7 +104,7 @@ def group_normalization(
     num_groups: int,
     stash_type: int = TensorProto.FLOAT,
 ) -> Tensor:
-    groups = _stash(x, stash_type).unflatten(1, (num_groups, -1)).flatten(2)
+    groups = torch.unflatten(_stash(x, stash_type), 1, (num_groups, -1)).flatten(2)
     y = _standardize(groups, [2], epsilon).reshape(x.shape)
     return (y * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)).to(x.dtype)
 

@@ -75,7 +75,7 @@ def dequantize_linear(
 @operator("DynamicQuantizeLinear", 11, 11)
 def dynamic_quantize_linear(x: Tensor) -> tuple[AnyTensor, Tensor, AnyTensor]:
     low, high = torch.cat([x.reshape(-1), x.new_zeros(1)]).aminmax()
-    scale = torch.where(high == low, 1, high - low) / 255
+    scale = torch.where(high == low, 1, (high - low) / 255)
     zero_point = _saturate((-low / scale).round(), TensorProto.UINT8)
     return quantize_linear(x, scale, zero_point), scale, zero_point
 

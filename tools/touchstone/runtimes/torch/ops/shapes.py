@@ -69,7 +69,9 @@ def transpose(x: Tensor, *, perm: list[int] | None = None) -> Tensor:
 @on_bits
 def expand(x: Tensor, shape: Tensor) -> Tensor:
     # torch.broadcast_shapes would import sympy.
-    return torch.broadcast_tensors(x, torch.empty(()).expand(ints(shape)))[0]
+    lengths = [1] * (x.ndim - len(shape)) + ints(shape)
+    own = [1] * (len(shape) - x.ndim) + list(x.shape)
+    return x.expand([n if wanted == 1 else wanted for n, wanted in zip(own, lengths, strict=True)])
 
 
 @operator("Tile", 6, 13, any_type=True)
@@ -176,7 +178,7 @@ def _pad_from_within(x: Tensor, axis: int, begin: int, end: int, mode: str) -> T
 @on_bits
 def depth_to_space(x: Tensor, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> Tensor:
     if mode == "DCR":
-        x = x.unflatten(1, (blocksize**2, -1)).transpose(1, 2).flatten(1, 2)
+        x = torch.unflatten(x, 1, (blocksize**2, -1)).transpose(1, 2).flatten(1, 2)
     return F.pixel_shuffle(x, blocksize)
 
 
