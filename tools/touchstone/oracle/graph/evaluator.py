@@ -60,7 +60,7 @@ class Evaluator:
     def run(self, inputs: Values, hook: Hook | None = None) -> Values:
         """The graph's outputs, rounded to their declared types."""
         return {
-            name: type_ and narrow(value, type_.dtype)
+            name: narrow(value, type_.dtype) if type_ else None
             for name, (value, type_) in self._run(inputs, hook).items()
         }
 
@@ -120,8 +120,11 @@ class _Graph:
         self.inputs = [info.name for info in proto.input]
         self.outputs = [info.name for info in proto.output]
         self.constants = {}
-        for stored in (*proto.initializer, *proto.sparse_initializer):
-            name = stored.name if isinstance(stored, onnx.TensorProto) else stored.values.name
+        initializers: list[tuple[str, onnx.TensorProto | onnx.SparseTensorProto]] = [
+            *((tensor.name, tensor) for tensor in proto.initializer),
+            *((tensor.values.name, tensor) for tensor in proto.sparse_initializer),
+        ]
+        for name, stored in initializers:
             with _refusing(f"initializer {name!r}"):
                 self.constants[name] = read_constant(stored)
         self._nodes = [_Node(node, library) for node in proto.node]

@@ -106,4 +106,6 @@ def _conform(result: Any, type_: Type) -> Value:
             f"its kernel gives {tensor.dtype} for {type_.dtype}",
         )
         tensor = tensor.astype(expected)
+    if expected.kind == "O":
+        require(all(isinstance(item, str) for item in tensor.flat), "it has no value for strings")
     return tensor

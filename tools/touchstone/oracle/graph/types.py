@@ -8,6 +8,7 @@ import dataclasses
 import functools
 from typing import Any, NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
 import onnx
 
@@ -69,6 +70,12 @@ ABSENT = Typed(None, None)
 
 def dtype_of(element_type: int) -> DType:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
+
+
+def limits(dtype: DType) -> Any:
+    """`finfo` or `iinfo`, for the types of numpy and of ml_dtypes."""
+    info: Any = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
+    return info(dtype)
 
 
 @functools.cache

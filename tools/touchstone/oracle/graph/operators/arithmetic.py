@@ -1,6 +1,5 @@
 """Arithmetic whose result the spec leaves open for some inputs, or that the reference rounds."""
 
-import ml_dtypes
 import numpy as np
 import scipy.special
 
@@ -9,6 +8,7 @@ from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import is_integer, require_ordered, truncate
 from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.types import limits
 
 OPERATORS = Family()
 OPERATORS.add("Erf", lambda x: scipy.special.erf(x))
@@ -61,14 +61,13 @@ def bit_shift(x: Tensor, amount: Tensor, *, direction: str, call: Call) -> Tenso
 
 @OPERATORS.define("Clip")
 def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None, *, call: Call) -> Tensor:
-    dtype = call.output_dtype
-    limits = np.iinfo(dtype) if is_integer(x) else ml_dtypes.finfo(dtype)
+    widest = limits(call.output_dtype)
     if call.version >= 13:
         # The text makes an omitted bound the type's limit, while the function body has none.
         require(min is not None or not (x == -np.inf).any(), "-inf meets an omitted bound")
         require(max is not None or not (x == np.inf).any(), "inf meets an omitted bound")
-    low = np.asarray(limits.min if min is None else min, x.dtype).reshape(())
-    high = np.asarray(limits.max if max is None else max, x.dtype).reshape(())
+    low = np.asarray(widest.min if min is None else min, x.dtype).reshape(())
+    high = np.asarray(widest.max if max is None else max, x.dtype).reshape(())
     return np.asarray(np.minimum(np.maximum(x, low), high))
 
 

@@ -1,4 +1,4 @@
-"""Casts, which really round: first to the type that the input is declared as, then to the target."""
+"""Casts, which really round: first to the input's declared type, then to the target."""
 
 import re
 
@@ -9,7 +9,7 @@ from touchstone.cases.values import Tensor, is_float
 from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators.checks import choose, truncate
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.graph.types import DType, round_to
+from touchstone.oracle.graph.types import DType, limits, round_to
 
 OPERATORS = Family()
 
@@ -72,7 +72,7 @@ def to_float(x: Tensor, dtype: DType, saturate: int, version: int) -> Tensor:
     elif saturate:
         if dtype.name.endswith("fnuz") and version < 24:
             x = np.where(np.isinf(x), np.nan, x)
-        largest = float(ml_dtypes.finfo(dtype).max)
+        largest = float(limits(dtype).max)
         x = np.asarray(np.clip(x, -largest, largest))
     return round_to(x, dtype)
 

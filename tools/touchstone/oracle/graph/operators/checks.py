@@ -1,15 +1,14 @@
 """Conditions that several families put on their inputs before they answer."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import ml_dtypes
 import numpy as np
 import onnx
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
-from touchstone.oracle.graph.types import DType, dtype_of
+from touchstone.oracle.graph.types import DType, dtype_of, limits
 
 _T = TypeVar("_T")
 
@@ -58,7 +57,6 @@ def require_precision(element_type: int, dtype: DType | None) -> None:
 def truncate(x: Tensor, dtype: DType) -> Tensor:
     """Floats as integers, rounded toward zero."""
     whole = np.trunc(x)
-    limits: Any = ml_dtypes.iinfo(dtype)
-    fits = (whole >= float(limits.min)) & (whole < float(limits.max + 1))
+    fits = (whole >= float(limits(dtype).min)) & (whole < float(limits(dtype).max + 1))
     require(fits.all(), f"converting NaN or a value out of its range to {dtype} is undefined")
     return np.asarray(whole).astype(dtype)

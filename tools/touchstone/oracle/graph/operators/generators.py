@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
+from touchstone.cases.values import Tensor, is_float
 from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import integers, is_integer, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.graph.types import wide_dtype
+from touchstone.oracle.graph.types import dtype_of, wide_dtype
 
 OPERATORS = Family()
 
@@ -68,7 +68,11 @@ def blackman_window(size: Tensor, **attributes: int) -> Tensor:
 def _cosine_window(
     size: Tensor, a0: float, a1: float, a2: float, *, periodic: int, output_datatype: int
 ) -> Tensor:
-    del output_datatype  # A window of integers is refused, as floats where they do not belong.
+    dtype = dtype_of(output_datatype)
+    require(
+        is_float(dtype) and dtype != np.float64,
+        f"the spec computes a window in float32, which leaves the values of {dtype} open",
+    )
     period = size.item() if periodic else size.item() - 1
     require(period > 0, "the window has no period")
     angle = 2 * np.pi * np.arange(size.item()) / period

@@ -28,7 +28,7 @@ def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
 ) -> Tensor:
     require(indices.ndim == x.ndim, "data and indices differ in rank")
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Tensor] = list(np.indices(indices.shape, sparse=True))
     index[axis_of(axis, x.ndim)] = indices
     return _scatter(x, _places(x)[tuple(index)], updates, reduction)
 
@@ -69,7 +69,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int, call: 
     int64 = np.dtype(np.int64)
     classes = indices.astype(int64) if is_integer(indices) else truncate(indices, int64)
     count = math.trunc(depth.item())
-    if call.version >= 11:
-        classes = np.where(classes < 0, classes + count, classes)
+    require(call.version >= 11 or (classes >= 0).all(), "negative indices need opset 11")
+    classes = np.where(classes < 0, classes + count, classes)
     hot = np.moveaxis(classes[..., None] == np.arange(count), -1, axis)
-    return values.reshape(2)[hot.astype(np.intp)]
+    return np.asarray(values.reshape(2)[hot.astype(np.intp)])

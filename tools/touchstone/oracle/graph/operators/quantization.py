@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from touchstone.cases.values import Tensor, is_float
@@ -11,7 +10,7 @@ from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.casts import as_declared, to_float
 from touchstone.oracle.graph.operators.checks import axis_of
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.graph.types import DType, dtype_of
+from touchstone.oracle.graph.types import DType, dtype_of, limits
 
 OPERATORS = Family()
 
@@ -163,5 +162,4 @@ def _accumulator(total: Tensor) -> Tensor:
 
 def _saturate(steps: Tensor, dtype: DType) -> Tensor:
     require(not np.isnan(steps).any(), "quantising NaN to an integer is undefined")
-    limits: Any = ml_dtypes.iinfo(dtype)
-    return np.asarray(np.clip(steps, limits.min, limits.max)).astype(dtype)
+    return np.asarray(np.clip(steps, limits(dtype).min, limits(dtype).max)).astype(dtype)

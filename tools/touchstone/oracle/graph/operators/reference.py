@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import onnx
-from onnx.reference.op_run import OpRun
 from onnx.reference.ops import load_op
 
 from touchstone.cases.values import Tensor
@@ -12,7 +11,7 @@ from touchstone.oracle.graph.operators.family import Call, Family, Kernel
 
 OPERATORS = Family()
 
-# Each was read against every version of its spec since opset 7, and keeps float64 inputs in float64.
+# Each was read against every version of its spec since opset 7, and stays in float64.
 # fmt: off
 _RIGHT = (
     "Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Exp",
@@ -64,11 +63,11 @@ def run_all(
 @functools.lru_cache(maxsize=1024)
 def _load(
     name: str, version: int, output_count: int, attributes: tuple[tuple[str, Any], ...]
-) -> OpRun:
+) -> Any:
     outputs = [f"y{index}" for index in range(output_count)]
     node = onnx.helper.make_node(name, [], outputs, **dict(attributes))
     context = {"opsets": {"": version}, "new_ops": None, "log": lambda *_: None}
-    operator: OpRun = load_op("", name, version)(node, context)
+    operator = load_op("", name, version)(node, context)
     for key, value in attributes:
         if isinstance(value, float):
             # The reference keeps these in float32, and so would round LRN's `alpha / size`.

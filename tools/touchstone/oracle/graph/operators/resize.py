@@ -98,6 +98,10 @@ def resize(
         at = axis.sources(coordinate_transformation_mode)
         if np.array_equal(at, np.arange(axis.length)):
             continue
+        require(
+            axis.scale != 1 or crops or (mode == "nearest" and nearest_mode.endswith("floor")),
+            "the spec's formula would shift an axis that is not resized",
+        )
         along = [-1 if i == index else 1 for i in range(x.ndim)]
         # Backends place pixels in float32, where 3 / float32(0.6) is 5 and not just short of it.
         placed = as_declared(at + 0.5, np.dtype(np.float32)) - 0.5

@@ -73,7 +73,9 @@ def _pool_axes(x: Tensor, ceil_mode: int, auto_pad: str, **geometry: Any) -> lis
         return axes
     padded = []
     for axis in axes:
-        total = max(0, (axis.size - 1) // axis.stride * axis.stride + axis.span - axis.size)
+        total = (axis.size - 1) // axis.stride * axis.stride + axis.span - axis.size
+        require(total >= -1, f"{auto_pad} gives a negative pad, which the spec does not place")
+        total = max(total, 0)
         before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
         padded.append(dataclasses.replace(axis, before=before, after=total - before))
     return padded
@@ -83,14 +85,14 @@ def _windows(x: Tensor, axes: Sequence[Axis], ceil_mode: int, fill: Any) -> Tens
     """The elements of each window in a last axis, with `fill` for those of the padding."""
     # Every position outside the input reads the one element of padding added at its end.
     padded = np.pad(x, [(0, 0), (0, 0), *[(0, 1)] * len(axes)], constant_values=fill)
-    indices = []
+    indices: list[Any] = []
     for i, axis in enumerate(axes):
         positions = axis.positions(ceil_mode)
         shape = [1] * 2 * len(axes)
         shape[i], shape[len(axes) + i] = positions.shape
         inside = (positions >= 0) & (positions < axis.size)
         indices.append(np.where(inside, positions, axis.size).reshape(shape))
-    windows: Tensor = padded[:, :, *indices]
+    windows: Tensor = padded[..., *indices]
     return windows.reshape(*windows.shape[: x.ndim], math.prod(axis.kernel for axis in axes))
 
 
