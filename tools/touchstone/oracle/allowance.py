@@ -22,7 +22,7 @@ ULPS = 4
 def derive_answer(
     expected: Values,
     run: runs.Run,
-    on_noisy_run: Callable[[runs.GoldenRun, runs.NoisyRun], None] | None = None,
+    on_noisy_run: Callable[[runs.NoisyRun], None] | None = None,
 ) -> Answer:
     """Measures how far from `expected`, the result of `run` in its declared types, is right."""
     with np.errstate(all="ignore"):
@@ -36,22 +36,22 @@ def derive_answer(
                 if label in outputs and tensor.shape == outputs[label].expected.shape:
                     add(outputs[label], tensor)
 
-        def explore(visitor: runs.Visitor, add: Callable[[_Output, Tensor], None]) -> None:
+        def explore(visitor: runs.Visitor) -> None:
             # Whatever stops the model on this path would stop a backend too: it gives no answer.
             with contextlib.suppress(Exception):
-                record(visitor, add)
+                record(visitor, _Output.add_outcome)
 
         for seed in range(NOISY_RUNS if golden.rounds else 0):
             noisy = runs.NoisyRun(golden, seed)
             record(noisy, _Output.add_noisy)
             if on_noisy_run:
-                on_noisy_run(golden, noisy)
+                on_noisy_run(noisy)
             for reach in (runs.TIE_REACH, -runs.TIE_REACH) if seed < TIPPED_PAIRS else ():
                 pushes = noisy.pushes.items()
                 if any(runs.tips_over(golden.decisions[key], push, reach) for key, push in pushes):
-                    explore(runs.TippedRun(noisy.pushes, reach), _Output.add_tipped)
-        if golden.leaves_range:
-            explore(runs.narrow_range_run, _Output.add_out_of_range)
+                    explore(runs.TippedRun(noisy.pushes, reach))
+        if golden.rounds:
+            explore(runs.stepwise_run)
         return judged(expected, {label: output.allowance() for label, output in outputs.items()})
 
 
@@ -63,33 +63,29 @@ class _Output:
         self._wide = wide
         self._inexact = is_inexact(expected.dtype)
         self._noise = _RootMeanSquare(wide)
-        self._tipped: list[Tensor] = []
-        self._out_of_range: list[Tensor] = []
+        self._outcomes: list[Tensor] = []
 
     def add_noisy(self, tensor: Tensor) -> None:
         if self._inexact:
             self._noise.add(tensor)
 
-    def add_tipped(self, tensor: Tensor) -> None:
-        self._tipped.append(tensor)
-
-    def add_out_of_range(self, tensor: Tensor) -> None:
-        self._out_of_range.append(tensor)
+    def add_outcome(self, tensor: Tensor) -> None:
+        self._outcomes.append(tensor)
 
     def allowance(self) -> Allowance:
         if not self._inexact:
-            others = _other_values(self.expected, self._tipped + self._out_of_range, None)
+            others = _other_values(self.expected, self._outcomes, None)
             return Allowance(alternatives=np.stack(others) if others else None)
         error = self._smooth_error()
-        others = _other_values(self._wide, self._tipped, error)
+        others = _other_values(self._wide, self._outcomes, error)
         if len(others) > 1:
             # Several ties reach these elements, in more combinations than the runs have shown.
             tangled = ~_agree(others[1], self._wide, error)
             jumps = _RootMeanSquare(self._wide)
-            for tensor in self._tipped:
+            for tensor in self._outcomes:
                 jumps.add(tensor)
             error = np.where(tangled, error + DEVIATIONS * jumps.value(), error)
-        others = _other_values(self._wide, self._tipped + self._out_of_range, error)
+            others = _other_values(self._wide, self._outcomes, error)
         dtype = self.expected.dtype
         return Allowance(
             _stored(np.where(np.isfinite(self.expected.astype(self._wide.dtype)), error, 0), dtype),

@@ -20,10 +20,9 @@ def onnx_answer(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[An
         Refused: The oracle cannot stand by an answer for this model.
     """
     evaluator = Evaluator(model)
-    functions = frozenset((function.domain, function.name) for function in model.functions)
 
     def run(inputs: Values, visitor: Visitor) -> Values:
-        return evaluator.run_wide(inputs, hook_for(visitor, functions))
+        return evaluator.run_wide(inputs, hook_for(model, visitor))
 
     return [
         derive_answer(evaluator.run(inputs), functools.partial(run, inputs))

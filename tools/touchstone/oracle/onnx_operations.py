@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import onnx
 
 from touchstone.cases.values import Tensor, Value
 from touchstone.oracle.graph.evaluator import Hook, Step
@@ -55,18 +56,15 @@ def named_rounding(op_type: str) -> Rounding:
     return _ROUNDING.get(op_type, Rounding.FUSED)
 
 
-def hook_for(visitor: Visitor, functions: frozenset[tuple[str, str]]) -> Hook:
-    """Shows `visitor` each node that rounds or decides.
-
-    Args:
-        functions: The domain and name of the model's own functions, whose bodies are visited.
-    """
+def hook_for(model: onnx.ModelProto, visitor: Visitor) -> Hook:
+    """Shows `visitor` each node that rounds or decides; of a function, the nodes of its body."""
+    functions = {(function.domain, function.name) for function in model.functions}
 
     def hook(step: Step) -> list[Value]:
         node = step.node
         if node.op_type in _PASSIVE or (node.domain, node.op_type) in functions:
             return step.outputs
-        operation = _operation(step)
+        operation = as_operation(step)
         if not any(map(is_wide, [*operation.inputs, *operation.outputs])):
             return step.outputs
         return _with_tensors(step.outputs, visitor(operation))
@@ -74,10 +72,10 @@ def hook_for(visitor: Visitor, functions: frozenset[tuple[str, str]]) -> Hook:
     return hook
 
 
-def _operation(step: Step) -> Operation:
+def as_operation(step: Step) -> Operation:
     inputs = step.inputs
     return Operation(
-        name=next(filter(None, step.node.output), ""),
+        name=f"{step.depth} {next(filter(None, step.node.output), '')}",
         rounding=_rounding(step),
         inputs=_tensors(inputs),
         outputs=_tensors(step.outputs),

@@ -15,6 +15,7 @@ import numpy as np
 
 from touchstone.cases.values import Tensor, Values
 from touchstone.oracle import rounding
+from touchstone.oracle.graph.types import round_to
 from touchstone.oracle.rounding import Operation, Rounding, is_wide, precision
 
 Visitor: TypeAlias = Callable[[Operation], Sequence[Tensor]]
@@ -55,7 +56,6 @@ class GoldenRun(_KeyedRun):
         self.cast_inputs: dict[Key, Tensor] = {}
         self.absolute_sums: dict[Key, Tensor] = {}
         self.rounds = False
-        self.leaves_range = False
 
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
         # Torch overwrites tensors in place, so what is kept is copied.
@@ -69,10 +69,9 @@ class GoldenRun(_KeyedRun):
             self.cast_inputs[key] = operation.inputs[0].copy()
         elif operation.rounding in rounding.SUMS and is_wide(operation.outputs[0]):
             self.absolute_sums[key] = rounding.absolute_sum(operation)
-        self.rounds |= operation.rounding in rounding.QUANTISERS
-        for index in _rounded_outputs(operation):
-            self.rounds = True
-            self.leaves_range = self.leaves_range or bool(_out_of_range(operation, index).any())
+        self.rounds |= operation.rounding in rounding.QUANTISERS or bool(
+            _rounded_outputs(operation)
+        )
         return operation.outputs
 
 
@@ -183,13 +182,12 @@ class TippedRun(_KeyedRun):
         return tip(operation, push, self._reach)
 
 
-def narrow_range_run(operation: Operation) -> Sequence[Tensor]:
-    """Lets each result overflow and underflow as its declared type makes it."""
+def stepwise_run(operation: Operation) -> Sequence[Tensor]:
+    """Rounds each result to its declared type, which shows overflow and ties that lean one way."""
     outputs = list(operation.outputs)
     for index in _rounded_outputs(operation):
         result = outputs[index]
-        narrowed = result.astype(operation.output_dtypes[index]).astype(result.dtype)
-        outputs[index] = np.where(_out_of_range(operation, index), narrowed, result)
+        outputs[index] = round_to(result, operation.output_dtypes[index]).astype(result.dtype)
     return outputs
 
 
@@ -231,13 +229,6 @@ def _rounded_outputs(operation: Operation) -> list[int]:
     if operation.rounding in _NOISELESS:
         return []
     return [i for i, y in enumerate(operation.outputs) if is_wide(y) and y.size]
-
-
-def _out_of_range(operation: Operation, index: int) -> Tensor:
-    limits = precision(operation.output_dtypes[index])
-    magnitude = np.abs(_finite(operation.outputs[index]))
-    outside: Tensor = (magnitude > limits.largest) | (magnitude > 0) & (magnitude < limits.smallest)
-    return outside
 
 
 def _finite(values: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
+from touchstone.cases.torch_tensors import from_numpy
 from touchstone.cases.values import Tensor, Values
 from touchstone.oracle.eager import tensors
 from touchstone.oracle.eager.mode import WideMode
@@ -37,7 +38,7 @@ class Program:
         return {name: wide for name, (wide, _) in self._run(inputs, visitor).items()}
 
     def _run(self, inputs: Values, visitor: Visitor | None) -> dict[str, tuple[Tensor, DType]]:
-        arguments = [tensors.to_torch(value) for value in inputs.values()]
+        arguments = [from_numpy(value) for value in inputs.values()]
         mode = WideMode(self._shadows, visitor, coarse_scalars=isinstance(visitor, NoisyRun))
         with _plain_kernels(), _attributes_restored(self._module):
             try:

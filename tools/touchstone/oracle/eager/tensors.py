@@ -1,4 +1,4 @@
-"""Converts between torch's tensors and Touchstone's values."""
+"""Torch's types beside numpy's, and the wide types that the oracle computes in."""
 
 import functools
 
@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import torch
 
-from touchstone.cases.values import Tensor, Value
+from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.types import DType
 
 
@@ -29,16 +29,3 @@ def numpy_dtype(dtype: torch.dtype) -> DType:
 def to_numpy(tensor: torch.Tensor) -> Tensor:
     """A view, where torch can give one, of a tensor of any type that numpy has."""
     return tensor.numpy(force=True)
-
-
-def to_torch(value: Value) -> object:
-    """A copy, which a module may overwrite."""
-    if isinstance(value, list):
-        return [to_torch(item) for item in value]
-    if value is None:
-        return None
-    copy = np.array(value, order="C")
-    if hasattr(ml_dtypes, copy.dtype.name):  # Torch reads only numpy's own types.
-        bits = torch.from_numpy(copy.view(f"i{copy.itemsize}"))
-        return bits.view(getattr(torch, copy.dtype.name))
-    return torch.from_numpy(copy)

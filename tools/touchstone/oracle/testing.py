@@ -1,0 +1,26 @@
+"""What the oracle's tests share."""
+
+import numpy as np
+import onnx
+
+from touchstone.cases.golden import Answer
+from touchstone.cases.values import Tensor
+
+
+def parse(graph: str, opset: int = 21, functions: str = "") -> onnx.ModelProto:
+    imports = f'["": {opset}, "local": 1]'
+    return onnx.parser.parse_model(f"<ir_version: 10, opset_import: {imports}> {graph} {functions}")
+
+
+def normal(*shape: int, seed: int = 0) -> Tensor:
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def accepted(answer: Answer, output: Tensor, name: str = "y") -> Tensor:
+    """Which elements of `output` the answer takes for right."""
+    allowance = answer.allowances[name]
+    others = () if allowance.alternatives is None else allowance.alternatives
+    right = np.array([answer.expected[name], *others]).astype(np.complex128)
+    error = 0 if allowance.error is None else allowance.error
+    near = np.isclose(np.asarray(output).astype(np.complex128), right, 0, error, equal_nan=True)
+    return np.asarray(near.any(axis=0))
