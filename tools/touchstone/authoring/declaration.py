@@ -1,6 +1,5 @@
 """What all kinds of case have in common while they are still source."""
 
-import abc
 import dataclasses
 import functools
 import importlib.metadata
@@ -16,6 +15,8 @@ from touchstone.cases.golden import Answer, Note
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Values
+
+DEFAULT_OPSET = 20  # For the dynamo exporter.
 
 # By output name: for the only input set, for each one, or as a function of the inputs.
 Outputs = Mapping[str, Any] | Sequence[Mapping[str, Any]] | Callable[..., Mapping[str, Any]]
@@ -48,7 +49,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclasses.dataclass(frozen=True)
-class Declaration(abc.ABC):
+class Declaration:
     """One call in a source, which gives one case or several.
 
     Attributes:
@@ -72,12 +73,14 @@ class Declaration(abc.ABC):
     def case_names(self) -> list[str]:
         return [self.name]
 
-    @abc.abstractmethod
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         """Writes the models of the named cases, each in its folder in `root`, and yields drafts."""
+        raise NotImplementedError
 
     def plan(self, specs: Sequence[InputSpec]) -> InputPlan:
-        return InputPlan(specs, self.options.get("dims", {}), self.options.get("sets", 1), self.seed)
+        return InputPlan(
+            specs, self.options.get("dims", {}), self.options.get("sets", 1), self.seed
+        )
 
     def apply_options(self, case: Case, outputs: Sequence[Port], *libraries: str) -> Case:
         tolerances = tuple(self.options.get("tolerances", ()))

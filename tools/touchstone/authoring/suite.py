@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from touchstone.authoring.declaration import Declaration, Options
+from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration, Options
 from touchstone.authoring.graphs import GraphSource, Opset
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.cases import case
@@ -22,7 +22,7 @@ class Suite:
 
     def __init__(self) -> None:
         self.declarations: list[Declaration] = []
-        self._names: set[str] = set()
+        self._by_case: dict[str, Declaration] = {}
 
     def onnx(
         self,
@@ -44,7 +44,7 @@ class Suite:
             inputs: Those left out are drawn.
             gap: A fault that every backend will show.
         """
-        self._add(OnnxCase(name, _caller(), options, graph, opset, _each(inputs or {}), gap))
+        self.add(OnnxCase(name, _caller(), options, graph, opset, _each(inputs or {}), gap))
 
     def torch(
         self,
@@ -54,7 +54,7 @@ class Suite:
         *,
         outputs: Sequence[str] | None = None,
         call: Callable[..., Any] | None = None,
-        opset: int = 20,
+        opset: int = DEFAULT_OPSET,
         torchscript_opset: int | None = None,
         float16: bool = False,
         gaps: Mapping[str, Gap] | None = None,
@@ -75,7 +75,7 @@ class Suite:
         """
         from touchstone.authoring.torch.case import TorchCase  # ONNX suites run without torch.
 
-        self._add(
+        self.add(
             TorchCase(
                 name,
                 _caller(),
@@ -91,12 +91,15 @@ class Suite:
             )
         )
 
-    def _add(self, declaration: Declaration) -> None:
+    def __getitem__(self, case_name: str) -> Declaration:
+        return self._by_case[case_name]
+
+    def add(self, declaration: Declaration) -> None:
         for name in declaration.case_names():
             case.check_name(name)
-            if name in self._names:
+            if name in self._by_case:
                 raise InputError(f"there is already a case named {name!r}")
-            self._names.add(name)
+            self._by_case[name] = declaration
         self.declarations.append(declaration)
 
 

@@ -98,7 +98,9 @@ class Case:
     def tolerance(self, output: str, backend: str | None) -> Tolerance | None:
         """The most specific hand-set tolerance for an output on a backend."""
         applicable = [
-            t for t in self.tolerances if t.output in (None, output) and t.backend in (None, backend)
+            t
+            for t in self.tolerances
+            if t.output in (None, output) and t.backend in (None, backend)
         ]
         return max(applicable, key=lambda t: (bool(t.backend), bool(t.output)), default=None)
 

@@ -15,7 +15,9 @@ def name(index: int) -> str:
 
 def find(folder: Path) -> list[Path]:
     """A case's data sets. onnx_test_runner takes them under any name, so we do too."""
-    found = {path.parent for path in folder.glob("*/*put_*.pb")} | {*folder.glob("test_data_set_*/")}
+    found = {path.parent for path in folder.glob("*/*put_*.pb")} | {
+        *folder.glob("test_data_set_*/")
+    }
     visible = (path for path in found if not path.name.startswith("."))
     return sorted(visible, key=lambda path: (len(path.name), path.name))
 

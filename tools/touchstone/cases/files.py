@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,28 +47,20 @@ def blame(subject: Path | str, *kinds: type[Exception]) -> Iterator[None]:
         raise InputError(f"{subject}: {error.strerror or error}") from error
     except (InputError, *kinds) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-        raise InputError(cause if cause.startswith(str(subject)) else f"{subject}: {cause}") from error
+        raise InputError(
+            cause if cause.startswith(str(subject)) else f"{subject}: {cause}"
+        ) from error
 
 
 @contextlib.contextmanager
 def replacing(destination: Path) -> Iterator[Path]:
-    """A path at which to write a file or folder, which then takes the place of `destination`."""
+    """A path at which to write a file, which then takes the place of `destination`."""
     destination = destination.resolve()
     with blame(destination):
         destination.parent.mkdir(parents=True, exist_ok=True)
-        staging = Path(tempfile.mkdtemp(dir=destination.parent, prefix=".touchstone-"))
-    new, old = staging / "new", staging / "old"
-    try:
-        yield new
-        if new.is_dir() and destination.is_dir():  # A rename cannot replace a full folder.
-            destination.rename(old)
-        new.replace(destination)
-    except OSError as error:
-        raise InputError(f"{destination}: {error.strerror or error}") from error
-    finally:
-        if old.exists() and not destination.exists():
-            old.rename(destination)
-        shutil.rmtree(staging)
+        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".touchstone-") as staging:
+            yield Path(staging, destination.name)
+            Path(staging, destination.name).replace(destination)
 
 
 def write_text(path: Path, text: str) -> None:

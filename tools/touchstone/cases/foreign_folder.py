@@ -85,5 +85,7 @@ def _config_txt(path: Path) -> dict[str, float]:
             if key in _CONFIG_KEYS:
                 bounds[_CONFIG_KEYS[key]] = float(value)
             elif line.strip() and key != "post_processing":  # That one only ever loosens.
-                raise InputError(f"{key!r} is none of {', '.join(_CONFIG_KEYS)}; write `key: value`")
+                raise InputError(
+                    f"{key!r} is none of {', '.join(_CONFIG_KEYS)}; write `key: value`"
+                )
     return bounds

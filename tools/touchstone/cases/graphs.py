@@ -8,7 +8,9 @@ import onnx
 def real_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
     """The inputs that must be fed. Older exporters list the initializers among them."""
     graph = model.graph
-    constant = {t.name for t in graph.initializer} | {t.values.name for t in graph.sparse_initializer}
+    constant = {t.name for t in graph.initializer} | {
+        t.values.name for t in graph.sparse_initializer
+    }
     return [value for value in graph.input if value.name not in constant]
 
 

@@ -40,7 +40,9 @@ class Port:
     def __str__(self) -> str:
         if self.kind is not Kind.TENSOR:
             return f"a {self.kind}"
-        sizes = ["..."] if self.shape is None else ["?" if d is None else str(d) for d in self.shape]
+        sizes = (
+            ["..."] if self.shape is None else ["?" if d is None else str(d) for d in self.shape]
+        )
         return f"{'' if self.dtype is None else dtype_name(self.dtype)}[{', '.join(sizes)}]"
 
     def fits_shape(self, shape: Sequence[int]) -> bool:

@@ -1,8 +1,22 @@
 """What a runtime raises to choose its verdict. Any other exception is the verdict `error`."""
 
+from __future__ import annotations
+
 
 class Unsupported(Exception):
     """The engine does not implement something that the model needs. The message names it."""
+
+
+class TooNew(Unsupported):
+    """The model's version is past the engine's.
+
+    Attributes:
+        accepts: The newest that it takes, as `{"opsets": {domain: N}}` or `{"ir_version": N}`.
+    """
+
+    def __init__(self, message: str, accepts: dict[str, object]) -> None:
+        super().__init__(message)
+        self.accepts = accepts
 
 
 class Unavailable(Exception):

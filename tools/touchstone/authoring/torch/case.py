@@ -43,7 +43,9 @@ class TorchCase(Declaration):
         if isinstance(self.make, torch.nn.Module):
             raise InputError("give a function that makes the module, such as `lambda: nn.ReLU()`")
         for key in self.gaps.keys() - {PT2, *self._variants().values()}:
-            raise InputError(f"a gap on {key!r}, but the exports are {[*self._variants().values()]}")
+            raise InputError(
+                f"a gap on {key!r}, but the exports are {[*self._variants().values()]}"
+            )
 
     def case_names(self) -> list[str]:
         return list(self._variants())
@@ -60,7 +62,9 @@ class TorchCase(Declaration):
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         ports = [_port(name, given) for name, given in self.specs[0].items()]
         dynamic = {
-            port.name: {axis: size for axis, size in enumerate(port.shape or ()) if type(size) is str}
+            port.name: {
+                axis: size for axis, size in enumerate(port.shape or ()) if type(size) is str
+            }
             for port in ports
         }
         drawn, notes = self.plan(self.specs).make(ports)
@@ -173,7 +177,7 @@ def _add_model(
         if kind is Format.ONNX and (fault := model_files.full_check(path)):
             raise InputError(f"the model {fault}")
     except Exception as error:
-        failure = _causes(error)
+        failure = exporters.causes(error)
         if not (gap and must_fail and (found := re.search(gap.message, failure, re.DOTALL))):
             raise InputError(
                 f"{draft.name} does not export to {kind.file_name}. If that is the exporter's "
@@ -185,12 +189,6 @@ def _add_model(
     if must_fail:
         raise InputError(f"{draft.name} now exports to {kind.file_name}; remove its gap")
     return dataclasses.replace(draft, models=draft.models | {kind: path}, gaps=gaps)
-
-
-def _causes(error: BaseException) -> str:
-    """An exception's causes, innermost first, since the exporters bury theirs in advice."""
-    own = f"{type(error).__name__}: {str(error)[:1000]}"
-    return f"{_causes(error.__cause__)}\n{own}" if error.__cause__ else own
 
 
 def _port(name: str, given: Any) -> Port:

@@ -88,6 +88,12 @@ def torchscript(
         )
 
 
+def causes(error: BaseException) -> str:
+    """An exception's causes, innermost first, since the exporters bury theirs in advice."""
+    own = f"{type(error).__name__}: {str(error)[:1000]}"
+    return f"{causes(error.__cause__)}\n{own}" if error.__cause__ else own
+
+
 def _name_dimensions(graph: onnx_ir.Graph, dynamic: DynamicAxes) -> None:
     """Puts the source's names in place of torch's symbols, such as `s77`."""
     names: dict[Any, str] = {

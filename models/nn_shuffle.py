@@ -1,0 +1,16 @@
+"""torch.nn's channel shuffle."""
+
+from torch import nn
+
+from models.nn_common import BATCH, adder, normal, not_at_opset_11
+from touchstone.authoring import Suite
+
+suite = Suite()
+add = adder(suite, batches=[1, 3])
+
+add(
+    "ChannelShuffle",
+    lambda: nn.ChannelShuffle(2),
+    normal(BATCH, 4, 2, 2),
+    gaps=not_at_opset_11("channel_shuffle"),
+)

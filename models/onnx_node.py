@@ -1,0 +1,41 @@
+"""ONNX's own node cases, from the onnx package, with its expected values and tolerances."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import onnx
+from onnx.backend.test.case import node
+
+from touchstone.authoring import Suite, Tolerance
+from touchstone.cases import foreign_folder, protos, signature
+from touchstone.cases.signature import Port
+
+suite = Suite()
+
+
+def by_name(ports: Sequence[Port], values: Sequence[Any]) -> dict[str, Any]:
+    return {
+        port.name: protos.to_value(value) if isinstance(value, onnx.TensorProto) else value
+        for port, value in zip(ports, values, strict=True)
+    }
+
+
+# A few cases take whatever `np.empty` gives as their input, which would differ from run to run.
+with warnings.catch_warnings(action="ignore"), mock.patch.object(np, "empty", np.zeros):
+    CASES = node.collect_testcases(None)  # type: ignore[arg-type]
+
+for case in CASES:
+    assert case.model and case.data_sets
+    inputs, outputs = signature.inputs(case.model), signature.outputs(case.model)
+    stated = Tolerance(case.rtol, case.atol, "ONNX's own")
+    suite.onnx(
+        case.name,
+        case.model,
+        inputs=[by_name(inputs, given) for given, _ in case.data_sets],
+        expected=[by_name(outputs, wanted) for _, wanted in case.data_sets],
+        tolerances=foreign_folder.runner_tolerances(stated, outputs),
+        weak="ONNX's own expected values",
+    )

@@ -1,0 +1,94 @@
+"""A case from a model file and plain options, as a command line or a BUILD file gives them."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from touchstone.authoring.declaration import Options
+from touchstone.authoring.onnx_case import OnnxCase
+from touchstone.cases import files, model_files, signature, tensor_files
+from touchstone.cases.draws import Draw, Uniform
+from touchstone.cases.errors import InputError
+from touchstone.cases.inputs import InputSpec
+from touchstone.cases.signature import Port
+
+
+@dataclasses.dataclass(frozen=True)
+class FileOptions:
+    """Each sequence holds the values of a repeated flag.
+
+    Attributes:
+        inputs: `FILE` or `NAME=FILE`.
+        expected: The same.
+        shapes: `INPUT=1x16`, or `DIMENSION=16`.
+        ranges: `INPUT=LOW:HIGH`.
+    """
+
+    inputs: Sequence[str] = ()
+    expected: Sequence[str] = ()
+    shapes: Sequence[str] = ()
+    ranges: Sequence[str] = ()
+    seed: int = 0
+    sets: int = 1
+
+    def interpret(
+        self, inputs: Sequence[Port], outputs: Sequence[Port], stored: InputSpec | None = None
+    ) -> tuple[Sequence[InputSpec], Options]:
+        """The inputs and options of a declaration. `stored` are the model's own inputs, if any."""
+        shapes, dims = self._shapes(inputs)
+        options = Options(seed=self.seed, sets=self.sets, dims=dims)
+        specs: Sequence[InputSpec]
+        if self.inputs:
+            if self.ranges:
+                raise InputError("a range is for drawn inputs, but the inputs are given")
+            shaped = [dataclasses.replace(p, shape=shapes.get(p.name, p.shape)) for p in inputs]
+            specs = tensor_files.read_sets(self.inputs, shaped, "input")
+        elif stored is not None and not (self.shapes or self.ranges or self.sets > 1):
+            specs = [stored]
+        elif self.expected and inputs:
+            raise InputError("expected values need the inputs that they are for; give those too")
+        else:
+            specs = [self._draws(inputs, shapes)]
+        if self.expected:
+            options["expected"] = tensor_files.read_sets(self.expected, outputs, "output")
+        return specs, options
+
+    def _shapes(self, ports: Sequence[Port]) -> tuple[dict[str, tuple[int, ...]], dict[str, int]]:
+        by_name = {port.name: port for port in ports}
+        dimensions = {size for port in ports for size in port.shape or () if isinstance(size, str)}
+        shapes, dims = {}, {}
+        for flag in self.shapes:
+            name, _, text = flag.rpartition("=")
+            with files.blame(f"shape {flag!r}"):
+                if not name or not re.fullmatch(r"([0-9]+([x,][0-9]+)*)?", text):
+                    raise InputError("write it as NAME=1x16")
+                shape = tuple(map(int, re.findall(r"[0-9]+", text)))
+                if name in dimensions - by_name.keys() and len(shape) == 1:
+                    dims[name] = shape[0]
+                    continue
+                signature.check_names({name: shape}, ports, "input")
+                if not by_name[name].fits_shape(shape):
+                    raise InputError(f"the model declares {by_name[name]}")
+                shapes[name] = shape
+        return shapes, dims
+
+    def _draws(self, ports: Sequence[Port], shapes: Mapping[str, Sequence[int]]) -> InputSpec:
+        draws = {name: Draw(shape=shape) for name, shape in shapes.items()}
+        for flag in self.ranges:
+            name, _, text = flag.rpartition("=")
+            try:
+                low, high = map(float, text.split(":"))
+            except ValueError as error:
+                raise InputError(f"range {flag!r}: write it as NAME=LOW:HIGH") from error
+            draws[name] = Uniform(low, high, shape=shapes.get(name))
+        signature.check_names(draws, ports, "input")
+        return draws
+
+
+def declare(name: str, path: Path, options: FileOptions) -> OnnxCase:
+    model = model_files.load_graph(path)
+    with files.blame(path):
+        inputs, outputs = signature.inputs(model), signature.outputs(model)
+    specs, interpreted = options.interpret(inputs, outputs)
+    return OnnxCase(name, str(path), interpreted, path, None, specs, None)

@@ -1,0 +1,136 @@
+"""The program behind `backend_test`: one suite's goldens on one backend."""
+
+import json
+import shlex
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import app, flags
+
+from touchstone.bazel import test_environment
+from touchstone.cases import folder
+from touchstone.cases.case import Chunk
+from touchstone.cases.errors import InputError
+from touchstone.cases.verdict import Verdict
+from touchstone.check import actual_outputs, harness
+from touchstone.compare import gap_file
+from touchstone.compare.result import Result
+from touchstone.report import records, terminal
+from touchstone.report.junit import JUnitSuite
+from touchstone.runtimes import backend
+from touchstone.runtimes.process import DEFAULT_TIMEOUT, Process
+
+_BACKEND = flags.DEFINE_string("backend", None, "The backend's file.", required=True)
+_GOLDENS = flags.DEFINE_string("goldens", None, "A folder of case folders.", required=True)
+_SUITE = flags.DEFINE_string("suite", "", "The suite's name.")
+_CHUNK = flags.DEFINE_string("chunk", "0/1", "Which part of the suite the goldens are.")
+_GAPS = flags.DEFINE_string("gaps", "", "The known-gap file, if there is one.")
+_GAPS_SOURCE = flags.DEFINE_string("gaps_source", "", "Its place in the workspace.")
+_LABEL = flags.DEFINE_string("label", "", "This test's label.")
+_BAZEL = flags.DEFINE_string("bazel", "bazel {}", "How to run a Bazel command on this test.")
+_TIMEOUT = flags.DEFINE_float("case_timeout", DEFAULT_TIMEOUT, "Seconds allowed for each case.")
+_UPDATE = flags.DEFINE_bool("update_gaps", False, "Rewrite the known-gap file; use `bazel run`.")
+
+
+class _Log:
+    """Sends results to the terminal, to JUnit XML and to the test's outputs."""
+
+    def __init__(self, outputs: Path) -> None:
+        self.unexpected: list[Result] = []
+        self.problems: list[str] = []
+        self._outputs = outputs
+        self._junit = JUnitSuite(_LABEL.value)
+        self._records: list[str] = []
+        self._outcomes: list[str] = []
+
+    def add(self, result: Result) -> None:
+        commands = [] if result.expected else _commands(result)
+        if result.actual and not result.expected:
+            actual_outputs.save(result, self._outputs / result.case)
+            commands.append(("actual tensors", f"{result.case}/ in this test's test.outputs"))
+        details = terminal.describe(result, commands)
+        if not result.expected or (result.notes and not result.is_known_gap):
+            print(details, flush=True)
+        if not result.expected:
+            self.unexpected.append(result.without_tensors())
+        self._junit.add(result, details)
+        self._records.append(json.dumps(records.record(result)))
+        self._outcomes.append(terminal.outcome(result))
+
+    def add_problem(self, name: str, message: str) -> None:
+        print(terminal.printable(message))
+        self.problems.append(message)
+        self._junit.add_failure(name, message)
+
+    def finish(self) -> None:
+        print(f"{_LABEL.value}: {terminal.totals(self._outcomes)}")
+        head = {"version": records.VERSION, "suite": _SUITE.value, "problems": self.problems}
+        text = f'{json.dumps(head)[:-1]}, "results": [{", ".join(self._records)}]}}\n'
+        (self._outputs / records.FILE_NAME).write_text(text)
+        if xml := test_environment.path("XML_OUTPUT_FILE"):
+            self._junit.write(xml)
+
+
+def main(argv: Sequence[str]) -> int:
+    if argv[1:]:
+        raise app.UsageError(f"unexpected arguments {argv[1:]}; choose cases with --test_filter")
+    with tempfile.TemporaryDirectory() as fallback:
+        log = _Log(test_environment.path("TEST_UNDECLARED_OUTPUTS_DIR") or Path(fallback))
+        try:
+            vanished = _check_suite(log)
+            if _UPDATE.value:
+                return _update_gaps(log.unexpected, vanished)
+        except InputError as error:
+            log.add_problem("bad input", f"ERROR: {error}")
+        log.finish()
+    return int(bool(log.unexpected or log.problems))
+
+
+def _check_suite(log: _Log) -> list[str]:
+    """Checks this shard's cases. Gives the names in its known gaps that are no case's."""
+    gaps = gap_file.read(Path(_GAPS.value)) if _GAPS.value else {}
+    goldens, chunk = Path(_GOLDENS.value), Chunk.parse(_CHUNK.value)
+    # Bazel leaves an empty folder out of runfiles, and only a chunk can be empty.
+    paths = folder.find(goldens) if goldens.exists() or chunk.count == 1 else []
+    chosen = [path for path in paths if test_environment.selected(path.name)]
+    with Process(backend.read(Path(_BACKEND.value)), _TIMEOUT.value) as process:
+        for path in test_environment.this_shard(chosen):
+            log.add(harness.check(folder.read(path), process, gaps.get(path.name)))
+            if log.unexpected and test_environment.fails_fast():
+                break
+    absent = sorted(gaps.keys() - {path.name for path in paths})
+    vanished = [name for name in absent if chunk.holds(name) and test_environment.selected(name)]
+    for name in test_environment.this_shard(vanished):
+        message = f"{_GAPS_SOURCE.value} lists {name!r}, which is not the exact name of a case"
+        log.add_problem(name, f"{message}\n    update the known gaps: {_update_command()}")
+    return vanished
+
+
+def _commands(result: Result) -> list[tuple[str, str]]:
+    only = shlex.quote(f"--test_filter={result.case}")
+    commands = [("rerun", f"{_BAZEL.value.format('test')} {_LABEL.value} {only}")]
+    if result.verdict is not Verdict.UNAVAILABLE:
+        commands.append(("update the known gaps", _update_command()))
+    return commands
+
+
+def _update_command() -> str:
+    return f"{_BAZEL.value.format('run')} {_LABEL.value} -- --update_gaps"
+
+
+def _update_gaps(unexpected: Sequence[Result], vanished: Sequence[str]) -> int:
+    from touchstone.compare import gap_update  # Its TOML editor is slow to import.
+
+    workspace = test_environment.path("BUILD_WORKSPACE_DIRECTORY")
+    if not workspace:
+        raise InputError(f"a test cannot write to the workspace; use `{_update_command()}`")
+    unexplained = gap_update.update(workspace / _GAPS_SOURCE.value, unexpected, vanished)
+    print(f"Updated {_GAPS_SOURCE.value}.")
+    if unexplained:
+        print(f"{unexplained} of its entries need a reason before the test can pass.")
+    return 0
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,95 @@
+"""Runs a case on a backend and gives the verdict."""
+
+import dataclasses
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from touchstone.cases import model_files
+from touchstone.cases.case import FROM_BACKEND, Case, Format
+from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.values import Values
+from touchstone.cases.verdict import Gap, Verdict
+from touchstone.check import older_version
+from touchstone.compare import outputs
+from touchstone.compare.result import Result
+from touchstone.runtimes.process import Process, RunFailed
+
+_DIFFERENCES_SHOWN = 5
+
+
+def check(case: Case, process: Process, gap: Gap | None = None) -> Result:
+    """The result of a golden on a backend, given the backend's own known gap for it, if any."""
+    return _attempt(case, process, gap, _judge)
+
+
+def failure(case: Case, process: Process) -> Result | None:
+    """For a case with no golden: the result if the backend fails to run it. There is no pass."""
+    result = _attempt(case, process, None, lambda case, output_sets, result: result)
+    return None if result.verdict is Verdict.PASS else result
+
+
+def _attempt(
+    case: Case,
+    process: Process,
+    gap: Gap | None,
+    judge: Callable[[Case, list[Values], Result], Result],
+) -> Result:
+    backend = process.backend
+    gap = gap or case.gaps.get(backend.format)
+    result = Result(case.name, backend.name, Verdict.PASS, notes=case.notes, gap=gap)
+    started = time.monotonic()
+    try:
+        output_sets, notes = run(case, process)
+        result = judge(case, output_sets, dataclasses.replace(result, notes=case.notes + notes))
+    except RunFailed as error:
+        result = dataclasses.replace(
+            result, verdict=error.verdict, message=error.message, log=error.log
+        )
+    seconds = time.monotonic() - started
+    return dataclasses.replace(
+        result, seconds=seconds, versions=process.versions, operators=case.operators
+    )
+
+
+def run(case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
+    """The backend's outputs for every input set, and notes on how they came. Raises RunFailed."""
+    process.wait_until_ready()  # `unavailable` comes before any other verdict.
+    kind = process.backend.format
+    if kind not in case.models:
+        why = case.export_failures.get(kind, "it was not written in that form")
+        raise RunFailed(Verdict.UNSUPPORTED, f"the case has no {kind.file_name}: {why}")
+    try:
+        return process.run(case.models[kind], case.input_sets, case.output_names), ()
+    except RunFailed as error:
+        if kind is not Format.ONNX or not error.accepts:
+            raise
+        model = model_files.load_graph(case.models[kind])
+        if not (change := older_version.restamp(model, error.accepts)):
+            raise
+    with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
+        path = Path(folder, kind.file_name)
+        model_files.copy_external_data(case.models[kind], path.parent)
+        path.write_bytes(model.SerializeToString())
+        note = Note(NoteKind.OLDER_OPSET, f"run at {change}; none of its operators differs")
+        return process.run(path, case.input_sets, case.output_names), (note,)
+
+
+def _judge(case: Case, output_sets: list[Values], result: Result) -> Result:
+    differences = outputs.compare(case, output_sets, result.backend)
+    if differences:
+        lines = [str(difference) for difference in differences[:_DIFFERENCES_SHOWN]]
+        if hidden := differences[_DIFFERENCES_SHOWN:]:
+            lines.append(f"and {len(hidden)} more")
+        return dataclasses.replace(
+            result,
+            verdict=Verdict.MISMATCH,
+            message="\n".join(lines),
+            differences=differences,
+            actual=output_sets,
+        )
+    if case.oracle == FROM_BACKEND + result.backend:
+        note = Note(NoteKind.SELF_COMPARISON, "the expected values came from this backend")
+        return dataclasses.replace(result, notes=(*result.notes, note))
+    return result

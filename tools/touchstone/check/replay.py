@@ -1,0 +1,96 @@
+"""The second check of a quantised model: the oracle follows the backend's own integers.
+
+Asking for the integers can switch off the very fusion that is at fault. So a replay counts only
+when the run that gave them has the same outputs, to the bit, as the run of the model as it is.
+"""
+
+import dataclasses
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from touchstone.cases import model_files
+from touchstone.cases.case import FROM_BACKEND, SUPPLIED, Case, Format
+from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.values import Values, describe, leaves
+from touchstone.compare import outputs
+from touchstone.compare.outputs import Difference
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.replay import IllegalRounding, expose, replay
+from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.process import RunFailed
+
+_REPLAYED = Note(NoteKind.REPLAYED, "the oracle followed the integers of this backend's quantisers")
+
+
+def follow(
+    case: Case, output_sets: Sequence[Values], backend: Backend, run: Callable[[Case], list[Values]]
+) -> tuple[Case, list[Difference]]:
+    """The case with the answers and notes of a replay, where one counts; and any illegal rounding.
+
+    Args:
+        output_sets: What the backend gave for the case as it is.
+        run: Runs another case on the same backend.
+    """
+    exposed_sets = _run_exposed(case, run) if _applies(case, backend) else None
+    if exposed_sets is None:
+        return case, []
+    model = model_files.load(case.models[Format.ONNX])
+    answers, illegal, replayed = list(case.answers), [], 0
+    for index, (actual, exposed) in enumerate(zip(output_sets, exposed_sets, strict=True)):
+        if _bits(actual) != _bits({name: exposed.get(name) for name in actual}):
+            continue
+        try:
+            answers[index] = replay(model, case.input_sets[index], exposed)
+            replayed += 1
+        except IllegalRounding as error:
+            illegal.append(Difference(index, "", str(error)))
+        except Refused:
+            continue
+
+    notes = list(case.notes)
+    if replayed == len(answers):  # The golden's own weaknesses no longer bear on the verdict.
+        weak = [note for answer in answers for note in answer.notes]
+        notes = [note for note in notes if note.kind is not NoteKind.WEAK_GOLDEN or note in weak]
+        notes += [note for note in dict.fromkeys(weak) if note not in notes]
+    followed = dataclasses.replace(case, answers=tuple(answers))
+    before, after = (len(outputs.compare(c, output_sets, backend.name)) for c in (case, followed))
+    if illegal or before != after or tuple(notes) != case.notes:
+        notes.append(_REPLAYED)
+    return dataclasses.replace(followed, notes=tuple(notes)), illegal
+
+
+def _applies(case: Case, backend: Backend) -> bool:
+    """Only if the graph is what defines the answer: a wrong export must not vouch for itself."""
+    from_torch = Format.PT2 in case.models or Format.PT2 in case.export_failures
+    return (
+        backend.format is Format.ONNX
+        and not from_torch
+        and case.oracle != SUPPLIED
+        and not case.oracle.startswith(FROM_BACKEND)
+        and all(answer.allowances for answer in case.answers)
+        and not any(case.tolerance(name, backend.name) for name in case.output_names)
+    )
+
+
+def _run_exposed(case: Case, run: Callable[[Case], list[Values]]) -> list[Values] | None:
+    source = case.models[Format.ONNX]
+    exposed = expose(model_files.load_graph(source))
+    if exposed is None:
+        return None
+    names = tuple(info.name for info in exposed.graph.output)
+    with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
+        path = Path(folder, Format.ONNX.file_name)
+        model_files.copy_external_data(source, path.parent)
+        path.write_bytes(exposed.SerializeToString())
+        try:
+            return run(dataclasses.replace(case, models={Format.ONNX: path}, output_names=names))
+        except RunFailed:  # That is another model than the case's, so no verdict on the case.
+            return None
+
+
+def _bits(values: Values) -> list[tuple[str, str, object]]:
+    return [
+        (label, describe(tensor), tensor.tolist() if tensor.dtype.kind == "O" else tensor.tobytes())
+        for label, tensor in leaves(values)
+    ]

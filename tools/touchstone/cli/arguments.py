@@ -1,0 +1,125 @@
+"""The command line's grammar and help."""
+
+import argparse
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from absl.flags import argparse_flags
+
+_MODEL_HELP = "an .onnx or .pt2 file, a Python source of cases, a case folder, or a folder of them"
+_BACKEND_HELP = "onnxruntime (the default), torch, torch_export, or a backend's file"
+_FILES_HELP = ".npz, .npy, .pb, .bin or Polygraphy's .json; NAME=FILE gives one tensor"
+
+
+def parser() -> argparse.ArgumentParser:
+    main = argparse_flags.ArgumentParser(
+        prog="touchstone",
+        description="Tells whether a backend computes a model correctly.",
+        epilog="Exit status: 0 for passes and known gaps, 1 for other verdicts, 2 for bad input.",
+        inherited_absl_flags=None,
+    )
+    commands = main.add_subparsers(metavar="COMMAND", required=True)
+    _add_check(commands)
+    _add_golden(commands)
+    return main
+
+
+def _add_check(commands: Any) -> None:
+    command = _command(
+        commands,
+        "check",
+        "Run a model on backends, and compare with the right answer.",
+        """
+        touchstone check model.onnx
+        touchstone check model.pt2 --backend onnxruntime --backend torch_export
+        touchstone check model.onnx --inputs in.npz --expected out.npz --json
+        touchstone check model_zoo/resnet50/
+        """,
+    )
+    command.add_argument("model", metavar="MODEL", type=Path, help=_MODEL_HELP)
+    _add_inputs(command)
+    command.add_argument("--backend", metavar="NAME", action="append", help=_BACKEND_HELP)
+    _add_timeout(command)
+    _add_json(command)
+
+
+def _add_golden(commands: Any) -> None:
+    command = _command(
+        commands,
+        "golden",
+        "Write a model's inputs and right outputs as a case folder.",
+        """
+        touchstone golden model.onnx --out golden/
+        touchstone golden model.onnx --out golden/ --shape ids=1x16 --range ids=0:30522
+        touchstone golden vendor.onnx --out golden/ --from-backend onnxruntime --format npz
+        """,
+    )
+    command.add_argument("model", metavar="MODEL", type=Path, nargs="?", help=_MODEL_HELP)
+    command.add_argument("--out", metavar="DIR", type=Path, help="the folder to write")
+    _add_inputs(command)
+    command.add_argument(
+        "--format",
+        choices=("onnx", "npz"),
+        default="onnx",
+        help="ONNX's test-data layout (the default), or input.npz and output.npz",
+    )
+    command.add_argument(
+        "--from-backend", metavar="NAME", help="take expected values from this backend"
+    )
+    _add_timeout(command)
+    older = command.add_argument_group("flags of the older golden script, which write npz")
+    older.add_argument("--modelFile", metavar="FILE", type=Path, help="the .onnx file")
+    older.add_argument("--savePath", metavar="DIR", type=Path, help="the folder to write")
+    older.add_argument("--inputShape", metavar="SHAPES", help="one per input: [[1,2],[3]]")
+    older.add_argument(
+        "--inDataFile", metavar="FILES", help="raw files, one per input: a.bin:b.bin"
+    )
+
+
+def _command(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
+    command: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        description=summary,
+        epilog="examples:" + textwrap.indent(textwrap.dedent(examples), "  "),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        inherited_absl_flags=None,
+    )
+    command.set_defaults(module=name.replace("-", "_"))
+    return command
+
+
+def _add_inputs(command: argparse.ArgumentParser) -> None:
+    def repeated(flag: str, metavar: str, text: str) -> None:
+        command.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
+
+    repeated("--inputs", "FILE", f"inputs, in place of drawn ones: {_FILES_HELP}")
+    repeated("--expected", "FILE", "expected values, in place of the oracle's, in the same formats")
+    repeated("--shape", "NAME=1x16", "the shape of an input, or the size of a named dimension")
+    repeated("--range", "NAME=LOW:HIGH", "draw an input from LOW up to, but not including, HIGH")
+    command.add_argument("--seed", metavar="N", type=_count, help="for drawn inputs (default 0)")
+    command.add_argument("--sets", metavar="N", type=_count, help="input sets to draw (default 1)")
+
+
+def _add_timeout(command: argparse.ArgumentParser) -> None:
+    text = "how long a backend may take over one case (default 600)"
+    command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=600, help=text)
+
+
+def _add_json(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--json", action="store_true", help="print one JSON document, nothing else"
+    )
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, zero or more")
+    return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+    return float(text)

@@ -1,0 +1,99 @@
+"""The flags of the golden script that `touchstone golden` replaces."""
+
+import argparse
+import ast
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from touchstone.authoring.declaration import Options
+from touchstone.authoring.onnx_case import OnnxCase
+from touchstone.cases import files, model_files, signature, tensor_files
+from touchstone.cases.draws import Draw
+from touchstone.cases.errors import InputError
+from touchstone.cases.signature import Port
+from touchstone.cases.values import Tensor
+from touchstone.cli import console
+from touchstone.cli.subjects import Subject
+from touchstone.generate import golden
+
+T = TypeVar("T")
+
+_OLDER = ("modelFile", "savePath", "inputShape", "inDataFile")
+_NEWER = ("model", "out", "inputs", "expected", "shape", "range", "sets")
+
+
+def are_used(args: argparse.Namespace) -> bool:
+    return any(getattr(args, flag) is not None for flag in _OLDER)
+
+
+def translate(args: argparse.Namespace) -> None:
+    if not (args.modelFile and args.savePath) or any(getattr(args, flag) for flag in _NEWER):
+        raise InputError(
+            "the older flags need --modelFile and --savePath, and take no newer inputs"
+        )
+    args.model, args.out, args.format = args.modelFile, args.savePath, "npz"
+
+
+def load(args: argparse.Namespace) -> Iterator[Subject]:
+    path: Path = args.model
+    ports = signature.inputs(model_files.load_graph(path))
+    if args.inputShape:
+        shapes = _one_per_input(_parse_shapes(args.inputShape), ports, "--inputShape")
+        ports = [_with_shape(port, shape) for port, shape in zip(ports, shapes, strict=True)]
+    spec: dict[str, Draw | Tensor] = {}
+    if args.inDataFile:
+        names = _one_per_input(args.inDataFile.split(":"), ports, "--inDataFile")
+        spec = {port.name: _read(Path(n), port) for port, n in zip(ports, names, strict=True)}
+    elif args.inputShape:
+        spec = {port.name: Draw(shape=shape) for port, shape in zip(ports, shapes, strict=True)}
+    case = OnnxCase(path.stem, str(path), Options(seed=args.seed or 0), path, None, [spec], None)
+    with files.blame(path):
+        yield Subject(case.draft(path), golden.onnx_golden)
+
+
+def _parse_shapes(text: str) -> list[tuple[int, ...]]:
+    try:
+        shapes = [tuple(shape) for shape in ast.literal_eval(text.strip())]
+        if all(type(size) is int and size >= 0 for shape in shapes for size in shape):
+            return shapes
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        pass
+    raise InputError(f"--inputShape {text!r}: write a shape per input, such as [[1,2],[3]]")
+
+
+def _one_per_input(items: list[T], ports: Sequence[Port], flag: str) -> list[T]:
+    if len(items) != len(ports):
+        raise InputError(f"{flag} gives {len(items)}, but the inputs are {[p.name for p in ports]}")
+    return items
+
+
+def _with_shape(port: Port, shape: tuple[int, ...]) -> Port:
+    if not port.fits_shape(shape):
+        raise InputError(f"--inputShape gives {list(shape)} for {port.name!r}, which is {port}")
+    return dataclasses.replace(port, shape=shape)
+
+
+def _read(path: Path, port: Port) -> Tensor:
+    """That script read every integer file as int32, so its users have such files."""
+    sizes = [size for size in port.shape or () if isinstance(size, int)]
+    is_fixed = port.shape is not None and len(sizes) == len(port.shape)
+    if (
+        port.dtype is None
+        or port.dtype.kind not in "iu"
+        or port.dtype.itemsize == 4
+        or not is_fixed
+    ):
+        return tensor_files.read_raw(path, port)
+    with files.blame(path):
+        if path.stat().st_size != 4 * math.prod(sizes):
+            return tensor_files.read_raw(path, port)
+        narrow = tensor_files.read_raw(path, dataclasses.replace(port, dtype=np.dtype(np.int32)))
+        if not np.array_equal(narrow.astype(port.dtype), narrow):
+            raise InputError(f"read as int32, it has values that do not fit {port.dtype}")
+    console.tell(f"note: {path} has the size of int32, not {port.dtype}, so it is read as int32")
+    return narrow.astype(port.dtype)

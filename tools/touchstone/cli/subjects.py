@@ -1,0 +1,85 @@
+"""Turns MODEL, whichever kind it is, into cases."""
+
+import argparse
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from touchstone.authoring import file_case, source
+from touchstone.authoring.declaration import Declaration
+from touchstone.authoring.onnx_case import OnnxCase
+from touchstone.cases import files, folder
+from touchstone.cases.case import Case
+from touchstone.cases.errors import InputError
+from touchstone.generate import golden
+
+_FILE_FLAGS = ("inputs", "expected", "shape", "range", "seed", "sets")
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """A case, and the function that makes a golden of it, which may raise Refused."""
+
+    draft: Case
+    complete: Callable[[Case], Case]
+
+
+def is_one_model(path: Path) -> bool:
+    return folder.is_case_folder(path) if path.is_dir() else path.suffix != ".py"
+
+
+def load(args: argparse.Namespace, scratch: Path, *, needs_onnx: bool = True) -> Iterator[Subject]:
+    """The cases of `args.model`, one at a time. Models that must be built go into `scratch`."""
+    path: Path = args.model
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.is_dir() or path.suffix == ".py":
+        for flag in _FILE_FLAGS:
+            if getattr(args, flag) not in (None, []):
+                raise InputError(f"--{flag} is for a model file; {path} has its own inputs")
+        yield from _from_folders(path) if path.is_dir() else _from_source(path, scratch)
+        return
+    sets = 1 if args.sets is None else args.sets
+    options = file_case.FileOptions(
+        args.inputs, args.expected, args.shape, args.range, args.seed or 0, sets
+    )
+    if path.suffix.lower() == ".pt2":
+        yield _from_program(path, options, scratch / "model.onnx" if needs_onnx else None)
+    else:
+        declaration = file_case.declare(path.stem, path, options)
+        with files.blame(path):
+            yield Subject(declaration.draft(path), golden.onnx_golden)
+
+
+def _from_folders(path: Path) -> Iterator[Subject]:
+    found = folder.find(path)
+    if not found:
+        raise InputError(f"{path}: neither a case folder nor a folder of them")
+    for each in found:
+        case = folder.read(each)
+        name = case.name if each == path else each.name  # A copied folder keeps its case's name.
+        yield Subject(dataclasses.replace(case, name=name), lambda case: case)
+
+
+def _from_source(path: Path, scratch: Path) -> Iterator[Subject]:
+    sys.path.append(str(Path.cwd()))  # The root of its repository, as under Bazel.
+    suite = source.load(path)
+    for draft in source.build(suite, scratch, lambda name: True):
+        yield Subject(draft, _completer(suite[draft.name]))
+
+
+def _completer(declaration: Declaration) -> Callable[[Case], Case]:
+    if isinstance(declaration, OnnxCase):
+        return golden.onnx_golden
+    from touchstone.generate import torch_golden  # torch is optional, and slow to import.
+
+    return lambda draft: torch_golden.from_source(draft, declaration)
+
+
+def _from_program(path: Path, options: file_case.FileOptions, export_to: Path | None) -> Subject:
+    from touchstone.authoring.torch import program_file
+    from touchstone.generate import torch_golden
+
+    draft, module = program_file.draft(path, options, export_to)
+    return Subject(draft, lambda draft: torch_golden.from_module(draft, module))

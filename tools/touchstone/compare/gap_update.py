@@ -1,0 +1,67 @@
+"""Brings a known-gap file in line with results, keeping its comments and its reasons."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from touchstone.cases import files
+from touchstone.cases.verdict import Verdict
+from touchstone.compare import gap_file
+from touchstone.compare.result import Result
+
+_PATTERN_LENGTH = 100
+
+
+def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) -> int:
+    """Drops what no longer holds, and lists each failure. Gives the number of reasons to write."""
+    text = files.read_text(path) if path.exists() else f"version = {gap_file.VERSION}\n"
+    document = tomlkit.parse(text)
+    entries = document.setdefault("gap", tomlkit.aot())
+    outdated = {*vanished, *(result.case for result in unexpected)}
+    for entry in entries:
+        if outdated.intersection(_listed(entry, "cases")):
+            _set_cases(entry, [case for case in _listed(entry, "cases") if case not in outdated])
+    for result in unexpected:
+        if result.verdict not in (Verdict.PASS, Verdict.UNAVAILABLE):
+            entry = _entry_for(result, entries)
+            _set_cases(entry, [*_listed(entry, "cases"), result.case])
+    for index in reversed(range(len(entries))):
+        if not entries[index]["cases"]:
+            del entries[index]
+    if entries:
+        files.write_text(path, tomlkit.dumps(document))
+    else:
+        path.unlink(missing_ok=True)
+    return sum(not entry.get("reason", "").strip() for entry in entries)
+
+
+def _entry_for(result: Result, entries: Any) -> Any:
+    """A new failure never joins an entry that has a reason: nobody has said that it applies."""
+    fields = {"verdict": str(result.verdict), "message": _pattern(result.message), "reason": ""}
+    for entry in entries:
+        if all(entry.get(key) == value for key, value in fields.items()):
+            return entry
+    entry = tomlkit.table()
+    entry.update({"cases": [], **fields})
+    entry["message"] = tomlkit.string(fields["message"], literal=True)
+    entries.append(entry)
+    return entries[-1]
+
+
+def _pattern(message: str) -> str:
+    """The end of a message's first line, where engines put the cause, without values or paths."""
+    line = message.partition("\n")[0].partition("; the worst")[0][-_PATTERN_LENGTH:]
+    escaped = re.sub(r"[][\\^$.|?*+(){}]", r"\\\g<0>", line)
+    return re.sub(r"['\x00-\x1f\x7f]", ".", re.sub(r"\S*/\S*", r"\\S*", escaped)) or "."
+
+
+def _listed(entry: Any, key: str) -> list[str]:
+    return [str(item) for item in (entry[key] if isinstance(entry[key], list) else [entry[key]])]
+
+
+def _set_cases(entry: Any, cases: Sequence[str]) -> None:
+    entry["cases"] = tomlkit.array().multiline(len(cases) > 1)
+    entry["cases"].extend(sorted(cases))

@@ -1,0 +1,60 @@
+"""What became of one case on one backend."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+
+from touchstone.cases.golden import Note
+from touchstone.cases.values import Values
+from touchstone.cases.verdict import Gap, Verdict
+from touchstone.compare.outputs import Difference
+
+
+@dataclasses.dataclass(frozen=True)
+class Result:
+    """A verdict, with its evidence.
+
+    Attributes:
+        gap: The known gap that names this case, whether or not the verdict bears it out.
+        log: The end of what the runtime printed, when it failed.
+        versions: The engine's libraries.
+        actual: For a mismatch: the outputs of each input set.
+    """
+
+    case: str
+    backend: str
+    verdict: Verdict
+    message: str = ""
+    notes: tuple[Note, ...] = ()
+    gap: Gap | None = None
+    log: str = ""
+    seconds: float = 0
+    versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    operators: tuple[str, ...] = ()
+    differences: Sequence[Difference] = ()
+    actual: Sequence[Values] = ()
+
+    def without_tensors(self) -> "Result":
+        """A copy that is cheap to keep."""
+        return dataclasses.replace(self, differences=(), actual=())
+
+    @property
+    def expected(self) -> bool:
+        """Whether this is a pass or a known gap. Gaps are strict, so a pass may be unexpected."""
+        if self.gap is None:
+            return self.verdict is Verdict.PASS
+        return bool(self.gap.reason.strip()) and self.gap.covers(self.verdict, self.message)
+
+    @property
+    def is_known_gap(self) -> bool:
+        return self.expected and self.verdict is not Verdict.PASS
+
+    @property
+    def gap_complaint(self) -> str:
+        """How the known gap is out of date, if it is."""
+        if self.gap is None or self.expected:
+            return ""
+        if self.verdict is Verdict.PASS:
+            return "it passes, but is listed as a known gap"
+        if not self.gap.covers(self.verdict, self.message):
+            return f"its known gap expects {' or '.join(self.gap.verdicts)}: {self.gap.message}"
+        return "its known gap gives no reason"

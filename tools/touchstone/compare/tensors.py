@@ -1,0 +1,92 @@
+"""Which elements of one tensor are wrong."""
+
+import dataclasses
+
+import numpy as np
+
+from touchstone.cases.case import Tolerance
+from touchstone.cases.golden import Allowance
+from touchstone.cases.values import Tensor, is_inexact
+
+# For values that come with no allowance. Narrower floats must match exactly.
+_DEFAULT_RTOL = {
+    "float64": 1e-12,
+    "float32": 1e-5,
+    "float16": 2e-3,
+    "bfloat16": 1.6e-2,
+    "complex128": 1e-12,
+    "complex64": 1e-5,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Errors:
+    """Per element: the distance from the nearest right value, and the distance allowed.
+
+    The distance is infinite for a NaN, an infinity or a string out of place.
+    """
+
+    distance: Tensor
+    allowed: Tensor
+
+    @property
+    def wrong(self) -> Tensor:
+        # Written so that a NaN in `allowed` lets nothing through.
+        return np.asarray(~((self.distance == 0) | (self.distance <= self.allowed)) | self._lost)
+
+    @property
+    def excess(self) -> Tensor:
+        """The distance as a multiple of the allowance."""
+        with np.errstate(all="ignore"):
+            ratio = np.where(self.distance == 0, 0, self.distance / self.allowed)
+        return np.where(np.isnan(ratio), np.inf, ratio)
+
+    def worst(self) -> tuple[int, ...]:
+        """The index of the wrong element furthest past its allowance, then furthest off."""
+        excess = np.where(self.wrong, self.excess, -1)
+        flat = np.argmax(np.where(excess == excess.max(), self.distance, -1))
+        return tuple(map(int, np.unravel_index(flat, self.distance.shape)))
+
+    @property
+    def _lost(self) -> Tensor:
+        return np.asarray(np.isinf(self.distance))
+
+
+def measure(actual: Tensor, expected: Tensor, allowance: Allowance) -> Errors:
+    """Compares tensors of one shape and type. Only floats are allowed any error."""
+    distance = _distance(actual, expected)
+    for index in range(0 if allowance.alternatives is None else len(allowance.alternatives)):
+        assert allowance.alternatives is not None
+        distance = np.minimum(distance, _distance(actual, allowance.alternatives[index, ...]))
+    exact = allowance.error is None or not is_inexact(expected.dtype)
+    allowed = np.zeros(()) if exact else np.asarray(allowance.error, np.float64)
+    return Errors(np.asarray(distance), np.broadcast_to(allowed, expected.shape))
+
+
+def fixed_allowance(expected: Tensor, tolerance: Tolerance | None) -> Allowance:
+    """The allowance under a hand-set tolerance, or else the default for the type."""
+    if not is_inexact(expected.dtype):
+        return Allowance()
+    size = np.nan_to_num(np.abs(_widen(expected)), nan=0, posinf=0)
+    if tolerance:
+        return Allowance(tolerance.atol + tolerance.rtol * size)
+    # An element that cancelled to nearly zero carries the rounding error of its neighbours.
+    typical = np.median(size[size > 0]) if size.any() else 0
+    return Allowance(_DEFAULT_RTOL.get(expected.dtype.name, 0) * (size + typical))
+
+
+def _distance(actual: Tensor, expected: Tensor) -> Tensor:
+    if expected.dtype.kind == "O":
+        return np.where(actual == expected, 0, np.inf)
+    a, b = _widen(actual), _widen(expected)
+    with np.errstate(all="ignore"):
+        gap = np.abs(a - b)
+    if not is_inexact(expected.dtype):  # Above 2**53, different integers can widen to one float.
+        return np.where(actual == expected, 0, np.maximum(gap, 1))
+    same = (a == b) | (np.isnan(a) & np.isnan(b))
+    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def _widen(tensor: Tensor) -> Tensor:
+    with np.errstate(invalid="ignore"):
+        return np.asarray(tensor).astype(np.complex128 if tensor.dtype.kind == "c" else np.float64)

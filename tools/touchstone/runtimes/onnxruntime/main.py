@@ -1,0 +1,18 @@
+"""The onnxruntime child."""
+
+import os
+
+from touchstone.runtimes import child
+
+
+def load() -> child.Engine:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is on by default, and read at import.
+    import onnxruntime
+
+    from touchstone.runtimes.onnxruntime import session
+
+    return child.Engine(session.run, {"onnxruntime": onnxruntime.__version__})
+
+
+if __name__ == "__main__":
+    child.serve(load)

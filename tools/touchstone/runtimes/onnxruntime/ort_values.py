@@ -1,0 +1,74 @@
+"""Feeds and fetches the types that onnxruntime cannot convert to and from numpy by itself."""
+
+import ctypes
+import math
+import re
+
+import ml_dtypes
+import numpy as np
+import onnxruntime as ort
+
+from touchstone.cases.values import Tensor, Value, Values
+
+# By ONNX's number for the type. Those under 8 bits are packed, lowest bits first.
+_TYPES = {
+    16: (ml_dtypes.bfloat16, 16),
+    17: (ml_dtypes.float8_e4m3fn, 8),
+    18: (ml_dtypes.float8_e4m3fnuz, 8),
+    19: (ml_dtypes.float8_e5m2, 8),
+    20: (ml_dtypes.float8_e5m2fnuz, 8),
+    21: (ml_dtypes.uint4, 4),
+    22: (ml_dtypes.int4, 4),
+    23: (ml_dtypes.float4_e2m1fn, 4),
+    24: (ml_dtypes.float8_e8m0fnu, 8),
+    25: (ml_dtypes.uint2, 2),
+    26: (ml_dtypes.int2, 2),
+    27: (ml_dtypes.float6_e2m3fn, 6),
+    28: (ml_dtypes.float6_e3m2fn, 6),
+}
+_NUMBERS = {np.dtype(dtype): number for number, (dtype, _) in _TYPES.items()}
+_NOT_IN_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e.*|u?int[24])\)")
+
+
+def run(session: ort.InferenceSession, inputs: Values) -> Values:
+    outputs = session.get_outputs()
+    names = [output.name for output in outputs]
+    feeds = {name: _feed(value) for name, value in inputs.items()}
+    if not any(_NOT_IN_NUMPY.fullmatch(output.type) for output in outputs):
+        return dict(zip(names, session.run(names, feeds), strict=True))
+    wrapped = {
+        name: feed if isinstance(feed, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(feed)
+        for name, feed in feeds.items()
+    }
+    return dict(zip(names, map(_fetch, session.run_with_ort_values(names, wrapped)), strict=True))
+
+
+def _feed(value: Value) -> Value | ort.OrtValue:
+    if not isinstance(value, np.ndarray) or value.dtype not in _NUMBERS:
+        return value
+    number = _NUMBERS[value.dtype]
+    content = _pack(value, _TYPES[number][1])
+    fed = ort.OrtValue.ortvalue_from_shape_and_type(list(value.shape), number)
+    ctypes.memmove(fed.data_ptr(), content, len(content))
+    return fed
+
+
+def _fetch(value: ort.OrtValue) -> Tensor:
+    if value.element_type() not in _TYPES:
+        return np.array(value.numpy())
+    dtype, bits = _TYPES[value.element_type()]
+    count = math.prod(value.shape())
+    size = math.ceil(count * bits / 8)
+    content = np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", np.uint8)
+    if bits < 8:
+        unpacked = np.unpackbits(content, count=count * bits, bitorder="little")
+        content = np.packbits(unpacked.reshape(count, bits), axis=1, bitorder="little")
+    return content.view(dtype).reshape(value.shape())
+
+
+def _pack(tensor: Tensor, bits: int) -> bytes:
+    if bits >= 8:
+        return tensor.tobytes()
+    codes = tensor.reshape(-1, 1).view(np.uint8)
+    unpacked = np.unpackbits(codes, axis=1, count=bits, bitorder="little")
+    return np.packbits(unpacked, bitorder="little").tobytes()

@@ -1,0 +1,70 @@
+"""Runs a model in an onnxruntime session. docs/adding-a-backend.md lists the options."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import onnxruntime as ort
+
+from touchstone.cases.values import Values
+from touchstone.runtimes.child import Request
+from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
+from touchstone.runtimes.onnxruntime import ort_values
+
+_LEVELS = {
+    "disable": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "layout": "ORT_ENABLE_LAYOUT",
+    "all": "ORT_ENABLE_ALL",
+}
+_OPTIONS = {
+    *("providers", "provider_options", "optimization_level"),
+    *("disabled_optimizers", "session_options", "session_config"),
+}
+_NEWEST_OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
+_NEWEST_IR = re.compile(r"max supported IR version: (\d+)")
+_NOT_IMPLEMENTED = re.compile(r"NOT_IMPLEMENTED|not a registered function/op|No Op registered for")
+
+
+def run(request: Request) -> list[Values]:
+    try:
+        session = _open(str(request.model), request.options)
+        return [ort_values.run(session, inputs) for inputs in request.input_sets]
+    except Exception as error:
+        message = str(error).replace(str(request.model), request.model.name).strip()
+        if found := _NEWEST_OPSET.search(message):
+            domain = "" if found[1] == "ai.onnx" else found[1]
+            raise TooNew(found[0], {"opsets": {domain: int(found[2])}}) from error
+        if found := _NEWEST_IR.search(message):
+            raise TooNew(found[0], {"ir_version": int(found[1])}) from error
+        if _NOT_IMPLEMENTED.search(message):
+            raise Unsupported(message) from error
+        raise
+
+
+def _open(model: str, options: Mapping[str, Any]) -> ort.InferenceSession:
+    for key in options.keys() - _OPTIONS:
+        raise ValueError(f"unknown option {key!r}; the options are {sorted(_OPTIONS)}")
+    providers = options.get("providers", ["CPUExecutionProvider"])
+    for missing in set(providers) - set(ort.get_available_providers()):
+        raise Unavailable(f"this onnxruntime has no {missing}")
+    settings = ort.SessionOptions()
+    settings.intra_op_num_threads = 1  # Tests run side by side, a core each.
+    level = _LEVELS[options.get("optimization_level", "all")]
+    settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+    for name, value in options.get("session_options", {}).items():
+        setattr(settings, name, value)
+    for name, value in options.get("session_config", {}).items():
+        settings.add_session_config_entry(name, value)
+    session = ort.InferenceSession(
+        model,
+        settings,
+        [(name, options.get("provider_options", {}).get(name, {})) for name in providers],
+        disabled_optimizers=options.get("disabled_optimizers"),
+        enable_fallback=False,
+    )
+    # A provider that fails to load is dropped with a warning, and the CPU would pass in its name.
+    for dropped in set(providers) - set(session.get_providers()):
+        raise Unavailable(f"onnxruntime could not load {dropped}")
+    return session

@@ -1,0 +1,64 @@
+"""How values cross between the harness and a child. docs/adding-a-backend.md is the specification.
+
+Both sides use this module, so it needs only numpy and runs on Python 3.8.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from touchstone.cases.values import Value, Values
+
+VERSION = 1
+
+
+def encode_sets(sets: Sequence[Mapping[str, Value]], folder: Path, prefix: str) -> list[Any]:
+    """The JSON for some input or output sets, whose tensors this writes into `folder`."""
+    paths = (folder / f"{prefix}_{number}.bin" for number in itertools.count())
+    return [[{"name": name, **_encode(v, paths)} for name, v in each.items()] for each in sets]
+
+
+def decode_sets(sets: Sequence[Sequence[Mapping[str, Any]]]) -> list[Values]:
+    decoded = [{item["name"]: _decode(item) for item in each} for each in sets]
+    if list(map(len, decoded)) != list(map(len, sets)):
+        raise ValueError("a name is used twice in one set")
+    return decoded
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    if name != "bool" and not hasattr(np, name):
+        import ml_dtypes  # noqa: F401 - It teaches numpy the names of its types.
+    return np.dtype(name)
+
+
+def _encode(value: Value, paths: Iterator[Path]) -> dict[str, Any]:
+    if value is None:
+        return {"none": True}
+    if isinstance(value, (list, tuple)):
+        return {"sequence": [_encode(item, paths) for item in value]}
+    array = np.asarray(value)
+    if array.dtype.kind in "OUS":
+        strings = [s.decode() if isinstance(s, bytes) else s for s in array.ravel().tolist()]
+        return {"dtype": "string", "shape": array.shape, "strings": strings}
+    path = next(paths)
+    path.write_bytes((array if array.dtype.isnative else array.byteswap()).tobytes())
+    return {"dtype": array.dtype.name, "shape": array.shape, "file": str(path)}
+
+
+def _decode(item: Mapping[str, Any]) -> Value:
+    if item.get("none"):
+        return None
+    if "sequence" in item:
+        return [_decode(each) for each in item["sequence"]]
+    if min(item["shape"], default=0) < 0:
+        raise ValueError(f"{item['shape']} is not a shape")
+    if item["dtype"] == "string":
+        return np.array(item["strings"], dtype=object).reshape(item["shape"])
+    content = bytearray(Path(item["file"]).read_bytes())
+    return np.frombuffer(content, dtype_named(item["dtype"])).reshape(item["shape"])

@@ -1,0 +1,25 @@
+"""The child that runs ONNX graphs on torch's kernels."""
+
+from touchstone.cases.values import Values
+from touchstone.runtimes import child
+from touchstone.runtimes.errors import Unavailable
+
+
+def load() -> child.Engine:
+    try:
+        import torch
+    except ImportError as error:
+        raise Unavailable(f"{error}; install Touchstone with its torch extra") from error
+
+    from touchstone.cases import model_files
+    from touchstone.runtimes.torch.interpreter import Interpreter
+
+    def run(request: child.Request) -> list[Values]:
+        interpreter = Interpreter(model_files.load(request.model))
+        return [interpreter.run(inputs) for inputs in request.input_sets]
+
+    return child.Engine(run, {"torch": torch.__version__})
+
+
+if __name__ == "__main__":
+    child.serve(load)
