@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -97,8 +98,8 @@ class Interpreter:
         if "output_count" in kernel.parameters:
             keywords["output_count"] = len(node.output)
         if "generator" in kernel.parameters:
-            # A seed may be a float; hashing a number gives the same integer in every process.
-            seed = hash(keywords.pop("seed", next(self._seeds)))
+            # ONNX's seeds may be floats, and torch reads only 32 bits of an integer.
+            seed = zlib.crc32(str(keywords.pop("seed", f"node {next(self._seeds)}")).encode())
             keywords["generator"] = torch.Generator().manual_seed(seed)
         kernel.check(keywords)
         graphs = {
@@ -178,4 +179,4 @@ def _schema(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema:
 
 
 def _settings(node: onnx.NodeProto) -> str:
-    return ", ".join(helper.printable_attribute(a) for a in node.attribute) or "no attributes"
+    return ", ".join(str(helper.printable_attribute(a)) for a in node.attribute) or "no attributes"

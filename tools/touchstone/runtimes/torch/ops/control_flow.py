@@ -48,6 +48,8 @@ def loop(
     *initial: Value,
     body: Subgraph,
 ) -> tuple[Value, ...]:
+    if trip_count is None and condition is None:
+        raise Unsupported("with neither a trip count nor a condition, the loop never ends")
     state: Sequence[Value] = initial
     declared = body.graph.outputs[1 + len(state) :]
     keep_going = torch.tensor(True) if condition is None else condition

@@ -1,5 +1,6 @@
 """Convolutions, and the folding of columns back into an image."""
 
+import functools
 import math
 
 import torch
@@ -50,8 +51,8 @@ def conv(
     return _convolve(window.pad(x), w, bias, window, group, transposed=False)
 
 
-@operator("ConvTranspose", 1, 22)
-@rounded_once
+@operator("ConvTranspose", 11, 22)
+@rounded_once  # The bias is added apart, since it also fills the padding.
 def conv_transpose(
     x: Tensor,
     w: Tensor,
@@ -65,6 +66,7 @@ def conv_transpose(
     output_shape: list[int] | None = None,
     pads: list[int] | None = None,
     strides: list[int] | None = None,
+    mirrored: bool = False,
 ) -> Tensor:
     rank = x.ndim - 2
     pads = pads if auto_pad == "NOTSET" else None
@@ -72,6 +74,8 @@ def conv_transpose(
     full = _convolve(x, w, None, window, group, transposed=True)
     full = pad_constant(full, [0] * rank, output_padding or [0] * rank)
 
+    if output_shape and mirrored:
+        auto_pad = "SAME_LOWER" if auto_pad == "SAME_UPPER" else "SAME_UPPER"
     if not output_shape and auto_pad in ("SAME_UPPER", "SAME_LOWER"):
         output_shape = [n * stride for n, stride in zip(x.shape[2:], window.strides, strict=True)]
     crops = list(zip(window.begins, window.ends, strict=True))
@@ -81,6 +85,10 @@ def conv_transpose(
         crops = [split_padding(total, auto_pad) if total > 0 else (0, total) for total in totals]
     y = pad_constant(full, [-begin for begin, _ in crops], [-end for _, end in crops])
     return y if bias is None else y + along(bias, 1, y.ndim)
+
+
+# To reach a given output_shape, version 1 crops an odd element from the opposite end.
+operator("ConvTranspose", 1, 1)(functools.partial(conv_transpose, mirrored=True))
 
 
 @operator("Col2Im", 18, 18)

@@ -6,6 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from touchstone.runtimes.torch.adapters import widen
+from touchstone.runtimes.torch.ops.casts import numbers
 from touchstone.runtimes.torch.ops.shapes import expand, reshape
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import AnyTensor, elem_type_of, from_strings, torch_dtype
@@ -57,7 +58,7 @@ def arange(start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1) 
     if not start.is_floating_point():
         count = len(range(int(start), int(limit), int(delta)))
         return (int(start) + torch.arange(count) * int(delta)).to(start.dtype)
-    count = max(math.ceil((widen(limit) - widen(start)) / widen(delta)), 0)
+    count = max(math.ceil(float(widen(limit) - widen(start)) / float(delta)), 0)
     return (float(start) + torch.arange(count, dtype=torch.float64) * float(delta)).to(start.dtype)
 
 
@@ -120,4 +121,4 @@ def dropout(
         return x, torch.ones_like(x, dtype=torch.bool)
     rate = 0.5 if ratio is None else float(ratio)
     mask = torch.rand(x.shape, generator=generator) >= rate
-    return x * mask / (1 - rate), mask
+    return (numbers(x) * mask / (1 - rate)).to(x.dtype), mask

@@ -178,6 +178,8 @@ def unique(
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     if axis is None:
         x, axis = x.reshape(-1), 0
+    if x.numel() == 0 and x.ndim > 1:
+        raise Unsupported("torch cannot compare the slices of an empty tensor")
     # Ranks stand in for the elements, which keeps NaN, equal to nothing, out of the comparisons.
     key = sort_key(x)
     _, ranks = torch.unique(

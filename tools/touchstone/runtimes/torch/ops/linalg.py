@@ -11,6 +11,8 @@ from touchstone.runtimes.torch.registry import operator
 @operator("MatMul", 1, 13)
 @on_bits
 def mat_mul(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype != b.dtype:  # ONNX's body for Attention does this when V has a type of its own.
+        raise Unsupported(f"a product of {a.dtype} and {b.dtype} is not implemented")
     return a @ b
 
 
@@ -40,7 +42,6 @@ def gemm(
 
 @operator("Einsum", 12, 28)
 @on_bits
-@rounded_once
 def einsum(*inputs: Tensor, equation: str) -> Tensor:
     # torch sums small integers into int64.
     return torch.einsum(equation.replace(" ", ""), *inputs).to(inputs[0].dtype)

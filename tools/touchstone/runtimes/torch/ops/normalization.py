@@ -7,7 +7,6 @@ import torch.nn.functional as F
 from onnx import TensorProto
 from torch import Tensor
 
-from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import rounded_once, widen
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import along, axis_of, torch_dtype
@@ -49,11 +48,9 @@ def batch_normalization_7(
     epsilon: float,
     momentum: float,
     spatial: int = 1,
-    output_count: int,
 ) -> Tensor:
+    """Inference only. These versions ask for training by naming more outputs."""
     del momentum, spatial  # The first is for training; the second shows in the parameters' shapes.
-    if output_count > 1:
-        raise Unsupported("training before version 14 is not implemented")
     return _batch_norm(x, scale, bias, mean, variance, epsilon)
 
 

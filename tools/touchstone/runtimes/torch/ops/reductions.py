@@ -66,7 +66,8 @@ def _mean(x: Tensor) -> Tensor:
     if x.is_floating_point():
         return x.mean(-1)
     total = x.long().sum(-1).view(torch.int64 if x.dtype.is_signed else torch.uint64)
-    return elementwise.div(total, torch.tensor(x.shape[-1], dtype=total.dtype)).to(x.dtype)
+    count = max(x.shape[-1], 1)  # The mean of nothing is undefined, and integers have no NaN.
+    return elementwise.div(total, torch.tensor(count, dtype=total.dtype)).to(x.dtype)
 
 
 @_reduction("ReduceMax", 20)

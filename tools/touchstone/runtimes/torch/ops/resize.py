@@ -1,6 +1,7 @@
 """Resizing, one axis at a time. F.interpolate covers few of the ways that ONNX allows."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Literal
@@ -8,6 +9,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import limits, on_bits, widen
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import along, axis_of, ints
@@ -75,7 +77,7 @@ def _plan(
         return [_Axis(n, math.floor(n * scale), scale, 1) for n, scale in pairs]
     ratios = list(zip(ints(sizes), lengths, strict=True))
     if policy == "stretch":
-        return [_Axis(n, size, size, n) for size, n in ratios]
+        return [_Axis(n, size, size or 1, n or 1) for size, n in ratios]
     size, length = (min if policy == "not_larger" else max)(ratios, key=lambda r: r[0] / r[1])
     return [_Axis(n, math.floor(n * size / length + 0.5), size, length) for n in lengths]
 
@@ -138,7 +140,12 @@ def resize(
     regions = [[0.0, 1.0]] * len(axes)
     if crops and roi is not None and roi.numel():
         regions = roi.reshape(2, -1).T.tolist()
+        if (sizes is None or not sizes.numel()) and any(end - start != 1 for start, end in regions):
+            # The spec's text shrinks the output by the region; its shape inference does not.
+            raise Unsupported("tf_crop_and_resize with scales has no one output shape")
 
+    if x.is_complex() and mode != "nearest":
+        raise Unsupported(f"mode={mode!r} is not implemented for {x.dtype}")
     y = x if mode == "nearest" else widen(x) if x.is_floating_point() else x.double()
     outside = torch.tensor(False)
     for axis, plan, (start, end) in zip(axes, plans, regions, strict=True):
@@ -165,10 +172,10 @@ def resize(
 def resize_10(
     x: Tensor, scales: Tensor | list[float], *, mode: Literal["nearest", "linear"]
 ) -> Tensor:
-    return resize(
-        x,
-        scales=torch.as_tensor(scales, dtype=torch.float32),
-        coordinate_transformation_mode="asymmetric",
-        mode=mode,
-        nearest_mode="floor",
-    )
+    """The text gives no rounding. ONNX's cases round down to enlarge, and up to shrink."""
+    scales = torch.as_tensor(scales, dtype=torch.float32)
+    step = functools.partial(resize, coordinate_transformation_mode="asymmetric", mode=mode)
+    if mode == "linear":
+        return step(x, scales=scales, nearest_mode="floor")
+    shrunk = step(x, scales=scales.clamp(max=1), nearest_mode="ceil")
+    return step(shrunk, scales=scales.clamp(min=1), nearest_mode="floor")

@@ -5,6 +5,7 @@ import math
 import torch
 from torch import Tensor
 
+from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import rounded_once
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import axis_of, torch_dtype
@@ -22,6 +23,8 @@ def dft(
 ) -> Tensor:
     dim = axis_of(-2 if axis is None else int(axis), x.ndim)
     length = None if dft_length is None else int(dft_length)
+    if x.numel() == 0:
+        raise Unsupported("torch cannot transform an empty tensor")
     signal = x[..., 0] if x.shape[-1] == 1 else torch.complex(*x.unbind(-1))
     if inverse and onesided:
         real: Tensor = torch.fft.irfft(signal, length, dim)

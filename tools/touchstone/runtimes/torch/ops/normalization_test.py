@@ -1,0 +1,25 @@
+from absl.testing import absltest, parameterized
+
+from touchstone.runtimes.torch.testing import assert_same, floats, run
+
+
+class NormalizationTest(parameterized.TestCase):
+    def test_batch_normalization_7_per_activation(self):
+        x, ones = floats([[[3, 5]]]), floats([[1, 1]])
+        statistics = floats([[1, 2]]), floats([[4, 9]])
+        y = run("BatchNormalization", 7, x, ones, ones, *statistics, spatial=0, epsilon=0.0)
+        assert_same(y, floats([[[2, 2]]]))
+
+    @parameterized.parameters((18, [2, 3]), (21, [2, 2, 3, 3]))
+    def test_group_normalization_scales_groups_then_channels(self, opset, scale):
+        x, scale = floats([[0, 2, 5, 9]]), floats(scale)
+        y = run("GroupNormalization", opset, x, scale, 0 * scale, num_groups=2, epsilon=0.0)
+        assert_same(y, floats([[-2, 2, -3, 3]]))
+
+    def test_an_even_lrn_window_reaches_up(self):
+        y = run("LRN", 13, floats([[[1], [2]]]), size=2, alpha=2.0, beta=1.0, bias=0.0)
+        assert_same(y, floats([[[1 / 5], [2 / 4]]]))
+
+
+if __name__ == "__main__":
+    absltest.main()
