@@ -143,8 +143,7 @@ add(
 for mode, padding, corners in itertools.product(
     ("nearest", "bilinear", "bicubic"), ("zeros", "border", "reflection"), (0, 1)
 ):
-    # Just outside the image, a cubic with border padding has two readings.
-    reach = 1 if (mode, padding) == ("bicubic", "border") else 1.2 if padding == "zeros" else 4
+    reach = 4 if padding == "reflection" else 1.3
     add(
         "GridSample",
         f"{mode}_{padding}{'_corners' * corners}",

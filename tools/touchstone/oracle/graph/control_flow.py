@@ -13,6 +13,9 @@ from touchstone.oracle.graph.types import Type, Typed
 
 OPERATORS = Family()
 
+# Drawn inputs can keep a loop's condition true for ever, and nothing else would stop the oracle.
+MAX_TURNS = 100_000
+
 
 @dataclasses.dataclass(frozen=True)
 class Body:
@@ -41,6 +44,7 @@ def loop(limit: Typed, condition: Typed, *initial: Typed, body: Body) -> list[Ty
             # The spec's table says to go on, its sample code says to stop, and runtimes stop.
             require(has_condition, "the body ends a loop that has no condition input")
             break
+        require(len(rows) < MAX_TURNS, f"it has not ended after {MAX_TURNS} turns")
         condition, *results = body.run([Typed.of(np.array(len(rows), np.int64)), condition, *state])
         # A body may return a plain value for an optional, which the next turn takes as optional.
         state = [Typed(new.value, old.type) for old, new in zip(initial, results, strict=False)]

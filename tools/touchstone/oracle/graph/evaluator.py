@@ -45,6 +45,8 @@ class Step:
 # Called after every node, also inside subgraphs and functions. Returns the outputs to go on with.
 Hook: TypeAlias = Callable[[Step], list[Value]]
 
+_FunctionName: TypeAlias = tuple[str, str, str]  # Its domain, name and overload.
+
 
 class Evaluator:
     """A model that is prepared once and run many times. Whatever it cannot answer is `Refused`."""
@@ -102,7 +104,8 @@ class _Library:
     """What gives a node its meaning: the imported opsets, and the model's functions."""
 
     opsets: Mapping[str, int]
-    functions: Mapping[tuple[str, str, str], onnx.FunctionProto]
+    functions: Mapping[_FunctionName, onnx.FunctionProto]
+    callers: tuple[_FunctionName, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -206,9 +209,12 @@ class _Node:
         self, domain: str, library: _Library
     ) -> Callable[[Sequence[Typed], _Frame], list[Typed]]:
         node = self._proto
-        if function := library.functions.get((node.domain, node.op_type, node.overload)):
+        called = (node.domain, node.op_type, node.overload)
+        if function := library.functions.get(called):
+            require(called not in library.callers, "the function calls itself")
             opsets = {**library.opsets, **_versions(function.opset_import)}
-            body = _Graph(instantiate(function, node), _Library(opsets, library.functions))
+            inner = _Library(opsets, library.functions, (*library.callers, called))
+            body = _Graph(instantiate(function, node), inner)
             omitted = [ABSENT] * len(body.inputs)
             return lambda inputs, frame: body.run(
                 [*inputs, *omitted], _Frame({}, frame.hook, frame.depth + 1)

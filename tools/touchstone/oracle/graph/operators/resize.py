@@ -161,6 +161,13 @@ def _plan(
             "the output's size depends on how length * scale is rounded",
         )
         require(
+            all(
+                new != old or 1 in (r, old)
+                for new, old, r in zip(resized, lengths, ratios, strict=True)
+            ),
+            "a scale that leaves the length as it is may be read as 1",
+        )
+        require(
             np.array_equal(np.subtract(ends, starts), np.ones(len(lengths))),
             "with scales and a region, the spec's text and its shape inference disagree",
         )

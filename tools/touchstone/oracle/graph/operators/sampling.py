@@ -39,11 +39,6 @@ def grid_sample(
     coordinates = []
     for length, unit in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True):
         at = (unit + 1) / 2 * (length - 1) if align_corners else ((unit + 1) * length - 1) / 2
-        if mode == "cubic" and padding_mode == "border":
-            require(
-                not ((np.abs(unit) > 1) & (at > -1) & (at < length)).any(),
-                "just outside the image, the spec does not say whether to clamp before a cubic",
-            )
         coordinates.append(at)
     y = _sample(x, coordinates, mode, padding_mode, align_corners)
     return y if x.dtype.kind == "f" else truncate(y, x.dtype)

@@ -1,0 +1,212 @@
+"""Values worked out from the spec where `onnx.reference` errs, and what the spec leaves open."""
+
+import math
+
+import numpy as np
+import onnx
+from absl.testing import absltest, parameterized
+from onnx import TensorProto, helper
+
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.graph.operators import table
+
+INF, NAN = np.inf, np.nan
+f32, i32, i64, u8 = np.float32, np.int32, np.int64, np.uint8
+ROW = f32([[[1, 2, 3, 4]]])
+UNIT = f32([[[1]]])
+
+
+def words(*items):
+    return np.array(items, object)
+
+
+def run(op_type, opset, inputs, attributes, outputs=1):
+    """The last output of one node, in float64."""
+    values = {f"x{i}": np.asarray(x) for i, x in enumerate(inputs) if x is not None}
+    names = [f"y{i}" for i in range(outputs)]
+    arguments = ["" if x is None else f"x{i}" for i, x in enumerate(inputs)]
+    graph = helper.make_graph(
+        [helper.make_node(op_type, arguments, names, **attributes)],
+        op_type,
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in values.items()
+        ],
+        [onnx.ValueInfoProto(name=names[-1])],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
+    return Evaluator(model).run_wide(values)[names[-1]]
+
+
+class CoverageTest(absltest.TestCase):
+    def test_every_operator_has_one_answer(self):
+        standard = [schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain]
+        defined = [name for family in table.FAMILIES for name in family.kernels]
+        self.assertCountEqual([*defined, *table.RANDOM, *table.UNANSWERED], standard)
+
+    def test_the_installed_spec_is_the_audited_one(self):
+        self.assertEqual(onnx.defs.onnx_opset_version(), table.NEWEST_OPSET)
+
+
+class CorrectionsTest(parameterized.TestCase):
+    @parameterized.parameters(
+        ("Softmax", 11, [np.zeros((1, 2, 2), f32)], {}, [[[0.25, 0.25], [0.25, 0.25]]]),
+        ("Softmax", 13, [np.zeros((1, 2, 2), f32)], {}, [[[0.5, 0.5], [0.5, 0.5]]]),
+        ("Erf", 13, [f32(0.5)], {}, math.erf(0.5)),
+        ("Gelu", 20, [f32(-10)], {}, -5 * math.erfc(10 / math.sqrt(2))),
+        ("Softsign", 7, [f32(3)], {}, 0.75),
+        ("Pow", 15, [i64([3, -1, 2]), f32([39, -3, 0.5])], {}, [3**39, -1, 1]),
+        ("ReduceMean", 11, [i32([2**31 - 1, 2**31 - 3])], {}, [2**31 - 2]),
+        ("LRN", 13, [UNIT], {"size": 3, "alpha": 1.0, "beta": 1.0}, [[[0.75]]]),
+        (
+            "BatchNormalization",
+            9,
+            [f32([[5], [9]]), f32([2]), f32([1]), f32([3]), f32([4])],
+            {"epsilon": 0.0},
+            [[3], [7]],
+        ),
+        (
+            "AveragePool",
+            19,
+            [ROW],
+            {"kernel_shape": [3], "strides": [2], "ceil_mode": 1, "count_include_pad": 1},
+            [[[2, 3.5]]],
+        ),
+        (
+            "MaxPool",
+            12,
+            [ROW],
+            {"kernel_shape": [2], "dilations": [2], "auto_pad": "SAME_UPPER"},
+            [[[2, 3, 4, 3]]],
+        ),
+        (
+            "ConvTranspose",
+            11,
+            [f32([[[1], [2]]]), f32([[[3]], [[4]]]), f32([10, 20])],
+            {"group": 2},
+            [[[13], [28]]],
+        ),
+        ("ConvTranspose", 11, [UNIT, ROW], {"output_shape": [3]}, [[[2, 3, 4]]]),
+        (
+            "RNN",
+            7,
+            [f32([[[1]], [[2]], [[9]]]), UNIT, UNIT, None, i32([2])],
+            {"activations": ["Relu"], "direction": "reverse", "clip": 2.5},
+            [[[[2.5]]], [[[2]]], [[[0]]]],
+        ),
+        ("Upsample", 9, [f32([0, 4]), f32([2])], {"mode": "linear"}, [0, 2, 4, 4]),
+        ("Resize", 13, [i64([2**62 + 1]), None, f32([2])], {}, [2**62 + 1] * 2),
+        (
+            "Resize",
+            13,
+            [f32([0, 1, 2, 3, 4, 5, 6]), None, f32([0.6])],
+            {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"},
+            [0, 1, 3, 5],
+        ),
+        ("RoiAlign", 10, [ROW[None], f32([[0, 0, 2, 0]]), i64([0])], {}, [[[[2]]]]),
+        ("Unsqueeze", 11, [f32([1, 2])], {"axes": [2, 0]}, [[[1], [2]]]),
+        ("Slice", 13, [f32([1, 2]), [-9], [-9], [0], [-1]], {}, [1]),
+        ("Pad", 13, [f32([1, 2]), [-3, 2], f32(7)], {}, [7]),
+        ("ScatterElements", 18, [f32([1]), [0], f32([NAN])], {"reduction": "max"}, [NAN]),
+        ("QuantizeLinear", 10, [f32([INF, 0.35]), f32(0.1)], {}, [255, 4]),
+        ("DequantizeLinear", 10, [i32([2**24 + 1]), f32(1)], {}, [2**24 + 1]),
+        (
+            "MatMulInteger",
+            10,
+            [u8([[1, 2], [3, 4]]), np.eye(2, dtype=u8), u8([1, 3])],
+            {},
+            [[0, 1], [0, 1]],
+        ),
+        (
+            "QLinearConv",
+            10,
+            [u8([[[1]]]), f32(1), u8(0), u8([[[1]]]), f32(1), u8(0), f32(2), u8(1)],
+            {},
+            [[[1]]],
+        ),
+        (
+            "CastLike",
+            19,
+            [f32([1e9]), np.zeros(1, helper.tensor_dtype_to_np_dtype(TensorProto.FLOAT8E4M3FN))],
+            {},
+            [448],
+        ),
+        ("StringNormalizer", 10, [words("The", "the end")], {"stopwords": ["the"]}, ["the end"]),
+    )
+    def test_value(self, op_type, opset, inputs, attributes, expected):
+        actual = run(op_type, opset, inputs, attributes)
+        if actual.dtype == np.float64:
+            np.testing.assert_allclose(actual, np.float64(expected), rtol=1e-13, strict=True)
+        else:
+            self.assertEqual(actual.tolist(), expected)
+
+    def test_max_pool_counts_indices_over_all_channels(self):
+        x = f32([[[1, 3, 2], [9, 4, 5]]])
+        indices = run("MaxPool", 12, [x], {"kernel_shape": [2]}, outputs=2)
+        self.assertEqual(indices.tolist(), [[[1, 1], [3, 5]]])
+
+    def test_attention_gives_its_scores_before_the_cap(self):
+        x = f32([[[[3]]]])
+        self.assertEqual(run("Attention", 23, [x, x, x], {"softcap": 1.0}, outputs=4).item(), 9)
+
+
+class UndefinedTest(parameterized.TestCase):
+    @parameterized.parameters(
+        ("Div", 14, [i32(1), i32(0)], {}, "division by zero"),
+        ("Div", 14, [i32(-(2**31)), i32(-1)], {}, "out of the range"),
+        ("Mod", 13, [i32(1), i32(0)], {}, "division by zero"),
+        ("Mod", 13, [f32(1), f32(2)], {}, "need fmod=1"),
+        ("Pow", 15, [i32(2), i32(31)], {}, "out of its range"),
+        ("BitShift", 11, [u8(1), u8(8)], {"direction": "LEFT"}, "whole width"),
+        ("Erf", 9, [i32(1)], {}, "float64 for int32"),
+        ("Cast", 13, [f32(NAN)], {"to": TensorProto.INT32}, "undefined"),
+        ("Cast", 13, [f32(2**63)], {"to": TensorProto.INT64}, "undefined"),
+        ("Cast", 13, [f32(-1)], {"to": TensorProto.UINT8}, "undefined"),
+        ("Cast", 13, [words("2.5")], {"to": TensorProto.INT32}, "undefined"),
+        ("Cast", 13, [f32(1)], {"to": TensorProto.STRING}, "how to spell"),
+        ("Clip", 13, [f32(INF), f32(0)], {}, "omitted bound"),
+        ("QuantizeLinear", 13, [f32(NAN), f32(1)], {}, "undefined"),
+        ("Gather", 13, [f32([1, 2]), [2]], {}, "out of bounds"),
+        ("GatherElements", 13, [f32([1, 2]), [-3]], {}, "out of bounds"),
+        ("GatherND", 13, [f32([1, 2]), [[2]]], {}, "out of bounds"),
+        ("ScatterND", 13, [f32([1, 2]), [[2]], f32([0])], {}, "out of bounds"),
+        ("ScatterElements", 13, [f32([1, 2]), [1, -1], f32([3, 4])], {}, "undefined order"),
+        ("OneHot", 9, [[-1], i64(2), f32([0, 1])], {}, "negative indices"),
+        ("NegativeLogLikelihoodLoss", 13, [f32([[1, 2]]), [-1]], {}, "target is negative"),
+        ("ArgMax", 13, [f32([1, NAN])], {}, "where NaN ranks"),
+        ("ReduceMean", 13, [f32([])], {}, "mean of no values"),
+        ("Split", 13, [f32([1, 2]), [1]], {}, "do not make up 2"),
+        ("CenterCropPad", 18, [words("a"), [2]], {}, "no value for strings"),
+        ("Range", 11, [f32(0), f32(1), f32(0)], {}, "delta is zero"),
+        (
+            "Resize",
+            13,
+            [np.zeros(10, f32), None, f32([0.7])],
+            {},
+            r"how length \* scale is rounded",
+        ),
+        ("Resize", 13, [u8([1, 2]), None, f32([2])], {"mode": "linear"}, "how to round integers"),
+        ("Resize", 10, [f32([1, 2, 3, 4]), f32([0.6])], {}, "which pixel is nearest"),
+        ("MaxPool", 12, [UNIT], {"kernel_shape": [1], "pads": [1, 0]}, "nothing but padding"),
+        ("ConvTranspose", 10, [UNIT, ROW], {"output_shape": [3]}, "odd pad"),
+        ("LSTM", 7, [UNIT, ROW.mT, ROW.mT], {"input_forget": 1}, "input_forget"),
+        ("RNN", 7, [UNIT, UNIT, UNIT], {"activations": ["Affine"]}, "no default"),
+        ("LayerNormalization", 17, [ROW, UNIT], {"stash_type": TensorProto.BFLOAT16}, "coarser"),
+        ("StringNormalizer", 10, [words("İ")], {}, "locale"),
+    )
+    def test_is_refused(self, op_type, opset, inputs, attributes, message):
+        with self.assertRaisesRegex(Refused, f"{op_type}, opset {opset}.*{message}"):
+            run(op_type, opset, inputs, attributes)
+
+    def test_unsorted_top_k(self):
+        with self.assertRaisesRegex(Refused, "order of the results"):
+            run("TopK", 11, [f32([1, 2]), [2]], {"sorted": 0}, outputs=2)
+
+    def test_batch_statistics_before_opset_14(self):
+        with self.assertRaisesRegex(Refused, "training_mode"):
+            run("BatchNormalization", 9, [ROW, *[f32([1])] * 4], {}, outputs=5)
+
+
+if __name__ == "__main__":
+    absltest.main()
