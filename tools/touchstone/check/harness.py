@@ -1,6 +1,7 @@
 """Runs a case on a backend and gives the verdict."""
 
 import dataclasses
+import functools
 import tempfile
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from touchstone.cases.case import FROM_BACKEND, Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.check import older_version
+from touchstone.check import older_version, replay
 from touchstone.compare import outputs
 from touchstone.compare.result import Result
 from touchstone.runtimes.process import Process, RunFailed
@@ -21,7 +22,7 @@ _DIFFERENCES_SHOWN = 5
 
 def check(case: Case, process: Process, gap: Gap | None = None) -> Result:
     """The result of a golden on a backend, given the backend's own known gap for it, if any."""
-    return _attempt(case, process, gap, _judge)
+    return _attempt(case, process, gap, functools.partial(_judge, process))
 
 
 def failure(case: Case, process: Process) -> Result | None:
@@ -76,8 +77,11 @@ def run(case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
         return process.run(path, case.input_sets, case.output_names), (note,)
 
 
-def _judge(case: Case, output_sets: list[Values], result: Result) -> Result:
-    differences = outputs.compare(case, output_sets, result.backend)
+def _judge(process: Process, case: Case, output_sets: list[Values], result: Result) -> Result:
+    noted = dataclasses.replace(case, notes=result.notes)
+    case, illegal = replay.follow(noted, output_sets, process.backend, lambda c: run(c, process)[0])
+    result = dataclasses.replace(result, notes=case.notes)
+    differences = illegal + outputs.compare(case, output_sets, result.backend)
     if differences:
         lines = [str(difference) for difference in differences[:_DIFFERENCES_SHOWN]]
         if hidden := differences[_DIFFERENCES_SHOWN:]:

@@ -17,6 +17,8 @@ TIPPED_PAIRS = 8
 # An element is allowed this many times its noise, and this many units in the last place.
 DEVIATIONS = 8
 ULPS = 4
+# Near ties make a golden weak when they widen most of it this many times.
+BLUNTED = 100
 
 
 def derive_answer(
@@ -52,7 +54,9 @@ def derive_answer(
                     explore(runs.TippedRun(noisy.pushes, reach))
         if golden.rounds:
             explore(runs.stepwise_run)
-        return judged(expected, {label: output.allowance() for label, output in outputs.items()})
+        allowances = {label: output.allowance() for label, output in outputs.items()}
+        blunted = [label for label in outputs if outputs[label].is_blunted(allowances[label])]
+        return judged(expected, allowances, blunted)
 
 
 class _Output:
@@ -91,6 +95,11 @@ class _Output:
             _stored(np.where(np.isfinite(self.expected.astype(self._wide.dtype)), error, 0), dtype),
             np.stack(others).astype(dtype) if others else None,
         )
+
+    def is_blunted(self, allowance: Allowance) -> bool:
+        if allowance.error is None or not allowance.error.size:
+            return False
+        return bool(np.mean(allowance.error > BLUNTED * self._smooth_error()) > 0.5)
 
     def _smooth_error(self) -> Tensor:
         noise = self._noise.value()

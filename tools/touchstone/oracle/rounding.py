@@ -169,6 +169,18 @@ def error_size(operation: Operation, index: int, uncancelled: Tensor | None) -> 
     return np.where(np.isfinite(size), size, 0)
 
 
+def division_epsilon(operation: Operation) -> float:
+    """The relative error of a quantiser's own division, to be put on each of its float inputs."""
+    if operation.rounding is Rounding.DYNAMIC_QUANTISER:
+        return 2 * precision(operation.input_dtypes[0]).epsilon
+    if operation.rounding is not Rounding.QUANTISER or not is_wide(operation.inputs[1]):
+        return 0
+    scales = [x for x in operation.inputs[1:] if is_wide(x)]
+    if all(np.isin(np.frexp(scale)[0], (0, 0.5)).all() for scale in scales):
+        return 0  # Dividing by a power of two is exact, so its ties stay strict.
+    return precision(operation.input_dtypes[1]).epsilon
+
+
 def _fits(values: Tensor, dtype: DType) -> Tensor:
     """Where `values` need no rounding. Float64 cannot show that of itself, so it asks for less."""
     narrow = {"d": np.dtype(np.float32), "D": np.dtype(np.complex64)}.get(dtype.char, dtype)

@@ -114,8 +114,7 @@ class NoisyRun(_KeyedRun):
         noise: Tensor = math.sqrt(3) * draw * size
         return noise
 
-    def _input_noise(self, operation: Operation, index: int, epsilon: float) -> Tensor:
-        values = operation.inputs[index]
+    def _relative_noise(self, epsilon: float, values: Tensor) -> Tensor:
         return self._noise(epsilon * np.abs(_finite(values)), values)
 
     def _with_rounded_input(self, operation: Operation) -> Sequence[Tensor]:
@@ -123,7 +122,7 @@ class NoisyRun(_KeyedRun):
             return operation.outputs
         first, *rest = operation.inputs
         epsilon = precision(operation.input_dtypes[0]).inner_epsilon
-        shaken = np.asarray(first + self._input_noise(operation, 0, epsilon))
+        shaken = np.asarray(first + self._relative_noise(epsilon, first))
         try:
             outputs = operation.compute([shaken, *rest])
         except Exception:  # The input lay on the edge of the operator's domain.
@@ -146,25 +145,15 @@ class NoisyRun(_KeyedRun):
         return operation.compute([np.where(push == 0, values, values + push), *rest])
 
     def _record_push(self, key: Key, golden: Operation, operation: Operation) -> None:
+        epsilon = rounding.division_epsilon(operation)
         push: Push = []
-        for index, (x, x_golden) in enumerate(zip(operation.inputs, golden.inputs, strict=True)):
-            moved = _finite(x - x_golden) + self._division(operation, index) if is_wide(x) else None
-            push.append(moved if moved is not None and moved.any() else None)
+        for x, x_golden in zip(operation.inputs, golden.inputs, strict=True):
+            moved = _finite(x - x_golden) if is_wide(x) else np.zeros(())
+            if epsilon and is_wide(x):
+                moved = moved + self._relative_noise(epsilon, x)
+            push.append(moved if moved.any() else None)
         if any(moved is not None for moved in push):
             self.pushes[key] = push
-
-    def _division(self, operation: Operation, index: int) -> Tensor | float:
-        """The error of a quantiser's own division, as an error in one of its inputs."""
-        if operation.rounding not in rounding.QUANTISERS:
-            return 0.0
-        noise = self._input_noise(
-            operation, index, precision(operation.input_dtypes[index]).epsilon
-        )
-        if operation.rounding is Rounding.DYNAMIC_QUANTISER:
-            return 2 * noise
-        # Blame the scales; dividing by a power of two is exact, so its ties stay strict.
-        exact = index == 0 or np.abs(np.frexp(operation.inputs[index])[0]) == 0.5
-        return np.where(exact, 0, 2 * noise)
 
 
 class TippedRun(_KeyedRun):

@@ -1,6 +1,6 @@
 """Finds the goldens that a wrong backend could pass."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -20,12 +20,20 @@ def weak_notes(expected: Values, allowed: Mapping[str, Tensor]) -> tuple[Note, .
     return judged(expected, {label: Allowance(error) for label, error in allowed.items()}).notes
 
 
-def judged(expected: Values, allowances: dict[str, Allowance]) -> Answer:
-    """The answer of these parts, with a note for each weak output."""
+def judged(
+    expected: Values, allowances: dict[str, Allowance], blunted: Collection[str] = ()
+) -> Answer:
+    """The answer of these parts, with a note for each weak output.
+
+    Args:
+        blunted: The labels of outputs whose allowed error is mostly due to near ties.
+    """
     notes = []
     for label, tensor in leaves(expected):
         with np.errstate(all="ignore"):
             weakness = _weakness(tensor, allowances.get(label, Allowance()))
+        if not weakness and label in blunted and tensor.size > 1:
+            weakness = "is allowed far more than rounding noise, because of near ties"
         if weakness:
             notes.append(Note(NoteKind.WEAK_GOLDEN, f"output {label!r} {weakness}"))
     return Answer(expected, allowances, tuple(notes))

@@ -1,0 +1,199 @@
+"""Measures the derived tolerance beside three fixed ones: faults caught, and false alarms.
+
+Takes folders of built cases, with or without goldens. Those with `pretrained` in their path are
+the pretrained models; the others are the small cases. Exits with 1 if a target is missed.
+"""
+
+import collections
+import concurrent.futures
+import dataclasses
+import functools
+import multiprocessing
+import re
+import time
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+from absl import app, flags
+
+from benchmarks import tolerance_faults as faults
+from benchmarks.tolerance_trials import DERIVED, RULES, Count, Trials, trials
+from touchstone.cases import folder, model_files
+from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Answer
+from touchstone.cases.values import Tensor, Values, is_float, leaves
+from touchstone.oracle.answer import onnx_answer
+
+_SEED = flags.DEFINE_integer("seed", 2026, "Seeds the inputs and the faults.")
+_INPUTS = flags.DEFINE_integer("pretrained_inputs", 4, "Inputs per pretrained model.", 1)
+_FILTER = flags.DEFINE_string("filter", "", "Runs only the cases whose names match this pattern.")
+
+SCALES = (0.001, 0.01, 0.1, 1, 10, 100)
+SMALL = "small cases"
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    """Of one golden, in a process of its own."""
+
+    seconds: float
+    megabytes: float
+
+
+def fresh_inputs(case: Case, rng: np.random.Generator, scale: float = 1) -> Values:
+    """New values like those of the case's first input set, and in the same range before scaling."""
+
+    def redraw(tensor: Tensor) -> Tensor:
+        if is_float(tensor.dtype):
+            shuffled = rng.permutation(tensor.ravel()).reshape(tensor.shape).astype(np.float64)
+            return np.asarray(shuffled * rng.uniform(0.9, 1, tensor.shape) * scale, tensor.dtype)
+        if tensor.dtype.kind == "i" and tensor.size and np.ptp(tensor) > 1000:  # Token ids.
+            return rng.integers(tensor.min(), tensor.max(), tensor.shape, tensor.dtype)
+        return tensor
+
+    return {name: redraw(tensor) for name, tensor in leaves(case.input_sets[0])}
+
+
+def oracle_for(case: Case) -> Callable[[Sequence[Values]], list[Answer]]:
+    model = model_files.load(case.models[Format.ONNX])
+    if Format.PT2 not in case.models:
+        return functools.partial(onnx_answer, model)
+    # Imported late, so that torch's memory is not counted against an ONNX golden.
+    import torch
+
+    from touchstone.cases.torch_programs import FlatProgram
+    from touchstone.oracle.eager.answer import torch_answer
+
+    module = FlatProgram(torch.export.load(case.models[Format.PT2]))
+    return functools.partial(torch_answer, module, output_names=case.output_names, export=model)
+
+
+def timed_answer(case: Case, inputs: Values) -> tuple[Answer, Cost]:
+    started = time.process_time()
+    (answer,) = oracle_for(case)([inputs])
+    peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
+    return answer, Cost(time.process_time() - started, int(peak) / 1024)
+
+
+def with_answer(case: Case, inputs: Values, answer: Answer) -> Case:
+    oracle = "torch" if Format.PT2 in case.models else "onnx"
+    return dataclasses.replace(
+        case, input_sets=(inputs,), answers=(answer,), oracle=oracle, tolerances=()
+    )
+
+
+def try_small(case: Case, rng: np.random.Generator, results: Trials) -> None:
+    oracle = oracle_for(case)
+    types = {tensor.dtype.name for _, tensor in leaves(case.input_sets[0])}
+    precision = "float16" if "float16" in types else "float32"
+    for scale in SCALES if precision in types else (1,):
+        inputs = fresh_inputs(case, rng, scale)
+        try:
+            (answer,) = oracle([inputs])
+        except RuntimeError:
+            if scale <= 1:
+                raise
+            results.left_out["torch rejects the scaled input"] += 1  # A probability above 1.
+            continue
+        baseline = results.healthy(
+            with_answer(case, inputs, answer), f"{case.name} x {scale}", [SMALL, f"  {precision}"]
+        )
+        if baseline and precision == "float32":  # The faults are below float16's last place.
+            for name, fault in faults.SMALL.items():
+                results.faulty(baseline, fault, rng, [SMALL, f"  {name}", f"  inputs x {scale}"])
+
+
+def try_pretrained(case: Case, rng: np.random.Generator, results: Trials) -> Cost:
+    costs = []
+    for index in range(_INPUTS.value):
+        inputs = fresh_inputs(case, rng)
+        with concurrent.futures.ProcessPoolExecutor(
+            1, multiprocessing.get_context("spawn")
+        ) as pool:
+            answer, cost = pool.submit(timed_answer, case, inputs).result()
+        costs.append(cost)
+        label = f"{case.name}, input {index}"
+        baseline = results.healthy(with_answer(case, inputs, answer), label, [case.name])
+        if baseline and is_encoder(case.name):
+            for name, fault in faults.ENCODER.items():
+                results.faulty(baseline, fault, rng, [f"{case.name}: {name}"])
+    return Cost(max(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+
+
+def is_encoder(name: str) -> bool:
+    return "minilm" in name.lower()
+
+
+def targets(results: Trials, costs: Mapping[str, Cost]) -> Iterator[tuple[str, bool]]:
+    if SMALL in results.alarms:
+        yield "at least 90% of small faults caught", results.catches[SMALL].share() >= 0.9
+        yield "alarms on at most 0.5% of small healthy runs", results.alarms[SMALL].share() <= 0.005
+    for name, cost in costs.items():
+        yield f"{name}: no false alarm", results.alarms[name].share() == 0
+        if is_encoder(name):
+            yield f"{name}: under 10 s and 1 GB", cost.seconds < 10 and cost.megabytes < 1000
+        if is_encoder(name) and "int8" not in name:
+            for fault in faults.REQUIRED:
+                yield (
+                    f"{name}: {fault} always caught",
+                    results.catches[f"{name}: {fault}"].share() == 1,
+                )
+
+
+def table(title: str, rows: Mapping[str, Count]) -> str:
+    def cell(count: Count, rule: str) -> str:
+        if not count.judged[rule]:
+            return "-"
+        return f"{count.failed[rule]}/{count.judged[rule]} {count.share(rule):6.1%}"
+
+    # A stable sort keeps each model's rows together, and puts the scales after the kinds of fault.
+    titles = sorted(rows, key=lambda row: (row != SMALL, row[0] != " ", row.startswith("  inputs")))
+    lines = [
+        [title, *RULES],
+        *([row, *(cell(rows[row], rule) for rule in RULES)] for row in titles),
+    ]
+    return "\n".join(f"{first:<40}" + "".join(f"{c:>19}" for c in cells) for first, *cells in lines)
+
+
+def main(argv: Sequence[str]) -> int:
+    try:
+        paths = [path for root in argv[1:] for path in folder.find(Path(root))]
+        cases = {path: folder.read(path, draft=True) for path in paths}
+    except InputError as error:
+        raise app.UsageError(str(error), exitcode=2) from error
+    cases = {path: case for path, case in cases.items() if re.search(_FILTER.value, case.name)}
+    if not cases:
+        raise app.UsageError("no cases: give folders of built cases", exitcode=2)
+
+    costs = {}
+    with trials() as results:
+        for path, case in cases.items():
+            rng = np.random.default_rng([_SEED.value, zlib.crc32(case.name.encode())])
+            if Format.ONNX not in case.models or Format.ONNX in case.gaps:
+                results.left_out["the case has no right export"] += 1
+            elif case.dropout:
+                results.left_out["the case is random"] += 1
+            elif "pretrained" in str(path):
+                costs[case.name] = try_pretrained(case, rng, results)
+            else:
+                try_small(case, rng, results)
+
+    print(table("Alarms on healthy runs", results.alarms), end="\n\n")
+    print(table("Faults caught", results.catches), end="\n\n")
+    for label, count in collections.Counter(results.false_alarms).items():
+        print(f"Alarm under the {DERIVED} rule: {label} ({count} of 2 runs)")
+    for reason, count in results.left_out.items():
+        print(f"Left out, as {reason}: {count}")
+    for name, cost in costs.items():
+        print(f"Golden of {name}: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB")
+    verdicts = dict(targets(results, costs))
+    for target, met in verdicts.items():
+        print(f"{'Met' if met else 'MISSED'}: {target}")
+    return 0 if verdicts and all(verdicts.values()) else 1
+
+
+if __name__ == "__main__":
+    app.run(main)

@@ -1,0 +1,182 @@
+"""Small faults, each seeded into a copy of an ONNX model."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from touchstone.cases.values import Values
+
+T = TypeVar("T")
+
+
+class NotApplicable(Exception):
+    """The model has nothing of the kind that a fault changes."""
+
+
+# Changes a model in place, given its healthy outputs.
+Fault: TypeAlias = Callable[[onnx.ModelProto, Values, np.random.Generator], None]
+
+
+def scale_weight(
+    factor: float, model: onnx.ModelProto, _: Values, rng: np.random.Generator
+) -> None:
+    """Scales one float constant, other than the ones that set a Resize's shape."""
+    geometry = {
+        name for node in model.graph.node if node.op_type == "Resize" for name in node.input[1:]
+    }
+    weights = [tensor for name, tensor in _float_constants(model).items() if name not in geometry]
+    _rewrite(_one_of(weights, rng), lambda values: values * factor)
+
+
+def scale_matrix(
+    factor: float, model: onnx.ModelProto, _: Values, rng: np.random.Generator
+) -> None:
+    """Scales the weights of one linear layer; in a quantised model, their scale."""
+    constants = _float_constants(model)
+    matrices = [
+        name
+        for node in model.graph.node
+        if node.op_type in ("MatMul", "MatMulInteger")
+        for name in [node.input[1].replace("_quantized", "_scale")]
+        if name in constants
+    ]
+    _rewrite(constants[_one_of(matrices, rng)], lambda values: values * factor)
+
+
+def scale_attribute(model: onnx.ModelProto, _: Values, rng: np.random.Generator) -> None:
+    attributes = [a for node in model.graph.node for a in node.attribute if a.HasField("f")]
+    attribute = _one_of(attributes, rng)
+    attribute.f *= 10 if attribute.name == "epsilon" else 1.001
+
+
+def scale_element(
+    factor: float, model: onnx.ModelProto, outputs: Values, rng: np.random.Generator
+) -> None:
+    shapes = {
+        name: y.shape
+        for name, y in outputs.items()
+        if isinstance(y, np.ndarray) and y.dtype == np.float32 and y.size
+    }
+    name = _one_of(list(shapes), rng)
+    factors = np.ones(shapes[name], np.float32)
+    factors.flat[rng.integers(factors.size)] = factor
+    _insert_after(
+        model,
+        name,
+        [
+            _constant("fault_factors", factors),
+            helper.make_node("Mul", [_RAW, "fault_factors"], [name]),
+        ],
+    )
+
+
+def float16_step(model: onnx.ModelProto, _: Values, rng: np.random.Generator) -> None:
+    """Rounds the result of one node through float16."""
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    floats = {
+        info.name
+        for info in (*graph.value_info, *graph.output)
+        if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
+    }
+    results = [name for node in model.graph.node if node.input for name in node.output]
+    name = _one_of([name for name in results if name in floats], rng)
+    casts = [
+        helper.make_node("Cast", [_RAW], ["fault_half"], to=onnx.TensorProto.FLOAT16),
+        helper.make_node("Cast", ["fault_half"], [name], to=onnx.TensorProto.FLOAT),
+    ]
+    _insert_after(model, name, casts)
+
+
+def change_epsilon(
+    every: bool, model: onnx.ModelProto, _: Values, rng: np.random.Generator
+) -> None:
+    """Puts torch's default, 1e-5, in place of the 1e-12 of a BERT's layer norms."""
+    epsilons = [
+        tensor
+        for tensor in _float_constants(model).values()
+        if not tensor.dims and numpy_helper.to_array(tensor) == np.float32(1e-12)
+    ]
+    chosen = _one_of(epsilons, rng)
+    for tensor in epsilons if every else [chosen]:
+        _rewrite(tensor, lambda _: np.array(1e-5))
+
+
+def tanh_gelu(model: onnx.ModelProto, _: Values, rng: np.random.Generator) -> None:
+    """Replaces each erf(z) as the tanh form of GELU does, whose x is z * sqrt(2)."""
+    erfs = [(node.input[0], node.output[0]) for node in model.graph.node if node.op_type == "Erf"]
+    _one_of(erfs, rng)
+    linear = 2 / np.sqrt(np.pi)
+    for z, result in erfs:
+        a, b, square, cubic, factor, inner = (f"{result}_fault_{i}" for i in range(6))
+        nodes = [
+            _constant(a, np.array(linear, np.float32)),
+            _constant(b, np.array(linear * 2 * 0.044715, np.float32)),
+            helper.make_node("Mul", [z, z], [square]),
+            helper.make_node("Mul", [square, b], [cubic]),
+            helper.make_node("Add", [cubic, a], [factor]),
+            helper.make_node("Mul", [factor, z], [inner]),
+            helper.make_node("Tanh", [inner], [result]),
+        ]
+        _insert_after(model, result, nodes, raw=f"{result}_unused")
+
+
+SMALL: dict[str, Fault] = {
+    **{f"weight x {f}": functools.partial(scale_weight, f) for f in (1.001, 1.0001, 1.00001)},
+    "float16 step": float16_step,
+    "one element x 1.0001": functools.partial(scale_element, 1.0001),
+    "attribute x 1.001": scale_attribute,
+}
+# Every one of these must be caught on a float32 encoder.
+REQUIRED: dict[str, Fault] = {
+    "tanh GELU": tanh_gelu,
+    "every epsilon 1e-5": functools.partial(change_epsilon, True),
+    "float16 step": float16_step,
+}
+ENCODER: dict[str, Fault] = {
+    **REQUIRED,
+    "one epsilon 1e-5": functools.partial(change_epsilon, False),
+    **{f"weight x {f}": functools.partial(scale_matrix, f) for f in (1.001, 1.0001, 1.00001)},
+    "one element x 1.0001": functools.partial(scale_element, 1.0001),
+}
+
+_RAW = "fault_raw"
+
+
+def _one_of(items: Sequence[T], rng: np.random.Generator) -> T:
+    if not items:
+        raise NotApplicable
+    return items[int(rng.integers(len(items)))]
+
+
+def _float_constants(model: onnx.ModelProto) -> dict[str, onnx.TensorProto]:
+    constants = {tensor.name: tensor for tensor in model.graph.initializer}
+    constants |= {
+        n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"
+    }
+    return {name: t for name, t in constants.items() if t.data_type == onnx.TensorProto.FLOAT}
+
+
+def _rewrite(tensor: onnx.TensorProto, change: Callable[[np.ndarray], np.ndarray]) -> None:
+    values = change(numpy_helper.to_array(tensor).astype(np.float64))
+    tensor.CopyFrom(numpy_helper.from_array(np.asarray(values, np.float32), tensor.name))
+
+
+def _constant(name: str, values: np.ndarray) -> onnx.NodeProto:
+    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(values))
+
+
+def _insert_after(
+    model: onnx.ModelProto, name: str, nodes: Sequence[onnx.NodeProto], raw: str = _RAW
+) -> None:
+    """Renames the value `name` to `raw` where it is made, and lets `nodes` make `name`."""
+    makers = [index for index, node in enumerate(model.graph.node) if name in node.output]
+    if not makers:
+        raise NotApplicable
+    outputs = model.graph.node[makers[0]].output
+    outputs[list(outputs).index(name)] = raw
+    for offset, node in enumerate(nodes, 1):
+        model.graph.node.insert(makers[0] + offset, node)
