@@ -210,7 +210,7 @@ add("ReduceSum", "scalar", 11, normal())
 add("CumSum", "exclusive_reverse", 11, CUBE, stored(-2, np.int32), exclusive=1, reverse=1)
 add("CumSum", "int64", 11, uniform(-(2**59), 2**59, 8, dtype=np.int64), stored(0, np.int64))
 
-TIES = floats([1, 3, 3, 1], [INF, -INF, INF, -INF], [0, 2, 1, 0])
+TIES = floats([1, 3, 3, 1], [INF, -INF, INF, -INF], [0, 2, 0, 2])
 for op in ("ArgMax", "ArgMin"):
     add(op, "ties", [7, 11], TIES, axis=1, keepdims=0)
     add(op, "last_tie", 12, TIES, axis=-1, select_last_index=1)

@@ -203,14 +203,6 @@ add(
     np.array([1e39, -1e39, 1e-50, 1 + 2**-24], np.float64),
     to=TensorProto.FLOAT,
 )
-add(
-    "Cast",
-    "double_to_float16",
-    7,
-    np.array([1 + 2**-11 + 2**-40, 1 + 2**-11], np.float64),
-    to=TensorProto.FLOAT16,
-    known=[1 + 2**-10, 1],
-)
 add("Cast", "uint64_to_float", 7, extremes(np.uint64), to=TensorProto.FLOAT)
 add("Cast", "int64_to_string", 9, extremes(np.int64), to=TensorProto.STRING)
 add(

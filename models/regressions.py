@@ -96,6 +96,7 @@ suite.onnx(
     opset=17,
     inputs={"x": [-2, -15, -17.5, -25]},
     known={"y": [-2.126928, -15, -17.5, -25]},
+    weak="a sigmoid may be off by a small absolute error, so only the infinity shows the fault",
 )
 
 # microsoft/onnxruntime#18601.

@@ -62,6 +62,25 @@ def _reduced_axes(x: Tensor, axes: Tensor | Sequence[int] | None, noop: int) -> 
     return given if given or noop else tuple(range(x.ndim))
 
 
+def _total(name: str) -> Kernel:
+    def kernel(x: Tensor, axes: Any = None, **attributes: int) -> Tensor:
+        reduced = np.array(() if axes is None else axes_of(axes, x.ndim), np.int64)
+
+        def reduce(values: Tensor) -> Tensor:
+            return reference.run(name, 18, values, reduced, **attributes)
+
+        if not is_integer(x):
+            return reduce(x)
+        # Some runtimes wrap a total that overflows and some saturate it, so it must fit.
+        nearly = reduce(x.astype(np.float64))
+        bounds = np.iinfo(x.dtype)
+        fits = (nearly >= bounds.min) & (nearly <= bounds.max)
+        require(fits.all(), f"the result overflows {x.dtype}")
+        return nearly.astype(x.dtype) if name == "ReduceL2" else reduce(x)
+
+    return kernel
+
+
 def _cumulative(name: str) -> Kernel:
     def kernel(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int, call: Call) -> Tensor:
         # Exporters also give the axis as a vector of one.
@@ -79,6 +98,8 @@ def _ranking(name: str) -> Kernel:
     return kernel
 
 
+for _name in ("ReduceL1", "ReduceL2", "ReduceProd", "ReduceSum", "ReduceSumSquare"):
+    OPERATORS.add(_name, _total(_name))
 for _name in ("CumProd", "CumSum"):
     OPERATORS.add(_name, _cumulative(_name))
 for _name in ("ArgMax", "ArgMin", "GlobalMaxPool", "Unique"):

@@ -24,8 +24,7 @@ _RIGHT = (
     "Celu", "Elu", "HardSigmoid", "Relu", "Selu", "Sigmoid", "Softplus", "SwiGLU", "Swish",
     "ThresholdedRelu",
 
-    "LogCumSumExp", "ReduceL1", "ReduceL2", "ReduceLogSum", "ReduceMax", "ReduceMin", "ReduceProd",
-    "ReduceSum", "ReduceSumSquare",
+    "LogCumSumExp", "ReduceLogSum", "ReduceMax", "ReduceMin",
 
     "Col2Im", "Conv", "Det", "Einsum", "GlobalAveragePool", "InstanceNormalization", "LRN",
     "LpNormalization", "MatMul", "MaxUnpool",

@@ -57,6 +57,7 @@ class CorrectionsTest(parameterized.TestCase):
         ("Gelu", 20, [f32(-10)], {}, -5 * math.erfc(10 / math.sqrt(2))),
         ("Softsign", 7, [f32(3)], {}, 0.75),
         ("Pow", 15, [i64([3, -1, 2]), f32([39, -3, 0.5])], {}, [3**39, -1, 1]),
+        ("ReduceL2", 11, [i32([300_000, 400_000])], {}, [500_000]),
         ("ReduceMean", 11, [i32([2**31 - 1, 2**31 - 3])], {}, [2**31 - 2]),
         ("LRN", 13, [UNIT], {"size": 3, "alpha": 1.0, "beta": 1.0}, [[[0.75]]]),
         (
@@ -175,6 +176,7 @@ class UndefinedTest(parameterized.TestCase):
         ("OneHot", 9, [[-1], i64(2), f32([0, 1])], {}, "negative indices"),
         ("NegativeLogLikelihoodLoss", 13, [f32([[1, 2]]), [-1]], {}, "target is negative"),
         ("ArgMax", 13, [f32([1, NAN])], {}, "where NaN ranks"),
+        ("ReduceSum", 13, [i32([2**31 - 1, 1])], {}, "overflows int32"),
         ("ReduceMean", 13, [f32([])], {}, "mean of no values"),
         ("Split", 13, [f32([1, 2]), [1]], {}, "do not make up 2"),
         ("CenterCropPad", 18, [words("a"), [2]], {}, "no value for strings"),
