@@ -1,5 +1,6 @@
 """What model sources import. docs/adding-a-model.md shows how."""
 
+from touchstone.authoring.data import data_path
 from touchstone.authoring.gaps import exports_wrong_values, fails_to_export, wrong_expected_values
 from touchstone.authoring.graphs import single_node
 from touchstone.authoring.suite import Suite
@@ -14,6 +15,7 @@ __all__ = [
     "Suite",
     "Tolerance",
     "Uniform",
+    "data_path",
     "exports_wrong_values",
     "fails_to_export",
     "single_node",

@@ -31,13 +31,14 @@ class FileOptions:
     ranges: Sequence[str] = ()
     seed: int = 0
     sets: int = 1
+    weak: str = ""
 
     def interpret(
         self, inputs: Sequence[Port], outputs: Sequence[Port], stored: InputSpec | None = None
     ) -> tuple[Sequence[InputSpec], Options]:
         """The inputs and options of a declaration. `stored` are the model's own inputs, if any."""
         shapes, dims = self._shapes(inputs)
-        options = Options(seed=self.seed, sets=self.sets, dims=dims)
+        options = Options(seed=self.seed, sets=self.sets, dims=dims, weak=self.weak)
         specs: Sequence[InputSpec]
         if self.inputs:
             if self.ranges:

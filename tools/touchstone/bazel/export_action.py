@@ -1,11 +1,10 @@
 """The action that builds a suite's models, as draft case folders."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from touchstone.authoring import file_case, source
+from touchstone.authoring import data, file_case, source
 from touchstone.authoring.suite import Suite
 from touchstone.bazel import worker
 from touchstone.cases import folder
@@ -14,10 +13,10 @@ from touchstone.cases.case import Chunk
 
 def export(arguments: Sequence[str]) -> None:
     args = _parse(arguments)
-    sys.path += args.import_root
+    data.add_roots(args.import_root)
     if args.onnx_file:
         options = file_case.FileOptions(
-            args.inputs, args.expected, args.shape, args.range, args.seed, args.sets
+            args.inputs, args.expected, args.shape, args.range, args.seed, args.sets, args.weak
         )
         suite = Suite()
         suite.add(file_case.declare(args.name, args.onnx_file, options))
@@ -36,6 +35,7 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.add_argument(flag, action="append", default=[])
     parser.add_argument("--chunk", type=Chunk.parse, default=Chunk())
     parser.add_argument("--name")
+    parser.add_argument("--weak")
     parser.add_argument("--seed", type=int)
     parser.add_argument("--sets", type=int)
     return parser.parse_args(arguments)

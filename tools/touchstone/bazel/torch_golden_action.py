@@ -1,11 +1,10 @@
 """`golden_action` for a torch suite, whose source it runs again to get the modules."""
 
-import sys
 from collections.abc import Sequence
 
 import torch
 
-from touchstone.authoring import source
+from touchstone.authoring import data, source
 from touchstone.authoring.torch import seeding
 from touchstone.bazel import golden_action, worker
 from touchstone.generate import torch_golden
@@ -13,7 +12,7 @@ from touchstone.generate import torch_golden
 
 def generate(arguments: Sequence[str]) -> None:
     args = golden_action.parse(arguments)
-    sys.path += args.import_root
+    data.add_roots(args.import_root)
     torch.manual_seed(0)  # As when the models were exported.
     suite = source.load(args.source)
     golden_action.generate(args, lambda draft: torch_golden.from_source(draft, suite[draft.name]))

@@ -2,11 +2,10 @@
 
 import argparse
 import dataclasses
-import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from touchstone.authoring import file_case, source
+from touchstone.authoring import data, file_case, source
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.cases import files, folder
@@ -63,7 +62,7 @@ def _from_folders(path: Path) -> Iterator[Subject]:
 
 
 def _from_source(path: Path, scratch: Path) -> Iterator[Subject]:
-    sys.path.append(str(Path.cwd()))  # The root of its repository, as under Bazel.
+    data.add_roots([str(Path.cwd())])  # The root of its repository, as under Bazel.
     suite = source.load(path)
     for draft in source.build(suite, scratch, lambda name: True):
         yield Subject(draft, _completer(suite[draft.name]))

@@ -43,7 +43,7 @@ def run(session: ort.InferenceSession, inputs: Values) -> Values:
     return dict(zip(names, map(_fetch, session.run_with_ort_values(names, wrapped)), strict=True))
 
 
-def _feed(value: Value) -> Value | ort.OrtValue:
+def _feed(value: Value) -> object:
     if not isinstance(value, np.ndarray) or value.dtype not in _NUMBERS:
         return value
     number = _NUMBERS[value.dtype]

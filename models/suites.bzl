@@ -1,0 +1,36 @@
+"""Every suite. An entry here gives it models, goldens, a lock and a test on each backend."""
+
+load("//tools:defs.bzl", "onnx_file_suite", "onnx_suite", "torch_suite")
+
+_NN_FAMILIES = [
+    "activation",
+    "convolution",
+    "distance",
+    "dropout",
+    "linear",
+    "loss",
+    "normalization",
+    "padding",
+    "pooling",
+    "recurrent",
+    "shuffle",
+    "sparse",
+    "transformer",
+    "utils",
+    "vision",
+]
+
+_PRETRAINED = {"case_timeout": 300, "tags": ["pretrained"]}
+_TRANSFORMERS = _PRETRAINED | {"environment": "@touchstone_pretrained//:environment"}
+_16_TOKENS = _PRETRAINED | {"shapes": {"batch_size": "1", "sequence_length": "16"}}
+
+SUITES = [
+    onnx_suite("first_onnx"),
+    torch_suite("first_torch"),
+    onnx_suite("onnx_node", chunks = 2),
+    torch_suite("exporter_regressions"),
+    onnx_file_suite("minilm", "@minilm//:onnx/model.onnx", **_16_TOKENS),
+    onnx_file_suite("minilm_int8", "@minilm//:onnx/model_quantized.onnx", **_16_TOKENS),
+    torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
+    torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
+] + [torch_suite("nn_" + family, deps = [":nn_common"]) for family in _NN_FAMILIES]

@@ -1,0 +1,50 @@
+"""Touchstone's rules and macros. docs/rules.md is their reference."""
+
+load(
+    "//tools/rules:backend.bzl",
+    _backend = "backend",
+    _onnx_backend = "onnx_backend",
+    _onnxruntime_backend = "onnxruntime_backend",
+    _python_backend = "python_backend",
+)
+load("//tools/rules:backend_test.bzl", _backend_test = "backend_test")
+load("//tools/rules:golden_lock.bzl", _golden_lock_test = "golden_lock_test")
+load("//tools/rules:goldens.bzl", _goldens = "goldens")
+load(
+    "//tools/rules:models.bzl",
+    _onnx_file = "onnx_file",
+    _onnx_models = "onnx_models",
+    _torch_models = "torch_models",
+)
+load("//tools/rules:python.bzl", _python_binary = "python_binary", _python_library = "python_library")
+load(
+    "//tools/rules:suites.bzl",
+    _onnx_file_suite = "onnx_file_suite",
+    _onnx_suite = "onnx_suite",
+    _suite_goldens = "suite_goldens",
+    _suite_models = "suite_models",
+    _suite_tests = "suite_tests",
+    _torch_suite = "torch_suite",
+)
+
+onnx_suite = _onnx_suite
+torch_suite = _torch_suite
+onnx_file_suite = _onnx_file_suite
+suite_models = _suite_models
+suite_goldens = _suite_goldens
+suite_tests = _suite_tests
+
+onnx_models = _onnx_models
+torch_models = _torch_models
+onnx_file = _onnx_file
+goldens = _goldens
+golden_lock_test = _golden_lock_test
+
+backend = _backend
+onnxruntime_backend = _onnxruntime_backend
+onnx_backend = _onnx_backend
+python_backend = _python_backend
+backend_test = _backend_test
+
+python_library = _python_library
+python_binary = _python_binary

@@ -1,0 +1,99 @@
+"""Backends: a runtime, its locked environment and its options, under a name."""
+
+load(":launcher.bzl", "runfile", "shell_quote", "write_launcher")
+load(":python.bzl", "python_binary")
+
+BackendInfo = provider(
+    doc = "A backend.",
+    fields = {
+        "description": "File: the JSON file that `--backend` takes.",
+        "format": "string: the kind of model file that it runs.",
+    },
+)
+
+def _backend_impl(ctx):
+    options = json.decode(ctx.attr.options, default = None)
+    if type(options) != "dict":
+        fail('options must be a JSON object; write `options = json.encode({"key": "value"})`')
+    description = ctx.actions.declare_file(ctx.label.name + ".json")
+    name = ctx.label.name.rpartition("/")[2]
+    fields = {"command": ["./" + name], "format": ctx.attr.format, "name": name, "options": options}
+    ctx.actions.write(description, json.encode_indent(fields | {"version": 1}) + "\n")
+
+    words = [runfile(ctx.executable.runtime)] + [shell_quote(arg) for arg in ctx.attr.runtime_args]
+    launcher = write_launcher(ctx, words, ctx.attr.runtime_env)
+    runfiles = ctx.runfiles([description, ctx.executable.runtime] + ctx.files.data).merge_all(
+        [target[DefaultInfo].default_runfiles for target in [ctx.attr.runtime] + ctx.attr.data],
+    )
+    return [
+        DefaultInfo(executable = launcher, files = depset([description, launcher]), runfiles = runfiles),
+        BackendInfo(description = description, format = ctx.attr.format),
+    ]
+
+backend = rule(
+    doc = "A backend from any executable that follows the child protocol. It writes `<name>.json`.",
+    implementation = _backend_impl,
+    attrs = {
+        "data": attr.label_list(doc = "Further files that the runtime needs.", allow_files = True),
+        "format": attr.string(doc = "The model file that it runs.", default = "onnx", values = ["onnx", "pt2"]),
+        "options": attr.string(doc = "A JSON object to send with each request.", default = "{}"),
+        "runtime": attr.label(
+            doc = "The executable.",
+            allow_files = True,
+            executable = True,
+            cfg = "target",
+            mandatory = True,
+        ),
+        "runtime_args": attr.string_list(doc = "Its arguments."),
+        "runtime_env": attr.string_dict(doc = "Its environment variables."),
+    },
+    executable = True,
+    provides = [BackendInfo],
+)
+
+def python_backend(name, module, environment, deps, options = {}, **kwargs):
+    """A backend from a Python module that calls `touchstone.runtimes.child.serve`.
+
+    Args:
+        name: The backend's name.
+        module: The module to run.
+        environment: The `python_environment` with the engine and numpy.
+        deps: The `python_library` targets that hold the module.
+        options: A dict to send with each request.
+        **kwargs: For `backend`.
+    """
+    python_binary(
+        name = name + "_runtime",
+        module = module,
+        environment = environment,
+        deps = deps + [Label("//tools/touchstone/runtimes:child")],
+        tags = ["manual"],
+        testonly = kwargs.get("testonly"),
+        visibility = ["//visibility:private"],
+    )
+    backend(name = name, runtime = name + "_runtime", options = json.encode(options), **kwargs)
+
+def onnxruntime_backend(name, environment = Label("@touchstone_onnxruntime//:environment"), **kwargs):
+    """A backend on onnxruntime.
+
+    Args:
+        name: The backend's name.
+        environment: A `python_environment` with onnxruntime, numpy and ml_dtypes.
+        **kwargs: For `python_backend`. Its `options` set providers and session options.
+    """
+    runtime = Label("//tools/touchstone/runtimes/onnxruntime")
+    python_backend(name, "touchstone.runtimes.onnxruntime.main", environment, [runtime], **kwargs)
+
+def onnx_backend(name, module, environment, deps = [], **kwargs):
+    """A backend from any implementation of `onnx.backend`.
+
+    Args:
+        name: The backend's name.
+        module: The module that has `prepare`, or `module:Class`.
+        environment: A `python_environment` with the engine and onnx.
+        deps: `python_library` targets, if the module is not in the environment.
+        **kwargs: For `python_backend`. Its `options` hold `device`, and keywords for `prepare`.
+    """
+    deps = deps + [Label("//tools/touchstone/runtimes/onnx_backend")]
+    main = "touchstone.runtimes.onnx_backend.main"
+    python_backend(name, main, environment, deps, runtime_args = [module], **kwargs)

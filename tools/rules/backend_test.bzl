@@ -1,0 +1,56 @@
+"""The test of one suite's goldens on one backend."""
+
+load(":backend.bzl", "BackendInfo")
+load(":commands.bzl", "bazel_command", "label_text", "source_path")
+load(":environment.bzl", "EnvironmentInfo")
+load(":goldens.bzl", "GoldensInfo")
+load(":launcher.bzl", "runfile", "shell_quote")
+load(":python.bzl", "BOOT_ATTRS", "PythonInfo", "python_executable")
+
+def _backend_test_impl(ctx):
+    backend = ctx.attr.backend[BackendInfo]
+    goldens = ctx.attr.goldens[GoldensInfo]
+    if backend.format not in goldens.formats:
+        fail("{} runs .{} files, which {} lacks; give it the goldens of a `torch_models`".format(
+            ctx.attr.backend.label,
+            backend.format,
+            ctx.attr.goldens.label,
+        ))
+    suite = ctx.attr.suite or ctx.attr.goldens.label.name
+    new_gaps = source_path(ctx.label, "{}/{}.toml".format(ctx.attr.gaps_folder, suite))
+    settings = {
+        "bazel": bazel_command(ctx),
+        "case_timeout": ctx.attr.case_timeout,
+        "chunk": goldens.chunk,
+        "gaps_source": ctx.file.gaps.short_path if ctx.file.gaps else new_gaps,
+        "label": label_text(ctx.label),
+        "suite": suite,
+    }
+    args = [shell_quote("--{}={}".format(*item)) for item in settings.items()]
+    args += ["--backend=" + runfile(backend.description), "--goldens=" + runfile(goldens.folder)]
+    args += ["--gaps=" + runfile(file) for file in ctx.files.gaps]
+    return [python_executable(
+        ctx,
+        ctx.attr._environment[EnvironmentInfo],
+        ctx.attr._harness[PythonInfo],
+        "touchstone.bazel.backend_check",
+        args,
+        files = ctx.files.gaps,
+        data = [ctx.attr.backend, ctx.attr.goldens],
+    )]
+
+backend_test = rule(
+    doc = "Runs each golden on a backend. It passes when every verdict is a pass or a known gap.",
+    implementation = _backend_test_impl,
+    attrs = BOOT_ATTRS | {
+        "backend": attr.label(doc = "The backend to test.", providers = [BackendInfo], mandatory = True),
+        "case_timeout": attr.int(doc = "Seconds after which a case's verdict is `timeout`.", default = 60),
+        "gaps": attr.label(doc = "Its known gaps on this suite.", allow_single_file = [".toml"]),
+        "gaps_folder": attr.string(doc = "Where `--update_gaps` starts a file if there is none.", default = "gaps"),
+        "goldens": attr.label(doc = "A `goldens` target.", providers = [GoldensInfo], mandatory = True),
+        "suite": attr.string(doc = "The suite's name in reports; that of `goldens` by default."),
+        "_environment": attr.label(default = "@touchstone_onnx//:environment"),
+        "_harness": attr.label(default = "//tools/touchstone/bazel:backend_check"),
+    },
+    test = True,
+)

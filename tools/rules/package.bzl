@@ -1,0 +1,39 @@
+"""Targets for the parts of Touchstone's own Python package."""
+
+load(":python.bzl", "python_library", "python_test")
+
+def library(name, srcs = None, exclude = [], deps = [], **kwargs):
+    """A part of the package: `srcs`, or else every module in the folder but tests and `exclude`."""
+    python_library(
+        name = name,
+        srcs = native.glob(srcs or ["*.py"], exclude = ["**/*_test.py"] + exclude),
+        root = "tools",
+        deps = deps + [Label("//tools/touchstone")],
+        visibility = ["//visibility:public"],
+        **kwargs
+    )
+
+def unit_tests(name, deps, srcs = ["**/*_test.py"], exclude = [], root = "tools", **kwargs):
+    """A test for each test module, and the test suite `name`.
+
+    Args:
+        name: The test suite's name.
+        deps: What the tests import.
+        srcs: Patterns for the test modules.
+        exclude: Patterns for those to leave out.
+        root: The folder that imports start from.
+        **kwargs: For `python_test`.
+    """
+    files = native.glob(srcs, exclude = exclude)
+    for file in files:
+        path = "{}/{}".format(native.package_name(), file).removeprefix(root + "/")
+        python_test(
+            name = file.removesuffix(".py"),
+            srcs = [file],
+            module = path.removesuffix(".py").replace("/", "."),
+            root = root,
+            environment = Label("@touchstone_dev//:environment"),
+            deps = deps,
+            **kwargs
+        )
+    native.test_suite(name = name, tests = [file.removesuffix(".py") for file in files])

@@ -1,0 +1,23 @@
+"""Finds the files that a source reads."""
+
+import sys
+from pathlib import Path
+
+from touchstone.cases.errors import InputError
+
+# The repositories of a suite's `data`; from the command line, the current folder.
+roots: list[Path] = []
+
+
+def data_path(path: str) -> Path:
+    """A file in the suite's `data`, by its path within its own repository."""
+    found = [root / path for root in roots if (root / path).exists()]
+    if len(found) != 1:
+        raise InputError(f"{len(found)} files in the suite's `data` have the path {path!r}")
+    return found[0]
+
+
+def add_roots(folders: list[str]) -> None:
+    """Lets sources read data from `folders`, and import from them."""
+    roots.extend(map(Path, folders))
+    sys.path.extend(folders)
