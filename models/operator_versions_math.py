@@ -77,6 +77,7 @@ add(
     known=[0, 0, INF, 0, 0.75],
 )
 add("Shrink", "at_lambd", 9, floats(-2, -1, 0, 1, 2, INF), lambd=1.0, bias=0.25)
+add("Shrink", "float64", 9, normal(12, dtype=np.float64), bias=0.25)
 add("Shrink", "int32", 9, uniform(-9, 9, 12, dtype=np.int32), lambd=2.0, bias=1.0)
 add("PRelu", "per_channel", [7, 9], CUBE, normal(3, 1))
 add("PRelu", "int32", 9, uniform(-9, 9, 3, 4, dtype=np.int32), uniform(-3, 3, 4, dtype=np.int32))

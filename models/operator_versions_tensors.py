@@ -109,6 +109,7 @@ add("GatherElements", "smaller_indices", 11, CUBE, uniform(-3, 3, 1, 5, 2, dtype
 add("GatherND", "negative", 11, CUBE, np.array([[-1, 2], [0, -3]], np.int64))
 add("GatherND", "batch", 12, CUBE, uniform(-3, 3, 2, 5, 1, dtype=np.int64), batch_dims=1)
 add("Compress", "short_condition", 11, CUBE, np.array([False, True]), axis=2)
+add("NonZero", "scalar", 13, np.float32(2))
 add("NonZero", "special", 9, floats([NAN, 0, -0.0], [0, -INF, 1e-30]))
 add("Scatter", "columns", 9, normal(2, 4), np.array([[3, 0]], np.int32), normal(1, 2), axis=1)
 add(

@@ -18,15 +18,27 @@ from touchstone.oracle.graph.operators.checks import (
 from touchstone.oracle.graph.operators.family import Call, Family
 
 OPERATORS = Family()
-OPERATORS.add("HardSwish", lambda x: x * np.clip(x / 6 + 0.5, 0, 1))
 OPERATORS.add("LeakyRelu", lambda x, *, alpha: np.where(x < 0, alpha * x, x))
 OPERATORS.add("Mish", lambda x: x * np.tanh(np.logaddexp(0, x)))
 OPERATORS.add("PRelu", lambda x, slope: np.where(x < 0, np.broadcast_to(slope, x.shape) * x, x))
 OPERATORS.add("Softsign", lambda x: x / (1 + np.abs(x)))
 
+_COARSE_CONSTANTS = "in float64, the spec's formula and its function's float32 constants differ"
+
+
+@OPERATORS.define("HardSwish")
+def hard_swish(x: Tensor, *, call: Call) -> Any:
+    require(call.output_dtype != np.float64, _COARSE_CONSTANTS)
+    return x * np.clip(x / 6 + 0.5, 0, 1)
+
 
 @OPERATORS.define("Gelu")
-def gelu(x: Tensor, *, approximate: str) -> Any:
+def gelu(x: Tensor, *, approximate: str, call: Call) -> Any:
+    require(approximate == "none" or call.output_dtype != np.float64, _COARSE_CONSTANTS)
+    return _gelu(x, approximate)
+
+
+def _gelu(x: Tensor, approximate: str) -> Any:
     one_of("approximate", approximate, ["none", "tanh"])
     # Both forms avoid the spec's `1 + ...`, which cancels in the negative tail.
     if approximate == "none":
@@ -37,7 +49,7 @@ def gelu(x: Tensor, *, approximate: str) -> Any:
 @OPERATORS.define("GeGLU")
 def geglu(gate: Tensor, value: Tensor, *, approximate: str) -> Any:
     require(gate.shape == value.shape, "the inputs differ in shape")
-    return gelu(gate, approximate=approximate) * value
+    return _gelu(gate, approximate) * value
 
 
 @OPERATORS.define("Shrink")

@@ -90,6 +90,10 @@ def group_normalization(
     call: Call,
 ) -> Any:
     require_precision(stash_type, call.input_dtypes[0])
+    require(
+        call.output_dtype != np.float64 or stash_type == onnx.TensorProto.DOUBLE,
+        "backends that follow its stash_type are coarser than its float64 result",
+    )
     groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
     axes = tuple(range(2, groups.ndim))
     deviation = np.sqrt(groups.var(axes, keepdims=True) + epsilon)

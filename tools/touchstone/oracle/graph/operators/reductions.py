@@ -41,6 +41,18 @@ def reduce_mean(
     return np.asarray(np.sign(total) * (np.abs(total) // count)).astype(x.dtype)
 
 
+@OPERATORS.define("ReduceLogSum")
+def reduce_log_sum(
+    x: Tensor,
+    axes: Tensor | Sequence[int] | None = None,
+    *,
+    keepdims: int,
+    noop_with_empty_axes: int = 0,
+) -> Any:
+    require(not is_integer(x), "the spec does not say how to round the logarithm of integers")
+    return np.log(x.sum(_reduced_axes(x, axes, noop_with_empty_axes), keepdims=bool(keepdims)))
+
+
 @OPERATORS.define("ReduceLogSumExp")
 def reduce_log_sum_exp(
     x: Tensor,

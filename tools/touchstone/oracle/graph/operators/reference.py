@@ -24,7 +24,7 @@ _RIGHT = (
     "Celu", "Elu", "HardSigmoid", "Relu", "Selu", "Sigmoid", "Softplus", "SwiGLU", "Swish",
     "ThresholdedRelu",
 
-    "LogCumSumExp", "ReduceLogSum", "ReduceMax", "ReduceMin",
+    "LogCumSumExp", "ReduceMax", "ReduceMin",
 
     "Col2Im", "Conv", "Det", "Einsum", "GlobalAveragePool", "InstanceNormalization", "LRN",
     "LpNormalization", "MatMul", "MaxUnpool",

@@ -160,6 +160,8 @@ class UndefinedTest(parameterized.TestCase):
         ("Mod", 13, [f32(1), f32(2)], {}, "need fmod=1"),
         ("Pow", 15, [i32(2), i32(31)], {}, "out of its range"),
         ("BitShift", 11, [u8(1), u8(8)], {"direction": "LEFT"}, "whole width"),
+        ("Gelu", 20, [np.float64(1)], {"approximate": "tanh"}, "float32 constants"),
+        ("GroupNormalization", 21, [np.float64(ROW), [1.0], [0.0]], {"num_groups": 1}, "coarser"),
         ("Erf", 9, [i32(1)], {}, "float64 for int32"),
         ("Cast", 13, [f32(NAN)], {"to": TensorProto.INT32}, "undefined"),
         ("Cast", 13, [f32(2**63)], {"to": TensorProto.INT64}, "undefined"),
