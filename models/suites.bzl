@@ -28,9 +28,16 @@ SUITES = [
     onnx_suite("first_onnx"),
     torch_suite("first_torch"),
     onnx_suite("onnx_node", chunks = 2),
+    onnx_suite("regressions"),
     torch_suite("exporter_regressions"),
     onnx_file_suite("minilm", "@minilm//:onnx/model.onnx", **_16_TOKENS),
     onnx_file_suite("minilm_int8", "@minilm//:onnx/model_quantized.onnx", **_16_TOKENS),
     torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
     torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
-] + [torch_suite("nn_" + family, deps = [":nn_common"]) for family in _NN_FAMILIES]
+] + [
+    torch_suite("nn_" + family, deps = [":nn_common"])
+    for family in _NN_FAMILIES
+] + [
+    onnx_suite("operator_versions_" + family, deps = [":operator_versions_common"])
+    for family in ("control", "layers", "math", "resampling", "tensors")
+]

@@ -39,8 +39,7 @@ def _backend_test_impl(ctx):
         data = [ctx.attr.backend, ctx.attr.goldens],
     )]
 
-backend_test = rule(
-    doc = "Runs each golden on a backend. It passes when every verdict is a pass or a known gap.",
+_backend_test = rule(
     implementation = _backend_test_impl,
     attrs = BOOT_ATTRS | {
         "backend": attr.label(doc = "The backend to test.", providers = [BackendInfo], mandatory = True),
@@ -54,3 +53,46 @@ backend_test = rule(
     },
     test = True,
 )
+
+def _explainer_impl(ctx):
+    files = [ctx.attr.backend[BackendInfo].description, ctx.attr.goldens[GoldensInfo].folder]
+    return [python_executable(
+        ctx,
+        ctx.attr._environment[EnvironmentInfo],
+        ctx.attr._door[PythonInfo],
+        "touchstone.bazel.explain_case",
+        [runfile(file) for file in files],
+        data = [ctx.attr.backend, ctx.attr.goldens],
+    )]
+
+_explainer = rule(
+    implementation = _explainer_impl,
+    attrs = BOOT_ATTRS | {
+        "backend": attr.label(providers = [BackendInfo]),
+        "goldens": attr.label(providers = [GoldensInfo]),
+        "_door": attr.label(default = "//tools/touchstone/bazel:explain_case"),
+        "_environment": attr.label(default = "@touchstone_cli//:environment"),
+    },
+    executable = True,
+)
+
+def backend_test(name, backend, goldens, **kwargs):
+    """Runs each golden on a backend. It passes when every verdict is a pass or a known gap.
+
+    `bazel run <name>.explain -- CASE` says who is at fault in one of its cases.
+
+    Args:
+        name: The test's name.
+        backend: The backend to test.
+        goldens: A `goldens` target.
+        **kwargs: The attributes below, and those of every test, such as `shard_count`.
+    """
+    _backend_test(name = name, backend = backend, goldens = goldens, **kwargs)
+    _explainer(
+        name = name + ".explain",
+        backend = backend,
+        goldens = goldens,
+        tags = ["manual"],
+        target_compatible_with = kwargs.get("target_compatible_with"),
+        testonly = True,
+    )

@@ -105,10 +105,10 @@ def suite_goldens(name, suites, models, locked = True):
     _group(name, suites)
 
 def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", tags = [], **kwargs):
-    """Declares a test `<suite>_<name>` for each suite that has models in the backend's format.
+    """Declares a test `<suite>_<backend>` for each suite that has models in the backend's format.
 
     Args:
-        name: The end of each test's name. `<name>_tests` is all of them that are not tagged.
+        name: Of a test suite with all whose suites are not tagged.
         backend: The backend to test.
         suites: The list of suites.
         goldens: The package that calls `suite_goldens`, such as `//goldens`.
@@ -118,9 +118,10 @@ def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", 
         **kwargs: For `backend_test`.
     """
     suites = [suite for suite in suites if format in suite.formats]
+    suffix = native.package_relative_label(backend).name
     gap_files = _files_by_suite(gaps + "/{}.toml", suites)
     for suite in suites:
-        tests = ["{}_{}".format(part, name) for part in suite.parts]
+        tests = ["{}_{}".format(part, suffix) for part in suite.parts]
         for part, test in zip(suite.parts, tests):
             backend_test(
                 name = test,
@@ -130,13 +131,13 @@ def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", 
                 gaps = gap_files.get(suite.name),
                 gaps_folder = gaps,
                 tags = suite.tags + tags,
-                **({"case_timeout": suite.case_timeout, "timeout": "long"} | kwargs)
+                **({"case_timeout": suite.case_timeout, "size": "small", "timeout": "long"} | kwargs)
             )
         if len(tests) > 1:
-            native.test_suite(name = "{}_{}".format(suite.name, name), tests = tests, tags = suite.tags + tags)
-    untagged = ["{}_{}".format(suite.name, name) for suite in suites if not suite.tags]
+            native.test_suite(name = "{}_{}".format(suite.name, suffix), tests = tests, tags = suite.tags + tags)
+    untagged = ["{}_{}".format(suite.name, suffix) for suite in suites if not suite.tags]
     if untagged:  # An empty test_suite would mean every test in the package.
-        native.test_suite(name = name + "_tests", tests = untagged, tags = tags)
+        native.test_suite(name = name, tests = untagged, tags = tags)
 
 _PUBLIC = ["//visibility:public"]
 

@@ -110,6 +110,9 @@ def _check_suite(log: _Log) -> list[str]:
 def _commands(result: Result) -> list[tuple[str, str]]:
     only = shlex.quote(f"--test_filter={result.case}")
     commands = [("rerun", f"{_BAZEL.value.format('test')} {_LABEL.value} {only}")]
+    if result.verdict not in (Verdict.PASS, Verdict.UNAVAILABLE):
+        explain = f"{_BAZEL.value.format('run')} {_LABEL.value}.explain"
+        commands.append(("explain", f"{explain} -- {shlex.quote(result.case)}"))
     if result.verdict is not Verdict.UNAVAILABLE:
         commands.append(("update the known gaps", _update_command()))
     return commands

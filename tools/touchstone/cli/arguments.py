@@ -22,6 +22,9 @@ def parser() -> argparse.ArgumentParser:
     commands = main.add_subparsers(metavar="COMMAND", required=True)
     _add_check(commands)
     _add_golden(commands)
+    _add_explain(commands)
+    _add_report(commands)
+    _add_debug_info(commands)
     return main
 
 
@@ -75,6 +78,67 @@ def _add_golden(commands: Any) -> None:
     older.add_argument(
         "--inDataFile", metavar="FILES", help="raw files, one per input: a.bin:b.bin"
     )
+
+
+def _add_explain(commands: Any) -> None:
+    command = _command(
+        commands,
+        "explain",
+        "Say who is at fault when a backend fails a case, and write a small repro.",
+        """
+        touchstone explain model.onnx --backend onnxruntime
+        touchstone explain model.pt2 --backend onnxruntime --out repro/ --anonymize
+        touchstone explain cases.py --case my_block --backend torch --json
+        """,
+    )
+    command.add_argument("model", metavar="MODEL", type=Path, help=_MODEL_HELP)
+    command.add_argument("--case", metavar="NAME", help="which case, where MODEL has several")
+    _add_inputs(command)
+    command.add_argument("--backend", metavar="NAME", default="onnxruntime", help=_BACKEND_HELP)
+    command.add_argument("--out", metavar="DIR", type=Path, help="where to write the repro")
+    command.add_argument(
+        "--anonymize", action="store_true", help="replace weights and names, if the fault survives"
+    )
+    text = "give the best answer so far after this long (default 300)"
+    command.add_argument("--time-limit", metavar="SECONDS", type=_seconds, default=300, help=text)
+    _add_timeout(command)
+    _add_json(command)
+
+
+def _add_report(commands: Any) -> None:
+    command = _command(
+        commands,
+        "report",
+        "Turn the last Bazel test run into one HTML page.",
+        """
+        touchstone report --out report.html
+        touchstone report --json > before.json
+        touchstone report --since before.json --markdown summary.md
+        """,
+    )
+    text = "bazel-testlogs, or files that `check --json` printed (default: this workspace's logs)"
+    command.add_argument("results", metavar="RESULTS", type=Path, nargs="*", help=text)
+    command.add_argument("--out", metavar="FILE", type=Path, help="the page (default report.html)")
+    command.add_argument("--markdown", metavar="FILE", type=Path, help="also write a summary")
+    command.add_argument("--since", metavar="FILE", type=Path, help="an earlier report's JSON")
+    _add_json(command)
+
+
+def _add_debug_info(commands: Any) -> None:
+    command = _command(
+        commands,
+        "debug-info",
+        "Check a debug-info file from PopART, in JSON or CBOR.",
+        """
+        touchstone debug-info debug.json
+        touchstone debug-info debug.cbor --expect conv1 --expect data --min-contexts 41
+        """,
+    )
+    command.add_argument("file", metavar="FILE", type=Path)
+    text = "a name that some context must have"
+    command.add_argument("--expect", metavar="NAME", action="append", default=[], help=text)
+    text = "the fewest contexts that it may hold (default 1)"
+    command.add_argument("--min-contexts", metavar="N", type=_count, default=1, help=text)
 
 
 def _command(commands: Any, name: str, summary: str, examples: str) -> argparse.ArgumentParser:
