@@ -4,6 +4,6 @@ load("//third_party:repositories.bzl", "touchstone_repositories")
 
 touchstone_repositories()
 
-load("//models:pretrained.bzl", "pretrained_repositories")
+load("//third_party:own_repositories.bzl", "own_repositories")
 
-pretrained_repositories()
+own_repositories()

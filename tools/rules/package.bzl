@@ -37,3 +37,36 @@ def unit_tests(name, deps, srcs = ["**/*_test.py"], exclude = [], root = "tools"
             **kwargs
         )
     native.test_suite(name = name, tests = [file.removesuffix(".py") for file in files])
+
+# What an installer needs to find the user's cache, registries and certificates.
+_USER_SETTINGS = [
+    "CI",
+    "HOME",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "PATH",
+    "PIP_CERT",
+    "PIP_EXTRA_INDEX_URL",
+    "PIP_FIND_LINKS",
+    "PIP_INDEX_URL",
+    "SSL_CERT_FILE",
+    "TOUCHSTONE_CACHE",
+    "TOUCHSTONE_CONDA_MIRROR",
+    "XDG_CACHE_HOME",
+    "https_proxy",
+    "no_proxy",
+]
+
+def end_to_end_test(name, deps = [], **kwargs):
+    """The test `<name>.py`, which runs Bazel or pip outside the sandbox and shares what is installed."""
+    python_test(
+        name = name,
+        srcs = [name + ".py"],
+        module = "{}.{}".format(native.package_name().replace("/", "."), name),
+        environment = Label("@touchstone_dev//:environment"),
+        deps = deps + [Label("//tests:workspace")],
+        env_inherit = _USER_SETTINGS,
+        tags = ["end_to_end", "no-remote", "no-sandbox"],
+        timeout = "long",
+        **kwargs
+    )
