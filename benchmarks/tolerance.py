@@ -1,10 +1,9 @@
 """Measures the derived tolerance beside three fixed ones: faults caught, and false alarms.
 
-Takes folders of built cases, with or without goldens. Those with `pretrained` in their path are
-the pretrained models; the others are the small cases. Exits with 1 if a target is missed.
+Takes folders of built cases, with or without goldens. Those over 10 MB are the pretrained models,
+and the others are the small cases. Exits with 1 if a target is missed.
 """
 
-import collections
 import concurrent.futures
 import dataclasses
 import functools
@@ -19,13 +18,17 @@ import numpy as np
 from absl import app, flags
 
 from benchmarks import tolerance_faults as faults
-from benchmarks.tolerance_trials import DERIVED, RULES, Count, Trials, trials
-from touchstone.cases import folder, model_files
+from benchmarks.tolerance_trials import RULES, Count, Trials, trials
+from touchstone.cases import folder, graphs, model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
 from touchstone.cases.values import Tensor, Values, is_float, leaves
 from touchstone.oracle.answer import onnx_answer
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.onnx_operations import hook_for
+from touchstone.oracle.runs import stepwise_run
 
 _SEED = flags.DEFINE_integer("seed", 2026, "Seeds the inputs and the faults.")
 _INPUTS = flags.DEFINE_integer("pretrained_inputs", 4, "Inputs per pretrained model.", 1)
@@ -33,6 +36,12 @@ _FILTER = flags.DEFINE_string("filter", "", "Runs only the cases whose names mat
 
 SCALES = (0.001, 0.01, 0.1, 1, 10, 100)
 SMALL = "small cases"
+SMALL_BYTES = 10_000_000
+
+# Wrong exports that cannot be known gaps, since the error is too small to show on every input.
+WRONG_EXPORTS = {
+    "F.pairwise_distance_opset11": "it drops the epsilon, and raises to the power 0.49999976",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,17 +53,17 @@ class Cost:
 
 
 def fresh_inputs(case: Case, rng: np.random.Generator, scale: float = 1) -> Values:
-    """New values like those of the case's first input set, and in the same range before scaling."""
+    """New tokens, and new floats in the range of the case's first input set before scaling."""
 
-    def redraw(tensor: Tensor) -> Tensor:
+    def redraw(name: str, tensor: Tensor) -> Tensor:
         if is_float(tensor.dtype):
             shuffled = rng.permutation(tensor.ravel()).reshape(tensor.shape).astype(np.float64)
             return np.asarray(shuffled * rng.uniform(0.9, 1, tensor.shape) * scale, tensor.dtype)
-        if tensor.dtype.kind == "i" and tensor.size and np.ptp(tensor) > 1000:  # Token ids.
-            return rng.integers(tensor.min(), tensor.max(), tensor.shape, tensor.dtype)
+        if name == "input_ids":
+            return rng.integers(1000, 30000, tensor.shape, tensor.dtype)
         return tensor
 
-    return {name: redraw(tensor) for name, tensor in leaves(case.input_sets[0])}
+    return {name: redraw(name, tensor) for name, tensor in leaves(case.input_sets[0])}
 
 
 def oracle_for(case: Case) -> Callable[[Sequence[Values]], list[Answer]]:
@@ -85,6 +94,21 @@ def with_answer(case: Case, inputs: Values, answer: Answer) -> Case:
     )
 
 
+def export_overflows(case: Case, inputs: Values, answer: Answer) -> bool:
+    """Whether the export loses a finite value even when each of its nodes is correctly rounded.
+
+    No tolerance has a part in this: `Log(Sigmoid(-200))` is -inf on any float32 backend.
+    """
+    model = model_files.load(case.models[Format.ONNX])
+    used = {info.name: inputs[info.name] for info in graphs.real_inputs(model)}
+    try:
+        exported = dict(leaves(Evaluator(model).run(used, hook_for(model, stepwise_run))))
+    except Refused:
+        return False
+    pairs = ((right, exported[label]) for label, right in leaves(answer.expected))
+    return any((np.isfinite(right) & ~np.isfinite(given)).any() for right, given in pairs)
+
+
 def try_small(case: Case, rng: np.random.Generator, results: Trials) -> None:
     oracle = oracle_for(case)
     types = {tensor.dtype.name for _, tensor in leaves(case.input_sets[0])}
@@ -98,9 +122,12 @@ def try_small(case: Case, rng: np.random.Generator, results: Trials) -> None:
                 raise
             results.left_out["torch rejects the scaled input"] += 1  # A probability above 1.
             continue
-        baseline = results.healthy(
-            with_answer(case, inputs, answer), f"{case.name} x {scale}", [SMALL, f"  {precision}"]
-        )
+        label = f"{case.name} x {scale}"
+        if export_overflows(case, inputs, answer):
+            results.left_out[f"the export of {label} overflows on any backend"] += 1
+            continue
+        golden = with_answer(case, inputs, answer)
+        baseline = results.healthy(golden, label, [SMALL, f"  {precision}"])
         if baseline and precision == "float32":  # The faults are below float16's last place.
             for name, fault in faults.SMALL.items():
                 results.faulty(baseline, fault, rng, [SMALL, f"  {name}", f"  inputs x {scale}"])
@@ -174,17 +201,19 @@ def main(argv: Sequence[str]) -> int:
             rng = np.random.default_rng([_SEED.value, zlib.crc32(case.name.encode())])
             if Format.ONNX not in case.models or Format.ONNX in case.gaps:
                 results.left_out["the case has no right export"] += 1
+            elif case.name in WRONG_EXPORTS:
+                results.left_out[f"{case.name} is wrong ({WRONG_EXPORTS[case.name]})"] += 1
             elif case.dropout:
                 results.left_out["the case is random"] += 1
-            elif "pretrained" in str(path):
+            elif sum(file.stat().st_size for file in path.iterdir()) > SMALL_BYTES:
                 costs[case.name] = try_pretrained(case, rng, results)
             else:
                 try_small(case, rng, results)
 
     print(table("Alarms on healthy runs", results.alarms), end="\n\n")
     print(table("Faults caught", results.catches), end="\n\n")
-    for label, count in collections.Counter(results.false_alarms).items():
-        print(f"Alarm under the {DERIVED} rule: {label} ({count} of 2 runs)")
+    for alarm in dict.fromkeys(results.derived_alarms):
+        print(f"Alarm on {alarm}")
     for reason, count in results.left_out.items():
         print(f"Left out, as {reason}: {count}")
     for name, cost in costs.items():

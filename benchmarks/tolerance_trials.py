@@ -46,14 +46,14 @@ class Trials:
     Attributes:
         alarms: Of healthy runs.
         catches: Of faulty runs, for the rules that pass the healthy model on the same input.
-        false_alarms: The healthy runs that the derived rule failed.
+        derived_alarms: What the derived rule said of each healthy run that it failed.
         left_out: How many runs could not be made, by the reason.
     """
 
     def __init__(self, process: Process, scratch: Path) -> None:
         self.alarms: dict[str, Count] = collections.defaultdict(Count)
         self.catches: dict[str, Count] = collections.defaultdict(Count)
-        self.false_alarms: list[str] = []
+        self.derived_alarms: list[str] = []
         self.left_out: collections.Counter[str] = collections.Counter()
         self._process = process
         self._faulty_path = scratch / "faulty.onnx"
@@ -69,7 +69,8 @@ class Trials:
             for row in rows:
                 self.alarms[row].add(fails)
             if fails[DERIVED]:
-                self.false_alarms.append(label)
+                why = next(iter(outputs.compare(case, [actual], None)), "the replay differs")
+                self.derived_alarms.append(f"{label}: {why}")
         return Baseline(case, actual, [rule for rule, failed in fails.items() if not failed])
 
     def faulty(

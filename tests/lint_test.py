@@ -29,7 +29,9 @@ class LintTest(absltest.TestCase):
     def assert_types(self, *arguments):
         site = str(RUFF.parents[1])
         tests = r"--exclude=(_test|/testing)\.py$"
-        self.assert_clean(sys.executable, "-B", "-m", "mypy", "--strict", tests, *arguments, PYTHONPATH=site)
+        self.assert_clean(
+            sys.executable, "-B", "-m", "mypy", "--strict", tests, *arguments, PYTHONPATH=site
+        )
 
     def test_ruff(self):
         self.assert_clean(RUFF, "check")
