@@ -13,6 +13,9 @@ class NoteKind(enum.StrEnum):
     CHOSEN_INPUT = "chosen input"
     OLDER_OPSET = "older opset"
     REPLAYED = "replayed"
+    CONVERTED = "converted"
+    CONVERSION_CHECK = "conversion check"
+    SURPRISE_PASS = "surprise pass"
 
 
 @dataclasses.dataclass(frozen=True)
