@@ -1,6 +1,7 @@
 """The program behind `backend_test`: one suite's goldens on one backend."""
 
 import json
+import os
 import shlex
 import tempfile
 from collections.abc import Sequence
@@ -34,15 +35,26 @@ _UPDATE = flags.DEFINE_bool("update_gaps", False, "Rewrite the known-gap file; u
 
 
 class _Log:
-    """Sends results to the terminal, to JUnit XML and to the test's outputs."""
+    """Sends results to the terminal, to JUnit XML and to the test's outputs.
+
+    Attributes:
+        left_out: The cases that a filter or an early stop kept from running.
+    """
 
     def __init__(self, outputs: Path) -> None:
         self.unexpected: list[Result] = []
         self.problems: list[str] = []
+        self.left_out: list[str] = []
+        self._backend = ""
         self._outputs = outputs
         self._junit = JUnitSuite(_LABEL.value)
         self._records: list[str] = []
         self._outcomes: list[str] = []
+
+    def start(self, backend_name: str) -> None:
+        """Leaves word for the report, in case the test never finishes."""
+        self._backend = backend_name
+        self._write_records(finished=False)
 
     def add(self, result: Result) -> None:
         commands = [] if result.expected else _commands(result)
@@ -55,7 +67,7 @@ class _Log:
         if not result.expected:
             self.unexpected.append(result.without_tensors())
         self._junit.add(result, details)
-        self._records.append(json.dumps(records.record(result)))
+        self._records.append(json.dumps(records.record(result) | {"commands": dict(commands)}))
         self._outcomes.append(terminal.outcome(result))
 
     def add_problem(self, name: str, message: str) -> None:
@@ -65,11 +77,24 @@ class _Log:
 
     def finish(self) -> None:
         print(f"{_LABEL.value}: {terminal.totals(self._outcomes)}")
-        head = {"version": records.VERSION, "suite": _SUITE.value, "problems": self.problems}
-        text = f'{json.dumps(head)[:-1]}, "results": [{", ".join(self._records)}]}}\n'
-        (self._outputs / records.FILE_NAME).write_text(text)
+        self._write_records(finished=True)
         if xml := test_environment.path("XML_OUTPUT_FILE"):
             self._junit.write(xml)
+
+    def _write_records(self, finished: bool) -> None:
+        if "BUILD_WORKSPACE_DIRECTORY" in os.environ:
+            return  # `bazel run` shares the folder, but must not replace a test run's results.
+        head = {
+            "version": records.VERSION,
+            "test": _LABEL.value,
+            "suite": _SUITE.value,
+            "backend": self._backend,
+            "finished": finished,
+            "left_out": self.left_out,
+            "problems": self.problems,
+        }
+        text = f'{json.dumps(head)[:-1]}, "results": [{", ".join(self._records)}]}}\n'
+        (self._outputs / records.FILE_NAME).write_text(text)
 
 
 def main(argv: Sequence[str]) -> int:
@@ -89,16 +114,21 @@ def main(argv: Sequence[str]) -> int:
 
 def _check_suite(log: _Log) -> list[str]:
     """Checks this shard's cases. Gives the names in its known gaps that are no case's."""
+    tested = backend.read(Path(_BACKEND.value))
+    log.start(tested.name)
     gaps = gap_file.read(Path(_GAPS.value)) if _GAPS.value else {}
     goldens, chunk = Path(_GOLDENS.value), Chunk.parse(_CHUNK.value)
     # Bazel leaves an empty folder out of runfiles, and only a chunk can be empty.
     paths = folder.find(goldens) if goldens.exists() or chunk.count == 1 else []
     chosen = [path for path in paths if test_environment.selected(path.name)]
-    with Process(backend.read(Path(_BACKEND.value)), _TIMEOUT.value) as process:
+    filtered = [path.name for path in paths if not test_environment.selected(path.name)]
+    log.left_out += test_environment.this_shard(filtered)
+    with Process(tested, _TIMEOUT.value) as process:
         for path in test_environment.this_shard(chosen):
-            log.add(harness.check(folder.read(path), process, gaps.get(path.name)))
             if log.unexpected and test_environment.fails_fast():
-                break
+                log.left_out.append(path.name)
+            else:
+                log.add(harness.check(folder.read(path), process, gaps.get(path.name)))
     absent = sorted(gaps.keys() - {path.name for path in paths})
     vanished = [name for name in absent if chunk.holds(name) and test_environment.selected(name)]
     for name in test_environment.this_shard(vanished):

@@ -4,12 +4,16 @@ import dataclasses
 from typing import Any
 
 from touchstone.compare.result import Result
+from touchstone.report import error_map
 
 VERSION = 1
 FILE_NAME = "results.json"
 
+_PICTURES = 3
+
 
 def record(result: Result) -> dict[str, Any]:
+    measured = [(d.input_set, d.output, d.errors) for d in result.differences if d.errors]
     return {
         "case": result.case,
         "backend": result.backend,
@@ -22,4 +26,9 @@ def record(result: Result) -> dict[str, Any]:
         "operators": result.operators,
         "versions": result.versions,
         "seconds": round(result.seconds, 4),
+        "log": result.log,
+        "pictures": [
+            {"input_set": input_set, "output": output, **error_map.draw(errors)}
+            for input_set, output, errors in measured[:_PICTURES]
+        ],
     }
