@@ -1,5 +1,6 @@
 """ONNX's own node cases, from the onnx package, with its expected values and tolerances."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,11 +10,25 @@ import numpy as np
 import onnx
 from onnx.backend.test.case import node
 
-from touchstone.authoring import Suite, Tolerance
+from touchstone.authoring import Suite, Tolerance, wrong_expected_values
 from touchstone.cases import foreign_folder, protos, signature
 from touchstone.cases.signature import Port
 
 suite = Suite()
+
+# Expected values that no right backend gives, by the pattern of the cases' names.
+GAPS = {
+    r"test_bernoulli.*|test_training_dropout(_default)?(_mask)?": wrong_expected_values(
+        r"elements differ",
+        "ONNX expects the draws of numpy's generator, which its spec does not ask for.",
+    ),
+    r"test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        wrong_expected_values(
+            r"217 of 729 elements differ",
+            "ONNX's expected values count the cells that ceil_mode adds past the padding.",
+        )
+    ),
+}
 
 
 def by_name(ports: Sequence[Port], values: Sequence[Any]) -> dict[str, Any]:
@@ -37,5 +52,6 @@ for case in CASES:
         inputs=[by_name(inputs, given) for given, _ in case.data_sets],
         expected=[by_name(outputs, wanted) for _, wanted in case.data_sets],
         tolerances=foreign_folder.runner_tolerances(stated, outputs),
+        gap=next((gap for names, gap in GAPS.items() if re.fullmatch(names, case.name)), None),
         weak="ONNX's own expected values",
     )

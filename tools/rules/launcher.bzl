@@ -18,7 +18,16 @@ def runfile(file):
     return '"$root"/' + shell_quote(file.short_path)
 
 def write_launcher(ctx, words, env = {}):
-    """Declares the target's executable, which runs `words` and then its own arguments."""
+    """Declares the target's executable.
+
+    Args:
+        ctx: The context of an executable or test rule.
+        words: The command, as shell words. The launcher's own arguments follow them.
+        env: Its environment variables.
+
+    Returns:
+        The File.
+    """
     launcher = ctx.actions.declare_file(ctx.label.name)
     script = _SCRIPT.format(
         workspace = ctx.workspace_name,

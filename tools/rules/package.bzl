@@ -6,7 +6,7 @@ def library(name, srcs = None, exclude = [], deps = [], **kwargs):
     """A part of the package: `srcs`, or else every module in the folder but tests and `exclude`."""
     python_library(
         name = name,
-        srcs = native.glob(srcs or ["*.py"], exclude = ["**/*_test.py"] + exclude),
+        srcs = native.glob(srcs or ["*.py"], exclude = ["**/*_test.py", "**/testing.py"] + exclude),
         root = "tools",
         deps = deps + [Label("//tools/touchstone")],
         visibility = ["//visibility:public"],
@@ -14,7 +14,7 @@ def library(name, srcs = None, exclude = [], deps = [], **kwargs):
     )
 
 def unit_tests(name, deps, srcs = ["**/*_test.py"], exclude = [], root = "tools", **kwargs):
-    """A test for each test module, and the test suite `name`.
+    """A test for each test module, and the test suite `name`. They can import a `testing.py`.
 
     Args:
         name: The test suite's name.
@@ -25,11 +25,12 @@ def unit_tests(name, deps, srcs = ["**/*_test.py"], exclude = [], root = "tools"
         **kwargs: For `python_test`.
     """
     files = native.glob(srcs, exclude = exclude)
+    helpers = native.glob(["**/testing.py"], allow_empty = True)
     for file in files:
         path = "{}/{}".format(native.package_name(), file).removeprefix(root + "/")
         python_test(
             name = file.removesuffix(".py"),
-            srcs = [file],
+            srcs = [file] + helpers,
             module = path.removesuffix(".py").replace("/", "."),
             root = root,
             environment = Label("@touchstone_dev//:environment"),

@@ -3,7 +3,14 @@
 load(":python.bzl", "PYTHON_ENV", "merge", "python_command")
 
 def worker_args(ctx):
-    """An empty Args in the form that workers read."""
+    """An empty Args in the form that workers read.
+
+    Args:
+        ctx: The rule's context.
+
+    Returns:
+        The Args.
+    """
     args = ctx.actions.args()
     args.use_param_file("@%s", use_always = True)
     args.set_param_file_format("multiline")
@@ -27,6 +34,7 @@ def run_worker(ctx, environment, libraries, module, args, tools = [], **action):
         arguments = words[1:] + [args],
         tools = [files] + tools,
         env = PYTHON_ENV,
+        use_default_shell_env = True,  # For --action_env.
         execution_requirements = {"requires-worker-protocol": "json", "supports-workers": "1"},
         **action
     )

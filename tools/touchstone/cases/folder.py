@@ -116,6 +116,8 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         with np.load(folder / _ALLOWED) as archive:
             allowed = dict(archive)
     found = data_sets.find(folder)
+    if not inputs:  # Its draft's data sets are empty folders, which Bazel does not keep.
+        found = [folder / data_sets.name(index) for index in range(manifest["input_sets"])]
     if not found or len(found) < manifest["input_sets"]:
         raise InputError(f"{len(found)} of its {manifest['input_sets']} data sets are there")
     answers = []

@@ -1,0 +1,105 @@
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import onnx
+from absl.testing import absltest, parameterized
+
+from touchstone.authoring import source
+from touchstone.cases.case import Format
+from touchstone.cases.errors import InputError
+
+# Three lines, so that what follows starts at line 4.
+HEADER = """from touchstone.authoring import *
+import numpy as np, torch
+suite = Suite(); NEG = "g (float[n] x) => (float[n] y) { y = Neg(x) }"; X = {"x": Normal(shape=[2])}
+"""
+NO_EXPORT = 'suite.torch("a", lambda: torch.pdist, {"x": Normal(shape=[3, 2])}'
+
+
+class SourceTest(parameterized.TestCase):
+    def build(self, text):
+        root = Path(self.create_tempdir())
+        (root / "cases.py").write_text(HEADER + textwrap.dedent(text).strip())
+        suite = source.load(root / "cases.py")
+        return {case.name: case for case in source.build(suite, root / "out", lambda name: True)}
+
+    @parameterized.parameters(
+        ("x = (", "4: SyntaxError"),
+        ("\nfoo()", "4: NameError"),
+        ("def g():\n    return 1 / 0\nsuite.onnx('a', g, opset=20)", "5: case a: ZeroDivision"),
+        ("suite.onnx('a', NEG)", "4: case a: say which opset"),
+        ("suite.onnx('a', NEG.replace('Neg', 'Nag'), opset=20)", "4: case a: .*full check"),
+        ("suite.onnx('a', NEG, opset=20)\nsuite.onnx('a', NEG, opset=20)", "5: .*already a case"),
+        ("suite.onnx('../a', NEG, opset=20)", "4: .*cannot name a case"),
+        ("suite.onnx('a', NEG, opset=20, seeds=1)", "4: unknown keyword 'seeds'"),
+        ("suite.onnx('a', NEG, opset=20, tolerances=[Tolerance(1, 1, '')])", "4: .*needs a reason"),
+        ("suite.onnx('a', NEG, opset=20, known={'z': [1]})", "4: case a: .*no output 'z'"),
+        ("suite.torch('a', torch.nn.ReLU(), X)", "4: give a function"),
+        ("suite.torch('a', torch.nn.ReLU, X, outputs=['p', 'q'])", "4: case a: .*1 outputs"),
+        (
+            "suite.torch('a', torch.nn.ReLU, X, gaps={'pt2': fails_to_export('x', 'y')})",
+            "4: .*now exports",
+        ),
+        (NO_EXPORT + ")", "4: case a: a does not export"),
+        (NO_EXPORT + ", gaps={'dynamo': fails_to_export('else', 'y')})", "4: .*does not export"),
+        ("", " no cases"),
+    )
+    def test_a_broken_source_is_told_with_its_file_and_line(self, text, message):
+        with self.assertRaisesRegex(InputError, rf"cases\.py:{message}"):
+            self.build(text)
+
+    def test_one_mapping_makes_a_node_and_feeds_it(self):
+        case = self.build("""
+            inputs = {"x": Normal(shape=[3]), "min": None, "max": np.float32(0)}
+            suite.onnx("a", single_node("Clip", inputs, constants=["max"]), opset=11, inputs=inputs)
+        """)["a"]
+        model = onnx.load(case.models[Format.ONNX])
+        self.assertEqual((model.ir_version, model.graph.node[0].input), (6, ["x", "", "max"]))
+        self.assertEqual(list(case.input_sets[0]), ["x"])
+
+    def test_a_torch_case_has_a_variant_per_exporter_and_precision(self):
+        cases = self.build("""
+            suite.torch("a", lambda: torch.nn.Linear(3, 2), {"x": Normal(shape=["n", 3])},
+                        dims={"n": [1, 5]}, opset=18, torchscript_opset=11, float16=True)
+        """)
+        found = {}
+        for name, case in cases.items():
+            model = onnx.load(case.models[Format.ONNX])
+            self.assertEqual(model.graph.input[0].type.tensor_type.shape.dim[0].dim_param, "n")
+            self.assertEqual([each["x"].shape[0] for each in case.input_sets], [1, 5])
+            found[name] = model.opset_import[0].version, case.input_sets[0]["x"].dtype
+        self.assertEqual(
+            found,
+            {"a": (18, np.float32), "a_opset11": (11, np.float32), "a_float16": (18, np.float16)},
+        )
+
+    def test_exports_have_the_same_bytes_from_any_folder(self):
+        text = """
+            class Block(torch.nn.Linear):
+                def forward(self, x):
+                    return super().forward(x).sin()
+            suite.torch("a", lambda: Block(2, 2), X, torchscript_opset=11)
+        """
+        first, second = (
+            [
+                path.read_bytes()
+                for case in self.build(text).values()
+                for path in case.models.values()
+            ]
+            for _ in range(2)
+        )
+        self.assertLen(first, 4)
+        self.assertEqual(first, second)
+
+    def test_a_case_that_does_not_export_keeps_its_program(self):
+        case = self.build(NO_EXPORT + ", gaps={'dynamo': fails_to_export('No ONNX', 'Theirs.')})")[
+            "a"
+        ]
+        self.assertEqual(
+            (list(case.models), case.export_failures), ([Format.PT2], {Format.ONNX: "No ONNX"})
+        )
+
+
+if __name__ == "__main__":
+    absltest.main()

@@ -1,0 +1,76 @@
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+from absl.testing import absltest, parameterized
+
+from touchstone.cases import testing
+from touchstone.cases.case import Case, Format
+from touchstone.cases.golden import Answer, NoteKind
+from touchstone.cases.verdict import Verdict
+from touchstone.check import harness, older_version
+from touchstone.runtimes import backend
+from touchstone.runtimes.process import Process
+
+X = np.float32([1, -2, 3])
+NEGATE = "g (float[3] x) => (float[3] y) { y = Neg(x) }"
+
+
+class HarnessTest(parameterized.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.process = cls.enter_context(Process(backend.resolve("onnxruntime")))
+
+    def check(self, graph=NEGATE, x=X, y=-X, opset=20, **fields):
+        path = testing.save(Path(self.create_tempdir()), graph, opset=opset)
+        case = Case("c", {Format.ONNX: path}, ({"x": x},), ("y",), (Answer({"y": y}),), **fields)
+        return harness.check(case, self.process)
+
+    def test_tells_right_from_wrong(self):
+        self.assertEqual(self.check().verdict, Verdict.PASS)
+        wrong = self.check(y=X)
+        self.assertEqual(wrong.verdict, Verdict.MISMATCH)
+        self.assertEqual(wrong.actual[0]["y"].tolist(), [-1, 2, -3])
+
+    def test_a_backends_own_values_are_noted(self):
+        notes = self.check(oracle="backend onnxruntime").notes
+        self.assertEqual([note.kind for note in notes], [NoteKind.SELF_COMPARISON])
+        self.assertEmpty(self.check(oracle="backend torch").notes)
+
+    def test_an_opset_that_is_only_too_new_is_lowered(self):
+        result = self.check(opset=29)
+        self.assertEqual(result.verdict, Verdict.PASS)
+        self.assertIn("opset 28, not 29", result.notes[0].detail)
+
+    @parameterized.parameters("int4", "uint4", "int2", "bfloat16", "float8_e4m3fn")
+    def test_onnxruntime_takes_and_gives_types_that_numpy_lacks(self, name):
+        x = np.array([1, 0, 1], getattr(ml_dtypes, name))
+        declared = name.replace("_", "")
+        to = testing.model(f"g ({declared} x) => () {{}}").graph.input[0].type.tensor_type.elem_type
+        widen = f"g ({declared}[3] x) => (float[3] y) {{ y = Cast<to = 1>(x) }}"
+        narrow = f"g (float[3] x) => ({declared}[3] y) {{ y = Cast<to = {to}>(x) }}"
+        for graph, values in ((widen, (x, x.astype("f"))), (narrow, (x.astype("f"), x))):
+            result = self.check(graph, *values, opset=25)
+            self.assertEqual(result.verdict, Verdict.PASS, result.message)
+
+    def test_unavailable_comes_before_a_missing_model(self):
+        case = Case("c", {}, ({},), (), export_failures={Format.ONNX: "it broke"})
+        result = harness.check(case, self.process)
+        self.assertEqual((result.verdict, result.message[-8:]), (Verdict.UNSUPPORTED, "it broke"))
+        with Process(backend.Backend("none", ("/no/such/program",))) as missing:
+            self.assertEqual(harness.check(case, missing).verdict, Verdict.UNAVAILABLE)
+
+
+class OlderVersionTest(absltest.TestCase):
+    def test_an_operator_that_changed_keeps_its_opset(self):
+        model = testing.model("g (float[2, 2] x) => (float[2, 2] y) { y = Softmax(x) }", 14)
+        self.assertIsNone(older_version.restamp(model, {"opsets": {"": 12}}))
+        self.assertEqual(older_version.restamp(model, {"opsets": {"": 13}}), "opset 13, not 14")
+
+    def test_an_opset_that_we_do_not_know_is_kept(self):
+        self.assertIsNone(older_version.restamp(testing.model(NEGATE, 99), {"opsets": {"": 20}}))
+
+
+if __name__ == "__main__":
+    absltest.main()

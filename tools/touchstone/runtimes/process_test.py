@@ -1,0 +1,122 @@
+"""Both sides of the protocol, with test doubles for engines."""
+
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+from absl.testing import absltest, parameterized
+from hypothesis import given
+
+from touchstone.cases import testing
+from touchstone.cases.verdict import Verdict
+from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.process import Process, RunFailed
+
+# It runs the option `code`, and then gives back its inputs.
+ECHO = """
+import os, signal, time
+from touchstone.runtimes import child, errors
+
+def run(request):
+    exec(request.options.get("code", ""))
+    return request.input_sets
+
+child.serve(lambda: child.Engine(run, {"echo": "1"}))
+"""
+HELLO = """echo '{"protocol": 1}'; read request; """
+INPUTS = [{"x": np.float32([1, 2])}]
+
+
+def echo():
+    path = {"PYTHONPATH": os.pathsep.join(sys.path)}
+    return Process(Backend("echo", (sys.executable, "-B", "-c", ECHO), env=path))
+
+
+def shell(script):
+    return Process(Backend("shell", ("/bin/sh", "-c", script)))
+
+
+def run(process, inputs=INPUTS, **options):
+    return process.run(Path("model.onnx"), inputs, ["x"], options)
+
+
+class ProcessTest(parameterized.TestCase):
+    def assert_fails(self, process, verdict, message, **options):
+        with self.assertRaisesRegex(RunFailed, message) as caught:
+            run(process, **options)
+        self.assertEqual(caught.exception.verdict, verdict)
+        return caught.exception
+
+    def test_every_dtype_crosses_and_comes_back(self):
+        with echo() as process:
+            for dtype in testing.DTYPES:
+
+                @testing.SEEDED
+                @given(testing.tensors(dtype))
+                def check(tensor):
+                    (back,) = run(process, [{"../é": tensor, "list": [tensor], "none": None}])
+                    testing.assert_same(back["../é"], tensor)
+                    testing.assert_same(back["list"][0], tensor)
+                    self.assertIsNone(back["none"])
+
+                check()
+
+    @parameterized.parameters(
+        ("os.kill(os.getpid(), signal.SIGSEGV)", Verdict.CRASH, "killed by SIGSEGV"),
+        ("os._exit(0)", Verdict.CRASH, "exited with status 0"),
+        ("os.killpg(0, signal.SIGKILL)", Verdict.CRASH, "killed by SIGKILL"),
+        ("raise errors.Unsupported('Foo')", Verdict.UNSUPPORTED, "Foo"),
+        ("1 / 0", Verdict.ERROR, "ZeroDivisionError"),
+    )
+    def test_a_failure_costs_one_case(self, code, verdict, message):
+        with echo() as process:
+            self.assert_fails(process, verdict, message, code=code)
+            self.assertEqual(run(process)[0]["x"].tolist(), [1, 2])
+
+    def test_a_hang_costs_one_case(self):
+        with echo() as process:
+            process.timeout = 0.2
+            self.assert_fails(
+                process, Verdict.TIMEOUT, "no answer in 0.2 s", code="time.sleep(999)"
+            )
+            process.timeout = 60
+            self.assertLen(run(process), 1)
+
+    def test_a_child_that_never_reads_cannot_block_the_harness(self):
+        with shell("""echo '{"protocol": 1}'; sleep 999""") as process:
+            process.timeout = 0.2
+            self.assert_fails(process, Verdict.TIMEOUT, "no answer", filler="x" * 10**6)
+
+    def test_what_an_engine_prints_goes_to_the_log(self):
+        with echo() as process:
+            failure = self.assert_fails(
+                process, Verdict.CRASH, "", code="os.write(1, b'oh'); os.abort()"
+            )
+        self.assertStartsWith(failure.log, "oh")
+
+    def test_a_case_cannot_see_the_one_before(self):
+        with echo() as process:
+            run(process, code="os.environ['SEEN'] = '1'")
+            self.assertLen(run(process, code="assert 'SEEN' not in os.environ"), 1)
+
+    @parameterized.parameters(
+        ("exit 3", Verdict.ERROR, "did not start: .*status 3"),
+        ("""echo '{"protocol": 2}'""", Verdict.ERROR, "first line"),
+        ("""echo '{"verdict": "unavailable", "message": "buy it"}'""", Verdict.UNAVAILABLE, "buy"),
+        (HELLO + "echo Loading", Verdict.ERROR, "logs go to standard error"),
+        (HELLO + """echo '{"verdict": "pass"}'""", Verdict.ERROR, "only the harness"),
+        (HELLO + """echo '{"output_sets": []}'""", Verdict.ERROR, "0 output sets for 1"),
+        (HELLO + """echo '{"output_sets": [[{"name": "x"}]]}'""", Verdict.ERROR, "KeyError"),
+    )
+    def test_a_child_in_another_language_is_held_to_the_protocol(self, script, verdict, message):
+        with shell(script) as process:
+            self.assert_fails(process, verdict, message)
+
+    def test_a_missing_program_is_unavailable(self):
+        with Process(Backend("none", ("/no/such/program",))) as process:
+            self.assert_fails(process, Verdict.UNAVAILABLE, "cannot run")
+
+
+if __name__ == "__main__":
+    absltest.main()
