@@ -1,0 +1,58 @@
+"""`touchstone report`."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+from touchstone.cases import files
+from touchstone.cases.errors import InputError
+from touchstone.cli import console
+from touchstone.report import document, markdown, page, sources, stored, terminal
+from touchstone.report.findings import Findings
+
+DEFAULT_PAGE = Path("report.html")
+
+
+def run(args: argparse.Namespace) -> int:
+    out = args.out or (None if args.json else DEFAULT_PAGE)
+    _refuse_overwriting([out, args.markdown], [*args.results, args.since])
+    declared = json.loads(os.environ.get("TOUCHSTONE_DECLARED", "{}"))  # By the `report` rule.
+    found = Findings()
+    with console.progress("Reading results"):
+        for path in args.results or [sources.default(Path.cwd())]:
+            found.extend(sources.read(path, **declared))
+        report = document.build(found, stored.read(args.since) if args.since else None)
+    if out:
+        files.write_text(out, page.render(report))
+    if args.markdown:
+        files.write_text(args.markdown, markdown.render(report))
+    for text in report["problems"] + report["warnings"]:
+        console.tell(terminal.printable(text))
+    with console.results() as stdout:
+        if args.json:
+            print(json.dumps(report), file=stdout)
+        else:
+            print(terminal.printable(_summary(report)), file=stdout)
+            print(Path(out or DEFAULT_PAGE).resolve().as_uri(), file=stdout)
+    return int(not report["ok"])
+
+
+def _refuse_overwriting(outputs: list[Path | None], inputs: list[Path | None]) -> None:
+    taken = {path.resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise InputError(f"{path}: it is named twice, and would be overwritten")
+        taken.add(path.resolve())
+
+
+def _summary(report: document.Document) -> str:
+    lines = [report["headline"]]
+    for backend in report["backends"]:
+        counts = {**backend["totals"], "stale": backend["stale"]}
+        totals = ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+        lines.append(f"  {backend['name']}: {totals or backend['status']}. {backend['detail']}")
+    if report["since"]:
+        totals = ", ".join(f"{n:,} {kind}" for kind, n in report["since"]["totals"].items())
+        lines.append(f"Since the earlier report: {totals}.")
+    return "\n".join(map(str.rstrip, lines))

@@ -1,0 +1,138 @@
+"""What Bazel says of a test run, in the file that `--build_event_json_file` names.
+
+The logs alone cannot tell: a cached test leaves its files untouched, and so does one that
+failed to build or was never asked for.
+"""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from touchstone.cases import files
+from touchstone.cases.errors import InputError
+
+FILE_NAME = "bazel-test-events.json"
+SETTING = f"test --build_event_json_file={FILE_NAME}"
+MAX_EVENT_BYTES = 64 << 20
+
+_BACKEND_TEST = "_backend_test rule"
+_START = b'{"id":{"started":'
+
+
+@dataclasses.dataclass
+class Target:
+    """A target that the run asked for.
+
+    Attributes:
+        statuses: Bazel's word on the last attempt of each (shard, run), or "" if it never ended.
+        flaky: Whether it passed only on a second attempt.
+    """
+
+    label: str
+    is_backend_test: bool = False
+    skipped: bool = False
+    build_failed: bool = False
+    cached: bool = True
+    flaky: bool = False
+    statuses: dict[tuple[int, int], str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def folder(self) -> Path:
+        """Its place in the test logs."""
+        repository, _, rest = self.label.lstrip("@").partition("//")
+        return Path(f"external/{repository}" if repository else "", *rest.split(":", 1))
+
+    def parts(self) -> Iterator[tuple[Path, str]]:
+        """The folder and status of each shard of each run."""
+        for numbers, status in sorted(self.statuses.items()):
+            counts = map(max, zip(*self.statuses, strict=True))
+            words = zip(("shard", "run"), numbers, counts, strict=True)
+            name = "_".join(f"{word}_{n}_of_{count}" for word, n, count in words if count > 1)
+            yield self.folder / name, status
+
+
+@dataclasses.dataclass
+class Run:
+    """One `bazel test`.
+
+    Attributes:
+        ended: When, in seconds since the epoch.
+        exit_name: Bazel's name for its exit status, or "" if it never finished.
+        errors: What Bazel said of targets that it could not load or analyse.
+    """
+
+    ended: float
+    patterns: list[str] = dataclasses.field(default_factory=list)
+    logs: Path | None = None
+    exit_name: str = ""
+    errors: list[str] = dataclasses.field(default_factory=list)
+    targets: dict[str, Target] = dataclasses.field(default_factory=dict)
+
+
+def is_event_file(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with files.blame(path), path.open("rb") as file:
+        return file.read(len(_START)) == _START
+
+
+def read(path: Path) -> Run:
+    with files.blame(path, KeyError, TypeError, ValueError, AttributeError, RecursionError):
+        run = Run(ended=path.stat().st_mtime)
+        execution_root, bin_folders, configuration = None, {}, None
+        for event in _events(path):
+            ((kind, subject),) = event["id"].items()
+            if "label" in subject:
+                _note_target(run, kind, subject, event)
+            if kind == "targetCompleted":
+                configuration = subject["configuration"]["id"]
+            elif kind == "pattern":
+                run.patterns += subject["pattern"]
+            elif "configuration" in event:
+                variables = event["configuration"].get("makeVariable", {})
+                bin_folders[subject["id"]] = variables.get("BINDIR")
+            elif "workspaceInfo" in event:
+                execution_root = Path(event["workspaceInfo"]["localExecRoot"])
+            elif "finished" in event:
+                run.exit_name = event["finished"]["exitCode"]["name"]
+                run.ended = max(run.ended, int(event["finished"]["finishTimeMillis"]) / 1000)
+            aborted = event.get("aborted", {})
+            if aborted.get("reason", "").endswith("_FAILURE") and "description" in aborted:
+                run.errors.append(aborted["description"])
+        if execution_root and (bin_folder := bin_folders.get(configuration)):
+            run.logs = (execution_root / bin_folder).with_name("testlogs")
+    return run
+
+
+def _events(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        while line := file.readline(MAX_EVENT_BYTES):
+            if len(line) == MAX_EVENT_BYTES:
+                raise InputError(f"an event is longer than the limit of {MAX_EVENT_BYTES} bytes")
+            if line.endswith(b"\n"):  # Else Bazel was stopped, or is still writing.
+                try:
+                    yield json.loads(line)
+                except ValueError as error:
+                    raise InputError("it is damaged; run the tests again") from error
+
+
+def _note_target(run: Run, kind: str, subject: Mapping[str, Any], event: Mapping[str, Any]) -> None:
+    target = run.targets.setdefault(subject["label"], Target(subject["label"]))
+    reason = event.get("aborted", {}).get("reason")
+    target.build_failed |= reason == "ANALYSIS_FAILURE"
+    if "configured" in event:
+        target.is_backend_test |= event["configured"].get("targetKind") == _BACKEND_TEST
+    elif kind == "targetCompleted" and "aspect" not in subject:
+        target.skipped = reason == "SKIPPED"
+        target.build_failed |= "completed" in event and not event["completed"].get("success")
+        for child in event.get("children", []):
+            if announced := child.get("testResult"):
+                target.statuses.setdefault((announced["shard"], announced["run"]), "")
+    elif result := event.get("testResult"):  # Attempts come in order.
+        target.statuses[subject["shard"], subject["run"]] = result.get("status", "")
+        remote = result.get("executionInfo", {}).get("cachedRemotely", False)
+        target.cached &= result.get("cachedLocally", remote)
+    elif summary := event.get("testSummary"):
+        target.flaky = summary.get("overallStatus") == "FLAKY"

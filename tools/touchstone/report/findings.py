@@ -1,0 +1,139 @@
+"""What the report knows: results, the tests that they came from, and how far to trust them."""
+
+import collections
+import dataclasses
+import enum
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from touchstone.cases.verdict import Verdict
+
+Key = tuple[str, str, str]
+
+
+class State(enum.StrEnum):
+    """Whether a result is of the last test run. Without Bazel's word, it is unconfirmed."""
+
+    CURRENT = "current"
+    UNCONFIRMED = "unconfirmed"
+    STALE = "stale"
+
+
+class Outcome(enum.StrEnum):
+    """The headings under which results are counted, best first."""
+
+    PASS = "pass"
+    KNOWN_GAP = "known gap"
+    UNAVAILABLE = "unavailable"
+    UNEXPECTED = "unexpected"
+
+
+class Status(enum.StrEnum):
+    """How a test fared, apart from its verdicts."""
+
+    COMPLETE = "complete"
+    PARTIAL = "partial"
+    BROKEN = "broken"
+    UNAVAILABLE = "unavailable"
+    NOT_RUN = "not run"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Entry:
+    """One case on one backend. `evidence` is the rest of its record."""
+
+    suite: str
+    case: str
+    backend: str
+    verdict: Verdict
+    expected: bool
+    state: State = State.CURRENT
+    evidence: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def key(self) -> Key:
+        return self.suite, self.case, self.backend
+
+    @property
+    def outcome(self) -> Outcome:
+        if not self.expected:
+            return Outcome.UNEXPECTED
+        if self.verdict in (Verdict.PASS, Verdict.UNAVAILABLE):
+            return Outcome(self.verdict)
+        return Outcome.KNOWN_GAP
+
+    def record(self) -> dict[str, Any]:
+        return {
+            "case": self.case,
+            "backend": self.backend,
+            "verdict": self.verdict,
+            "suite": self.suite,
+            "expected": self.expected,
+            "outcome": self.outcome,
+            "state": self.state,
+            **self.evidence,
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Test:
+    """One `backend_test`, over all its shards and runs.
+
+    Attributes:
+        detail: Why it has its status.
+        left_out: Cases that it has, but did not run.
+    """
+
+    label: str
+    suite: str
+    backend: str
+    status: Status
+    detail: str = ""
+    cached: bool = False
+    left_out: tuple[str, ...] = ()
+
+
+@dataclasses.dataclass
+class Findings:
+    """All that was read.
+
+    Attributes:
+        sources: Where it came from, in words.
+        problems: Failures that belong to no case and no test.
+        warnings: What a reader should know, but fails nothing.
+        backends: Names that deserve a place even if nothing ran on them; likewise `suites`.
+    """
+
+    entries: list[Entry] = dataclasses.field(default_factory=list)
+    tests: list[Test] = dataclasses.field(default_factory=list)
+    sources: list[str] = dataclasses.field(default_factory=list)
+    problems: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+    backends: list[str] = dataclasses.field(default_factory=list)
+    suites: list[str] = dataclasses.field(default_factory=list)
+
+    def extend(self, other: "Findings") -> None:
+        for name, items in vars(other).items():
+            getattr(self, name).extend(items)
+
+
+def merge(entries: Iterable[Entry]) -> list[Entry]:
+    """One entry for each case and backend, in order: the worst of those that are not stale."""
+    by_key = collections.defaultdict(list)
+    for entry in entries:
+        by_key[entry.key].append(entry)
+    return [_worst(repeats) for _, repeats in sorted(by_key.items())]
+
+
+def _worst(repeats: list[Entry]) -> Entry:
+    if len(repeats) == 1:
+        return repeats[0]
+    repeats = [entry for entry in repeats if entry.state is not State.STALE] or repeats
+    worst = max(repeats, key=lambda entry: list(Outcome).index(entry.outcome))
+    verdicts = collections.Counter(entry.verdict for entry in repeats)
+    if len(verdicts) == 1:
+        return worst
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in sorted(verdicts.items()))
+    note = {"kind": "varies", "detail": f"the worst of {len(repeats)} runs is shown: {counts}"}
+    notes = [*worst.evidence.get("notes", []), note]
+    return dataclasses.replace(worst, evidence={**worst.evidence, "notes": notes})

@@ -1,0 +1,167 @@
+"""The last test run: what the logs hold, checked against what Bazel says that it did."""
+
+import dataclasses
+import datetime
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from touchstone.cases.errors import InputError
+from touchstone.cases.verdict import Verdict
+from touchstone.report import build_events, log_folder
+from touchstone.report.build_events import Run, Target
+from touchstone.report.findings import Entry, Findings, State, Status, Test
+from touchstone.report.log_folder import Logs
+from touchstone.report.stored import Part
+from touchstone.runtimes.backend import BUILT_IN
+
+_HOW_TO_ENABLE = {"popart": "To enable it, set POPLAR_SDK: see docs/popart.md."}
+_SKIPPED = "Bazel skipped its tests as incompatible with this machine."
+_UNCONFIRMED = (
+    "These results are unconfirmed: {}, so some may be left from earlier runs, and a test that "
+    f"failed to build would not show. Add `{build_events.SETTING}` to .bazelrc, and test again."
+)
+_NO_RESULTS = {
+    "": "the run ended before it did",
+    "PASSED": (
+        "Bazel passed it, but its results are not on this machine: `bazel clean` and `bazel run` "
+        "remove them, and --remote_download_minimal does not fetch them"
+    ),
+    "FAILED": "it died; see its test.log",
+    "TIMEOUT": "it timed out",
+}
+
+
+def read(folder: Path, run: Run | None, backends: Sequence[str], suites: Sequence[str]) -> Findings:
+    """The findings in a folder of test logs. `backends` and `suites` are those known to exist."""
+    logs = log_folder.read(folder)
+    if not run and not logs.parts and not logs.unreadable:
+        raise InputError(f"{folder}: no backend test has left results here; run the tests first")
+    found = Findings(backends=[*backends], suites=[*suites])
+    if run and max(logs.written.values(), default=0) <= run.ended:
+        _add_run(found, run, logs)
+        return found
+    why = f"{build_events.FILE_NAME} is older than they are" if run else "Bazel left no record"
+    found.warnings.append(_UNCONFIRMED.format(why))
+    found.sources.append(str(folder))
+    found.problems += logs.unreadable.values()
+    for parts in logs.latest().values():
+        present = [part for part in parts if part]
+        faults = ["it did not finish" for part in parts if not (part and part.finished)]
+        found.tests.append(_test(present[0].test, present[0], present, faults))
+        found.entries += _entries(present, State.UNCONFIRMED)
+    return found
+
+
+def _add_run(found: Findings, run: Run, logs: Logs) -> None:
+    ended = datetime.datetime.fromtimestamp(run.ended, datetime.UTC)
+    found.sources.append(f"bazel test {' '.join(run.patterns)}, {ended:%Y-%m-%d %H:%M} UTC")
+    if run.exit_name not in ("SUCCESS", "TESTS_FAILED"):
+        how = f"ended with {run.exit_name}" if run.exit_name else "has not finished"
+        found.problems += [f"The test run {how}.", *run.errors]
+    names = _Names(found, logs)
+    earlier = logs.latest()
+    for target in run.targets.values():
+        old = [part for part in earlier.get(target.folder, []) if part]
+        # A target that fails analysis has no kind.
+        if target.is_backend_test or (target.build_failed and old):
+            earlier.pop(target.folder, None)
+            _add_target(found, target, logs, old, old[0] if old else names.guess(target.label))
+        elif {*target.statuses.values()} - {"PASSED", ""}:
+            found.warnings.append(f"{target.label} failed too, but is not a backend test.")
+    for parts in earlier.values():
+        old = [part for part in parts if part]
+        detail = "it was not in the last test run"
+        found.tests.append(Test(old[0].test, old[0].suite, old[0].backend, Status.NOT_RUN, detail))
+        found.entries += _entries(old, State.STALE)
+    _add_unavailable(found)
+
+
+def _add_target(
+    found: Findings, target: Target, logs: Logs, old: Sequence[Part], name: "Part | _Name"
+) -> None:
+    if target.skipped or target.build_failed or not any(target.statuses.values()):
+        status, detail = Status.NOT_RUN, "the run ended before it started"
+        if target.skipped:
+            status = Status.UNAVAILABLE
+            detail = f"{_SKIPPED} {_HOW_TO_ENABLE.get(name.backend, '')}".strip()
+        elif target.build_failed:
+            status, detail = Status.BROKEN, "it failed to build"
+        found.tests.append(Test(target.label, name.suite, name.backend, status, detail))
+        found.entries += _entries(old, State.STALE)
+        return
+    sound, faults = [], []
+    for folder, word in target.parts():
+        part = logs.parts.get(folder)
+        if part and part.finished and word == ("PASSED" if _passes(part) else "FAILED"):
+            sound.append(part)
+        else:
+            why = logs.unreadable.get(folder) or _NO_RESULTS.get(word, f"Bazel says {word}")
+            faults.append(why if folder == target.folder else f"{folder.name}: {why}")
+            found.entries += _entries([part] if part else [], State.STALE)
+    test = _test(target.label, name, sound, faults)
+    found.tests.append(dataclasses.replace(test, cached=target.cached))
+    found.entries += _entries(sound, State.CURRENT)
+    if target.flaky:
+        found.warnings.append(f"{target.label} is flaky: it failed some of its attempts.")
+
+
+def _passes(part: Part) -> bool:
+    return not part.problems and all(entry.expected for entry in part.entries)
+
+
+def _test(label: str, name: "Part | _Name", parts: Sequence[Part], faults: list[str]) -> Test:
+    faults = faults + [problem for part in parts for problem in part.problems]
+    left_out = tuple(sorted({case for part in parts for case in part.left_out}))
+    status, detail = Status.COMPLETE, ""
+    if faults:
+        status, detail = Status.BROKEN, "\n".join(dict.fromkeys(faults))
+    elif left_out:
+        status, detail = Status.PARTIAL, f"a filter or an early stop left out {len(left_out)} cases"
+    return Test(label, name.suite, name.backend, status, detail, left_out=left_out)
+
+
+def _entries(parts: Sequence[Part], state: State) -> list[Entry]:
+    entries = [entry for part in parts for entry in part.entries]
+    return (
+        entries
+        if state is State.CURRENT
+        else [dataclasses.replace(e, state=state) for e in entries]
+    )
+
+
+def _add_unavailable(found: Findings) -> None:
+    """Gives a skipped test the cases that its suite has on other backends."""
+    skipped = {(t.suite, t.backend): t for t in found.tests if t.status is Status.UNAVAILABLE}
+    cases: dict[str, dict[str, list[str]]] = {}
+    for entry in found.entries:
+        if entry.state is State.CURRENT:
+            cases.setdefault(entry.suite, {})[entry.case] = entry.evidence.get("operators", [])
+    for (suite, backend), test in skipped.items():
+        for case, operators in cases.get(suite, {}).items():
+            evidence = {"message": test.detail, "operators": operators}
+            entry = Entry(suite, case, backend, Verdict.UNAVAILABLE, True, evidence=evidence)
+            found.entries.append(entry)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Name:
+    suite: str
+    backend: str
+
+
+class _Names:
+    """Names a test that has never written results, from `<suite>[_<chunk>]_<backend>`."""
+
+    def __init__(self, found: Findings, logs: Logs) -> None:
+        self._suites: Collection[str] = {*found.suites, *(p.suite for p in logs.parts.values())}
+        self._backends = {*BUILT_IN, *found.backends, *(p.backend for p in logs.parts.values())}
+
+    def guess(self, label: str) -> _Name:
+        package, _, name = label.rpartition(":")
+        known = {*self._backends, package.rpartition("/")[2]} - {""}
+        endings = [backend for backend in known if name.endswith(f"_{backend}")]
+        backend = max(endings, key=len, default=name.rpartition("_")[2])
+        part = name.removesuffix(f"_{backend}")
+        whole = re.sub(r"_\d+$", "", part)
+        return _Name(whole if whole in self._suites and part not in self._suites else part, backend)
