@@ -9,7 +9,7 @@ import onnxruntime as ort
 from touchstone.cases.values import Values
 from touchstone.runtimes.child import Request
 from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
-from touchstone.runtimes.onnxruntime import ort_values
+from touchstone.runtimes.onnxruntime import optimizers, ort_values
 
 _LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -28,6 +28,8 @@ _NOT_IMPLEMENTED = re.compile(r"NOT_IMPLEMENTED|not a registered function/op|No 
 
 
 def run(request: Request) -> list[Values]:
+    if request.options.get("list_optimizers"):  # For `explain`: names in place of outputs.
+        return [optimizers.names(request.model)]
     try:
         session = _open(str(request.model), request.options)
         return [ort_values.run(session, inputs) for inputs in request.input_sets]
