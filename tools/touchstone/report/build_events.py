@@ -18,6 +18,7 @@ SETTING = f"test --build_event_json_file={FILE_NAME}"
 MAX_EVENT_BYTES = 64 << 20
 
 _BACKEND_TEST = "_backend_test rule"
+_TEST_COMMANDS = ("test", "coverage")  # Others also take a bazelrc's `test` lines.
 _START = b'{"id":{"started":'
 
 
@@ -86,6 +87,8 @@ def read(path: Path) -> Run:
             ((kind, subject),) = event["id"].items()
             if "label" in subject:
                 _note_target(run, kind, subject, event)
+            if kind == "started" and (command := event[kind]["command"]) not in _TEST_COMMANDS:
+                raise InputError(f"it records `bazel {command}`, which runs no tests")
             if kind == "targetCompleted":
                 configuration = subject["configuration"]["id"]
             elif kind == "pattern":
@@ -115,7 +118,7 @@ def _events(path: Path) -> Iterator[Any]:
                 try:
                     yield json.loads(line)
                 except ValueError as error:
-                    raise InputError("it is damaged; run the tests again") from error
+                    raise InputError("it is damaged") from error
 
 
 def _note_target(run: Run, kind: str, subject: Mapping[str, Any], event: Mapping[str, Any]) -> None:

@@ -4,11 +4,10 @@ import dataclasses
 import datetime
 import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
-from touchstone.report import build_events, log_folder
+from touchstone.report import build_events
 from touchstone.report.build_events import Run, Target
 from touchstone.report.findings import Entry, Findings, State, Status, Test
 from touchstone.report.log_folder import Logs
@@ -18,8 +17,8 @@ from touchstone.runtimes.backend import BUILT_IN
 _HOW_TO_ENABLE = {"popart": "To enable it, set POPLAR_SDK: see docs/popart.md."}
 _SKIPPED = "Bazel skipped its tests as incompatible with this machine."
 _UNCONFIRMED = (
-    "These results are unconfirmed: {}, so some may be left from earlier runs, and a test that "
-    f"failed to build would not show. Add `{build_events.SETTING}` to .bazelrc, and test again."
+    "These results are unconfirmed ({}). Some may be left from earlier runs, and a test that "
+    f"failed to build would not show. Test again with `{build_events.SETTING}` in .bazelrc."
 )
 _NO_RESULTS = {
     "": "the run ended before it did",
@@ -32,18 +31,12 @@ _NO_RESULTS = {
 }
 
 
-def read(folder: Path, run: Run | None, backends: Sequence[str], suites: Sequence[str]) -> Findings:
-    """The findings in a folder of test logs. `backends` and `suites` are those known to exist."""
-    logs = log_folder.read(folder)
-    if not run and not logs.parts and not logs.unreadable:
-        raise InputError(f"{folder}: no backend test has left results here; run the tests first")
-    found = Findings(backends=[*backends], suites=[*suites])
-    if run and max(logs.written.values(), default=0) <= run.ended:
-        _add_run(found, run, logs)
-        return found
-    why = f"{build_events.FILE_NAME} is older than they are" if run else "Bazel left no record"
+def unconfirmed(logs: Logs, why: str, found: Findings) -> Findings:
+    """Adds the newest results of each test to `found`, when Bazel cannot vouch for them."""
+    if not logs.parts and not logs.unreadable:
+        raise InputError(f"{logs.root}: no backend test has left results here; run the tests first")
+    found.sources.append(str(logs.root))
     found.warnings.append(_UNCONFIRMED.format(why))
-    found.sources.append(str(folder))
     found.problems += logs.unreadable.values()
     for parts in logs.latest().values():
         present = [part for part in parts if part]
@@ -53,7 +46,8 @@ def read(folder: Path, run: Run | None, backends: Sequence[str], suites: Sequenc
     return found
 
 
-def _add_run(found: Findings, run: Run, logs: Logs) -> None:
+def confirmed(logs: Logs, run: Run, found: Findings) -> Findings:
+    """Adds the results of `run` to `found`, and whatever else the logs hold as stale."""
     ended = datetime.datetime.fromtimestamp(run.ended, datetime.UTC)
     found.sources.append(f"bazel test {' '.join(run.patterns)}, {ended:%Y-%m-%d %H:%M} UTC")
     if run.exit_name not in ("SUCCESS", "TESTS_FAILED"):
@@ -75,6 +69,7 @@ def _add_run(found: Findings, run: Run, logs: Logs) -> None:
         found.tests.append(Test(old[0].test, old[0].suite, old[0].backend, Status.NOT_RUN, detail))
         found.entries += _entries(old, State.STALE)
     _add_unavailable(found)
+    return found
 
 
 def _add_target(

@@ -19,13 +19,14 @@ _PART = re.compile(r"(?:shard_\d+_of_(\d+))?_?(?:run_\d+_of_(\d+))?")
 
 @dataclasses.dataclass(frozen=True)
 class Logs:
-    """A folder of test logs. Paths are relative to it, one for each shard of each run of a test.
+    """A folder of test logs. Keys are paths within it, one for each shard of each run of a test.
 
     Attributes:
         written: When each part was, in seconds since the epoch.
         unreadable: Why a file that should be a part is not.
     """
 
+    root: Path
     parts: dict[Path, stored.Part] = dataclasses.field(default_factory=dict)
     written: dict[Path, float] = dataclasses.field(default_factory=dict)
     unreadable: dict[Path, str] = dataclasses.field(default_factory=dict)
@@ -51,7 +52,7 @@ class Logs:
 
 
 def read(root: Path) -> Logs:
-    logs = Logs()
+    logs = Logs(root)
     for folder, children, _ in os.walk(root):
         children.sort()
         if _OUTPUTS not in children:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
-from touchstone.report import build_events, last_run, stored
+from touchstone.report import build_events, last_run, log_folder, stored
 from touchstone.report.findings import Findings
 
 _LOGS_LINK = "bazel-testlogs"
@@ -24,13 +24,24 @@ def default(start: Path) -> Path:
 
 def read(path: Path, backends: Sequence[str] = (), suites: Sequence[str] = ()) -> Findings:
     """`backends` and `suites` are those that a full test run would have."""
+    known = Findings(backends=[*backends], suites=[*suites])
     if path.is_dir():
-        events = path.absolute().with_name(build_events.FILE_NAME) if path.name else path
-        run = build_events.read(events) if events.is_file() else None
-        if run and (run.logs or events.with_name(_LOGS_LINK)).resolve() != path.resolve():
-            run = None
-        return last_run.read(path, run, backends, suites)
+        return _read_logs(path.absolute().parent / build_events.FILE_NAME, path, known)
     if path.name == build_events.FILE_NAME or build_events.is_event_file(path):
-        run = build_events.read(path)
-        return last_run.read(run.logs or path.with_name(_LOGS_LINK), run, backends, suites)
+        return _read_logs(path, None, known)
     return stored.read(path)
+
+
+def _read_logs(events: Path, given: Path | None, known: Findings) -> Findings:
+    """The logs in `given`, or else wherever `events` says that they are."""
+    link = events.with_name(_LOGS_LINK)
+    try:
+        run = build_events.read(events)
+    except InputError as error:
+        return last_run.unconfirmed(log_folder.read(given or link), str(error), known)
+    logs = log_folder.read(given or run.logs or link)
+    if logs.root.resolve() != (run.logs or link).resolve():
+        return last_run.unconfirmed(logs, f"{events} is about other logs", known)
+    if max(logs.written.values(), default=0) > run.ended:
+        return last_run.unconfirmed(logs, f"{events} is older than they are", known)
+    return last_run.confirmed(logs, run, known)

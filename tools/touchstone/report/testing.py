@@ -53,7 +53,7 @@ class Logs:
         """Writes the build events of a run of `targets`, each made by `target`."""
         configuration = {"makeVariable": {"BINDIR": "bazel-out/k8/bin"}}
         events = [
-            {"id": {"started": {}}},
+            {"id": {"started": {}}, "started": {"command": "test"}},
             {"id": {"pattern": {"pattern": ["//..."]}}},
             {"id": {"workspace": {}}, "workspaceInfo": {"localExecRoot": str(self.root / "out")}},
             {"id": {"configuration": {"id": "c"}}, "configuration": configuration},

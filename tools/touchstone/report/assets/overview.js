@@ -5,8 +5,10 @@ const SHOWN_AT_FIRST = 5;
 function drawOverview() {
   document.title = `${report.headline} · Touchstone`;
   byId("sources").textContent = report.sources.join("; ");
-  const kind = report.ok ? "pass" : "unexpected";
-  replace(byId("headline"), sign(kind), report.headline).className = kind;
+  const doubtful = report.shared.some((result) => result.state === "unconfirmed") ||
+    report.tests.some((test) => ["partial", "not run"].includes(test.status));
+  const kind = !report.ok ? "unexpected" : doubtful ? "known gap" : "pass";
+  replace(byId("headline"), sign(kind), report.headline).className = slug(kind);
   replace(byId("backends"), report.backends.map(card));
   const broken = report.tests.filter((test) => test.status === "broken");
   const unexpected = matchingResults(SHOW.get("unexpected"));

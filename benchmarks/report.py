@@ -1,0 +1,107 @@
+"""Measures how quickly a large report is written, opened and searched. It needs Chromium."""
+
+import json
+import os
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from absl import app, flags
+
+from tests.report.browser import Browser
+from touchstone.cases.verdict import Gap, Verdict
+from touchstone.compare.outputs import Difference
+from touchstone.compare.result import Result
+from touchstone.compare.tensors import Errors
+from touchstone.report import records
+
+_CASES = flags.DEFINE_integer("cases", 25_000, "Cases, each of which is on every backend.", 1)
+_BACKENDS = flags.DEFINE_integer("backends", 4, "Backends.", 1)
+
+REPEATS = 5
+# Each step runs the page's own handler, and then lays the page out.
+STEPS = {
+    "search": "#q=case_123",
+    "filter": "#show=backends+differ",
+    "operators view": "#view=operators",
+    "known gaps view": "#view=known+gaps",
+}
+_TIME_STEP = """(() => {
+  history.replaceState(null, "", arguments[0]);
+  const started = performance.now();
+  dispatchEvent(new Event("hashchange"));
+  document.body.offsetHeight;
+  return performance.now() - started;
+})()"""
+
+
+def made_up_results() -> Iterator[dict[str, Any]]:
+    """Of every hundred, one is a mismatch with a full-size picture and nine are known gaps."""
+    rng = random.Random(0)
+    errors = Errors(np.random.default_rng(0).exponential(size=(64, 64)), np.ones((64, 64)))
+    for number in range(_CASES.value):
+        operators = tuple(f"Op{n}" for n in rng.sample(range(200), rng.randint(1, 6)))
+        for backend in range(_BACKENDS.value):
+            draw, message = rng.random(), f"what went wrong in case {number}"
+            outcome: dict[str, Any] = {"verdict": Verdict.PASS}
+            if draw < 0.01:
+                outcome = {"verdict": Verdict.MISMATCH, "message": message}
+                outcome["differences"] = [Difference(0, "y", message, errors)]
+            elif draw < 0.1:
+                gap = Gap((Verdict.UNSUPPORTED,), "wrong", f"It has no {operators[0]}.")
+                outcome = {"verdict": Verdict.UNSUPPORTED, "message": message, "gap": gap}
+            names = f"case_{number}", f"backend_{backend}"
+            result = Result(*names, operators=operators, seconds=rng.random(), **outcome)
+            yield records.record(result) | {"suite": f"suite_{number % 50}"}
+
+
+def write_page(results: Path, page: Path) -> None:
+    command = [sys.executable, "-m", "touchstone.cli.main", "report", str(results), f"--out={page}"]
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    started = time.monotonic()
+    with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as child:
+        usage = os.wait4(child.pid, 0)[2]
+    print(
+        f"write: {time.monotonic() - started:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU,"
+        f" {usage.ru_maxrss / 1024:.0f} MiB; the page is {page.stat().st_size / 1e6:.1f} MB"
+    )
+
+
+def use_page(page: Path) -> None:
+    timings: dict[str, list[float]] = {name: [] for name in ("open", *STEPS)}
+    browser = Browser()
+    try:
+        for _ in range(REPEATS):
+            browser.open(page)
+            browser.settle()
+            timings["open"].append(browser.evaluate("performance.now()"))
+            for name, fragment in STEPS.items():
+                timings[name].append(browser.evaluate(_TIME_STEP, fragment))
+        if errors := browser.errors():
+            raise RuntimeError(errors)
+    finally:
+        browser.close()
+    for name, milliseconds in timings.items():
+        print(f"{name}: {statistics.median(milliseconds):.0f} ms")
+
+
+def main(argv: Sequence[str]) -> None:
+    if argv[1:]:
+        raise app.UsageError(f"unexpected arguments {argv[1:]}")
+    print(f"{_CASES.value:,} cases on {_BACKENDS.value} backends; load {os.getloadavg()[0]:.1f}")
+    with tempfile.TemporaryDirectory() as folder:
+        results, page = Path(folder, "results.json"), Path(folder, "report.html")
+        results.write_text(json.dumps({"results": list(made_up_results())}))
+        write_page(results, page)
+        use_page(page)
+
+
+if __name__ == "__main__":
+    app.run(main)

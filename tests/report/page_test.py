@@ -1,0 +1,175 @@
+"""The page, in a browser."""
+
+import json
+import os
+import unittest
+from pathlib import Path
+
+from absl.testing import absltest
+
+from tests.report import browser
+from tests.report.browser import DOWN, ENTER, ESCAPE, RIGHT, TAB
+from touchstone.report import document, page, sources
+from touchstone.report.testing import PICTURE, Logs, record, target
+
+MARKUP = "</script><img src=x onerror=document.title=1><!--$data&amp;\"'"
+NON_LATIN = "畳み込み свёртка التفاف"
+ROWS = "#view tbody tr"
+
+
+class PageTest(absltest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        if not browser.is_installed():
+            kind = AssertionError if os.environ.get("CI") else unittest.SkipTest
+            raise kind("chromium and chromedriver are not on PATH")
+        cls.browser = browser.Browser()
+        cls.addClassCleanup(cls.browser.close)
+
+    def tearDown(self):
+        self.assertEqual(self.browser.errors(), [])
+        super().tearDown()
+
+    def show(self, found, fragment="", earlier=None):
+        html = page.render(document.build(found, earlier))
+        self.browser.open(Path(self.create_tempfile("report.html", html)), fragment)
+
+    def results(self, results, **head):
+        text = json.dumps({"results": results, **head})
+        return sources.read(Path(self.create_tempfile(content=text)))
+
+    def mixed_run(self):
+        logs = Logs(Path(self.create_tempdir()))
+        conv, relu = {"operators": ["Conv", "Relu"]}, {"operators": ["Relu"]}
+        note = {"kind": "weak golden", "detail": "it is constant"}
+        logs.part("old_ort", [record("left")])
+        logs.part(
+            "s_ort",
+            [
+                record("conv", "mismatch", message="2 of 6 differ", pictures=[PICTURE], **conv),
+                record("pool", "unsupported", gap="No kernel for it."),
+                record("relu", notes=[note], **relu),
+            ],
+        )
+        logs.part("s_torch", [record("conv", backend="torch", **conv)], left_out=["pool", "relu"])
+        ran = target("s_ort", "FAILED"), target("s_torch"), target("s_popart", "SKIPPED")
+        events = logs.run(*ran, target("t_torch", "TIMEOUT"), exit_name="TESTS_FAILED")
+        return sources.read(events)
+
+    def keep_screenshot(self):
+        if folder := os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR"):
+            self.browser.screenshot(Path(folder, f"{self._testMethodName}.png"))
+
+    def focused(self):
+        return self.browser.evaluate("document.activeElement.ariaLabel")
+
+    def test_every_state_is_told_in_words(self):
+        self.show(self.mixed_run())
+        texts = self.browser.texts
+        self.assertEqual(texts("h1"), ["✕ 1 unexpected result and 1 broken test"])
+        self.assertEqual(
+            texts("#attention tbody tr"),
+            ["//:t_torch it timed out", "convs ort ✕ mismatch 2 of 6 differ"],
+        )
+        self.assertRegex(texts(".card")[-1], "^popart unavailable .*POPLAR_SDK")
+        self.assertEqual(
+            texts(ROWS),
+            [
+                "leftold ↺ stale (pass) – not run – not run",
+                "convs ✕ mismatch ✓ pass ⊘ unavailable",
+                "pools ◐ known unsupported – not run ⊘ unavailable",
+                "relus ✓ pass weak golden – not run ⊘ unavailable",
+            ],
+        )
+        self.assertEqual(self.browser.evaluate("performance.getEntriesByType('resource')"), [])
+        self.keep_screenshot()
+
+    def test_filters(self):
+        found = self.mixed_run()
+        for fragment, names in {
+            "#q=CONV": ["conv"],
+            "#q=no+kernel": ["pool"],
+            "#show=pass": ["conv", "relu"],
+            "#show=pass&backend=ort": ["relu"],
+            "#show=backends+differ": ["conv"],
+            "#show=stale": ["left"],
+            "#operator=Relu": ["conv", "relu"],
+            "#suite=old&q=conv": [],
+        }.items():
+            self.show(found, fragment)
+            self.assertEqual(self.browser.texts(f"{ROWS} bdi:first-child"), names, fragment)
+        self.browser.click("#clear")
+        self.browser.press("/" + TAB + DOWN * 2)
+        self.assertEqual(self.browser.texts(f"{ROWS} bdi:first-child"), ["pool"])
+
+    def test_an_operator_leads_to_its_cases(self):
+        self.show(self.mixed_run(), "#view=operators")
+        self.assertEqual(
+            self.browser.texts(ROWS),
+            ["Conv 0/1 ✕ 1 1/1 ⊘ unavailable", "Relu 1/2 ✕ 1 1/1 ⊘ unavailable"],
+        )
+        self.browser.click(f"{ROWS} a")
+        self.assertEqual(self.browser.texts(ROWS), ["convs ✕ mismatch"])
+
+    def test_gaps_and_suites_give_reasons(self):
+        self.show(self.mixed_run(), "#view=known+gaps")
+        self.assertStartsWith(self.browser.texts(ROWS)[0], "No kernel for it. ort 1 case")
+        self.browser.click("#views a:last-child")
+        old, partial, broken = self.browser.texts(ROWS)
+        self.assertStartsWith(old, "old ↺ stale")
+        self.assertIn("partial: a filter", partial)
+        self.assertIn("broken: it timed out", broken)
+
+    def test_by_keyboard_to_the_picture_and_back(self):
+        self.show(self.mixed_run())
+        self.browser.press("/relu" + TAB * 6)
+        self.assertEqual(self.focused(), "conv on ort: mismatch")
+        self.browser.press(ENTER)
+        self.assertIn("2 of 6 elements wrong", self.browser.texts("dialog[open] figcaption")[0])
+        sizes = "[...document.querySelectorAll('figure > svg rect')].map((r) => r.getBBox().width)"
+        filled = [size > 0.9 for size in self.browser.evaluate(sizes)]
+        self.assertEqual(filled, [False, False, True] * 2)
+        self.keep_screenshot()
+        self.browser.press(ESCAPE + DOWN + RIGHT)
+        self.assertEqual(self.focused(), "relu on torch: not run")
+
+    def test_changes_come_first(self):
+        before = [record("a", versions={"ort": "1"}), record("b"), record("c", backend="gone")]
+        after = [record("a", "crash", versions={"ort": "2"}), record("b")]
+        self.show(self.results(after), earlier=self.results(before))
+        self.assertEqual(
+            self.browser.texts(ROWS),
+            ["a ort ▼ regressed ✓ pass ✕ crash", "c gone ○ missing ✓ pass – not run"],
+        )
+        self.assertIn("ort: ort 1 → ort 2", self.browser.texts("#view > p"))
+        self.keep_screenshot()
+
+    def test_names_stay_text(self):
+        name = f"{MARKUP} {NON_LATIN}"
+        evidence = {"suite": name, "message": name, "log": name, "operators": [name]}
+        evidence |= {"pictures": [PICTURE | {"output": name}], "commands": {name: name}}
+        gap = record(name, "mismatch", name, gap=name, **evidence)
+        gap["known_gap"]["link"] = "javascript:document.title=1"
+        found = self.results([gap, record("__proto__", "error", "constructor")], warnings=[name])
+        for view in ("changes", "operators", "suites", "known+gaps", "cases"):
+            self.show(found, f"#view={view}", self.results([record("other")]))
+            self.assertIn(name, " ".join(self.browser.texts(ROWS)), view)
+            self.assertEqual(self.browser.texts("img, [href^=javascript]"), [])
+        self.browser.press("/свёртка" + ENTER + ENTER)
+        self.assertEqual(self.browser.texts("dialog[open] pre"), [name] * 3)
+        self.assertEqual(self.browser.texts("img, [href^=javascript]"), [])
+        self.keep_screenshot()
+
+    def test_a_large_report_is_drawn_a_page_at_a_time(self):
+        self.show(self.results([record(f"case_{n:05}") for n in range(25_000)]))
+        self.assertEqual(self.browser.texts("#count"), ["25,000 cases"])
+        self.assertLen(self.browser.texts(ROWS), 100)
+        self.browser.click(".more")
+        self.assertEqual(self.focused(), "case_00100 on ort: pass")
+        self.browser.press("/24999")
+        self.assertEqual(self.browser.texts(ROWS), ["case_24999 ✓ pass"])
+
+
+if __name__ == "__main__":
+    absltest.main()

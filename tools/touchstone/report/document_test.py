@@ -1,0 +1,114 @@
+import json
+from pathlib import Path
+
+from absl.testing import absltest, parameterized
+
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.verdict import Gap, Verdict
+from touchstone.compare.result import Result
+from touchstone.report import document, markdown, records, sources
+from touchstone.report.testing import PICTURE, Logs, record, target
+
+
+class DocumentTest(parameterized.TestCase):
+    def read(self, content):
+        if isinstance(content, list):
+            content = {"results": content}
+        text = content if isinstance(content, str) else json.dumps(content)
+        return sources.read(Path(self.create_tempfile("given.json", text)))
+
+    def test_it_keeps_all_that_a_record_holds(self):
+        gap = Gap((Verdict.ERROR,), "boom", "theirs", "https://example.org/1")
+        notes = (Note(NoteKind.WEAK_GOLDEN, "constant"),)
+        result = Result("a", "ort", Verdict.ERROR, "boom", notes, gap, "log", 1.5, {"ort": "1"})
+        written = json.loads(json.dumps(records.record(result))) | {"pictures": [PICTURE]}
+        (kept,) = document.build(self.read([written]))["results"]
+        self.assertContainsSubset([key for key, value in written.items() if value], kept)
+        self.assertEqual(kept["outcome"], "known gap")
+        self.assertEqual(kept, kept | {key: value for key, value in written.items() if value})
+
+    def test_a_report_reads_back_as_itself(self):
+        logs = Logs(Path(self.create_tempdir()))
+        logs.part("old_ort", [record("a")])
+        logs.part("s_ort", [record("a", "mismatch", pictures=[PICTURE])], left_out=["b"])
+        events = logs.run(target("s_ort", "FAILED"), target("t_ort", "TIMEOUT"), exit_name="")
+        first = document.build(sources.read(events, ["torch"], ["large"]))
+        self.assertEqual(document.build(self.read(first)), first)
+
+    def test_only_expected_results_are_ok(self):
+        for results, ok in (
+            ([record("a"), record("b", "crash", gap="theirs")], True),
+            ([record("a"), record("b", expected=False)], False),
+            ([record("a"), record("b", "unavailable")], False),
+            ([{"case": "a", "backend": "ort", "verdict": "error"}], False),
+            ([], False),
+        ):
+            self.assertEqual(document.build(self.read(results))["ok"], ok, results)
+
+    def test_changes(self):
+        before = [
+            record("same", versions={"ort": "1"}),
+            record("broke"),
+            record("excused"),
+            record("cured", "error", gap="theirs"),
+            record("worse", "error", gap="theirs"),
+            record("other_error", "error", gap="theirs"),
+            record("gone"),
+            record("now_stale"),
+            record("was_stale", state="stale"),
+        ]
+        after = [
+            record("same", versions={"ort": "2"}),
+            record("broke", "mismatch"),
+            record("excused", "mismatch", gap="theirs"),
+            record("cured", expected=False),
+            record("worse", "crash"),
+            record("other_error", "error"),
+            record("now_stale", state="stale"),
+            record("was_stale"),
+        ]
+        report = document.build(self.read(after), self.read(before))
+        self.assertEqual(
+            [f"{change['kind']} {change['case']}" for change in report["since"]["changes"]],
+            [
+                *("regressed broke", "regressed excused", "changed other_error", "changed worse"),
+                *("fixed cured", "missing gone", "missing now_stale", "new was_stale"),
+            ],
+        )
+        summary = markdown.render(report)
+        self.assertIn("ort: from ort 1 to ort 2.", summary)
+        self.assertIn("| regressed | broke | ort | pass | mismatch (unexpected) |", summary)
+
+    def test_markdown_keeps_names_as_text(self):
+        results = [record("<b>_a_|[x](y)\n`漢_字`\x1b", "error"), record("g", "crash", gap="*why*")]
+        summary = markdown.render(document.build(self.read(results)))
+        self.assertIn(r"| \<b\>\_a\_\|\[x\](y) \`漢_字\`\\x1b | ort | error |", summary)
+        self.assertIn(r"| ort | 1 | \*why\* |", summary)
+        self.assertIn("| ort | 0 | 1 | 0 | 1 | 0 | complete |", summary)
+
+    def test_markdown_says_what_it_leaves_out(self):
+        results = [record(f"c{n}", "error", message="x" * 10_000) for n in range(60)]
+        summary = markdown.render(document.build(self.read(results)))
+        self.assertIn("And 10 more", summary)
+        self.assertLess(len(summary), 20_000)
+
+    @parameterized.parameters(
+        ("{", "Expecting"),
+        ("[" * 100_000, "recursion"),
+        ("3", 'no "results" list'),
+        ({"version": 2, "results": []}, "reads version 1, not 2"),
+        ({"test": "//:t", "finished": False, "results": []}, "one part of a test"),
+        ({"results": [3]}, r"results\[0\]: it is not an object"),
+        ({"results": [record("a"), record("b", "fine")]}, r"results\[1\]: 'fine' is not"),
+        ({"results": [record("a", expected="no")]}, "expected has the wrong type"),
+        ({"results": [record("a", notes=[{"kind": "k"}])]}, "detail is missing"),
+        ({"results": [record("a", seconds=float("nan"))]}, "seconds is out of range"),
+    )
+    def test_bad_input_is_named(self, content, cause):
+        with self.assertRaisesRegex(InputError, f"given.json: .*{cause}"):
+            self.read(content)
+
+
+if __name__ == "__main__":
+    absltest.main()
