@@ -37,6 +37,12 @@ def checkout(folder=None):
     return folder
 
 
+def installed():
+    """Where the installer keeps what every workspace shares."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("TOUCHSTONE_CACHE") or cache / "touchstone")
+
+
 def user_environment():
     """The caller's variables, without those that Bazel set for this test."""
     return {k: v for k, v in os.environ.items() if not k.startswith(_OF_THE_OUTER_TEST)}

@@ -16,6 +16,19 @@ load(
     _onnx_models = "onnx_models",
     _torch_models = "torch_models",
 )
+load("//tools/rules:popart_backend.bzl", _popart_backend = "popart_backend")
+load(
+    "//tools/rules:popart_goldens.bzl",
+    _conversion_goldens = "conversion_goldens",
+    _popart_goldens = "popart_goldens",
+    _suite_conversion_goldens = "suite_conversion_goldens",
+    _suite_popart_goldens = "suite_popart_goldens",
+)
+load(
+    "//tools/rules:popart_tests.bzl",
+    _popart_debug_info_test = "popart_debug_info_test",
+    _popart_suite_tests = "popart_suite_tests",
+)
 load("//tools/rules:python.bzl", _python_binary = "python_binary", _python_library = "python_library")
 load(
     "//tools/rules:suites.bzl",
@@ -26,6 +39,7 @@ load(
     _suite_tests = "suite_tests",
     _torch_suite = "torch_suite",
 )
+load("//tools/rules:test_vectors.bzl", _test_vectors = "test_vectors")
 
 onnx_suite = _onnx_suite
 torch_suite = _torch_suite
@@ -39,12 +53,21 @@ torch_models = _torch_models
 onnx_file = _onnx_file
 goldens = _goldens
 golden_lock_test = _golden_lock_test
+test_vectors = _test_vectors
 
 backend = _backend
 onnxruntime_backend = _onnxruntime_backend
 onnx_backend = _onnx_backend
 python_backend = _python_backend
 backend_test = _backend_test
+
+popart_backend = _popart_backend
+popart_goldens = _popart_goldens
+conversion_goldens = _conversion_goldens
+suite_popart_goldens = _suite_popart_goldens
+suite_conversion_goldens = _suite_conversion_goldens
+popart_suite_tests = _popart_suite_tests
+popart_debug_info_test = _popart_debug_info_test
 
 python_library = _python_library
 python_binary = _python_binary

@@ -1,6 +1,7 @@
 """This checkout as one file, for the tests that lint it or build with it elsewhere."""
 
 _PARTS = [
+    ".bazelignore",
     ".bazelrc",
     ".bazelversion",
     ".ci",

@@ -2,11 +2,13 @@
 
 load(":python.bzl", "python_library", "python_test")
 
-def library(name, srcs = None, exclude = [], deps = [], **kwargs):
+def library(name, srcs = None, exclude = [], deps = [], testonly = False, **kwargs):
     """A part of the package: `srcs`, or else every module in the folder but tests and `exclude`."""
+    for_tests = ["**/*_test.py"] + ([] if testonly else ["**/testing.py"])
     python_library(
         name = name,
-        srcs = native.glob(srcs or ["*.py"], exclude = ["**/*_test.py", "**/testing.py"] + exclude),
+        srcs = native.glob(srcs or ["*.py"], exclude = for_tests + exclude),
+        testonly = testonly,
         root = "tools",
         deps = deps + [Label("//tools/touchstone")],
         visibility = ["//visibility:public"],
@@ -47,6 +49,7 @@ _USER_SETTINGS = [
     "NO_PROXY",
     "PATH",
     "PIP_CERT",
+    "PIP_CONFIG_FILE",
     "PIP_EXTRA_INDEX_URL",
     "PIP_FIND_LINKS",
     "PIP_INDEX_URL",

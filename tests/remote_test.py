@@ -1,0 +1,143 @@
+"""Two checkouts and a real server: the same bytes, shared results and remote execution."""
+
+import collections
+import json
+import subprocess
+from pathlib import Path
+
+from absl.testing import absltest
+
+from tests import workspace
+from tests.workspace import Workspace
+
+ONNX = "//backends/onnxruntime:first_onnx_onnxruntime"
+TORCH = "//backends/torch:first_torch_torch_export"
+
+
+def actions(checkout, *arguments, **env):
+    """Runs tests afresh or again. Gives, by where actions ran, each one's kind and target."""
+    log = workspace.scratch_folder() / "actions.json"
+    checkout.printed = checkout.bazel(
+        "test", f"--execution_log_json_file={log}", "--noexecution_log_sort", *arguments, env=env
+    )
+    by_runner = collections.defaultdict(set)
+    for spawn in json.loads("[" + log.read_text().replace("\n}{", "\n},{") + "]"):
+        runner = spawn["runner"] if spawn["runner"].startswith("remote") else "local"
+        by_runner[runner].add((spawn["mnemonic"], spawn["targetLabel"]))
+    return by_runner
+
+
+def built_files(checkout):
+    outputs = checkout.root / "bazel-bin"
+    paths = (
+        path for part in ("models", "goldens") for path in outputs.glob(f"{part}/first_*/**/*")
+    )
+    return {path.relative_to(outputs): path.read_bytes() for path in paths if path.is_file()}
+
+
+class RemoteTest(absltest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        super().setUpClass()
+        cls.store = workspace.scratch_folder()
+        server = subprocess.Popen(
+            [Path("tools/remote/server").absolute(), cls.store], stdout=subprocess.PIPE, text=True
+        )
+        cls.enterClassContext(server)
+        cls.addClassCleanup(server.terminate)
+        cls.address = server.stdout.readline().strip()
+
+        first = Workspace(workspace.checkout())
+        cls.ran = actions(first, "--config=ci", ONNX, TORCH, **cls.cache(upload="true"))["local"]
+        cls.files = built_files(first)
+        first.close()
+
+        # Another user, at another path. Only what is installed is shared.
+        home = workspace.scratch_folder()
+        (home / "numpy.py").write_text("raise SystemExit('PYTHONPATH reached an action')")
+        cls.second = Workspace(workspace.checkout(home / "another" / "place"))
+        cls.second.env |= {"HOME": str(home), "PYTHONPATH": str(home), "TZ": "Asia/Tokyo"}
+        cls.second.env |= {"LC_ALL": "C", "TOUCHSTONE_CACHE": str(workspace.installed())}
+        cls.addClassCleanup(cls.second.close)
+
+    @classmethod
+    def cache(cls, upload=""):
+        return {"TOUCHSTONE_REMOTE_CACHE": cls.address, "TOUCHSTONE_REMOTE_UPLOAD": upload}
+
+    def setUp(self):
+        super().setUp()
+        workspace.checkout(self.second.root)
+        self.second.bazel("clean")
+
+    def rerun(self, *targets):
+        return actions(self.second, "--config=ci", *targets, **self.cache())["local"]
+
+    def test_a_second_checkout_executes_nothing(self):
+        self.assertLen(self.ran, 6)
+        ran = actions(self.second, "--config=ci", ONNX, TORCH, **self.cache())
+        self.assertEqual(ran, {"remote cache hit": self.ran})
+
+    def test_a_second_checkout_without_workers_builds_the_same_bytes(self):
+        goldens = ("//goldens:first_onnx", "//goldens:first_torch")
+        printed = self.second.bazel("build", "--spawn_strategy=sandboxed,local", *goldens)
+        self.assertNotRegex(printed, r"\d worker")
+        self.assertGreater(len(self.files), 50)
+        self.assertEqual(built_files(self.second), self.files)
+
+    def test_a_change_reruns_only_what_it_touches_and_is_not_uploaded(self):
+        only_its_test = {("TestRunner", ONNX)}
+        self.second.edit("tools/touchstone/runtimes/onnxruntime/main.py", "child.", "child .")
+        self.assertEqual(self.rerun(ONNX, TORCH), only_its_test)
+        self.second.bazel("clean")
+        self.assertEqual(self.rerun(ONNX, TORCH), only_its_test)
+
+        locks = self.second.root / "third_party/locks"
+        (locks / "onnxruntime.lock").write_text((locks / "onnxruntime_1_27.lock").read_text())
+        self.assertEqual(self.rerun(ONNX, TORCH), only_its_test)
+
+        options = 'name = "onnxruntime", options = {"optimization_level": "basic"},'
+        self.second.edit("backends/onnxruntime/BUILD.bazel", 'name = "onnxruntime",', options)
+        self.assertEqual(self.rerun(ONNX, TORCH), only_its_test)
+
+        self.second.edit("tools/touchstone/oracle/answer.py", "import onnx", "import  onnx")
+        self.assertIn(("TouchstoneGoldens", "//goldens:first_onnx"), self.rerun(ONNX))
+
+    def test_a_cache_that_is_down_costs_only_time(self):
+        ran = actions(
+            self.second, "--config=ci", ONNX, TOUCHSTONE_REMOTE_CACHE="grpc://127.0.0.1:1"
+        )
+        self.assertLen(ran["local"], 3)
+        self.assertIn("WARNING", self.second.printed)
+
+    def test_a_corrupt_cache_costs_only_time(self):
+        expected = {v for path, v in self.files.items() if path.name == "output_0.pb"}
+        small = (p for p in self.store.glob("cas/objects/*/*") if p.stat().st_size < 1e5)
+        originals = {path: path.read_bytes() for path in small if path.read_bytes() in expected}
+        self.assertNotEmpty(originals)
+        for path, content in originals.items():
+            path.chmod(0o644)
+            path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
+            self.addCleanup(path.write_bytes, content)
+        self.assertIn(("TouchstoneGoldens", "//goldens:first_onnx"), self.rerun(ONNX))
+        self.assertIn("WARNING", self.second.printed)
+        self.assertDictContainsSubset(built_files(self.second), self.files)
+
+    def test_the_secret_goes_only_to_the_cache(self):
+        def headers(uri):
+            helper = self.second.root / "tools/remote/credentials"
+            env = self.second.env | self.cache() | {"TOUCHSTONE_REMOTE_HEADER": "x-key: a:b"}
+            request = json.dumps({"uri": uri})
+            answer = subprocess.check_output([helper, "get"], input=request, env=env, text=True)
+            return json.loads(answer)["headers"]
+
+        self.assertEqual(headers("https://127.0.0.1/build.bazel"), {"x-key": ["a:b"]})
+        self.assertEqual(headers("https://downloads.invalid/file"), {})
+
+    def test_remote_execution(self):
+        executor = {"TOUCHSTONE_REMOTE_EXECUTOR": self.address}
+        ran = actions(self.second, "--config=remote", ONNX, TORCH, **executor)
+        self.assertEqual(ran, {"remote": self.ran})
+
+
+if __name__ == "__main__":
+    absltest.main()
