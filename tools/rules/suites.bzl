@@ -108,7 +108,7 @@ def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", 
     """Declares a test `<suite>_<backend>` for each suite that has models in the backend's format.
 
     Args:
-        name: Of a test suite with all whose suites are not tagged.
+        name: Of a test suite with all whose suites are not tagged. `<name>_gaps` has the gap files.
         backend: The backend to test.
         suites: The list of suites.
         goldens: The package that calls `suite_goldens`, such as `//goldens`.
@@ -120,6 +120,7 @@ def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", 
     suites = [suite for suite in suites if format in suite.formats]
     suffix = native.package_relative_label(backend).name
     gap_files = _files_by_suite(gaps + "/{}.toml", suites)
+    native.filegroup(name = name + "_gaps", srcs = gap_files.values(), visibility = _PUBLIC)
     for suite in suites:
         tests = ["{}_{}".format(part, suffix) for part in suite.parts]
         for part, test in zip(suite.parts, tests):

@@ -48,6 +48,9 @@ def _attempt(
         result = dataclasses.replace(
             result, verdict=error.verdict, message=error.message, log=error.log
         )
+    if gap and gap.predicted and result.verdict is Verdict.PASS:
+        note = Note(NoteKind.SURPRISE_PASS, f"it was predicted to fail, because {gap.reason}")
+        result = dataclasses.replace(result, notes=(*result.notes, note))
     seconds = time.monotonic() - started
     return dataclasses.replace(
         result, seconds=seconds, versions=process.versions, operators=case.operators
@@ -61,6 +64,10 @@ def run(case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
     if kind not in case.models:
         why = case.export_failures.get(kind, "it was not written in that form")
         raise RunFailed(Verdict.UNSUPPORTED, f"the case has no {kind.file_name}: {why}")
+    if "popart" in process.versions and not any(n.kind is NoteKind.CONVERTED for n in case.notes):
+        from touchstone.popart import on_demand  # Only PopART's tests depend on the conversion.
+
+        return on_demand.run(case, process)
     try:
         return process.run(case.models[kind], case.input_sets, case.output_names), ()
     except RunFailed as error:

@@ -14,18 +14,22 @@ from touchstone.cases.verdict import Gap, Verdict
 VERSION = 1
 _TEXT_KEYS = ("message", "reason", "link")
 
+# For the cases in `passes`. It takes the place of a predicted gap, and so a failure fails again.
+SEEN_TO_PASS = Gap((Verdict.PASS,), "", "It passes, against the prediction.")
+
 
 def read(path: Path) -> dict[str, Gap]:
     """The gaps, by case. An empty reason is kept, and fails the cases that it is for."""
     with files.blame(path, tomllib.TOMLDecodeError, RecursionError):
         document = tomllib.loads(files.read_text(path))
-        _check_keys(document, ("version", "gap"))
+        _check_keys(document, ("version", "passes", "gap"))
         if document.get("version") != VERSION:
             raise InputError(f"this release reads files that start with `version = {VERSION}`")
         entries = document.get("gap", [])
         if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
             raise InputError("start each entry with [[gap]], in double brackets")
-        gaps: dict[str, Gap] = {}
+        passes = _strings(document, "passes") if "passes" in document else []
+        gaps = dict.fromkeys(passes, SEEN_TO_PASS)
         for number, entry in enumerate(entries, 1):
             with files.blame(f"gap {number}", KeyError, re.error):
                 gap = _parse(entry)

@@ -16,11 +16,21 @@ _PATTERN_LENGTH = 100
 
 
 def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) -> int:
-    """Drops what no longer holds, and lists each failure. Gives the number of reasons to write."""
+    """Drops what no longer holds, and lists each failure. Gives the number of reasons to write.
+
+    Args:
+        unexpected: May also hold results with a predicted gap, which then stops being a prediction.
+    """
     text = files.read_text(path) if path.exists() else f"version = {gap_file.VERSION}\n"
     document = tomlkit.parse(text)
-    entries = document.setdefault("gap", tomlkit.aot())
     outdated = {*vanished, *(result.case for result in unexpected)}
+    passes = [case for case in _listed(document, "passes") if case not in outdated]
+    passes += [r.case for r in unexpected if r.verdict is Verdict.PASS and _was_predicted(r)]
+    if passes:
+        _set_cases(document, passes, "passes")
+    else:
+        document.pop("passes", None)
+    entries = document.setdefault("gap", tomlkit.aot())
     for entry in entries:
         if outdated.intersection(_listed(entry, "cases")):
             _set_cases(entry, [case for case in _listed(entry, "cases") if case not in outdated])
@@ -31,16 +41,21 @@ def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) 
     for index in reversed(range(len(entries))):
         if not entries[index]["cases"]:
             del entries[index]
-    if entries:
+    if entries or passes:
         files.write_text(path, tomlkit.dumps(document))
     else:
         path.unlink(missing_ok=True)
     return sum(not entry.get("reason", "").strip() for entry in entries)
 
 
+def _was_predicted(result: Result) -> bool:
+    return result.gap is not None and result.gap.predicted
+
+
 def _entry_for(result: Result, entries: Any) -> Any:
     """A new failure never joins an entry that has a reason: nobody has said that it applies."""
-    fields = {"verdict": str(result.verdict), "message": _pattern(result.message), "reason": ""}
+    reason = result.gap.reason if result.gap and result.expected else ""  # A prediction came true.
+    fields = {"verdict": str(result.verdict), "message": _pattern(result.message), "reason": reason}
     for entry in entries:
         if all(entry.get(key) == value for key, value in fields.items()):
             return entry
@@ -59,9 +74,10 @@ def _pattern(message: str) -> str:
 
 
 def _listed(entry: Any, key: str) -> list[str]:
-    return [str(item) for item in (entry[key] if isinstance(entry[key], list) else [entry[key]])]
+    listed = entry.get(key, [])
+    return [str(item) for item in (listed if isinstance(listed, list) else [listed])]
 
 
-def _set_cases(entry: Any, cases: Sequence[str]) -> None:
-    entry["cases"] = tomlkit.array().multiline(len(cases) > 1)
-    entry["cases"].extend(sorted(cases))
+def _set_cases(entry: Any, cases: Sequence[str], key: str = "cases") -> None:
+    entry[key] = tomlkit.array().multiline(len(cases) > 1)
+    entry[key].extend(sorted(cases))

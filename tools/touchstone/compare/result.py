@@ -55,6 +55,8 @@ class Result:
             return ""
         if self.verdict is Verdict.PASS:
             return "it passes, but is listed as a known gap"
+        if self.gap.verdicts == (Verdict.PASS,):
+            return "it is listed as one that passes"
         if not self.gap.covers(self.verdict, self.message):
             return f"its known gap expects {' or '.join(self.gap.verdicts)}: {self.gap.message}"
         return "its known gap gives no reason"

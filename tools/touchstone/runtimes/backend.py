@@ -13,7 +13,7 @@ from touchstone.cases.errors import InputError
 
 VERSION = 1
 DEFAULT = "onnxruntime"
-BUILT_IN = ("onnxruntime", "torch", "torch_export")
+BUILT_IN = ("onnxruntime", "torch", "torch_export", "popart")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +56,10 @@ def read(path: Path) -> Backend:
 
 def _built_in(name: str) -> Backend:
     """One of our runtimes, on this process's Python and libraries."""
+    module = "launch" if name == "popart" else "main"  # PopART goes on to a Python of its own.
     return Backend(
         name,
-        (sys.executable, "-P", "-B", "-m", f"touchstone.runtimes.{name}.main"),
+        (sys.executable, "-P", "-B", "-m", f"touchstone.runtimes.{name}.{module}"),
         Format.PT2 if name == "torch_export" else Format.ONNX,
         env={"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
     )

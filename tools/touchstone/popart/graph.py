@@ -1,0 +1,192 @@
+"""A graph for PopART, under construction: one old opset, known shapes, and no 64-bit data."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper, shape_inference
+
+from touchstone.cases.values import Tensor
+from touchstone.popart.operators import PARAMETERS
+
+# From the names in a graph or a function to those in a `Graph`.
+Scope = dict[str, str]
+
+_NARROWER = {TensorProto.INT64: TensorProto.INT32, TensorProto.UINT64: TensorProto.UINT32}
+_DEVICE_TYPES = {
+    *(TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BOOL),
+    *(TensorProto.INT8, TensorProto.INT16, TensorProto.INT32),
+    *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32),
+}
+_LARGEST_PARAMETER = 1024  # Shape inference is spared a copy of the weights.
+
+
+class Unfit(Exception):
+    """A model cannot be put in a form that PopART takes. The message names what is in the way."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Type:
+    element: int
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "Type":
+        return cls(helper.np_dtype_to_tensor_dtype(tensor.dtype), tensor.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return helper.tensor_dtype_to_np_dtype(self.element)
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+    def proto(self) -> onnx.TypeProto:
+        return helper.make_tensor_type_proto(self.element, self.shape)
+
+    def on_device(self) -> "Type":
+        return Type(device_element(self.element), self.shape)
+
+
+def device_element(element: int) -> int:
+    narrowed: int = _NARROWER.get(element, element)  # type: ignore[call-overload]
+    if narrowed not in _DEVICE_TYPES:
+        raise Unfit(f"PopART has no {TensorProto.DataType.Name(element)} tensors")
+    return narrowed
+
+
+def narrow(tensor: Tensor, what: str) -> Tensor:
+    """The same values in the type that the device has for them."""
+    narrowed = tensor.astype(Type.of(tensor).on_device().dtype, copy=False)
+    if narrowed.dtype != tensor.dtype and (lost := tensor[narrowed != tensor]).size:
+        raise Unfit(f"{what} holds {lost[0]}, and PopART's integers have 32 bits")
+    return narrowed
+
+
+class Graph:
+    """Nodes that are valid at `opset`, and what is known of every tensor.
+
+    Attributes:
+        types: As the source model has them; `Type.on_device` gives what the nodes here see.
+        constants: The values that are known before the model runs.
+        initializers: Those of them that a node reads, in the type that it needs.
+    """
+
+    def __init__(self, opset: int, reserved_names: Iterable[str]) -> None:
+        self.opset = opset
+        self.nodes: list[onnx.NodeProto] = []
+        self.types: dict[str, Type] = {}
+        self.constants: dict[str, Tensor] = {}
+        self.initializers: dict[str, Tensor] = {}
+        self._taken = set(reserved_names)
+        self._node_names: set[str] = set()
+
+    def fresh_name(self, hint: str) -> str:
+        names = (f"{hint}_{number}" for number in itertools.count(len(self._taken)))
+        name = next(name for name in names if name not in self._taken)
+        self._taken.add(name)
+        return name
+
+    def define(self, name: str, value: Tensor) -> str:
+        self.constants[name], self.types[name] = value, Type.of(value)
+        return name
+
+    def constant(self, value: Any, dtype: Any) -> str:
+        return self.define(self.fresh_name("constant"), np.asarray(value, dtype))
+
+    def apply(self, operator: str, source: str, **attributes: Any) -> str:
+        """Adds a node of one input, and gives the name of its output."""
+        output = self.fresh_name(operator)
+        self.add(helper.make_node(operator, [source], [output], **attributes))
+        return output
+
+    def add(self, node: onnx.NodeProto) -> None:
+        """Adds a node, with its 64-bit constants and results narrowed."""
+        parameters = PARAMETERS.get(node.op_type, [])
+        types, values = {}, {}
+        for position, name in enumerate(node.input):
+            if name in self.constants:
+                node.input[position] = name = self._initializer(name, position in parameters)
+                values[name] = self.initializers[name]
+                types[name] = Type.of(values[name])
+            elif name:
+                types[name] = self.types[name].on_device()
+        self._append(node)
+        for name, found in infer(node, self.opset, types, values).items():
+            self.types[name] = found.on_device()
+            if found != self.types[name]:
+                # PopART gives 32-bit indices where ONNX says 64; after a cast, both agree.
+                wide = node.output[list(node.output).index(name)] = self.fresh_name(name)
+                cast = helper.make_node("Cast", [wide], [name], to=self.types[name].element)
+                self.nodes.append(cast)
+
+    def add_control_flow(self, node: onnx.NodeProto) -> None:
+        """Adds a node whose bodies are already converted. The caller knows its types."""
+        for position, name in enumerate(node.input):
+            if name in self.constants:
+                node.input[position] = self._initializer(name, is_parameter=False)
+        self._append(node)
+
+    def proto(
+        self,
+        name: str,
+        nodes: Sequence[onnx.NodeProto],
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+    ) -> onnx.GraphProto:
+        """Some of the nodes as a graph, without initializers."""
+
+        def declare(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+            return [helper.make_value_info(n, self.types[n].on_device().proto()) for n in names]
+
+        # PopART's DepthToSpace and SpaceToDepth read their input's shape from these.
+        inner = [n for node in nodes for n in node.output if n in self.types and n not in outputs]
+        ends = declare(inputs), declare(outputs)
+        return helper.make_graph(nodes, name, *ends, value_info=declare(inner))
+
+    def _append(self, node: onnx.NodeProto) -> None:
+        if node.name in self._node_names:  # A body may be lowered more than once.
+            node.name = self.fresh_name(node.name)
+        if node.name:
+            self._node_names.add(node.name)
+        self.nodes.append(node)
+
+    def _initializer(self, name: str, is_parameter: bool) -> str:
+        value = self.constants[name]
+        if not is_parameter:
+            narrowed = narrow(value, f"the constant {name!r}")
+            if narrowed.dtype != value.dtype:
+                name, value = self.define(self.fresh_name(name), narrowed), narrowed
+        self.initializers[name] = value
+        return name
+
+
+def infer(
+    node: onnx.NodeProto, opset: int, types: Mapping[str, Type], values: Mapping[str, Tensor]
+) -> dict[str, Type]:
+    """The types of those outputs of `node` whose shapes follow from its inputs."""
+    names = [name for name in node.input if name]
+    small = [name for name in names if name in values and values[name].size <= _LARGEST_PARAMETER]
+    try:
+        inferred = shape_inference.infer_node_outputs(
+            onnx.defs.get_schema(node.op_type, opset),
+            node,
+            {"": onnx.TypeProto()} | {name: types[name].proto() for name in names},
+            {name: numpy_helper.from_array(values[name], name) for name in small},
+            opset_imports=[helper.make_opsetid("", opset)],
+        )
+    except (onnx.checker.ValidationError, shape_inference.InferenceError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        if found := re.search(r"unsupported type: tensor\((\w+)\)", cause):
+            raise Unfit(f"{node.op_type} takes no {found[1]} at opset {opset}") from error
+        raise Unfit(f"this {node.op_type} is not valid at opset {opset}: {cause}") from error
+    tensors = {name: proto.tensor_type for name, proto in inferred.items() if name}
+    return {
+        name: Type(tensor.elem_type, tuple(size.dim_value for size in tensor.shape.dim))
+        for name, tensor in tensors.items()
+        if tensor.HasField("shape") and all(d.HasField("dim_value") for d in tensor.shape.dim)
+    }

@@ -1,0 +1,39 @@
+"""Questions about nodes, which every step of the conversion asks."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from touchstone.popart.operators import NEWEST_OPSET
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+
+
+def opset_of(owner: onnx.ModelProto | onnx.FunctionProto, default: int = NEWEST_OPSET) -> int:
+    return next((i.version for i in owner.opset_import if i.domain in STANDARD_DOMAINS), default)
+
+
+def attributes(node: onnx.NodeProto) -> dict[str, Any]:
+    values = {each.name: helper.get_attribute_value(each) for each in node.attribute}
+    return {name: v.decode() if isinstance(v, bytes) else v for name, v in values.items()}
+
+
+def needed(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[onnx.NodeProto]:
+    """The nodes that `outputs` depend on. PopART would refuse the others before it pruned them."""
+    wanted, kept = set(outputs) - {""}, []
+    for node in reversed(nodes):
+        if wanted.intersection(node.output):
+            kept.append(node)
+            wanted |= names_read([node])
+    return kept[::-1]
+
+
+def names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:
+    names: set[str] = set()
+    for node in nodes:
+        names.update(node.input)
+        for body in (each.g for each in node.attribute if each.HasField("g")):
+            names |= names_read(body.node) | {output.name for output in body.output}
+    return names - {""}
