@@ -8,5 +8,5 @@ if __name__ == "__main__":
     backend, goldens, *rest = sys.argv[1:]
     if not rest:
         sys.exit("Name a case: bazel run <test>.explain -- CASE")
-    sys.argv[1:] = ["explain", f"{goldens}/{rest[0]}", f"--backend={backend}", *rest[1:]]
+    sys.argv[1:] = ["explain", goldens, f"--case={rest[0]}", f"--backend={backend}", *rest[1:]]
     main.run()

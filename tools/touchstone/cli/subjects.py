@@ -2,7 +2,8 @@
 
 import argparse
 import dataclasses
-from collections.abc import Callable, Iterator
+import difflib
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from touchstone.authoring import data, file_case, source
@@ -14,6 +15,10 @@ from touchstone.cases.errors import InputError
 from touchstone.generate import golden
 
 _FILE_FLAGS = ("inputs", "expected", "shape", "range", "seed", "sets")
+_NAMES_SHOWN = 5
+
+# Picks from the names of a source's or a folder's cases.
+Choice = Callable[[Sequence[str]], Sequence[str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,7 +33,25 @@ def is_one_model(path: Path) -> bool:
     return folder.is_case_folder(path) if path.is_dir() else path.suffix != ".py"
 
 
-def load(args: argparse.Namespace, scratch: Path, *, needs_onnx: bool = True) -> Iterator[Subject]:
+def load_one(args: argparse.Namespace, scratch: Path, *, needs_onnx: bool) -> Subject:
+    """The only case of `args.model`, or the one that `args.case` names. No other is built."""
+
+    def choose(names: Sequence[str]) -> Sequence[str]:
+        if args.case in names or (args.case is None and len(names) == 1):
+            return [args.case or names[0]]
+        near = difflib.get_close_matches(args.case or "", names, _NAMES_SHOWN)
+        shown = ", ".join(near or names[:_NAMES_SHOWN])
+        problem = f"no case {args.case!r}" if args.case else f"{len(names)} cases"
+        raise InputError(f"{args.model} has {problem}; name one with --case, such as: {shown}")
+
+    (subject,) = load(args, scratch, needs_onnx=needs_onnx, choose=choose)
+    choose([subject.draft.name])
+    return subject
+
+
+def load(
+    args: argparse.Namespace, scratch: Path, *, needs_onnx: bool = True, choose: Choice = list
+) -> Iterator[Subject]:
     """The cases of `args.model`, one at a time. Models that must be built go into `scratch`."""
     path: Path = args.model
     if not path.exists():
@@ -37,7 +60,10 @@ def load(args: argparse.Namespace, scratch: Path, *, needs_onnx: bool = True) ->
         for flag in _FILE_FLAGS:
             if getattr(args, flag) not in (None, []):
                 raise InputError(f"--{flag} is for a model file; {path} has its own inputs")
-        yield from _from_folders(path) if path.is_dir() else _from_source(path, scratch)
+        if path.is_dir():
+            yield from _from_folders(path, choose)
+        else:
+            yield from _from_source(path, scratch, choose)
         return
     sets = 1 if args.sets is None else args.sets
     options = file_case.FileOptions(
@@ -51,20 +77,23 @@ def load(args: argparse.Namespace, scratch: Path, *, needs_onnx: bool = True) ->
             yield Subject(declaration.draft(path), golden.onnx_golden)
 
 
-def _from_folders(path: Path) -> Iterator[Subject]:
+def _from_folders(path: Path, choose: Choice) -> Iterator[Subject]:
     found = folder.find(path)
     if not found:
         raise InputError(f"{path}: neither a case folder nor a folder of them")
+    if found != [path]:
+        found = [path / name for name in choose([each.name for each in found])]
     for each in found:
         case = folder.read(each)
         name = case.name if each == path else each.name  # A copied folder keeps its case's name.
         yield Subject(dataclasses.replace(case, name=name), lambda case: case)
 
 
-def _from_source(path: Path, scratch: Path) -> Iterator[Subject]:
+def _from_source(path: Path, scratch: Path, choose: Choice) -> Iterator[Subject]:
     data.add_roots([str(Path.cwd())])  # The root of its repository, as under Bazel.
     suite = source.load(path)
-    for draft in source.build(suite, scratch, lambda name: True):
+    chosen = set(choose([name for each in suite.declarations for name in each.case_names()]))
+    for draft in source.build(suite, scratch, chosen.__contains__):
         yield Subject(draft, _completer(suite[draft.name]))
 
 

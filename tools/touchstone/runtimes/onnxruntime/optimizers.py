@@ -1,4 +1,4 @@
-"""The names that this build of onnxruntime takes in `disabled_optimizers`. It has no API for them."""
+"""The names that this onnxruntime takes in `disabled_optimizers`. It has no API for them."""
 
 import os
 import re

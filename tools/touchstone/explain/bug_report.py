@@ -1,0 +1,78 @@
+"""Markdown for the maintainers of whatever is at fault. It tells only of the repro."""
+
+import platform
+import re
+
+import numpy as np
+import onnx
+
+from touchstone.cases import model_files
+from touchstone.cases.case import Case, Format
+from touchstone.cases.values import describe, leaves
+from touchstone.compare.result import Result
+from touchstone.explain import scripts
+from touchstone.explain.findings import Culprit, Findings
+from touchstone.report.terminal import printable
+
+SIGNATURE = "Reduced by `touchstone explain`."
+
+_MAX_ELEMENTS = 32
+_MAX_CHARACTERS = 4000
+
+
+def markdown(found: Findings, case: Case, result: Result, script: str, script_fails: bool) -> str:
+    operators = ", ".join(_code(name) for name in case.operators[:8]) or "a torch program"
+    parts = [f"# {_code(result.backend)}: {result.verdict} in {operators}", _block(result.message)]
+    if found.culprit is Culprit.OPTIMIZER and found.workaround:
+        parts.append(f"It fails from optimisation level `{found.level}` up, and passes with:")
+        parts.append(_block(scripts.session_option(found.workaround), "python"))
+    elif found.culprit is Culprit.EXPORTER and case.answers and Format.ONNX in case.models:
+        parts.append("The exported graph, evaluated in float64, departs from the torch program.")
+    if Format.ONNX in case.models:
+        parts += ["## Model", _block(_graph_text(case))]
+    tensors = [("input", *leaf) for leaf in leaves(case.input_sets[0])]
+    for answer in case.answers[:1]:
+        tensors += [("expected", *leaf) for leaf in leaves(answer.expected)]
+    for actual in result.actual[:1]:
+        tensors += [("actual", *leaf) for leaf in leaves(actual)]
+    with np.printoptions(threshold=_MAX_ELEMENTS, edgeitems=2, floatmode="unique"):
+        values = "\n".join(f"{role} {name}: {describe(x)}\n{x}" for role, name, x in tensors)
+    parts += ["## Values", _block(values)]
+    if case.answers:
+        parts.append(f"The source of the expected values: {_code(case.oracle)}.")
+    seen = "was" if script_fails else "was **not**"
+    parts += [
+        "## To reproduce",
+        f"Run `python repro.py` beside the attached files. It {seen} seen to fail in this way.",
+        _block(script, "python", len(script)),
+        "## Versions",
+        _block("\n".join(f"{name} {version}" for name, version in _versions(result).items())),
+        SIGNATURE,
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _graph_text(case: Case) -> str:
+    model = model_files.load_graph(case.models[Format.ONNX])
+    for tensor in list(model.graph.initializer):
+        if np.prod(tensor.dims) > _MAX_ELEMENTS:  # It is shown by its type alone.
+            model.graph.initializer.remove(tensor)
+            info = onnx.helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims)
+            model.graph.value_info.append(info)
+    return str(onnx.printer.to_text(model))
+
+
+def _versions(result: Result) -> dict[str, str]:
+    ours = {"onnx": onnx.__version__, "numpy": np.__version__, "Python": platform.python_version()}
+    return {**result.versions, **ours, platform.system(): platform.machine(), **result.versions}
+
+
+def _code(text: str) -> str:
+    return "`" + re.sub(r"[`\s]", " ", printable(text)) + "`"
+
+
+def _block(text: str, language: str = "text", limit: int = _MAX_CHARACTERS) -> str:
+    """Fenced with more backticks than the text has in a row, so that it stays text."""
+    shown = printable(text[:limit]).rstrip() + ("\n..." if len(text) > limit else "")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
+    return f"{fence}{language}\n{shown}\n{fence}"

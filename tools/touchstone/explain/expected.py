@@ -1,0 +1,51 @@
+"""Experiments on the oracle alone: whether the expected values and the export are right."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from touchstone.cases import graphs, model_files
+from touchstone.cases.case import FROM_BACKEND, PENDING, SUPPLIED, Case, Format
+from touchstone.cases.values import Values
+from touchstone.compare import outputs
+from touchstone.generate import golden
+from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.onnx_operations import hook_for
+from touchstone.oracle.runs import stepwise_run
+
+
+def are_supplied(case: Case) -> bool:
+    return case.oracle == SUPPLIED or case.oracle.startswith(FROM_BACKEND)
+
+
+def is_torch(case: Case) -> bool:
+    return Format.PT2 in case.models or Format.PT2 in case.export_failures
+
+
+def from_oracle(case: Case, kind: Format) -> Case:
+    """The case with the oracle's answers for one of its models. Raises Refused."""
+    draft = dataclasses.replace(case, answers=(), oracle=PENDING, tolerances=(), notes=(), gaps={})
+    if kind is Format.PT2:
+        from touchstone.explain import torch_graph  # torch is optional, and slow to import.
+
+        return torch_graph.program_golden(draft)
+    return golden.onnx_golden(dataclasses.replace(draft, models={kind: case.models[kind]}))
+
+
+def graph_outputs(case: Case, *, rounded: bool = False) -> list[Values]:
+    """What the ONNX graph gives on the oracle: exactly, or `rounded` to its type at each node."""
+    model = model_files.load(case.models[Format.ONNX])
+    evaluator, names = Evaluator(model), {info.name for info in graphs.real_inputs(model)}
+    hook = hook_for(model, stepwise_run) if rounded else None
+    used = ({k: v for k, v in inputs.items() if k in names} for inputs in case.input_sets)
+    return [evaluator.run(inputs, hook) for inputs in used]
+
+
+def model_outputs(case: Case, kind: Format) -> list[Values]:
+    if kind is Format.ONNX:
+        return graph_outputs(case)
+    return [answer.expected for answer in from_oracle(case, kind).answers]
+
+
+def departure(case: Case, output_sets: Sequence[Values], backend: str | None) -> str | None:
+    """How some outputs first differ from what the case expects, if they do."""
+    return next(map(str, outputs.compare(case, output_sets, backend)), None)

@@ -1,0 +1,70 @@
+"""What an investigation has found so far. It is a fair answer at any moment."""
+
+import dataclasses
+import enum
+from collections.abc import Mapping
+from pathlib import Path
+
+from touchstone.compare.result import Result
+
+
+class Culprit(enum.StrEnum):
+    EXPORTER = "exporter"
+    OPTIMIZER = "optimizer"
+    KERNEL = "kernel"
+    GOLDEN = "golden"
+    UNKNOWN = "unknown"
+    NONE = "none"
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    """A node of an ONNX graph or a torch program. One without a name goes by its first output."""
+
+    op_type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.op_type} {self.name!r}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Repro:
+    """A folder that has been written, and seen to fail.
+
+    Attributes:
+        script_fails: Whether its script was seen to fail too.
+    """
+
+    path: Path
+    nodes: int
+    script_fails: bool
+
+
+@dataclasses.dataclass
+class Findings:
+    """The answer.
+
+    Attributes:
+        result: Of the case as it was given.
+        level: The lowest optimisation level at which it fails.
+        passes: Turning off all of these cures it, and none can be left out.
+        workaround: Options for the backend under which the case passes.
+        evidence: What each experiment showed, in order.
+        cause: A second repro, of `node` alone, when that gives wrong values and so trips another.
+    """
+
+    result: Result | None = None
+    culprit: Culprit = Culprit.UNKNOWN
+    node: Node | None = None
+    level: str | None = None
+    passes: tuple[str, ...] = ()
+    workaround: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    evidence: list[str] = dataclasses.field(default_factory=list)
+    repro: Repro | None = None
+    cause: Repro | None = None
+    out_of_time: bool = False
+
+    def blame(self, culprit: Culprit, because: str) -> None:
+        self.culprit = culprit
+        self.evidence.append(because)

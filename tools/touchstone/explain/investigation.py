@@ -1,0 +1,269 @@
+"""Decides who is at fault, by experiment. docs/explain.md gives the reasoning."""
+
+import contextlib
+import dataclasses
+
+import onnx
+
+from touchstone.cases import model_files
+from touchstone.cases.case import Case, Format
+from touchstone.cases.verdict import Verdict
+from touchstone.compare.result import Result
+from touchstone.explain import expected, optimizer
+from touchstone.explain.findings import Culprit, Findings
+from touchstone.explain.lab import Lab, control
+from touchstone.explain.onnx_graph import OnnxGraph
+from touchstone.explain.pieces import Graph
+from touchstone.explain.reduction import Failure, Reduction
+from touchstone.explain.symptom import Symptom
+from touchstone.oracle.graph.errors import Refused
+
+
+class Investigation:
+    """It may be stopped at any moment, and leaves its best answer in the attributes.
+
+    Attributes:
+        reduction: Of the failure, once there is one to show.
+        cause: See `Findings.cause`.
+    """
+
+    def __init__(self, lab: Lab, found: Findings) -> None:
+        self.reduction: Reduction | None = None
+        self.cause: Reduction | None = None
+        self._lab, self._found = lab, found
+        self._kind = lab.backend.format
+
+    def run(self, case: Case) -> None:
+        """Investigates a golden, or a case with no answers because the oracle refuses it."""
+        lab, found = self._lab, self._found
+        lab.tell(f"Running {case.name} on {lab.backend.name}")
+        found.result = result = lab.check(case)
+        if result.verdict is Verdict.UNAVAILABLE:
+            found.evidence.append("The backend cannot run, so there is nothing to try.")
+        elif self._kind in case.export_failures:
+            found.blame(Culprit.EXPORTER, f"The model does not export to {self._kind.file_name}.")
+            self._narrow_export(case)
+        elif self._kind not in case.models:
+            found.blame(Culprit.NONE, "The case is not written in the form that this backend runs.")
+        elif result.verdict is Verdict.PASS:
+            if not (expected.are_supplied(case) and self._golden_is_wrong(case, result)):
+                found.blame(Culprit.NONE, "The backend gives the expected values.")
+        elif result.verdict is not Verdict.MISMATCH or not self._settled_on_oracle(case, result):
+            self._examine_backend(case, result)
+        for reduction in filter(None, (self.reduction, self.cause)):
+            reduction.shrink()
+
+    def _settled_on_oracle(self, case: Case, result: Result) -> bool:
+        """Whether a mismatch is explained with no fault of the backend."""
+        self._lab.tell("Comparing the expected values with the oracle's")
+        from_torch = expected.is_torch(case)
+        if (expected.are_supplied(case) or not from_torch) and self._golden_is_wrong(case, result):
+            return True
+        with contextlib.suppress(Refused):
+            if from_torch and self._export_is_wrong(case):
+                return True
+            if expected.are_supplied(case) or case.tolerances or from_torch:
+                return self._is_within_rounding(case)
+        return False
+
+    def _golden_is_wrong(self, case: Case, result: Result) -> bool:
+        found = self._found
+        source = Format.PT2 if Format.PT2 in case.models else Format.ONNX
+        try:
+            right = expected.model_outputs(case, source)
+        except Refused as refusal:
+            found.evidence.append(f"The oracle cannot check the expected values: {refusal}")
+            return False
+        if not (departure := expected.departure(case, right, result.backend)):
+            return False
+        found.blame(Culprit.GOLDEN, f"The oracle departs from the expected values: {departure}")
+        second = self._lab.check(expected.from_oracle(case, source))
+        if second.verdict is Verdict.PASS:
+            found.evidence.append("The backend agrees with the oracle.")
+        else:
+            advice = "explain the model without these expected values to see why"
+            found.evidence.append(f"The backend departs from the oracle too; {advice}.")
+        if source is Format.ONNX and expected.are_supplied(case):
+            advice = "explain its .pt2 file or source, which can show a fault of the exporter"
+            found.evidence.append(f"If the values came from a torch model, {advice}.")
+        return True
+
+    def _export_is_wrong(self, case: Case) -> bool:
+        outputs = expected.model_outputs(case, self._kind)
+        if not (departure := expected.departure(case, outputs, self._lab.backend.name)):
+            self._found.evidence.append(f"On the oracle, {self._kind.file_name} agrees with torch.")
+            return False
+        because = f"On the oracle, {self._kind.file_name} departs from torch: {departure}"
+        self._found.blame(Culprit.EXPORTER, because)
+        self._narrow_export(case)
+        return True
+
+    def _is_within_rounding(self, case: Case) -> bool:
+        """Whether the backend is right about the model that it ran, and yet fails the case."""
+        found, backend = self._found, self._lab.backend.name
+        if self._lab.check(expected.from_oracle(case, self._kind)).verdict is not Verdict.PASS:
+            return False
+        found.evidence.append(f"The backend is within rounding error of {self._kind.file_name}.")
+        if expected.are_supplied(case) or case.tolerances:
+            found.blame(Culprit.GOLDEN, "The case asks for less error than rounding can cause.")
+        elif self._kind is Format.ONNX:
+            rounded = expected.graph_outputs(case, rounded=True)
+            if departure := expected.departure(case, rounded, backend):
+                because = "The graph is right only in exact arithmetic. Rounded at each node"
+                found.blame(Culprit.EXPORTER, f"{because}: {departure}")
+        return True
+
+    def _narrow_export(self, case: Case) -> None:
+        if self._kind is not Format.ONNX or Format.PT2 not in case.models:
+            return
+        from touchstone.explain import torch_export, torch_graph  # torch is optional.
+
+        self._lab.tell("Exporting the torch program piece by piece")
+        exporter = torch_export.Exporter.of(case)
+        for single in _single_sets(case):
+            graph = torch_graph.TorchGraph(single, exporter)
+            everything = range(len(graph.nodes))
+            if failure := torch_export.reproduce(graph.cut(everything), case, self._lab):
+                symptom = Symptom(failure.result, graph.names)
+                self.reduction = Reduction(self._lab, failure, symptom, torch_export.judge)
+                kept = self.reduction.cut(graph, everything)
+                self._name_node(graph, kept, "is exported wrongly even on its own")
+                return
+        self._found.evidence.append(
+            "A new export of model.pt2 does not fail so: there is no repro."
+        )
+
+    def _examine_backend(self, whole: Case, result: Result) -> None:
+        lab, found = self._lab, self._found
+        self.reduction = reduction = Reduction(
+            lab, Failure(whole, result), Symptom(result), lab.check
+        )
+        if len(whole.input_sets) > 1:
+            attempts = (Failure(case, lab.check(case)) for case in _single_sets(whole))
+            alone = next((f for f in attempts if f.result.verdict is result.verdict), None)
+            if not alone:
+                found.evidence.append("Each input set passes alone: one run affects the next.")
+                return
+            reduction.best = alone
+        case, result = reduction.best.case, reduction.best.result
+        self._try_optimizer(reduction)
+        if not (graph := self._graph(case, result)):
+            return
+        reduction.symptom = Symptom(result, graph.names)
+        lab.tell(f"Cutting the graph of {len(graph.nodes)} nodes")
+        suspects = set(range(len(graph.nodes)))
+        if isinstance(graph, OnnxGraph) and result.verdict is Verdict.MISMATCH:
+            suspects -= graph.refused
+        if not (kept := reduction.cut(graph, sorted(suspects))):
+            found.evidence.append("No piece of the model that can be judged fails in the same way.")
+            return
+        if found.culprit is not Culprit.OPTIMIZER:
+            self._blame_piece(reduction, case)
+        self._find_node(graph, kept, reduction.best.result)
+
+    def _try_optimizer(self, reduction: Reduction) -> bool:
+        lab, found, case = self._lab, self._found, reduction.best.case
+        if not optimizer.applies(lab, reduction.best.result):
+            return False
+        if not optimizer.cured_by(lab, case, optimizer.OFF):
+            if not reduction.best.piece:
+                found.evidence.append("It fails with the optimiser off too.")
+            return False
+        subject = "The failing piece" if reduction.best.piece else "It"
+        outcome = "passes" if case.answers else "runs"
+        found.blame(Culprit.OPTIMIZER, f"{subject} {outcome} with the optimiser off.")
+        reduction.is_cured = lambda case: optimizer.cured_by(lab, case, found.workaround)
+        optimizer.find_passes(lab, case, found)
+        return True
+
+    def _graph(self, case: Case, result: Result) -> Graph | None:
+        """The model, ready to cut, unless nothing could be learned that way."""
+        lab, found = self._lab, self._found
+        if self._kind is Format.PT2:
+            from touchstone.explain import torch_graph  # torch is optional.
+
+            return torch_graph.TorchGraph(case)
+        model = model_files.load(case.models[Format.ONNX])
+        if not _fits_one_file(model):
+            found.evidence.append("A model of over 2 GB cannot be cut.")
+            return None
+        if result.verdict is not Verdict.MISMATCH and found.culprit is Culprit.UNKNOWN:
+            with contextlib.suppress(Refused):
+                if Symptom(result).shown_by(lab.check_piece(control(model))):
+                    found.evidence.append("A lone Identity node of this opset fails just the same.")
+                    return None
+        lab.tell("Computing each node's right value")
+        return OnnxGraph(model, case.input_sets[0], lab.outputs)
+
+    def _blame_piece(self, reduction: Reduction, whole: Case) -> None:
+        found, case, verdict = self._found, reduction.best.case, reduction.best.result.verdict
+        if self._try_optimizer(reduction):
+            if not optimizer.cured_by(self._lab, whole, found.workaround):
+                found.evidence.append("The workaround cures the piece, but not the whole model.")
+            return
+        path = case.models.get(Format.ONNX) if self._kind is Format.ONNX else None
+        invalid = path and model_files.full_check(path)
+        if verdict is Verdict.UNSUPPORTED:
+            found.blame(Culprit.KERNEL, "The backend lacks a kernel: a limit, not a wrong answer.")
+        elif verdict in (Verdict.MISMATCH, Verdict.CRASH) or (case.answers and not invalid):
+            found.culprit = Culprit.KERNEL
+        else:
+            why = invalid or "has no answer on the oracle either"
+            found.evidence.append(f"The model or its inputs may be invalid: the piece {why}.")
+
+    def _find_node(self, graph: Graph, kept: tuple[int, ...], result: Result) -> None:
+        lab, found = self._lab, self._found
+        suspect = kept[0]
+        if len(kept) > 1 and result.verdict is not Verdict.MISMATCH:
+            for index in kept:
+                if self._gives_wrong_values(graph, index):
+                    suspect = index
+                    break
+        if self.cause:
+            found.node = graph.nodes[suspect]
+            because = f"{found.node} gives wrong values on right inputs, which trips a later node."
+            found.evidence.append(because)
+        else:
+            self._name_node(graph, kept, "fails on its own, given the oracle's inputs")
+        if isinstance(graph, OnnxGraph) and (rest := graph.without(suspect)):
+            lab.tell(f"Replacing {found.node} in the whole model")
+            with contextlib.suppress(Refused):
+                cured = lab.check_piece(rest).verdict is Verdict.PASS
+                outcome = "passes" if cured else "still fails, so it has further faults"
+                found.evidence.append(f"With the oracle's value in its place, the model {outcome}.")
+
+    def _gives_wrong_values(self, graph: Graph, index: int) -> bool:
+        """If it does, it becomes the cause."""
+        lab, piece = self._lab, graph.cut([index])
+        with contextlib.suppress(Refused):
+            case = piece.complete(piece.draft(lab.new_folder()))
+            if (result := lab.check(case)).verdict is Verdict.MISMATCH:
+                self.cause = Reduction(
+                    lab, Failure(case, result, piece), Symptom(result), lab.check
+                )
+        return self.cause is not None
+
+    def _name_node(self, graph: Graph, kept: tuple[int, ...], alone: str) -> None:
+        if not kept:
+            return
+        self._found.node = node = graph.nodes[kept[0]]
+        if len(kept) == 1:
+            self._found.evidence.append(f"{node} {alone}.")
+            return
+        together = ", ".join(graph.nodes[index].op_type for index in kept)
+        self._found.evidence += [
+            f"No node fails on its own, but these do together: {together}.",
+            f"{node} is the first whose replacement by its right value cures them.",
+        ]
+
+
+def _single_sets(case: Case) -> list[Case]:
+    return [
+        dataclasses.replace(case, input_sets=(inputs,), answers=case.answers[index : index + 1])
+        for index, inputs in enumerate(case.input_sets)
+    ]
+
+
+def _fits_one_file(model: onnx.ModelProto) -> bool:
+    weights = sum(tensor.ByteSize() for tensor in model.graph.initializer)
+    return weights < 0.95 * model_files.MAX_PROTO_BYTES

@@ -1,0 +1,103 @@
+"""Runs experiments on one backend."""
+
+import contextlib
+import dataclasses
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from touchstone.cases.case import Case
+from touchstone.cases.values import Values
+from touchstone.cases.verdict import Verdict
+from touchstone.check import harness
+from touchstone.compare.result import Result
+from touchstone.explain.onnx_piece import OnnxPiece, declare
+from touchstone.explain.pieces import Piece
+from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.process import Process, RunFailed
+
+Options = Mapping[str, object]
+
+
+class Lab:
+    """A backend's process and a scratch folder, within a `with` block.
+
+    Attributes:
+        tell: Shows a line of progress.
+    """
+
+    def __init__(self, backend: Backend, timeout: float, tell: Callable[[str], None]) -> None:
+        self.backend, self.timeout, self.tell = backend, timeout, tell
+        self._running = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        self._scratch = tempfile.mkdtemp(prefix="touchstone-")
+        self.restart()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.close()
+        shutil.rmtree(self._scratch)
+
+    def restart(self) -> None:
+        """Needed after a run was interrupted, since its answer may still come."""
+        self._running.close()
+        self._process = self._running.enter_context(Process(self.backend, self.timeout))
+
+    def new_folder(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch))
+
+    def check(self, case: Case, options: Options | None = None) -> Result:
+        """As `touchstone check` would, but a case with no answers passes if it runs at all."""
+        with self._tuned(options or {}) as process:
+            if case.answers:
+                return harness.check(case, process)
+            ran = Result(case.name, self.backend.name, Verdict.PASS, versions=process.versions)
+            return harness.failure(case, process) or ran
+
+    def check_piece(self, piece: Piece) -> Result:
+        """Raises Refused if the oracle has no answer for it."""
+        with self._drafted(piece) as draft:
+            return self.check(piece.complete(draft))
+
+    def outputs(self, piece: Piece, options: Options | None = None) -> Values:
+        """What the backend gives for a piece, which is nothing if it fails."""
+        with self._drafted(piece) as draft, self._tuned(options or {}) as process:
+            try:
+                return harness.run(draft, process)[0][0]
+            except RunFailed:
+                return {}
+
+    @contextlib.contextmanager
+    def _drafted(self, piece: Piece) -> Iterator[Case]:
+        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            yield piece.draft(Path(folder))
+
+    @contextlib.contextmanager
+    def _tuned(self, options: Options) -> Iterator[Process]:
+        """The harness runs a case more than once, and each run must have the options."""
+        tuned = {**self.backend.options, **options}
+        self._process.backend = dataclasses.replace(self.backend, options=tuned)
+        try:
+            yield self._process
+        finally:
+            self._process.backend = self.backend
+
+
+def control(like: onnx.ModelProto | None = None) -> OnnxPiece:
+    """A model that any backend can run, unless it cannot run the versions of `like`."""
+    x = np.ones(1, np.float32)
+    nodes = [helper.make_node("Identity", ["x"], ["y"])]
+    graph = helper.make_graph(nodes, "control", [declare("x", x)], [declare("y", x)])
+    model = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
+    if like and any(entry.domain in ("", "ai.onnx") for entry in like.opset_import):
+        model = helper.make_model(
+            graph, ir_version=like.ir_version, opset_imports=like.opset_import
+        )
+    return OnnxPiece(model, {"x": x})

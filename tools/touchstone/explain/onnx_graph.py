@@ -1,0 +1,151 @@
+"""Cuts pieces out of an ONNX graph."""
+
+import collections
+import contextlib
+from collections.abc import Callable, Collection, Iterator
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from touchstone.cases import graphs
+from touchstone.cases.values import Values
+from touchstone.explain import onnx_names
+from touchstone.explain.onnx_piece import OnnxPiece, declare, describe_node
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Evaluator
+
+_READS_ONLY_SHAPE = ("Shape", "Size")
+
+
+class OnnxGraph:
+    """See `pieces.Graph`.
+
+    Attributes:
+        refused: The nodes that the oracle cannot evaluate.
+    """
+
+    def __init__(
+        self, model: onnx.ModelProto, inputs: Values, stand_in: Callable[[OnnxPiece], Values]
+    ) -> None:
+        """Evaluates each node. `stand_in` gives what values it can where the oracle refuses."""
+        graph = model.graph
+        self.nodes = [describe_node(node) for node in graph.node]
+        self.names = set(onnx_names.local_names(model))
+        self.refused: set[int] = set()
+        self._model = model
+        self._values = dict(inputs)
+        self._reads = [list(dict.fromkeys(_reads(node))) for node in graph.node]
+        self._maker = {name: i for i, node in enumerate(graph.node) for name in node.output if name}
+        self._readers = collections.defaultdict(set)
+        self._inputs = {info.name: info for info in graph.input}
+        self._outputs = {info.name: info for info in graph.output}
+        self._weights = {t.name: t for t in graph.initializer if t.name not in inputs}
+        # What a runtime could fold is fed as a weight, since many fusions ask for a constant.
+        self._varying = set(inputs)
+        for index, node in enumerate(graph.node):
+            for name in self._reads[index]:
+                self._readers[name].add(index)
+            if self._varying & {*self._reads[index]} and node.op_type not in _READS_ONLY_SHAPE:
+                self._varying.update(node.output)
+        for index in range(len(self.nodes)):
+            self._evaluate(index, stand_in)
+
+    def cut(self, indices: Collection[int]) -> OnnxPiece:
+        kept = self._closed(indices, lambda name: not self._can_feed(name))
+        leaving = [
+            name
+            for name in self._made_by(kept)
+            if name in self._outputs or not self._readers[name] or self._readers[name] - kept
+        ]
+        piece = self._piece(kept, leaving)
+        return piece if all(map(self._can_feed, leaving)) else piece.with_inferred_outputs()
+
+    def without(self, index: int) -> OnnxPiece | None:
+        """The whole model, with the right values in place of one node, if anything is left."""
+        replaced = set(self._made_by({index}))
+        outputs = [name for name in self._outputs if name in self._maker and name not in replaced]
+        if not outputs or not all(map(self._can_feed, replaced)):
+            return None
+        last = [self._maker[name] for name in outputs]
+        return self._piece(self._closed(last, lambda name: name not in replaced), outputs)
+
+    def _evaluate(self, index: int, stand_in: Callable[[OnnxPiece], Values]) -> None:
+        if any(name in self._maker and name not in self._values for name in self._reads[index]):
+            self.refused.add(index)
+            return
+        kept = self._closed([index], lambda name: not self._can_feed(name))
+        piece = self._piece(kept, self._made_by({index}))
+        with contextlib.suppress(Refused):
+            self._values |= Evaluator(piece.model).run(piece.inputs)
+            return
+        self.refused.add(index)
+        self._values |= stand_in(piece)
+
+    def _can_feed(self, name: str) -> bool:
+        return isinstance(self._values.get(name), np.ndarray)
+
+    def _made_by(self, indices: Collection[int]) -> list[str]:
+        return [name for i in sorted(indices) for name in self._model.graph.node[i].output if name]
+
+    def _closed(self, indices: Collection[int], follows: Callable[[str], bool]) -> set[int]:
+        kept, waiting = set(indices), list(indices)
+        while waiting:
+            for name in self._reads[waiting.pop()]:
+                if name in self._maker and self._maker[name] not in kept and follows(name):
+                    kept.add(self._maker[name])
+                    waiting.append(self._maker[name])
+        return kept
+
+    def _piece(self, kept: set[int], outputs: list[str]) -> OnnxPiece:
+        source = self._model
+        model = onnx.ModelProto(ir_version=source.ir_version, opset_import=source.opset_import)
+        graph, made, inputs = model.graph, set(self._made_by(kept)), {}
+        graph.name = source.graph.name
+        graph.node.extend(source.graph.node[index] for index in sorted(kept))
+        needed = dict.fromkeys(n for i in sorted(kept) for n in self._reads[i] if n not in made)
+        for name in needed:
+            value = self._values.get(name)
+            if name in self._weights:
+                graph.initializer.append(self._weights[name])
+                graph.input.extend([self._inputs[name]] if name in self._inputs else [])
+            elif name in self._varying:
+                graph.input.append(self._inputs.get(name) or declare(name, value))
+                inputs[name] = value
+            elif isinstance(value, np.ndarray):
+                graph.initializer.append(numpy_helper.from_array(value, name))
+                graph.input.extend([declare(name, value)] if model.ir_version < 4 else [])
+        sparse = source.graph.sparse_initializer
+        graph.sparse_initializer.extend(s for s in sparse if s.values.name in needed)
+        graph.output.extend(self._outputs.get(name) or self._declare(name) for name in outputs)
+        inner = made.difference(outputs)
+        graph.value_info.extend(info for info in source.graph.value_info if info.name in inner)
+        _copy_called_functions(source, model)
+        return OnnxPiece(model, inputs)
+
+    def _declare(self, output: str) -> onnx.ValueInfoProto:
+        """With no sizes, or a runtime might turn a wrong shape into an error."""
+        value = self._values.get(output)
+        if not isinstance(value, np.ndarray):
+            return onnx.ValueInfoProto(name=output)
+        element = helper.np_dtype_to_tensor_dtype(value.dtype)
+        return helper.make_tensor_value_info(output, element, [None] * value.ndim)
+
+
+def _reads(node: onnx.NodeProto) -> Iterator[str]:
+    """Its inputs, and what its subgraphs take from outside."""
+    yield from filter(None, node.input)
+    for graph in graphs.subgraphs(node):
+        own = {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
+        own.update(name for inner in graph.node for name in inner.output)
+        used = [name for inner in graph.node for name in _reads(inner)]
+        yield from (n for n in (*used, *(info.name for info in graph.output)) if n not in own)
+
+
+def _copy_called_functions(source: onnx.ModelProto, model: onnx.ModelProto) -> None:
+    spare = {(f.domain, f.name, f.overload): f for f in source.functions}
+    while spare:
+        called = {(n.domain, n.op_type, n.overload) for n in graphs.all_nodes(model)} & spare.keys()
+        if not called:
+            return
+        model.functions.extend(spare.pop(name) for name in sorted(called))

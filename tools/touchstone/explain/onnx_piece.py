@@ -1,0 +1,88 @@
+"""A small ONNX model with its inputs."""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from touchstone.cases import graphs
+from touchstone.cases.case import Case, Format
+from touchstone.cases.values import Tensor, Value, Values
+from touchstone.explain import onnx_names, pieces
+from touchstone.explain.findings import Node
+from touchstone.generate import golden
+
+
+@dataclasses.dataclass(frozen=True)
+class OnnxPiece:
+    """See `pieces.Piece`."""
+
+    model: onnx.ModelProto
+    inputs: Values
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [describe_node(node) for node in self.model.graph.node]
+
+    def tensors(self) -> dict[str, Tensor]:
+        fed = {name: x for name, x in self.inputs.items() if isinstance(x, np.ndarray)}
+        return fed | {key: numpy_helper.to_array(tensor) for key, tensor in _weights(self.model)}
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> "OnnxPiece":
+        model, before = copy.deepcopy(self.model), self.tensors()
+        for key, tensor in _weights(model):
+            if key in tensors:
+                tensor.CopyFrom(numpy_helper.from_array(tensors[key], tensor.name))
+        piece = OnnxPiece(model, {name: tensors.get(name, x) for name, x in self.inputs.items()})
+        if all(tensor.shape == before[key].shape for key, tensor in tensors.items()):
+            return piece
+        del model.graph.value_info[:]
+        for info in model.graph.input:
+            if info.name in tensors:
+                info.CopyFrom(declare(info.name, tensors[info.name]))
+        for info in model.graph.output:
+            for dimension in info.type.tensor_type.shape.dim:
+                dimension.Clear()
+        return piece
+
+    def with_inferred_outputs(self) -> "OnnxPiece":
+        with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+            return OnnxPiece(onnx.shape_inference.infer_shapes(self.model), self.inputs)
+        return self
+
+    def renamed(self) -> "OnnxPiece":
+        model, names = onnx_names.replace(self.model)
+        return OnnxPiece(model, {names[name]: value for name, value in self.inputs.items()})
+
+    def draft(self, folder: Path) -> Case:
+        path = folder / Format.ONNX.file_name
+        path.write_bytes(self.model.SerializeToString())
+        outputs = tuple(dict.fromkeys(info.name for info in self.model.graph.output))
+        operators = graphs.operators(self.model)
+        return Case(pieces.NAME, {Format.ONNX: path}, (self.inputs,), outputs, operators=operators)
+
+    def complete(self, draft: Case) -> Case:
+        return golden.onnx_golden(draft)
+
+
+def describe_node(node: onnx.NodeProto) -> Node:
+    return Node(node.op_type, node.name or next(filter(None, node.output), ""))
+
+
+def declare(name: str, value: Value) -> onnx.ValueInfoProto:
+    assert isinstance(value, np.ndarray)
+    element = helper.np_dtype_to_tensor_dtype(value.dtype)
+    return helper.make_tensor_value_info(name, element, value.shape)
+
+
+def _weights(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
+    """Every stored tensor. Those in attributes and subgraphs may lack a name, or share one."""
+    named = {tensor.name for tensor in model.graph.initializer}
+    for index, tensor in reversed(list(enumerate(graphs.all_tensors(model)))):
+        yield tensor.name if tensor.name in named else f"tensor {index}", tensor
+        named.discard(tensor.name)

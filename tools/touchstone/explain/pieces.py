@@ -1,0 +1,51 @@
+"""What the experiments need of a model, be it an ONNX graph or a torch program."""
+
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol, Self
+
+from touchstone.cases.case import Case
+from touchstone.cases.values import Tensor
+from touchstone.explain.findings import Node
+
+NAME = "repro"
+
+
+class Piece(Protocol):
+    """Some of a model's nodes, as a model of their own, with inputs."""
+
+    @property
+    def nodes(self) -> Sequence[Node]: ...
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Its inputs and weights."""
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> Self:
+        """With some inputs and weights replaced, perhaps in other shapes."""
+
+    def renamed(self) -> Self:
+        """With none of the names or remarks that its author gave it."""
+
+    def draft(self, folder: Path) -> Case:
+        """Writes its model into `folder`. Raises Refused if there can be none."""
+
+    def complete(self, draft: Case) -> Case:
+        """Adds the oracle's answer. Raises Refused."""
+
+
+class Graph(Protocol):
+    """A model with one input set. Its nodes are in the order in which they run."""
+
+    @property
+    def nodes(self) -> Sequence[Node]: ...
+
+    @property
+    def names(self) -> Collection[str]:
+        """Of its nodes and tensors."""
+
+    def cut(self, indices: Collection[int]) -> Piece:
+        """Those nodes, fed the right values in place of the others.
+
+        Only what leaves the piece is an output, so a fusion inside it still applies. A value that
+        cannot be fed, such as a sequence, brings along the node that makes it.
+        """

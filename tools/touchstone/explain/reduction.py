@@ -1,0 +1,116 @@
+"""Makes a failing model smaller, one experiment at a time."""
+
+import contextlib
+import dataclasses
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+import numpy as np
+
+from touchstone.cases.case import Case
+from touchstone.cases.values import Tensor
+from touchstone.cases.verdict import Verdict
+from touchstone.compare.result import Result
+from touchstone.explain import search, symptom
+from touchstone.explain.lab import Lab
+from touchstone.explain.pieces import Graph, Piece
+from touchstone.oracle.graph.errors import Refused
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    """A case that was seen to fail. It has no answers if the oracle refuses it.
+
+    Attributes:
+        piece: What it was made from, unless it is the case as it was given.
+    """
+
+    case: Case
+    result: Result
+    piece: Piece | None = None
+
+
+@dataclasses.dataclass
+class Reduction:
+    """Holds the smallest failure so far.
+
+    Attributes:
+        judge: Runs a case.
+        is_cured: Tells the fault from others with the same symptom, by what cures it.
+    """
+
+    lab: Lab
+    best: Failure
+    symptom: symptom.Symptom
+    judge: Callable[[Case], Result]
+    is_cured: Callable[[Case], bool] = lambda case: True
+
+    def attempt(self, piece: Piece, *, altered: bool = False) -> bool:
+        """Whether a piece fails in the same way, in which case it is now the best.
+
+        Args:
+            altered: Whether it has made-up tensors. Those could be invalid, or show other faults,
+                so it must have a right answer, and fail as clearly as the best does.
+        """
+        folder, failure = self.lab.new_folder(), None
+        with contextlib.suppress(Refused):
+            failure = self._failure(piece, piece.draft(folder))
+        if failure and altered and not self._is_faithful(failure):
+            failure = None
+        if not failure:
+            shutil.rmtree(folder)
+            return False
+        outdated, self.best = self.best, failure
+        if outdated.piece:
+            shutil.rmtree(next(iter(outdated.case.models.values())).parent)
+        return True
+
+    def cut(self, graph: Graph, indices: Sequence[int]) -> tuple[int, ...]:
+        """The fewest of those nodes that still fail, or none if even all of them do not."""
+
+        def fails(some: Sequence[int]) -> bool:
+            if failed := self.attempt(graph.cut(some)):
+                self.lab.tell(f"Still fails with {len(some)} of {len(graph.nodes)} nodes")
+            return failed
+
+        kept = search.minimize(indices, fails)
+        if not kept or (len(kept) == len(indices) and not self.attempt(graph.cut(kept))):
+            return ()
+        return next(((i,) for i in kept if len(kept) > 1 and fails([i])), kept)
+
+    def shrink(self) -> None:
+        """Halves the best piece's tensors for as long as it still fails."""
+        self.lab.tell("Shrinking the tensors")
+        while (piece := self.best.piece) and self.best.case.answers:
+            smaller = map(piece.with_tensors, _halved(piece.tensors()))
+            if not any(self.attempt(each, altered=True) for each in smaller):
+                return
+
+    def _failure(self, piece: Piece, case: Case) -> Failure | None:
+        mismatch = self.symptom.result.verdict is Verdict.MISMATCH
+        if mismatch:
+            case = piece.complete(case)
+        result = self.judge(case)
+        if not self.symptom.shown_by(result):
+            return None
+        if not mismatch:  # The oracle is slow, so it is asked only now.
+            with contextlib.suppress(Refused):
+                case = piece.complete(case)
+        return Failure(case, result, piece) if self.is_cured(case) else None
+
+    def _is_faithful(self, failure: Failure) -> bool:
+        valid = bool(failure.case.answers) or not self.best.case.answers
+        return valid and symptom.as_clear(failure.result, self.best.result)
+
+
+def _halved(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
+    """Axes of one size often have to agree, so they are cut together first, and then one by one."""
+    sizes = {size for tensor in tensors.values() for size in tensor.shape if size > 1}
+    for size in sorted(sizes, reverse=True):
+        axes = [(k, i) for k, x in tensors.items() for i, n in enumerate(x.shape) if n == size]
+        for group in [axes, *([axis] for axis in axes if len(axes) > 1)]:
+            for half in (range((size + 1) // 2), range(size // 2, size)):
+                changed: dict[str, Tensor] = {}
+                for key, axis in group:
+                    changed[key] = np.take(changed.get(key, tensors[key]), half, axis)
+                yield changed

@@ -1,0 +1,105 @@
+"""Writes a repro's script with its data, and runs it to see that it fails."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from touchstone.cases import tensor_files
+from touchstone.cases.case import Case
+from touchstone.cases.values import Tensor, Values, is_inexact, leaves
+from touchstone.cases.verdict import Verdict
+from touchstone.compare import outputs
+from touchstone.explain import scripts
+from touchstone.explain.symptom import Symptom
+from touchstone.runtimes import child, protocol
+from touchstone.runtimes.backend import Backend
+
+SCRIPT = "repro.py"
+PATTERNS = (
+    "repro*.py",
+    "input.npz",
+    "expected.npz",
+    "tolerance.npz",
+    "request.json",
+    "input_*.bin",
+)
+
+
+def write_inputs(case: Case, folder: Path) -> bool:
+    """Writes input.npz, if numpy alone can hold the inputs."""
+    inputs = case.input_sets[0]
+    if plain := all(isinstance(x, np.ndarray) and _is_numpy(x) for x in inputs.values()):
+        tensor_files.write_npz(folder / "input.npz", inputs)
+    return plain
+
+
+def write_request(case: Case, backend: Backend, folder: Path) -> None:
+    with contextlib.chdir(folder):  # So that the paths in it are relative.
+        sets = protocol.encode_sets(case.input_sets, Path(), "input")
+    request = {
+        "model": backend.format.file_name,
+        "options": backend.options,
+        "input_sets": sets,
+        "output_names": case.output_names,
+    }
+    (folder / "request.json").write_text(json.dumps(request, indent=2) + "\n")
+
+
+def write_expected(case: Case, backend: str, folder: Path) -> None:
+    answer = case.answers[0]
+    expected: Values = {}
+    allowed: Values = {}
+    for name, value in answer.expected.items():
+        allowances = outputs.allowance_for(case, answer, name, backend)
+        for label, tensor in leaves({name: value}):
+            expected[label] = tensor if _is_numpy(tensor) else tensor.astype(np.float64)
+            error, others = allowances[label].error, allowances[label].alternatives
+            allowed[label] = np.zeros(()) if error is None else np.asarray(error)
+            if others is not None and is_inexact(tensor.dtype):  # Near ties have several answers.
+                allowed[label] = np.where((others != tensor).any(axis=0), np.inf, allowed[label])
+    tensor_files.write_npz(folder / "expected.npz", expected)
+    tensor_files.write_npz(folder / "tolerance.npz", allowed)
+
+
+def fails(script: Path, symptom: Symptom, env: Mapping[str, str], timeout: float) -> bool:
+    """Whether the script, run by this Python, fails in the same way."""
+    verdict = symptom.result.verdict
+    env = {
+        **os.environ,
+        "ORT_DISABLE_TELEMETRY": "1",
+        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
+        **env,
+    }
+    with subprocess.Popen(
+        [sys.executable, "-P", "-B", script],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        env=env,
+        start_new_session=True,  # So that a runtime that it starts can be killed with it.
+    ) as process:
+        try:
+            log = process.communicate(timeout=timeout)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            return verdict is Verdict.TIMEOUT
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    last = log.strip().rpartition("\n")[2]
+    if verdict is Verdict.MISMATCH:
+        return process.returncode == 1 and scripts.MISMATCH in log.splitlines()
+    if verdict is Verdict.CRASH:
+        died_so = child.describe_exit(process.returncode) in symptom.result.message
+        return last.startswith(f"{verdict}: ") or (died_so and "Traceback" not in log)
+    return process.returncode == 1 and symptom.told_in(log)
+
+
+def _is_numpy(tensor: Tensor) -> bool:
+    return tensor.dtype.type.__module__ == "numpy"

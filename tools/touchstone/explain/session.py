@@ -1,0 +1,65 @@
+"""One run of `explain`: an investigation within its time limit, and then the repro."""
+
+import dataclasses
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from touchstone.cases.case import Case
+from touchstone.explain import anonymize, deadline, repro
+from touchstone.explain.findings import Findings, Repro
+from touchstone.explain.investigation import Investigation
+from touchstone.explain.lab import Lab
+from touchstone.explain.reduction import Reduction
+
+# However late the search ends, there is this long to write and try the repro.
+_REPRO_SECONDS = 60
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """`out` is where the repro goes; by default, a new temporary folder."""
+
+    time_limit: float = 300
+    out: Path | None = None
+    anonymize: bool = False
+
+
+def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Findings:
+    """Explains the case that `load` gives. The time that `load` takes counts toward the limit."""
+    found, ends = Findings(), time.monotonic() + settings.time_limit
+    investigation = Investigation(lab, found)
+    try:
+        with deadline.after(settings.time_limit):
+            investigation.run(load())
+    except deadline.OutOfTime:
+        found.out_of_time = True
+        found.evidence.append(f"The search stopped at its limit of {settings.time_limit:g} s.")
+        lab.restart()
+    if not investigation.reduction:
+        return found
+    try:
+        with deadline.after(max(ends - time.monotonic(), _REPRO_SECONDS)):
+            found.repro = _write(investigation.reduction, found, settings)
+            if found.repro and investigation.cause:
+                inner = dataclasses.replace(settings, out=found.repro.path / repro.CAUSE)
+                found.cause = _write(investigation.cause, found, inner)
+    except deadline.OutOfTime:
+        found.out_of_time = True
+        found.evidence.append("There was no time to write and try the repro.")
+    except repro.NotReproduced:
+        found.evidence.append("The repro did not fail when run again: the fault comes and goes.")
+    return found
+
+
+def _write(reduction: Reduction, found: Findings, settings: Settings) -> Repro | None:
+    if settings.anonymize:
+        if not reduction.best.piece:
+            found.evidence.append("No repro is written, since it would be the model itself.")
+            return None
+        reduction.lab.tell("Replacing names and weights")
+        found.evidence.append(anonymize.anonymize(reduction, reduction.best.piece))
+    reduction.lab.tell("Writing the repro, and running it")
+    out = settings.out or Path(tempfile.mkdtemp(prefix="repro-"))
+    return repro.write(reduction, found, out.absolute())

@@ -1,0 +1,146 @@
+"""Cuts pieces out of a `torch.export` program."""
+
+import contextlib
+import dataclasses
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export.graph_signature import InputKind, TensorArgument
+from torch.utils import _pytree as pytree
+
+from touchstone.authoring.torch import exporters
+from touchstone.authoring.torch.case import default_output_names
+from touchstone.cases.case import Case, Format
+from touchstone.cases.torch_programs import FlatProgram
+from touchstone.cases.torch_tensors import from_numpy, to_numpy
+from touchstone.cases.values import Tensor
+from touchstone.explain import pieces
+from touchstone.explain.findings import Node
+from touchstone.explain.torch_export import Exporter
+from touchstone.generate import torch_golden
+from touchstone.oracle.graph.errors import Refused
+
+
+def program_golden(draft: Case) -> Case:
+    """The golden of the case's model.pt2, whatever module that came from."""
+    return torch_golden.from_module(draft, FlatProgram(torch.export.load(draft.models[Format.PT2])))
+
+
+@dataclasses.dataclass(frozen=True)
+class TorchPiece:
+    """See `pieces.Piece`. Its weights are among its inputs, which have numbers for names."""
+
+    module: fx.GraphModule
+    inputs: dict[str, Tensor]
+    exporter: Exporter | None
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [_describe(node) for node in _calls(self.module)]
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.inputs
+
+    def with_tensors(self, tensors: Mapping[str, Tensor]) -> "TorchPiece":
+        return dataclasses.replace(self, inputs={**self.inputs, **tensors})
+
+    def renamed(self) -> "TorchPiece":
+        return self
+
+    def draft(self, folder: Path) -> Case:
+        path = folder / Format.PT2.file_name
+        try:
+            with torch.no_grad():
+                count = len(pytree.tree_leaves(self.module(*self._example())))
+            program = exporters.program(self.module, self._example(), {n: {} for n in self.inputs})
+            exporters.save_program(program, path)
+        except Exception as error:
+            raise Refused(f"torch cannot run or save the piece: {error}") from error
+        outputs = tuple(default_output_names(count))
+        case = Case(pieces.NAME, {Format.PT2: path}, ({**self.inputs},), outputs)
+        return self.exporter.add_export(case, self.module, program) if self.exporter else case
+
+    def complete(self, draft: Case) -> Case:
+        return torch_golden.from_module(draft, self.module)
+
+    def _example(self) -> list[torch.Tensor]:
+        return [from_numpy(value) for value in self.inputs.values()]
+
+
+class TorchGraph:
+    """See `pieces.Graph`. With an `exporter`, each piece is exported to ONNX too."""
+
+    def __init__(self, case: Case, exporter: Exporter | None = None) -> None:
+        program = torch.export.load(case.models[Format.PT2])
+        self._root, self._exporter = program.graph_module, exporter
+        self._calls = _calls(self._root)
+        self.nodes = [_describe(node) for node in self._calls]
+        self.names = {node.name for node in self._root.graph.nodes}
+        fed = map(from_numpy, case.input_sets[0].values())
+        stored = {**program.state_dict, **program.constants}
+        arguments = [
+            stored[spec.target]
+            if spec.kind is not InputKind.USER_INPUT and spec.target in stored
+            else next(fed)
+            if isinstance(spec.arg, TensorArgument)
+            else getattr(spec.arg, "value", None)
+            for spec in program.graph_signature.input_specs
+        ]
+        self._values = _Recorder(self._root).record(arguments)
+
+    def cut(self, indices: Collection[int]) -> TorchPiece:
+        kept = {self._calls[index] for index in indices}
+        for node in reversed(self._calls):
+            if node in kept:
+                kept.update(n for n in node.all_input_nodes if not self._can_feed(n))
+        graph, inputs = fx.Graph(), dict[str, Tensor]()
+        copies: dict[fx.Node, Any] = {}
+        ordered = [node for node in self._root.graph.nodes if node in kept]
+        for source in dict.fromkeys(n for node in ordered for n in node.all_input_nodes):
+            if source not in kept:
+                copies[source] = value = self._values[source]
+                if torch.is_tensor(value):
+                    name = f"x{len(inputs)}"
+                    copies[source], inputs[name] = graph.placeholder(name), to_numpy(value)
+        for node in ordered:
+            copies[node] = graph.node_copy(node, copies.__getitem__)
+            copies[node].meta = {}
+        leaving = [node for node in ordered if node.users.keys() - kept or not node.users]
+        graph.output([copies[node] for node in leaving if self._holds_tensors(node)])
+        return TorchPiece(fx.GraphModule(self._root, graph), inputs, self._exporter)
+
+    def _can_feed(self, node: fx.Node) -> bool:
+        fed = isinstance(self._values.get(node), torch.Tensor | int | float)
+        return node.op == "placeholder" or (fed and node.op != "get_attr")
+
+    def _holds_tensors(self, node: fx.Node) -> bool:
+        value = self._values.get(node, node.meta.get("val"))
+        return all(map(torch.is_tensor, pytree.tree_leaves(value)))
+
+
+class _Recorder(fx.Interpreter):
+    def record(self, arguments: list[Any]) -> dict[fx.Node, Any]:
+        """Each node's value when it was made, up to the first that raises."""
+        self._seen: dict[fx.Node, Any] = {}
+        with contextlib.suppress(Exception), torch.no_grad():  # It may be the very failure.
+            self.run(*arguments, enable_io_processing=False)
+        return self._seen
+
+    def run_node(self, n: fx.Node) -> Any:
+        value = super().run_node(n)
+        self._seen[n] = pytree.tree_map_only(torch.Tensor, torch.clone, value)
+        return value
+
+
+def _calls(module: fx.GraphModule) -> list[fx.Node]:
+    return [node for node in module.graph.nodes if node.op == "call_function"]
+
+
+def _describe(node: fx.Node) -> Node:
+    is_operator = isinstance(node.target, torch._ops.OpOverload)
+    return Node(
+        str(node.target) if is_operator else getattr(node.target, "__name__", ""), node.name
+    )
