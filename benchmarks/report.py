@@ -68,8 +68,9 @@ def write_page(results: Path, page: Path) -> None:
     started = time.monotonic()
     with subprocess.Popen(command, env=env, stdout=subprocess.DEVNULL) as child:
         usage = os.wait4(child.pid, 0)[2]
+    seconds, cpu = time.monotonic() - started, usage.ru_utime + usage.ru_stime
     print(
-        f"write: {time.monotonic() - started:.1f} s, {usage.ru_utime + usage.ru_stime:.1f} s of CPU,"
+        f"write: {seconds:.1f} s, {cpu:.1f} s of CPU,"
         f" {usage.ru_maxrss / 1024:.0f} MiB; the page is {page.stat().st_size / 1e6:.1f} MB"
     )
 

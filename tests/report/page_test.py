@@ -76,10 +76,10 @@ class PageTest(absltest.TestCase):
         self.assertEqual(
             texts(ROWS),
             [
-                "leftold ↺ stale (pass) – not run – not run",
+                "leftold ↺ stale (pass) ○ not run ○ not run",
                 "convs ✕ mismatch ✓ pass ⊘ unavailable",
-                "pools ◐ known unsupported – not run ⊘ unavailable",
-                "relus ✓ pass weak golden – not run ⊘ unavailable",
+                "pools ◐ known unsupported ○ not run ⊘ unavailable",
+                "relus ✓ pass weak golden ○ not run ⊘ unavailable",
             ],
         )
         self.assertEqual(self.browser.evaluate("performance.getEntriesByType('resource')"), [])
@@ -140,7 +140,7 @@ class PageTest(absltest.TestCase):
         self.show(self.results(after), earlier=self.results(before))
         self.assertEqual(
             self.browser.texts(ROWS),
-            ["a ort ▼ regressed ✓ pass ✕ crash", "c gone ○ missing ✓ pass – not run"],
+            ["a ort ▼ regressed ✓ pass ✕ crash", "c gone ? missing ✓ pass ○ not run"],
         )
         self.assertIn("ort: ort 1 → ort 2", self.browser.texts("#view > p"))
         self.keep_screenshot()

@@ -1,6 +1,7 @@
 """`touchstone report`."""
 
 import argparse
+import gc
 import json
 import os
 from pathlib import Path
@@ -18,6 +19,7 @@ def run(args: argparse.Namespace) -> int:
     out = args.out or (None if args.json else DEFAULT_PAGE)
     _refuse_overwriting([out, args.markdown], [*args.results, args.since])
     declared = json.loads(os.environ.get("TOUCHSTONE_DECLARED", "{}"))  # By the `report` rule.
+    gc.disable()  # All that is read lives to the end, and the collector would go over and over it.
     found = Findings()
     with console.progress("Reading results"):
         for path in args.results or [sources.default(Path.cwd())]:

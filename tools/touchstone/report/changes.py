@@ -36,11 +36,7 @@ def between(before: Iterable[Entry], after: Iterable[Entry]) -> list[dict[str, A
 
 
 def _evidence(entries: Iterable[Entry]) -> dict[Key, Entry]:
-    return {
-        entry.key: entry
-        for entry in entries
-        if entry.state is not State.STALE and entry.verdict is not Verdict.UNAVAILABLE
-    }
+    return {entry.key: entry for entry in entries if entry.state is not State.STALE and entry.ran}
 
 
 def _kind(old: Entry | None, new: Entry | None) -> Kind | None:

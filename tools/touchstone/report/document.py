@@ -29,17 +29,13 @@ def build(found: Findings, earlier: Findings | None = None) -> Document:
         "warnings": found.warnings,
         "backends": backends,
         "suites": suites,
-        "suites_not_run": sorted({*suites} - {e.suite for e in fresh if _ran(e)}),
+        "suites_not_run": sorted({*suites} - {e.suite for e in fresh if e.ran}),
         "tests": [dataclasses.asdict(test) for test in tests],
         "since": _since(earlier, fresh) if earlier else None,
         "results": [entry.record() for entry in fresh],
         # Apart, so that a program that reads only `results` cannot take one for current.
         "stale_results": [entry.record() for entry in entries if entry.state is State.STALE],
     }
-
-
-def _ran(entry: Entry) -> bool:
-    return entry.outcome is not Outcome.UNAVAILABLE
 
 
 def _judge(fresh: Sequence[Entry], tests: Sequence[Test], problems: list[str]) -> tuple[bool, str]:
@@ -50,7 +46,7 @@ def _judge(fresh: Sequence[Entry], tests: Sequence[Test], problems: list[str]) -
         failures.append(_count(statuses[Status.BROKEN], "broken test"))
     if failures or problems:
         return False, " and ".join(failures) or "The test run is incomplete"
-    if not (ran := sum(map(_ran, fresh))):
+    if not (ran := sum(entry.ran for entry in fresh)):
         return False, "No backend ran any case"
     kind = "unconfirmed " if any(entry.state is State.UNCONFIRMED for entry in fresh) else ""
     scope = " of a partial run" if statuses[Status.PARTIAL] or statuses[Status.NOT_RUN] else ""
@@ -61,31 +57,31 @@ def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict
     own = [entry for entry in entries if entry.backend == name]
     fresh = [entry for entry in own if entry.state is not State.STALE]
     totals = collections.Counter(entry.outcome for entry in fresh)
-    status, detail = _standing([t for t in tests if t.backend == name], any(map(_ran, fresh)))
+    status, detail = _standing([t for t in tests if t.backend == name], fresh)
     return {
         "name": name,
         "status": status,
         "detail": detail,
         "versions": _versions(fresh),
-        "suites": sorted({entry.suite for entry in fresh if _ran(entry)} - {""}),
+        "suites": sorted({entry.suite for entry in fresh if entry.ran} - {""}),
         "totals": {outcome: totals[outcome] for outcome in Outcome},
         "verdicts": dict(collections.Counter(entry.verdict for entry in fresh).most_common()),
         "stale": len(own) - len(fresh),
     }
 
 
-def _standing(tests: Sequence[Test], ran: bool) -> tuple[Status, str]:
+def _standing(tests: Sequence[Test], fresh: Sequence[Entry]) -> tuple[Status, str]:
     """A backend's status, from those of its tests."""
     counts = collections.Counter(test.status for test in tests)
     short = ", ".join(f"{n} {status}" for status, n in counts.items() if status != Status.COMPLETE)
     detail = f"Of {_count(len(tests), 'test')}: {short}." if short else ""
     if counts[Status.BROKEN]:
         return Status.BROKEN, detail
-    if ran or counts[Status.PARTIAL]:
+    if any(entry.ran for entry in fresh) or counts[Status.PARTIAL]:
         return (Status.PARTIAL if short else Status.COMPLETE), detail
-    for test in tests:
-        if test.status is Status.UNAVAILABLE:
-            return test.status, test.detail
+    reasons = [test.detail for test in tests if test.status is Status.UNAVAILABLE]
+    if reasons := reasons or [entry.evidence.get("message", "") for entry in fresh]:
+        return Status.UNAVAILABLE, reasons[0]
     return Status.NOT_RUN, "None of its cases ran in the last test run."
 
 

@@ -46,6 +46,11 @@ class DocumentTest(parameterized.TestCase):
         ):
             self.assertEqual(document.build(self.read(results))["ok"], ok, results)
 
+    def test_an_engine_that_is_not_installed_says_why(self):
+        report = document.build(self.read([record("a", "unavailable", message="no SDK")]))
+        (backend,) = report["backends"]
+        self.assertEqual((backend["status"], backend["detail"]), ("unavailable", "no SDK"))
+
     def test_changes(self):
         before = [
             record("same", versions={"ort": "1"}),

@@ -55,12 +55,16 @@ class Entry:
         return self.suite, self.case, self.backend
 
     @property
+    def ran(self) -> bool:
+        return self.verdict is not Verdict.UNAVAILABLE
+
+    @property
     def outcome(self) -> Outcome:
         if not self.expected:
             return Outcome.UNEXPECTED
-        if self.verdict in (Verdict.PASS, Verdict.UNAVAILABLE):
-            return Outcome(self.verdict)
-        return Outcome.KNOWN_GAP
+        if self.verdict is Verdict.PASS:
+            return Outcome.PASS
+        return Outcome.KNOWN_GAP if self.ran else Outcome.UNAVAILABLE
 
     def record(self) -> dict[str, Any]:
         return {

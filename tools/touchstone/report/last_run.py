@@ -76,7 +76,7 @@ def _add_target(
     found: Findings, target: Target, logs: Logs, old: Sequence[Part], name: "Part | _Name"
 ) -> None:
     if target.skipped or target.build_failed or not any(target.statuses.values()):
-        status, detail = Status.NOT_RUN, "the run ended before it started"
+        status, detail = Status.NOT_RUN, "Bazel did not start it"
         if target.skipped:
             status = Status.UNAVAILABLE
             detail = f"{_SKIPPED} {_HOW_TO_ENABLE.get(name.backend, '')}".strip()
@@ -112,7 +112,10 @@ def _test(label: str, name: "Part | _Name", parts: Sequence[Part], faults: list[
     if faults:
         status, detail = Status.BROKEN, "\n".join(dict.fromkeys(faults))
     elif left_out:
-        status, detail = Status.PARTIAL, f"a filter or an early stop left out {len(left_out)} cases"
+        status, detail = (
+            Status.PARTIAL,
+            f"a filter or an early stop left out {len(left_out)} of its cases",
+        )
     return Test(label, name.suite, name.backend, status, detail, left_out=left_out)
 
 

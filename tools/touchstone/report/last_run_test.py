@@ -45,7 +45,7 @@ class LastRunTest(parameterized.TestCase):
         ("TIMEOUT", "timed out"),
         ("FAILED", "died"),
         ("REMOTE_FAILURE", "REMOTE_FAILURE"),
-        (None, "before it started"),
+        (None, "did not start it"),
     )
     def test_a_pass_on_disk_needs_bazels_word(self, status, detail):
         self.logs.part("s_ort", [record("a")])

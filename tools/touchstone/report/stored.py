@@ -30,7 +30,7 @@ _EVIDENCE = {
     "gap_complaint": str,
     "operators": [str],
     "versions": {str: str},
-    "seconds": (int, float),
+    "seconds": float,
     "log": str,
     "pictures": [_PICTURE],
     "commands": {str: str},
@@ -140,20 +140,20 @@ def _entry(record: Any, defaults: Mapping[str, Any]) -> Entry:
 
 
 def _present(fields: Mapping[str, Any], shapes: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `shapes` that `fields` has, and that are not empty."""
+    """Those of `shapes` that `fields` has, and that are not empty. False and 0 are not."""
     return {
         key: _conform(value, shapes[key], key)
         for key, value in fields.items()
-        if key in shapes and value not in (None, "", [], {})
+        if key in shapes and (value or value == 0)
     }
 
 
 def _conform(value: Any, shape: Any, name: str) -> Any:
+    if type(value) is shape or (shape is float and type(value) is int):
+        return value
     if isinstance(shape, list) and isinstance(value, list):
         return [_conform(item, shape[0], name) for item in value]
     if isinstance(shape, dict) and isinstance(value, dict):
         shapes = dict.fromkeys(value, shape[str]) if str in shape else shape
         return {key: _conform(value.get(key), inner, key) for key, inner in shapes.items()}
-    if isinstance(shape, type | tuple) and isinstance(value, shape):
-        return value
     raise InputError(f"{name} is missing" if value is None else f"{name} has the wrong type")

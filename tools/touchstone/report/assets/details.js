@@ -6,7 +6,7 @@ const SIGNS = {
   unexpected: "✕",
   unavailable: "⊘",
   stale: "↺",
-  "not run": "–",
+  "not run": "○",
 };
 
 function sign(kind) {

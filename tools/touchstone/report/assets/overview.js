@@ -28,7 +28,7 @@ function drawOverview() {
 
 function card({ name, status, detail, versions, totals, stale, suites }) {
   const counts = Object.entries({ ...totals, stale }).filter(([, count]) => count);
-  const ran = totals.pass + totals["known gap"] + totals.unexpected;
+  const ran = status === "unavailable" ? 0 : totals.pass + totals["known gap"] + totals.unexpected;
   const coverage = suites.length > 0 && `${suites.length} of ${counted(report.suites.length, "suite")}`;
   return el("article", { class: ran ? "card" : "card idle" },
     el("h2", {}, name, ran > 0 && status !== "complete" && el("span", { class: `status ${status}` }, status)),

@@ -87,7 +87,7 @@ function gapsView(filters) {
     }, { kind: "reasons" })];
 }
 
-const CHANGE_SIGNS = { regressed: "▼", changed: "◆", fixed: "▲", missing: "○", new: "+" };
+const CHANGE_SIGNS = { regressed: "▼", changed: "◆", fixed: "▲", missing: "?", new: "+" };
 
 function changesView(filters) {
   const { sources, versions, totals, changes } = report.since;
