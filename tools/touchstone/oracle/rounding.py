@@ -93,7 +93,7 @@ class Precision:
 
     @property
     def inner_epsilon(self) -> float:
-        """Kernels work in float32 at least, however narrow their result."""
+        """Kernels accumulate in float32 at least, however narrow their result."""
         return min(self.epsilon, 2.0**-23)
 
     def ulp(self, values: Tensor) -> Tensor:
@@ -144,6 +144,9 @@ def error_size(operation: Operation, index: int, uncancelled: Tensor | None) -> 
             size = np.where(_fits(result, dtype), 0, stored)
         case rounding if rounding in SUMS and uncancelled is not None:
             size = np.maximum(stored, inner * (uncancelled + _drift(operation) * magnitude))
+            # A kernel may store a partial sum in the result's type, as before it adds a bias.
+            partial = uncancelled / math.sqrt(max(_terms(operation), 1))
+            size = np.maximum(size, limits.epsilon * partial)
             if rounding in (Rounding.SUM, Rounding.PRODUCT):
                 whole = (result == np.rint(result)) & (uncancelled == np.rint(uncancelled))
                 size = np.where(whole & (uncancelled * limits.epsilon <= 2), 0, size)
@@ -164,8 +167,9 @@ def error_size(operation: Operation, index: int, uncancelled: Tensor | None) -> 
         case Rounding.INTERPOLATION:
             image = operation.inputs[0]
             size = stored + inner * max(image.shape[2:], default=1) * _largest(image) / 2
-        case _:
-            size = stored + inner * (_typical(magnitude) + _drift(operation) * magnitude)
+        case _:  # It may store a step in the result's type, as LayerNormalization's spec does.
+            step = limits.epsilon * _typical(magnitude)
+            size = stored + step + inner * _drift(operation) * magnitude
     return np.where(np.isfinite(size), size, 0)
 
 
@@ -189,19 +193,21 @@ def _fits(values: Tensor, dtype: DType) -> Tensor:
 
 
 def _drift(operation: Operation) -> float:
-    """How a running total's error grows with the number of terms, which the shapes suggest."""
+    """How a running total's error grows with the number of terms."""
+    return math.sqrt(_terms(operation)) / 4
+
+
+def _terms(operation: Operation) -> float:
+    """About how many terms go into each result, as the shapes suggest."""
     results = max(operation.outputs[0].size, 1)
     operands = sorted((x for x in operation.inputs if is_wide(x)), key=np.size, reverse=True)
-    terms: float
     if not operands:
-        terms = 1
-    elif operation.rounding in (Rounding.PRODUCT, Rounding.CONVOLUTION) and len(operands) > 1:
-        terms = math.sqrt(operands[0].size * operands[1].size / results)
-    elif operands[0].size > results:
-        terms = operands[0].size / results
-    else:
-        terms = max(operands[0].shape, default=1)
-    return math.sqrt(terms) / 4
+        return 1
+    if operation.rounding in (Rounding.PRODUCT, Rounding.CONVOLUTION) and len(operands) > 1:
+        return math.sqrt(operands[0].size * operands[1].size / results)
+    if operands[0].size > results:
+        return operands[0].size / results
+    return max(operands[0].shape, default=1)
 
 
 def _typical(magnitude: Tensor) -> float:

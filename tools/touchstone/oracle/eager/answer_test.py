@@ -173,6 +173,22 @@ class AllowanceTest(parameterized.TestCase):
         self.assertTrue(accepted(answer, y).all())
         self.assertFalse(accepted(answer, y.astype(float) * (1 + fault)).all())
 
+    @parameterized.named_parameters(
+        ("bias_added_apart", lambda: nn.Linear(16, 64), lambda m, x: x @ m.weight.T + m.bias),
+        ("taps_added_apart", lambda: nn.ConvTranspose1d(16, 8, 3), lambda m, x: m(x)),
+        ("statistics", lambda: nn.InstanceNorm1d(16), lambda m, x: m(x)),
+    )
+    def test_float16_kernels_may_store_a_step_in_float16(self, make, kernel):
+        module, x = seeded(make).half(), normal(32, 16, 16).astype(np.float16)
+        y = native(lambda x: kernel(module, x), x)
+        self.assertTrue(accepted(answer_for(module, x), y).all())
+
+    def test_a_long_sum_may_not_accumulate_in_float16(self):
+        x = np.full(1024, 0.1, np.float16)
+        answer = answer_for(torch.sum, x)
+        self.assertTrue(accepted(answer, native(torch.sum, x)))
+        self.assertFalse(accepted(answer, np.add.accumulate(x)[-1]))
+
     def test_near_ties_have_alternatives(self):
         answer = answer_for(lambda x: (x * 10).floor_().long(), f32([0.7, 0.75]))
         self.assertEqual(answer.expected["y"].tolist(), [6, 7])
