@@ -23,6 +23,9 @@ class CompareTest(parameterized.TestCase):
             "expected 3.0 (off by 2, allowed 0.25)",
         )
 
+    def test_the_worst_is_wrong_even_where_minus_zero_is_allowed(self):
+        self.assertIn("at [0]", differences(f32([2, 1]), f32([1, 1]), Allowance(f32([-0.0, 1]))))
+
     @parameterized.named_parameters(
         ("dtype", np.float64([1]), f32([1]), r"got float64\[1\], expected float32\[1\]"),
         ("shape", f32([[1]]), f32([1]), r"got float32\[1, 1\]"),

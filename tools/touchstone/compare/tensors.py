@@ -38,7 +38,7 @@ class Errors:
     def excess(self) -> Tensor:
         """The distance as a multiple of the allowance."""
         with np.errstate(all="ignore"):
-            ratio = np.where(self.distance == 0, 0, self.distance / self.allowed)
+            ratio = np.where(self.distance == 0, 0, self.distance / np.abs(self.allowed))
         return np.where(np.isnan(ratio), np.inf, ratio)
 
     def worst(self) -> tuple[int, ...]:

@@ -155,5 +155,5 @@ def _stored(error: Tensor, dtype: DType) -> Tensor:
     """Rounds up to 8 bits, so that the oracle's own last bits do not show in a golden's bytes."""
     storage = np.dtype(np.float64 if dtype.char in "dD" else np.float32)
     fraction, exponent = np.frexp(error)
-    rounded = np.ldexp(np.ceil(fraction * 256 - 1e-3) / 256, exponent)
+    rounded = np.ldexp(np.abs(np.ceil(fraction * 256 - 1e-3)) / 256, exponent)
     return np.asarray(np.minimum(rounded, precision(storage).largest), storage)
