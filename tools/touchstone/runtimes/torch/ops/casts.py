@@ -1,5 +1,6 @@
 """Conversions between element types."""
 
+import functools
 from typing import Literal
 
 import torch
@@ -43,7 +44,9 @@ def _round(x: Tensor, epsilon: float, least_normal: float) -> Tensor:
     return torch.where(x.isfinite(), (x / spacing).round() * spacing, x)
 
 
-def _to_float8(x: Tensor, dtype: torch.dtype, saturate: int) -> Tensor:
+def _to_float8(x: Tensor, dtype: torch.dtype, saturate: int, before_24: bool) -> Tensor:
+    if before_24 and dtype in (torch.float8_e4m3fnuz, torch.float8_e5m2fnuz):
+        x = torch.where(x.isinf(), torch.nan, x.double())
     info = torch.finfo(dtype)
     # finfo overstates the precision of float8_e5m2fnuz.
     epsilon = 2**-2 if dtype in (torch.float8_e5m2, torch.float8_e5m2fnuz) else 2**-3
@@ -72,8 +75,15 @@ def _parse(x: Emulated, to: int) -> Tensor:
     return torch.tensor([n % 2**64 for n in whole], dtype=torch.uint64).long().reshape(x.shape)
 
 
-@operator("Cast", 6, 28, any_type=True)
-def cast(x: AnyTensor, *, to: int, saturate: int = 1, round_mode: RoundMode = "up") -> AnyTensor:
+@operator("Cast", 24, 28, any_type=True)
+def cast(
+    x: AnyTensor,
+    *,
+    to: int,
+    saturate: int = 1,
+    round_mode: RoundMode = "up",
+    before_24: bool = False,
+) -> AnyTensor:
     if tensors.elem_type_of(x) == to and to != TensorProto.FLOAT8E5M2:  # Its infinities saturate.
         return x
     is_text = isinstance(x, Emulated) and x.elem_type == TensorProto.STRING
@@ -96,17 +106,28 @@ def cast(x: AnyTensor, *, to: int, saturate: int = 1, round_mode: RoundMode = "u
         return _to_power_of_two(x, saturate, round_mode)
     dtype = tensors.torch_dtype(to)
     if dtype in FLOAT8:
-        return _to_float8(x, dtype, saturate)
+        return _to_float8(x, dtype, saturate, before_24)
     if dtype in HALVES and x.dtype != torch.float32:
         x = _round(x, torch.finfo(dtype).eps, torch.finfo(dtype).smallest_normal)
     return x.to(dtype)
 
 
-@operator("CastLike", 15, 25, any_type=True)
+@operator("CastLike", 24, 25, any_type=True)
 def cast_like(
-    x: AnyTensor, like: AnyTensor, *, saturate: int = 1, round_mode: RoundMode = "up"
+    x: AnyTensor,
+    like: AnyTensor,
+    *,
+    saturate: int = 1,
+    round_mode: RoundMode = "up",
+    before_24: bool = False,
 ) -> AnyTensor:
-    return cast(x, to=tensors.elem_type_of(like), saturate=saturate, round_mode=round_mode)
+    to = tensors.elem_type_of(like)
+    return cast(x, to=to, saturate=saturate, round_mode=round_mode, before_24=before_24)
+
+
+# In these versions an infinity does not saturate to a `fnuz` type, but becomes NaN.
+operator("Cast", 6, 23, any_type=True)(functools.partial(cast, before_24=True))
+operator("CastLike", 15, 23, any_type=True)(functools.partial(cast_like, before_24=True))
 
 
 @operator("BitCast", 26, 26)

@@ -28,6 +28,16 @@ class CastTest(parameterized.TestCase):
         y = run("Cast", 19, floats([1e6, -np.inf]), to=TensorProto.FLOAT8E4M3FN)
         assert_same(floats(y), floats([448, -448]))
 
+    @parameterized.parameters((19, np.nan), (23, np.nan), (24, 240))
+    def test_infinity_saturates_to_fnuz_only_from_opset_24(self, opset, expected):
+        x, zero = floats([np.inf, 1e6]), np.zeros((), ml_dtypes.float8_e4m3fnuz)
+        for y in (
+            run("Cast", opset, x, to=TensorProto.FLOAT8E4M3FNUZ),
+            run("CastLike", opset, x, zero),
+            run("QuantizeLinear", opset, x, floats(1), zero),
+        ):
+            assert_same(floats(y), floats([expected, 240]))
+
     def test_float64_is_rounded_once(self):
         y = run("Cast", 13, np.array(1 + 2**-11 + 2**-40), to=TensorProto.FLOAT16)
         assert_same(y, np.array(1 + 2**-10, np.float16))

@@ -189,7 +189,16 @@ def clip_6(x: Tensor, *, min: float, max: float) -> Tensor:
     return x.clamp(min, max)
 
 
-@operator("Clip", 11, 13)
+@operator("Clip", 11, 12)
+def clip_11(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
+    """An omitted bound is the type's finite limit. Version 13's function body has none."""
+    if x.is_floating_point():
+        largest = x.new_tensor(torch.finfo(x.dtype).max)
+        low, high = -largest if low is None else low, largest if high is None else high
+    return clip(x, low, high)
+
+
+@operator("Clip", 13, 13)
 def clip(x: Tensor, low: Tensor | None = None, high: Tensor | None = None) -> Tensor:
     if low is not None:
         x = maximum(x, low.reshape(()))

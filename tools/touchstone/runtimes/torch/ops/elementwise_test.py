@@ -48,6 +48,12 @@ class ElementwiseTest(parameterized.TestCase):
         assert_same(run("Clip", 7, x, max=1.0), floats([-3, 0, 1]))
         assert_same(run("Clip", 11, x, None, floats(1)), floats([-3, 0, 1]))
 
+    @parameterized.product(opset=[11, 12], dtype=[np.float16, np.float32, np.float64])
+    def test_an_omitted_bound_of_clip_is_the_finite_limit(self, opset, dtype):
+        x, largest = np.array([-np.inf, np.inf], dtype), np.finfo(dtype).max
+        assert_same(run("Clip", opset, x), np.array([-largest, largest], dtype))
+        assert_same(run("Clip", opset, x, np.zeros((), dtype)), np.array([0, largest], dtype))
+
 
 if __name__ == "__main__":
     absltest.main()

@@ -1,5 +1,7 @@
 """Linear quantization, and the operators that compute on quantized tensors."""
 
+import functools
+
 import torch
 from onnx import TensorProto
 from torch import Tensor
@@ -31,7 +33,7 @@ def _saturate(x: Tensor, elem_type: int) -> AnyTensor:
     return cast(x.clamp(low, high), to=elem_type)
 
 
-@operator("QuantizeLinear", 10, 28, any_type=True)
+@operator("QuantizeLinear", 24, 28, any_type=True)
 def quantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -42,6 +44,7 @@ def quantize_linear(
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,
+    before_24: bool = False,
 ) -> AnyTensor:
     to = output_dtype or (TensorProto.UINT8 if zero_point is None else elem_type_of(zero_point))
     scale = _spread(scale, x.shape, axis, block_size)
@@ -52,7 +55,15 @@ def quantize_linear(
     y = y.round() if is_integer else y
     if zero_point is not None:
         y = y + _spread(zero_point, x.shape, axis, block_size).to(y.dtype)
-    return _saturate(y, to) if is_integer else cast(y, to=to, saturate=saturate)
+    if is_integer:
+        return _saturate(y, to)
+    return cast(y, to=to, saturate=saturate, before_24=before_24)
+
+
+# It follows the Cast of its own opset.
+operator("QuantizeLinear", 10, 23, any_type=True)(
+    functools.partial(quantize_linear, before_24=True)
+)
 
 
 @operator("DequantizeLinear", 10, 28, any_type=True)
