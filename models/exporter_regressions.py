@@ -14,7 +14,7 @@ suite.torch(
     known={"output": [[[[10, 18]]]]},
     gaps={
         "dynamo": exports_wrong_values(
-            r"is 4\.5, expected 18\.0",
+            r"is (2\.5, expected 10|4\.5, expected 18)\.0",
             "The exporter drops divisor_override, so sums become means.",
             "https://github.com/pytorch/pytorch/issues/105349",
         )

@@ -7,13 +7,24 @@ element is zero or doubled, channels drop whole, and about half drop. The large 
 from torch.nn import functional
 
 from models.nn_common import BATCH, adder, normal, not_at_opset_11
-from touchstone.authoring import Dropout, Suite
+from touchstone.authoring import Dropout, Suite, exports_wrong_values
 
 suite = Suite()
 add = adder(suite, batches=[8, 3])
 add_random = adder(suite, batches=[8, 256], expected=lambda x: {"output": 2 * x})
 
-add_random("F.dropout", lambda: functional.dropout, normal(BATCH, 4), dropout=Dropout(0.5))
+NEVER_TRAINS = exports_wrong_values(
+    "1024 of 1024 elements differ",
+    "Dropout has no training_mode before opset 12, so the TorchScript export drops nothing.",
+)
+
+add_random(
+    "F.dropout",
+    lambda: functional.dropout,
+    normal(BATCH, 4),
+    dropout=Dropout(0.5),
+    gaps={"torchscript": NEVER_TRAINS},
+)
 add_random(
     "F.dropout2d",
     lambda: functional.dropout2d,
