@@ -41,3 +41,6 @@ SUITES = [
     onnx_suite("operator_versions_" + family, deps = [":operator_versions_common"])
     for family in ("control", "layers", "math", "resampling", "tensors")
 ]
+
+# What other repositories can test their backends on, since it downloads no model.
+CORPUS = [suite for suite in SUITES if not suite.tags]

@@ -10,7 +10,7 @@ PACKAGE = workspace.checkout() / "tools/touchstone"
 
 
 def imports():
-    """Each pair of our subpackages, or of ours and a library, where the first imports the second."""
+    """Each of our subpackages, paired with each name that it imports."""
     pairs = set()
     for path in PACKAGE.glob("*/**/*.py"):
         if not path.name.endswith(("_test.py", "testing.py")):

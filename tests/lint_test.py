@@ -46,7 +46,7 @@ class LintTest(absltest.TestCase):
         self.assert_clean(PROGRAMS / "actionlint", *self.root.glob(".github/workflows/*.yml"))
 
     def test_mypy(self):
-        self.assert_types("tools", "models", "benchmarks", "third_party", ".ci")
+        self.assert_types("tools", "models", "benchmarks", "third_party", ".ci", "docs")
 
 
 if __name__ == "__main__":

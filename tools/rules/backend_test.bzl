@@ -42,12 +42,12 @@ def _backend_test_impl(ctx):
 _backend_test = rule(
     implementation = _backend_test_impl,
     attrs = BOOT_ATTRS | {
-        "backend": attr.label(doc = "The backend to test.", providers = [BackendInfo], mandatory = True),
-        "case_timeout": attr.int(doc = "Seconds after which a case's verdict is `timeout`.", default = 60),
-        "gaps": attr.label(doc = "Its known gaps on this suite.", allow_single_file = [".toml"]),
-        "gaps_folder": attr.string(doc = "Where `--update_gaps` starts a file if there is none.", default = "gaps"),
-        "goldens": attr.label(doc = "A `goldens` target.", providers = [GoldensInfo], mandatory = True),
-        "suite": attr.string(doc = "The suite's name in reports; that of `goldens` by default."),
+        "backend": attr.label(providers = [BackendInfo], mandatory = True),
+        "case_timeout": attr.int(default = 60),
+        "gaps": attr.label(allow_single_file = [".toml"]),
+        "gaps_folder": attr.string(),
+        "goldens": attr.label(providers = [GoldensInfo], mandatory = True),
+        "suite": attr.string(),
         "_environment": attr.label(default = "@touchstone_onnx//:environment"),
         "_harness": attr.label(default = "//tools/touchstone/bazel:backend_check"),
     },
@@ -76,7 +76,7 @@ _explainer = rule(
     executable = True,
 )
 
-def backend_test(name, backend, goldens, **kwargs):
+def backend_test(name, backend, goldens, gaps = None, gaps_folder = "gaps", suite = "", case_timeout = None, **kwargs):
     """Runs each golden on a backend. It passes when every verdict is a pass or a known gap.
 
     `bazel run <name>.explain -- CASE` says who is at fault in one of its cases.
@@ -85,9 +85,22 @@ def backend_test(name, backend, goldens, **kwargs):
         name: The test's name.
         backend: The backend to test.
         goldens: A `goldens` target.
-        **kwargs: The attributes below, and those of every test, such as `shard_count`.
+        gaps: The backend's known gaps on this suite, as a `.toml` file.
+        gaps_folder: Where `--update_gaps` starts a file if there is none.
+        suite: The suite's name in reports; that of `goldens` by default.
+        case_timeout: Seconds after which a case's verdict is `timeout`; 60 by default.
+        **kwargs: The attributes of every test, such as `shard_count`.
     """
-    _backend_test(name = name, backend = backend, goldens = goldens, **kwargs)
+    _backend_test(
+        name = name,
+        backend = backend,
+        goldens = goldens,
+        gaps = gaps,
+        gaps_folder = gaps_folder,
+        suite = suite,
+        case_timeout = case_timeout,
+        **kwargs
+    )
     _explainer(
         name = name + ".explain",
         backend = backend,

@@ -1,6 +1,7 @@
 """The cases of our torch modules."""
 
 from tools.layers import PatchEmbedding
+
 from touchstone.authoring import Normal, Suite
 
 suite = Suite()

@@ -45,7 +45,8 @@ class InputsTest(parameterized.TestCase):
 
     def test_indices_stay_valid_and_masks_stay_masks(self):
         (values,), _ = make("""
-            g (int64[9, 9] ids, float[9, 9] attention_mask) => (float[9, 9] y) <float[3] t = {1, 2, 3}> {
+            g (int64[9, 9] ids, float[9, 9] attention_mask) => (float[9, 9] y)
+            <float[3] t = {1, 2, 3}> {
                 moved = Transpose(ids)
                 picked = Gather(t, moved)
                 y = Mul(picked, attention_mask)

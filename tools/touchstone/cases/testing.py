@@ -29,7 +29,7 @@ def tensors(draw, dtype):
     shape = draw(numpy_strategies.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=3))
     size = int(np.prod(shape))
     if dtype.kind == "O":
-        text = strategies.text("a \t\n\"\\<é語😀")
+        text = strategies.text('a \t\n"\\<é語😀')
         words = draw(strategies.lists(text, min_size=size, max_size=size))
         return np.array(words, dtype=object).reshape(shape)
     content = draw(

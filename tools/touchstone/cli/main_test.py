@@ -133,7 +133,7 @@ class CheckTest(CommandTestCase):
         status, out, err = touchstone(command)
         self.assertEqual((status, out), (2, ""))
         self.assertRegex(err, message)
-        self.assertCountEqual(os.listdir(), ["m.onnx", "in.npz"])
+        self.assertCountEqual(map(str, Path().iterdir()), ["m.onnx", "in.npz"])
 
     def test_ctrl_c_is_clean(self):
         Path("slow.py").write_text("import time\nprint('ready', flush=True)\ntime.sleep(999)\n")
@@ -154,7 +154,7 @@ class CheckTest(CommandTestCase):
             )  # Handled as SIGINT is, which a test may inherit as ignored.
             self.assertEqual(process.stderr.read().strip(), "touchstone: interrupted")
         self.assertEqual(process.returncode, 130)
-        self.assertCountEqual(os.listdir(), ["m.onnx", "in.npz", "slow.py"])
+        self.assertCountEqual(map(str, Path().iterdir()), ["m.onnx", "in.npz", "slow.py"])
 
 
 class GoldenTest(CommandTestCase):

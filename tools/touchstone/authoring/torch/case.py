@@ -60,15 +60,8 @@ class TorchCase(Declaration):
         return module.half() if self._variants()[case_name] == FLOAT16 else module
 
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
-        ports = [_port(name, given) for name, given in self.specs[0].items()]
-        dynamic = {
-            port.name: {
-                axis: size for axis, size in enumerate(port.shape or ()) if type(size) is str
-            }
-            for port in ports
-        }
-        drawn, notes = self.plan(self.specs).make(ports)
-        example = self._example(ports)
+        drawn, notes = self.plan(self.specs).make(self._ports())
+        example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
         for name in names:
             variant = self._variants()[name]
@@ -93,13 +86,21 @@ class TorchCase(Declaration):
             # Known values are for the model as written, not for its rounded copy.
             yield dataclasses.replace(draft, answers=()) if half and not draft.oracle else draft
 
-    def _example(self, ports: Sequence[Port]) -> Values:
-        """The first input set, but with no dynamic size below 2, which torch would take as fixed."""
-        names = {size for port in ports for size in port.shape or () if isinstance(size, str)}
+    def example(self) -> tuple[Values, exporters.DynamicAxes]:
+        """The first input set, but with no dynamic size below 2, which torch takes as fixed."""
+        ports = self._ports()
+        dynamic = {
+            port.name: {i: size for i, size in enumerate(port.shape or ()) if isinstance(size, str)}
+            for port in ports
+        }
+        names = {name for axes in dynamic.values() for name in axes.values()}
         stated = self.options.get("dims", {})
         dims = {name: max(2, int(np.ravel(stated.get(name, 2))[0])) for name in names}
         (example,), _ = InputPlan(self.specs[:1], dims, seed=self.seed).make(ports)
-        return example
+        return example, dynamic
+
+    def _ports(self) -> list[Port]:
+        return [_port(name, given) for name, given in self.specs[0].items()]
 
     def _variants(self) -> dict[str, str]:
         variants = {self.name: DYNAMO}

@@ -1,0 +1,203 @@
+"""Measures each speed target as a ratio within this run. Exits with 1 if one is missed.
+
+docs/figures.md has the method. It wants two idle cores, and about 45 minutes for every part.
+"""
+
+import dataclasses
+import json
+import os
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from absl import app, flags
+
+from benchmarks.speed.checkout import MAIN_JOB, Checkout, Run, checkout, empty_cache, pinned_to
+
+_PARTS = ("caching", "cores", "exports", "node_cases", "check", "scale")
+_CHOSEN = flags.DEFINE_list("parts", list(_PARTS), "Which parts to run.")
+flags.register_validator("parts", lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
+
+_EXPORT_SAMPLE = 15  # A process for every model would take an hour, so take one in this many.
+_CHECK_REPEATS = 7
+_FLAT_MEMORY = 1.25
+
+_NEW_CASE = 'add("Wide", lambda: nn.Linear(20, 30), normal(BATCH, 20))\n'
+_ONNX_RUNNER = """
+import onnx.backend.test, onnxruntime.backend
+cases = onnx.backend.test.BackendTest(onnxruntime.backend, __name__).include("_cpu$").test_cases
+Node = cases["OnnxBackendNodeModelTest"]
+for name in [name for name in vars(Node) if name.endswith("_cuda")]:
+    delattr(Node, name)
+"""
+_SYNTHETIC_SOURCE = """
+from touchstone.authoring import Suite
+suite = Suite()
+for index in range({cases}):
+    graph = "g (float[8] x) => (float[8] y) {{ y = Exp(x) }}"
+    suite.onnx(f"{name}_{{index}}", graph, opset=20)
+"""
+_SYNTHETIC_BUILD = """
+load("//tools:defs.bzl", "backend_test", "goldens", "onnx_models")
+[(
+    onnx_models(name = name + "_models", src = name + ".py"),
+    goldens(name = name, models = name + "_models"),
+    backend_test(name = name + "_test", backend = "//backends/onnxruntime", goldens = name,
+                 timeout = "eternal"),
+) for name in {names}]
+"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    work: str
+    measured: str
+    target: str
+    met: bool
+
+
+def share(work: str, run: Run, cold: Run, percent: int, seconds: int) -> Row:
+    ratio = 100 * run.seconds / cold.seconds
+    met = ratio <= percent or run.seconds <= seconds
+    return Row(work, f"{run.seconds:.1f} s, {ratio:.1f}%", f"{percent}% or {seconds} s", met)
+
+
+def speedup(work: str, ours: float, theirs: float, target: float) -> Row:
+    measured = f"{ours:.2f} s against {theirs:.2f} s: {theirs / ours:.2f} times faster"
+    return Row(work, measured, f"{target:g} times", theirs / ours >= target)
+
+
+def only(work: str, run: Run, allowed: str) -> Row:
+    others = sorted(label for _, label in run.executed if not re.search(allowed, label))
+    measured = f"{len(run.executed)} actions ran, {len(others)} of them others' {others[:3] or ''}"
+    return Row(work, measured, "only its own", bool(run.executed) and not others)
+
+
+def cold_job(copy: Checkout) -> Run:
+    copy.install(MAIN_JOB)
+    return copy.timed("test", "--config=ci", MAIN_JOB)
+
+
+def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
+    def again() -> Run:
+        return copy.timed("test", "--config=ci", MAIN_JOB)
+
+    yield share("Nothing changed", again(), cold, 2, 2)
+    with checkout(cache) as fresh:
+        yield share("A fresh checkout and a warm remote cache", cold_job(fresh), cold, 15, 20)
+    copy.append("models/nn_linear.py", _NEW_CASE)
+    edited = again()
+    yield share("A case added to one torch suite", edited, cold, 15, 20)
+    yield only("  what reran", edited, ":nn_linear")
+    copy.append("tools/touchstone/runtimes/torch_export/main.py", "# Edited.\n")
+    yield only("torch_export's code changed", again(), "^//backends/torch:.*_torch_export$")
+
+
+def exports(copy: Checkout) -> Iterator[Row]:
+    sources = sorted(f"models/{p.name}" for p in copy.root.glob("models/nn_*.py"))
+    sources.remove("models/nn_common.py")
+    targets = [f"//models:{Path(path).stem}" for path in sources]
+    copy.bazel("clean")
+    copy.install(*targets)
+    ours = copy.timed("build", *targets).seconds
+    plain = ["-m", "benchmarks.speed.plain_export"]
+    loop = json.loads(python(copy.root, *plain, *sources)[1])
+    yield speedup("Exporting the torch.nn cases, against a warm loop", ours, loop["seconds"], 2)
+    sample = loop["cases"][::_EXPORT_SAMPLE]
+    each = statistics.mean(python(copy.root, *plain, path, "--only", n)[0] for path, n in sample)
+    yield speedup("  against a process per model", ours, each * len(loop["cases"]), 8)
+
+
+def node_cases(copy: Checkout) -> Iterator[Row]:
+    test = "//backends/onnxruntime:onnx_node_onnxruntime"
+    copy.bazel("build", test)
+    ours = copy.timed("test", "--nocache_test_results", test).seconds
+    folder = copy.root.parent / "runner"
+    folder.mkdir()
+    (folder / "node_test.py").write_text(_ONNX_RUNNER)
+    theirs, printed = python(folder, "-m", "pytest", "-q", "--tb=no", status=1)
+    summary = printed.splitlines()[-1].partition(" in ")[0]
+    yield speedup(f"Node cases on onnxruntime, against pytest ({summary})", ours, theirs, 1)
+
+
+def check(copy: Checkout) -> Iterator[Row]:
+    copy.bazel("build", "//models:first_onnx")
+    folder = shutil.copytree(copy.root / "bazel-bin/models/first_onnx/two_conv", copy.root / "one")
+    polygraphy = "import sys; from polygraphy.tools._main import main; sys.exit(main())"
+    commands = (
+        ["-m", "touchstone.cli.main", "check", "model.onnx"],
+        ["-c", polygraphy, "run", "--onnxrt", "model.onnx"],
+    )
+    turns = [[python(folder, *command)[0] for command in commands] for _ in range(_CHECK_REPEATS)]
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    yield speedup("`touchstone check`, against Polygraphy", ours, theirs, 1)
+
+
+def scale(copy: Checkout) -> Iterator[Row]:
+    def synthetic(suites: int, cases: int) -> Run:
+        package = copy.root / f"synthetic_{suites}_{cases}"
+        package.mkdir()
+        names = [f"suite_{index}" for index in range(suites)]
+        for name in names:
+            source = _SYNTHETIC_SOURCE.format(name=name, cases=cases // suites)
+            (package / f"{name}.py").write_text(source)
+        (package / "BUILD").write_text(_SYNTHETIC_BUILD.format(names=json.dumps(names)))
+        return copy.timed("test", f"//{package.name}:all")
+
+    synthetic(2, 2)  # So that neither size pays for starting the server and its workers.
+    for work, sizes in {
+        "25,000 cases against 2,500, in 10 suites": ((10, 2500), (10, 25000)),
+        "300 suites against 30, of 2 cases each": ((30, 60), (300, 600)),
+    }.items():
+        small, large = (synthetic(*size) for size in sizes)
+        ratio = large.seconds / small.seconds
+        measured = f"{large.seconds:.0f} s against {small.seconds:.0f} s: {ratio:.1f} times"
+        yield Row(work, measured, "11 times", ratio <= 11)
+        measured = f"{large.peak_mb:.0f} MB against {small.peak_mb:.0f} MB"
+        flat = large.peak_mb <= _FLAT_MEMORY * small.peak_mb
+        yield Row("  the largest process", measured, f"{_FLAT_MEMORY} times", flat)
+
+
+def python(folder: Path, *arguments: str, status: int = 0) -> tuple[float, str]:
+    """How long a Python command takes with this process's libraries, and what it prints."""
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
+    command = [*pinned_to(2), sys.executable, *arguments]
+    started = time.monotonic()
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    if done.returncode != status:
+        raise RuntimeError(f"{arguments} gave {done.returncode}:\n{done.stderr[-4000:]}")
+    return time.monotonic() - started, done.stdout
+
+
+def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
+    with empty_cache(server) as cache, checkout(cache) as copy:
+        if {"caching", "cores"} & set(parts):
+            cold = cold_job(copy)
+            yield Row("The cold main job", f"{cold.seconds:.0f} s", "480 s", cold.seconds < 480)
+            yield Row("  the largest process", f"{cold.peak_mb:.0f} MB", "2 GB", cold.peak_mb < 2e3)
+        if "caching" in parts:
+            yield from caching(copy, cold, cache)
+        for part in (node_cases, check, exports, scale):
+            yield from part(copy) if part.__name__ in parts else ()
+    if "cores" in parts:
+        with empty_cache(server, cores=1) as cache, checkout(cache, cores=1) as copy:
+            yield speedup("Two cores against one", cold.seconds, cold_job(copy).seconds, 1.7)
+
+
+def main(argv: Sequence[str]) -> int:
+    print("| Work | Measured | Target | |\n|---|---|---|---|")
+    missed = False
+    for row in measure(argv[1], _CHOSEN.value):
+        outcome = "met" if row.met else "**missed**"
+        print(f"| {row.work} | {row.measured} | {row.target} | {outcome} |", flush=True)
+        missed |= not row.met
+    return int(missed)
+
+
+if __name__ == "__main__":
+    app.run(main)
