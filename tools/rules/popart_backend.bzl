@@ -6,7 +6,7 @@ load(":python.bzl", "PythonInfo", "python_binary")
 
 # For `target_compatible_with`. With the flag, a target is analysed, and fails for want of the SDK.
 NEEDS_POPLAR_SDK = select({
-    Label("//tools/popart:requires_sdk"): [],
+    Label("//tools/poplar_sdk:is_required"): [],
     "//conditions:default": [Label("@touchstone_poplar_sdk//:present")],
 })
 

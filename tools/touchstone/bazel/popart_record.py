@@ -28,15 +28,17 @@ def main(argv: Sequence[str]) -> int:
     workspace = test_environment.path("BUILD_WORKSPACE_DIRECTORY")
     if not workspace:
         raise app.UsageError("start this with `bazel run`")
-    suites = collections.defaultdict(list)
+    suites: dict[tuple[Path, Path], list[Path]] = collections.defaultdict(list)
     for gaps, described, goldens in zip(argv[1::3], argv[2::3], argv[3::3], strict=True):
         suites[workspace / gaps, Path(described)].append(Path(goldens))
     with concurrent.futures.ThreadPoolExecutor(_JOBS.value) as pool:
+        runs = [pool.submit(_record, *key, parts) for key, parts in suites.items()]
         try:
-            unexplained = sum(pool.map(lambda key: _record(*key, suites[key]), suites))
+            unexplained = sum(run.result() for run in runs)
         except (InputError, RunFailed) as error:
-            pool.shutdown(cancel_futures=True)
             sys.exit(terminal.printable(f"ERROR: {error}"))
+        finally:
+            pool.shutdown(cancel_futures=True)
     if unexplained:
         print(f"{unexplained} entries need a reason before the tests can pass.")
     return 0

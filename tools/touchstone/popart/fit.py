@@ -147,7 +147,8 @@ def _narrow_answer(answer: Answer) -> Answer:
 
 def _side_by_side(case: Case, copies: Sequence[onnx.GraphProto]) -> tuple[Case, onnx.GraphProto]:
     """One graph with a copy for each input set, since a PopART graph has one set of shapes."""
-    merged, inputs, answer = onnx.GraphProto(), {}, Answer({})
+    merged, answer = onnx.GraphProto(), Answer({})
+    inputs: Values = {}
     prefixes = [f"set{index}." for index in range(len(copies))]
     for prefix, graph, values in zip(prefixes, copies, case.input_sets, strict=True):
         merged.MergeFrom(compose.add_prefix_graph(graph, prefix))

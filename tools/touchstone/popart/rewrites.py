@@ -68,7 +68,7 @@ def add(graph: Graph, node: onnx.NodeProto, opset: int, results: Mapping[str, Ty
         draft.operator, _trimmed(draft.inputs), _trimmed(draft.outputs), node.name
     )
     rewritten.attribute.extend(
-        helper.make_attribute(name, value, attr_type=int(old[name].type))  # type: ignore[arg-type]
+        helper.make_attribute(name, value, attr_type=old[name].type.value)  # type: ignore[arg-type]
         for name, value in draft.attributes.items()
     )
     graph.add(rewritten)

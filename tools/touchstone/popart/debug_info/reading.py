@@ -1,6 +1,7 @@
 """Reads a Poplar debug-info file, in JSON or CBOR, an entry at a time."""
 
 import io
+import types
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -29,15 +30,22 @@ class CutShort(Exception):
 
 
 class _Source(io.BufferedReader):
-    """A file that refuses to give one entry more than its share of memory."""
+    """A file that refuses to give one entry more than its share of memory.
+
+    Attributes:
+        allowance: The bytes that may still be read for this entry.
+        exhausted: Whether a reader has asked for more than there is.
+    """
 
     allowance = MAX_ENTRY_BYTES
+    exhausted = False
 
     def read(self, size: int | None = -1, /) -> bytes:
         if self.allowance < 0:
             raise InputError(f"it has an entry of more than {MAX_ENTRY_BYTES} bytes")
         content = super().read(size)
         self.allowance -= len(content)
+        self.exhausted = bool(size) and not content
         return content
 
 
@@ -72,14 +80,16 @@ class _Json:
         next(self._events)
         for event, key in self._events:
             if event == "map_key":
+                self._source.allowance = MAX_ENTRY_BYTES
                 event, value = next(self._events)
                 yield key, self._items() if event == "start_array" else self._value(event, value, 1)
 
     def _parse(self) -> Iterator[tuple[str, Any]]:
         try:
-            yield from ijson.basic_parse(self._source)
+            # Given the file itself, it would go round `read`.
+            yield from ijson.basic_parse(types.SimpleNamespace(read=self._source.read))
         except (ijson.JSONError, UnicodeDecodeError, ArithmeticError, ValueError) as error:
-            if not self._source.peek() and _ends_early(str(error)):
+            if self._source.exhausted:
                 raise CutShort from error
             cause = error.args[0] if isinstance(error, ijson.JSONError) else str(error)
             text = cause.decode(errors="replace") if isinstance(cause, bytes) else cause
@@ -111,10 +121,6 @@ class _Json:
                 break
             fields[key] = self._value(*next(events), depth + 1)
         return fields
-
-
-def _ends_early(message: str) -> bool:
-    return "premature EOF" in message or "Incomplete JSON" in message
 
 
 class _Cbor:

@@ -1,0 +1,54 @@
+"""Counts the cases that fit PopART, and fails if too few do. The arguments are fitted goldens."""
+
+import collections
+import json
+import sys
+from pathlib import Path
+
+from absl.testing import absltest
+
+from touchstone.cases import folder
+from touchstone.popart.operators import VERSIONS
+
+CASES = [
+    (suite.name, json.loads(path.read_text()))
+    for suite in map(Path, sys.argv[1:])
+    for path in suite.glob(f"*/{folder.MANIFEST}")
+]
+
+
+def fate(case):
+    gap = case["gaps"].get("onnx", {})
+    if not gap.get("predicted"):
+        return "fits" if case["models"] else "has no ONNX export"
+    return "is predicted to be refused" if case["models"] else "cannot be converted"
+
+
+def report(title, cases):
+    counts = collections.Counter(map(fate, cases))
+    print(f"{title}: {len(cases)} cases, {dict(counts.most_common())}")
+    return counts
+
+
+class CoverageTest(absltest.TestCase):
+    def test_onnx_node_cases(self):
+        node_cases = [case for suite, case in CASES if suite.startswith("onnx_node")]
+        report("The corpus", [case for _, case in CASES])
+        self.assertGreaterEqual(report("ONNX's node cases", node_cases)["fits"], 400)
+
+    def test_torch_exports_at_opset_11(self):
+        exports = [
+            c for _, c in CASES if c["name"].endswith("_opset11") and "torch" in c["libraries"]
+        ]
+        self.assertGreater(report("torch's exports at opset 11", exports)["fits"], 0)
+        left_out = [
+            case["name"]
+            for case in exports
+            if fate(case) not in ("fits", "has no ONNX export")
+            and VERSIONS.keys() >= set(case["operators"])
+        ]
+        self.assertEmpty(left_out)
+
+
+if __name__ == "__main__":
+    absltest.main(argv=sys.argv[:1])
