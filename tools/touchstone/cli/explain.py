@@ -1,9 +1,11 @@
 """`touchstone explain`."""
 
 import argparse
+import contextlib
 import dataclasses
 import json
 import time
+from collections.abc import Callable, Iterator
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
@@ -20,28 +22,14 @@ from touchstone.runtimes import backend
 
 
 def run(args: argparse.Namespace) -> int:
-    started = time.monotonic()
     if args.out:
         repro.check_destination(args.out, args.model)
-    refusals: list[str] = []
-
-    def tell(step: str) -> None:
-        console.tell(f"[{time.monotonic() - started:5.1f} s] {terminal.printable(step)}")
-
-    def load() -> Case:
-        tell(f"Loading {args.model}")
-        needs_onnx = lab.backend.format is Format.ONNX
-        subject = subjects.load_one(args, lab.new_folder(), needs_onnx=needs_onnx)
-        try:
-            return subject.complete(subject.draft)
-        except Refused as refusal:
-            refusals.append(f"{subject.draft.name}: {golden.advice(refusal)}")
-            return dataclasses.replace(subject.draft, answers=())
-
+    chosen = backend.resolve(args.backend)
     settings = session.Settings(args.time_limit, args.out, args.anonymize)
-    with console.results() as out, Lab(backend.resolve(args.backend), args.timeout, tell) as lab:
-        with console.progress("Working"):
-            found = session.explain(load, lab, settings)
+    refusals: list[str] = []
+    with console.results() as out:
+        with _steps() as tell, Lab(chosen, args.timeout, tell) as lab:
+            found = session.explain(lambda: _load(args, lab, refusals), lab, settings)
         passed = found.result is not None and found.result.verdict is Verdict.PASS
         if refusals and passed:
             raise InputError("\n".join([*refusals, NOTHING_TO_COMPARE]))
@@ -51,3 +39,29 @@ def run(args: argparse.Namespace) -> int:
     if passed:
         return int(found.culprit is not Culprit.NONE)
     return int(not (found.result and found.result.is_known_gap))
+
+
+def _load(args: argparse.Namespace, lab: Lab, refusals: list[str]) -> Case:
+    """The golden; or, with the reason added to `refusals`, a case with no answers."""
+    lab.tell("Loading the case and its expected values")
+    needs_onnx = lab.backend.format is Format.ONNX
+    subject = subjects.load_one(args, lab.new_folder(), needs_onnx=needs_onnx)
+    try:
+        return subject.complete(subject.draft)
+    except Refused as refusal:
+        refusals.append(f"{subject.draft.name}: {golden.advice(refusal)}")
+        return dataclasses.replace(subject.draft, answers=())
+
+
+@contextlib.contextmanager
+def _steps() -> Iterator[Callable[[str], None]]:
+    """A function that shows each step as it starts, and again while it takes long."""
+    started = time.monotonic()
+    with contextlib.ExitStack() as current:
+
+        def tell(step: str) -> None:
+            current.close()
+            console.tell(f"[{time.monotonic() - started:5.1f} s] {terminal.printable(step)}")
+            current.enter_context(console.progress(" " * 10 + "still working"))
+
+        yield tell

@@ -9,7 +9,7 @@ from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.verdict import Verdict
 from touchstone.compare.result import Result
-from touchstone.explain import expected, optimizer
+from touchstone.explain import expected, optimizer, screen
 from touchstone.explain.findings import Culprit, Findings
 from touchstone.explain.lab import Lab, control
 from touchstone.explain.onnx_graph import OnnxGraph
@@ -151,15 +151,17 @@ class Investigation:
             return
         reduction.symptom = Symptom(result, graph.names)
         lab.tell(f"Cutting the graph of {len(graph.nodes)} nodes")
-        suspects = set(range(len(graph.nodes)))
+        nodes, suspects = set(range(len(graph.nodes))), []
         if isinstance(graph, OnnxGraph) and result.verdict is Verdict.MISMATCH:
-            suspects -= graph.refused
-        if not (kept := reduction.cut(graph, sorted(suspects))):
+            nodes -= graph.refused
+            if found.culprit is not Culprit.OPTIMIZER:
+                suspects = screen.suspects(graph, lab)
+        if not (kept := reduction.cut(graph, sorted(nodes), suspects)):
             found.evidence.append("No piece of the model that can be judged fails in the same way.")
             return
         if found.culprit is not Culprit.OPTIMIZER:
             self._blame_piece(reduction, case)
-        self._find_node(graph, kept, reduction.best.result)
+        self._find_node(graph, kept, reduction.best.result, case)
 
     def _try_optimizer(self, reduction: Reduction) -> bool:
         lab, found, case = self._lab, self._found, reduction.best.case
@@ -188,10 +190,10 @@ class Investigation:
             found.evidence.append("A model of over 2 GB cannot be cut.")
             return None
         if result.verdict is not Verdict.MISMATCH and found.culprit is Culprit.UNKNOWN:
-            with contextlib.suppress(Refused):
-                if Symptom(result).shown_by(lab.check_piece(control(model))):
-                    found.evidence.append("A lone Identity node of this opset fails just the same.")
-                    return None
+            trivial = "Identity" not in case.operators and lab.check_piece(control(model))
+            if trivial and Symptom(result).shown_by(trivial):
+                found.evidence.append("A lone Identity node of this opset fails just the same.")
+                return None
         lab.tell("Computing each node's right value")
         return OnnxGraph(model, case.input_sets[0], lab.outputs)
 
@@ -211,7 +213,7 @@ class Investigation:
             why = invalid or "has no answer on the oracle either"
             found.evidence.append(f"The model or its inputs may be invalid: the piece {why}.")
 
-    def _find_node(self, graph: Graph, kept: tuple[int, ...], result: Result) -> None:
+    def _find_node(self, graph: Graph, kept: tuple[int, ...], result: Result, whole: Case) -> None:
         lab, found = self._lab, self._found
         suspect = kept[0]
         if len(kept) > 1 and result.verdict is not Verdict.MISMATCH:
@@ -227,10 +229,9 @@ class Investigation:
             self._name_node(graph, kept, "fails on its own, given the oracle's inputs")
         if isinstance(graph, OnnxGraph) and (rest := graph.without(suspect)):
             lab.tell(f"Replacing {found.node} in the whole model")
-            with contextlib.suppress(Refused):
-                cured = lab.check_piece(rest).verdict is Verdict.PASS
-                outcome = "passes" if cured else "still fails, so it has further faults"
-                found.evidence.append(f"With the oracle's value in its place, the model {outcome}.")
+            cured = lab.check_piece(rest, whole).verdict is Verdict.PASS
+            outcome = "no longer fails" if cured else "still fails, so it has further faults"
+            found.evidence.append(f"With the right value in its place, the model {outcome}.")
 
     def _gives_wrong_values(self, graph: Graph, index: int) -> bool:
         """If it does, it becomes the cause."""

@@ -61,10 +61,18 @@ class Lab:
             ran = Result(case.name, self.backend.name, Verdict.PASS, versions=process.versions)
             return harness.failure(case, process) or ran
 
-    def check_piece(self, piece: Piece) -> Result:
-        """Raises Refused if the oracle has no answer for it."""
+    def check_piece(self, piece: Piece, whole: Case | None = None) -> Result:
+        """Whether it runs, and gives what `whole` expects of the outputs that they share."""
         with self._drafted(piece) as draft:
-            return self.check(piece.complete(draft))
+            if whole is None:
+                return self.check(draft)
+            names = draft.output_names
+            answers = tuple(
+                dataclasses.replace(answer, expected={n: answer.expected[n] for n in names})
+                for answer in whole.answers
+            )
+            judged = dataclasses.replace(draft, oracle=whole.oracle, tolerances=whole.tolerances)
+            return self.check(dataclasses.replace(judged, answers=answers))
 
     def outputs(self, piece: Piece, options: Options | None = None) -> Values:
         """What the backend gives for a piece, which is nothing if it fails."""

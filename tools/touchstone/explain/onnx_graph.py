@@ -9,7 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Values
+from touchstone.cases.values import Value, Values
 from touchstone.explain import onnx_names
 from touchstone.explain.onnx_piece import OnnxPiece, declare, describe_node
 from touchstone.oracle.graph.errors import Refused
@@ -40,6 +40,7 @@ class OnnxGraph:
         self._readers = collections.defaultdict(set)
         self._inputs = {info.name: info for info in graph.input}
         self._outputs = {info.name: info for info in graph.output}
+        self._inner = {info.name: info for info in graph.value_info}
         self._weights = {t.name: t for t in graph.initializer if t.name not in inputs}
         # What a runtime could fold is fed as a weight, since many fusions ask for a constant.
         self._varying = set(inputs)
@@ -70,6 +71,24 @@ class OnnxGraph:
         last = [self._maker[name] for name in outputs]
         return self._piece(self._closed(last, lambda name: name not in replaced), outputs)
 
+    def side_by_side(self) -> tuple[OnnxPiece, dict[str, tuple[int, Value]]]:
+        """The nodes, each fed right values and not the others' outputs.
+
+        Also gives, for each output of that model, its node and its right value.
+        """
+        kept = set(range(len(self.nodes))) - self.refused
+        kept -= {i for i in kept if not all(map(self._is_stored, self._reads[i]))}
+        kept -= {i for i in kept if not all(map(self._can_feed, self._made_by({i})))}
+        piece, right = self._piece(kept, [], connected=False), {}
+        for index, node in zip(sorted(kept), piece.model.graph.node, strict=True):
+            for position, name in enumerate(node.output):
+                if name:
+                    output = self._declare(name)
+                    output.name = node.output[position] = f"{name} as computed"
+                    piece.model.graph.output.append(output)
+                    right[output.name] = index, self._values[name]
+        return piece, right
+
     def _evaluate(self, index: int, stand_in: Callable[[OnnxPiece], Values]) -> None:
         if any(name in self._maker and name not in self._values for name in self._reads[index]):
             self.refused.add(index)
@@ -85,6 +104,9 @@ class OnnxGraph:
     def _can_feed(self, name: str) -> bool:
         return isinstance(self._values.get(name), np.ndarray)
 
+    def _is_stored(self, name: str) -> bool:
+        return name not in self._maker or self._can_feed(name)
+
     def _made_by(self, indices: Collection[int]) -> list[str]:
         return [name for i in sorted(indices) for name in self._model.graph.node[i].output if name]
 
@@ -97,10 +119,10 @@ class OnnxGraph:
                     waiting.append(self._maker[name])
         return kept
 
-    def _piece(self, kept: set[int], outputs: list[str]) -> OnnxPiece:
+    def _piece(self, kept: set[int], outputs: list[str], *, connected: bool = True) -> OnnxPiece:
         source = self._model
         model = onnx.ModelProto(ir_version=source.ir_version, opset_import=source.opset_import)
-        graph, made, inputs = model.graph, set(self._made_by(kept)), {}
+        graph, made, inputs = model.graph, set(self._made_by(kept) if connected else ()), {}
         graph.name = source.graph.name
         graph.node.extend(source.graph.node[index] for index in sorted(kept))
         needed = dict.fromkeys(n for i in sorted(kept) for n in self._reads[i] if n not in made)
@@ -118,8 +140,8 @@ class OnnxGraph:
         sparse = source.graph.sparse_initializer
         graph.sparse_initializer.extend(s for s in sparse if s.values.name in needed)
         graph.output.extend(self._outputs.get(name) or self._declare(name) for name in outputs)
-        inner = made.difference(outputs)
-        graph.value_info.extend(info for info in source.graph.value_info if info.name in inner)
+        inner = sorted(made.difference(outputs))
+        graph.value_info.extend(self._inner[name] for name in inner if name in self._inner)
         _copy_called_functions(source, model)
         return OnnxPiece(model, inputs)
 

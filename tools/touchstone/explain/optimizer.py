@@ -53,7 +53,7 @@ def find_passes(lab: Lab, case: Case, found: Findings) -> None:
             found.passes = tuple(sorted(search.minimize(suspects, cures)))
             found.workaround = without(found.passes)
             if len(found.passes) > 1:
-                found.evidence.append(f"It takes all {len(found.passes)} passes off to cure it.")
+                found.evidence.append("With any one of those passes left on, it still fails.")
             return
     found.evidence.append(f"To turn off all {len(names)} passes that have names does not cure it.")
 

@@ -54,7 +54,7 @@ class Reduction:
         """
         folder, failure = self.lab.new_folder(), None
         with contextlib.suppress(Refused):
-            failure = self._failure(piece, piece.draft(folder))
+            failure = self._failure(piece, piece.draft(folder), altered)
         if failure and altered and not self._is_faithful(failure):
             failure = None
         if not failure:
@@ -65,18 +65,39 @@ class Reduction:
             shutil.rmtree(next(iter(outdated.case.models.values())).parent)
         return True
 
-    def cut(self, graph: Graph, indices: Sequence[int]) -> tuple[int, ...]:
-        """The fewest of those nodes that still fail, or none if even all of them do not."""
+    def cut(
+        self, graph: Graph, indices: Sequence[int], suspects: Sequence[int] = ()
+    ) -> tuple[int, ...]:
+        """The fewest of those nodes that still fail, or none if even all of them do not.
+
+        Args:
+            suspects: Nodes to try alone before any search.
+        """
 
         def fails(some: Sequence[int]) -> bool:
             if failed := self.attempt(graph.cut(some)):
                 self.lab.tell(f"Still fails with {len(some)} of {len(graph.nodes)} nodes")
             return failed
 
+        def first_alone(some: Sequence[int]) -> tuple[int, ...]:
+            return next(((index,) for index in some if fails([index])), ())
+
+        if kept := first_alone(suspects):
+            return kept
         kept = search.minimize(indices, fails)
         if not kept or (len(kept) == len(indices) and not self.attempt(graph.cut(kept))):
             return ()
-        return next(((i,) for i in kept if len(kept) > 1 and fails([i])), kept)
+        if len(kept) > 1:
+            kept = first_alone(kept) or kept
+        self.complete()
+        return kept
+
+    def complete(self) -> None:
+        """Asks the oracle about the best piece. To see an error or a crash, there was no need."""
+        if self.best.piece and not self.best.case.answers:
+            with contextlib.suppress(Refused):
+                case = self.best.piece.complete(self.best.case)
+                self.best = dataclasses.replace(self.best, case=case)
 
     def shrink(self) -> None:
         """Halves the best piece's tensors for as long as it still fails."""
@@ -86,14 +107,14 @@ class Reduction:
             if not any(self.attempt(each, altered=True) for each in smaller):
                 return
 
-    def _failure(self, piece: Piece, case: Case) -> Failure | None:
+    def _failure(self, piece: Piece, case: Case, altered: bool) -> Failure | None:
         mismatch = self.symptom.result.verdict is Verdict.MISMATCH
         if mismatch:
             case = piece.complete(case)
         result = self.judge(case)
         if not self.symptom.shown_by(result):
             return None
-        if not mismatch:  # The oracle is slow, so it is asked only now.
+        if altered and not mismatch:
             with contextlib.suppress(Refused):
                 case = piece.complete(case)
         return Failure(case, result, piece) if self.is_cured(case) else None

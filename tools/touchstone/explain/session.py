@@ -54,6 +54,7 @@ def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Findings:
 
 
 def _write(reduction: Reduction, found: Findings, settings: Settings) -> Repro | None:
+    reduction.complete()
     if settings.anonymize:
         if not reduction.best.piece:
             found.evidence.append("No repro is written, since it would be the model itself.")

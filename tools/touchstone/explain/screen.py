@@ -1,0 +1,36 @@
+"""A quick look at every node at once, which spares most of the search for a wrong kernel.
+
+It only points: whatever it suspects is then judged alone, under the oracle's allowance.
+"""
+
+import ml_dtypes
+import numpy as np
+
+from touchstone.cases.golden import Allowance
+from touchstone.cases.values import Value, describe, is_inexact
+from touchstone.compare import tensors
+from touchstone.explain.lab import Lab
+from touchstone.explain.onnx_graph import OnnxGraph
+
+_MAX_SUSPECTS = 16
+_ROUNDINGS = 32  # Of the tensor's largest element.
+
+
+def suspects(graph: OnnxGraph, lab: Lab) -> list[int]:
+    """The first nodes that look wrong when each is given right inputs."""
+    piece, right = graph.side_by_side()
+    actual = lab.outputs(piece)
+    off = (i for name, (i, value) in right.items() if name in actual and _off(actual[name], value))
+    return list(dict.fromkeys(off))[:_MAX_SUSPECTS]
+
+
+def _off(actual: Value, right: Value) -> bool:
+    if describe(actual) != describe(right):
+        return True
+    assert isinstance(actual, np.ndarray) and isinstance(right, np.ndarray)
+    error = None
+    if is_inexact(right.dtype):
+        size = np.abs(right).astype(np.float64)
+        largest = size[np.isfinite(size)].max(initial=0)
+        error = np.asarray(_ROUNDINGS * float(ml_dtypes.finfo(right.dtype).eps) * largest)
+    return bool(tensors.measure(actual, right, Allowance(error)).wrong.any())
