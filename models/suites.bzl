@@ -31,7 +31,12 @@ SUITES = [
     onnx_suite("regressions"),
     torch_suite("exporter_regressions"),
     onnx_file_suite("minilm", "@minilm//:onnx/model.onnx", **_16_TOKENS),
-    onnx_file_suite("minilm_int8", "@minilm//:onnx/model_quantized.onnx", **_16_TOKENS),
+    onnx_file_suite(
+        "minilm_int8",
+        "@minilm//:onnx/model_quantized.onnx",
+        weak = "One tipped quantiser moves every output, so the sharp check is the replay.",
+        **_16_TOKENS
+    ),
     torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
     torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
 ] + [
