@@ -87,8 +87,10 @@ class Workspace:
 
     def bazel(self, *arguments, status=0, env=None):
         """Runs Bazel, checks its exit status, and gives all that it printed."""
+        # The idle limit ends a server that a killed test leaves behind.
+        startup = [f"--output_base={self.output_base}", "--nohome_rc", "--max_idle_secs=300"]
         result = subprocess.run(
-            [*self.launcher, f"--output_base={self.output_base}", "--nohome_rc", *arguments],
+            [*self.launcher, *startup, *arguments],
             cwd=self.root,
             env=self.env | (env or {}),
             stdin=subprocess.DEVNULL,

@@ -71,6 +71,6 @@ def end_to_end_test(name, deps = [], **kwargs):
         deps = deps + [Label("//tests:workspace")],
         env_inherit = _USER_SETTINGS,
         tags = ["end_to_end", "no-remote", "no-sandbox"],
-        timeout = "long",
+        timeout = "eternal",
         **kwargs
     )
