@@ -28,7 +28,7 @@ from touchstone.runtimes.popart import sdk
 from touchstone.runtimes.process import Process, RunFailed
 
 OUR_PYTHON = "{}.{}".format(*sys.version_info)
-OUR_PATH = os.pathsep.join(filter(None, sys.path))
+OUR_PATH = os.pathsep.join(str(Path(each).absolute()) for each in sys.path)
 X = np.float32([[1, -2, 3], [6, 5, -4]])
 NEGATE = "g (float[N, 3] x) => (float[N, 3] y) { y = Neg(x) }"
 XOR = "g (bool[2] x) => (bool[2] y) { y = Xor(x, x) }"
@@ -165,6 +165,10 @@ class SdkTest(DoubleTestCase):
         self.python.unlink()
         self.assert_unavailable("was not found; set POPART_PYTHON")
 
+    def test_names_an_enable_script_that_fails(self):
+        sdk.find(self.sdk).enable_scripts[1].write_text("no_such_command")
+        self.assert_unavailable("do not put popart on PYTHONPATH.*no_such_command")
+
     def test_refuses_another_package_of_that_name(self):
         sdk.find(self.sdk).package.write_text("def train(): pass")
         self.assert_unavailable("is not Graphcore's PopART. PyPI's")
@@ -230,10 +234,25 @@ class CaptureTest(DoubleTestCase):
         ("keeps the session", "a parentId is no context's id"),
     )
     def test_finds_a_fault(self, fault, problem):
-        self.assertIn(problem, "\n".join(self.capture(builder=True, fault=fault)[1].problems))
+        self.assertIn(problem, "\n".join(self.capture(builder=False, fault=fault)[1].problems))
 
     def test_checks_the_values_too(self):
         self.assert_verdict(self.capture(builder=True, fault="adds one")[0], Verdict.MISMATCH)
+
+    def test_the_command_line_checks_the_same_file(self):
+        self.capture(builder=True)
+        command = [sys.executable, "-m", "touchstone.cli.main", "debug-info"]
+        for arguments, status, text in (
+            (["debug.json", "--expect=conv1", "--min-contexts=41"], 0, "PASS debug.json"),
+            (["debug.json", "--expect=conv3"], 1, "no context has the name: 'conv3'"),
+            (["debug.json", "--min-contexts=999"], 1, "should be at least 999"),
+            (["model.onnx"], 2, "model.onnx: not debug info"),
+            (["nothing.json"], 2, "nothing.json: No such file"),
+        ):
+            options = {"cwd": self.folder, "env": {"PYTHONPATH": OUR_PATH}, "text": True}
+            run = subprocess.run(command + arguments, capture_output=True, **options)
+            self.assertEqual(run.returncode, status, run.stderr)
+            self.assertIn(text, run.stdout + run.stderr)
 
 
 if __name__ == "__main__":

@@ -57,13 +57,15 @@ def fit(case: Case, path: Path) -> Case:
         )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(conversion.model.SerializeToString())
-    reason = prediction.refusal(conversion.model)
+    gaps = conversion.case.gaps
+    if reason := prediction.refusal(conversion.model):
+        gaps = {Format.ONNX: Gap(*_REFUSED, reason, predicted=True)}
     # The harness must still see that the answers are torch's, and not the graph's.
     lost = {Format.PT2: "it was converted for PopART"} if Format.PT2 in case.models else {}
     return dataclasses.replace(
         conversion.case,
         models={Format.ONNX: path},
-        gaps={Format.ONNX: Gap(*_REFUSED, reason, predicted=True)} if reason else case.gaps,
+        gaps=gaps,
         export_failures=case.export_failures | lost,
         notes=(*case.notes, conversion.note),
         operators=graphs.operators(conversion.model),
@@ -169,5 +171,12 @@ def _side_by_side(case: Case, copies: Sequence[onnx.GraphProto]) -> tuple[Case, 
         output_names=tuple(prefix + name for prefix in prefixes for name in case.output_names),
         answers=(answer,) if case.answers else (),
         tolerances=tuple(tolerances),
+        gaps={kind: _for_one_set(gap) for kind, gap in case.gaps.items()},
     )
     return together, merged
+
+
+def _for_one_set(gap: Gap) -> Gap:
+    """A mismatch now tells its input set by the output's name."""
+    message = re.sub(r"input set (\d+)", r"'set\1\\..* of input set 0", gap.message)
+    return dataclasses.replace(gap, message=message)

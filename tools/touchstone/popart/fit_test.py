@@ -28,7 +28,7 @@ class FitTest(parameterized.TestCase):
         super().setUpClass()
         cls.process = cls.enter_context(Process(backend.resolve("onnxruntime")))
 
-    def fit(self, graph, *input_sets, opset=20):
+    def fit(self, graph, *input_sets, opset=20, gaps=None):
         folder = Path(self.create_tempdir())
         model = testing.model(graph, opset)
         for output in model.graph.output:
@@ -36,7 +36,8 @@ class FitTest(parameterized.TestCase):
         onnx.save(model, folder / "model.onnx")
         names = tuple(output.name for output in model.graph.output)
         draft = Case("c", {Format.ONNX: folder / "model.onnx"}, input_sets or ({"x": X},), names)
-        return fit.fit(golden.onnx_golden(draft), folder / "fitted/model.onnx")
+        case = dataclasses.replace(golden.onnx_golden(draft), gaps=gaps or {})
+        return fit.fit(case, folder / "fitted/model.onnx")
 
     def assert_fits(self, case):
         self.assertEmpty(case.gaps)
@@ -107,6 +108,12 @@ class FitTest(parameterized.TestCase):
         self.assertEqual(case.output_names, ("set0.y", "set1.y"))
         case.answers[0].expected["set1.y"] = X[:1]
         self.assertEqual(harness.check(case, self.process).verdict, Verdict.MISMATCH)
+
+    def test_a_gap_of_the_model_follows_its_input_set(self):
+        gaps = {Format.ONNX: Gap((Verdict.MISMATCH,), "input set 1: 12 of", "A wrong export.")}
+        case = self.fit(OF_X + "{ y = Neg (x) }", {"x": X}, {"x": X[:1]}, gaps=gaps)
+        case.answers[0].expected["set1.y"] = X[:1]
+        self.assertTrue(harness.check(case, self.process).is_known_gap)
 
     @parameterized.parameters(
         (OF_X + "{ y = Trilu (x) }", "PopART has no Trilu"),

@@ -12,7 +12,7 @@ import onnx
 from onnx import helper
 
 from touchstone.cases.values import Tensor, is_float
-from touchstone.popart.graph import Graph, Type, Unfit, device_element
+from touchstone.popart.graph import Graph, Type, Unfit, device_element, narrow
 from touchstone.popart.nodes import attributes
 from touchstone.popart.operators import VERSIONS
 
@@ -68,7 +68,7 @@ def add(graph: Graph, node: onnx.NodeProto, opset: int, results: Mapping[str, Ty
         draft.operator, _trimmed(draft.inputs), _trimmed(draft.outputs), node.name
     )
     rewritten.attribute.extend(
-        helper.make_attribute(name, value, attr_type=old[name].type.value)  # type: ignore[arg-type]
+        helper.make_attribute(name, value, attr_type=int(old[name].type))  # type: ignore[call-overload]
         for name, value in draft.attributes.items()
     )
     graph.add(rewritten)
@@ -151,9 +151,10 @@ def _mod(node: Draft) -> None:
         raise node.lacks("attribute fmod=0 for floats")
 
 
-def _cumulative_sum(node: Draft) -> None:
-    """PopART puts this parameter on the device as well."""
-    node.inputs[1] = node.graph.constant(node.parameter(1), np.int32)
+def _narrow_parameter(node: Draft) -> None:
+    """PopART puts CumSum's axis on the device, and engines want OneHot's depth like its indices."""
+    narrowed = narrow(node.graph.constants[node.inputs[1]], f"a parameter of {node.operator}")
+    node.inputs[1] = node.graph.constant(narrowed, narrowed.dtype)
 
 
 def _pad(node: Draft) -> None:
@@ -206,10 +207,11 @@ def _resize(node: Draft) -> None:
 _REWRITES: dict[str, tuple[int, Callable[[Draft], onnx.NodeProto | None]]] = {
     "AveragePool": (19, _pool),
     "Cast": (6, _cast),
-    "CumSum": (11, _cumulative_sum),
+    "CumSum": (11, _narrow_parameter),
     "Dropout": (12, _dropout),
     "LogSoftmax": (13, _softmax),
     "Mod": (10, _mod),
+    "OneHot": (9, _narrow_parameter),
     "Pad": (11, _pad),
     "Pow": (12, _pow),
     "Reshape": (14, _reshape),

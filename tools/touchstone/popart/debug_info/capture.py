@@ -53,13 +53,16 @@ def capture(
         result = harness.check(dataclasses.replace(case, gaps={}), process)
     if result.verdict not in (Verdict.PASS, Verdict.MISMATCH):
         return result, None
+    # The Builder chooses names of its own, so only a loaded model can be traced.
+    return result, checks.check(path, expectation if builder else _traced(expectation, model))
+
+
+def _traced(expectation: checks.Expectation, model: onnx.ModelProto) -> checks.Expectation:
     nodes = [
         n.name for n in graphs.all_nodes(model) if n.name and n.op_type not in _WITHOUT_CONTEXT
     ]
     tensors = [each.name for each in model.graph.input] + [t.name for t in model.graph.initializer]
-    # The Builder chooses its own ids for tensors, and has their names as those of contexts.
-    traced = dataclasses.replace(expectation, nodes=nodes, tensors=() if builder else tensors)
-    return result, checks.check(path, traced)
+    return dataclasses.replace(expectation, nodes=nodes, tensors=tensors)
 
 
 def _recipe(model: onnx.ModelProto) -> dict[str, Any]:

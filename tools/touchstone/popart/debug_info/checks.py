@@ -23,7 +23,7 @@ class Expectation:
 
     Attributes:
         names: Each must be the name of some context.
-        nodes: Each must be the name of an op context in the `onnx` layer.
+        nodes: Each must be the `name` or the `opName` of an op context in the `onnx` layer.
         tensors: Each must be in a `valueInfoProto`, a `tensorProto` or a `tensorId`.
     """
 
@@ -75,7 +75,8 @@ class _Survey:
         self._places: dict[str, list[int]] = {
             name: [] for name in (*expectation.names, *expectation.nodes)
         }
-        self._untraced = set(expectation.tensors)
+        self._untraced_nodes = set(expectation.nodes)
+        self._untraced_tensors = set(expectation.tensors)
         self._counts: collections.Counter[str] = collections.Counter()
         self._examples: dict[str, list[str]] = {}
 
@@ -104,9 +105,9 @@ class _Survey:
         self._report_all("a parentId is no context's id", parents[~_holds(ids, parents)])
         self._check_names("no context has the name", self._expectation.names, self._names)
         self._check_names(
-            "no op context traces the node", self._expectation.nodes, self._node_names
+            "no op context traces the node", sorted(self._untraced_nodes), self._node_names
         )
-        for name in sorted(self._untraced):
+        for name in sorted(self._untraced_tensors):
             self._report("no context traces the tensor", repr(name))
         problems = [self._describe(problem) for problem in self._examples]
         if self.contexts < (fewest := self._expectation.min_contexts):
@@ -138,16 +139,18 @@ class _Survey:
             self._names.append(context["name"])
             if context.get("layer") == "onnx" and context.get("category") == "op":
                 self._node_names.append(context["name"])
+                if type(op_name := context.get("opName")) is str:
+                    self._untraced_nodes.discard(op_name)
         if type(location := context.get("location")) is dict:
             self._has_index(location, "fileName")
             self._has_index(location, "functionName")
             self._has_number(location, "lineNumber")
         elif "location" in context:
             self._malformed("has a location that is not a map")
-        if self._untraced:
+        if self._untraced_tensors:
             protos = (context.get(key) for key in ("valueInfoProto", "tensorProto"))
             named = [context.get("tensorId"), *(p.get("name") for p in protos if type(p) is dict)]
-            self._untraced -= {name for name in named if type(name) is str}
+            self._untraced_tensors -= {name for name in named if type(name) is str}
 
     def _has_number(self, fields: dict[Any, Any], key: str) -> bool:
         value = fields.get(key)

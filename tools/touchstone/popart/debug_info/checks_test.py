@@ -99,6 +99,11 @@ class ChecksTest(parameterized.TestCase):
             (problem,) = self.check(content[:length]).problems
             self.assertIn("cut short", problem)
 
+    def test_a_node_may_be_traced_by_its_op_name(self):
+        document = sound()
+        document["contexts"][1]["opName"] = "relu"
+        self.assertEmpty(self.check(cbor2.dumps(document), Expectation(nodes=["relu"])).problems)
+
     def test_many_faults_of_a_kind_make_one_line(self):
         document = {"contexts": [{"id": 1, "layer": "", "name": 0}] * 1000, "stringTable": [""]}
         problems = self.check(cbor2.dumps(document), Expectation()).problems

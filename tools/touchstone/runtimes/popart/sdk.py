@@ -47,18 +47,21 @@ class Sdk:
         """The variables that the enable scripts leave, and the folders that they give Python."""
         # Poplar's script does nothing where an SDK has been enabled already.
         start = {k: v for k, v in before.items() if k not in ("POPLAR_SDK_ENABLED", "PYTHONPATH")}
-        script = 'for script; do source "$script" >&2 || exit; done; env -0'
+        script = 'for script; do source "$script" >&2; done; env -0'
         shell = subprocess.run(
             ["bash", "-c", script, "bash", *self.enable_scripts],
             env=start,
             stdin=subprocess.DEVNULL,
             capture_output=True,
         )
-        if shell.returncode:
-            raise NotAnSdk(f"its enable scripts failed: {os.fsdecode(shell.stderr).strip()}")
         entries = (entry.partition("=") for entry in os.fsdecode(shell.stdout).split("\0"))
-        variables = {name: value for name, _, value in entries if name not in ("", *_SHELLS_OWN)}
-        return variables, [each for each in variables.pop("PYTHONPATH", "").split(":") if each]
+        variables = {k: v for k, _, v in entries if k.isidentifier() and k not in _SHELLS_OWN}
+        folders = [each for each in variables.pop("PYTHONPATH", "").split(":") if each]
+        # A script's status is only that of its last command, so judge it by its effect.
+        if not any(Path(each, "popart").is_dir() for each in folders):
+            said = os.fsdecode(shell.stderr).strip()
+            raise NotAnSdk(f"its enable scripts do not put popart on PYTHONPATH. {said}".strip())
+        return variables, folders
 
 
 def find(root: Path) -> Sdk:
