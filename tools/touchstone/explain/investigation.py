@@ -105,7 +105,9 @@ class Investigation:
             return False
         found.evidence.append(f"The backend is within rounding error of {self._kind.file_name}.")
         if expected.are_supplied(case) or case.tolerances:
-            found.blame(Culprit.GOLDEN, "The case asks for less error than rounding can cause.")
+            found.evidence.append(
+                "Either the tolerance is too tight, or it asks for rare accuracy."
+            )
         elif self._kind is Format.ONNX:
             rounded = expected.graph_outputs(case, rounded=True)
             if departure := expected.departure(case, rounded, backend):
@@ -127,7 +129,8 @@ class Investigation:
                 symptom = Symptom(failure.result, graph.names)
                 self.reduction = Reduction(self._lab, failure, symptom, torch_export.judge)
                 kept = self.reduction.cut(graph, everything)
-                self._name_node(graph, kept, "is exported wrongly even on its own")
+                how = "does not export" if case.export_failures else "is exported wrongly"
+                self._name_node(graph, kept, f"{how} even on its own")
                 return
         self._found.evidence.append(
             "A new export of model.pt2 does not fail so: there is no repro."
@@ -150,7 +153,7 @@ class Investigation:
         if not (graph := self._graph(case, result)):
             return
         reduction.symptom = Symptom(result, graph.names)
-        lab.tell(f"Cutting the graph of {len(graph.nodes)} nodes")
+        lab.tell("Cutting the graph")
         nodes, suspects = set(range(len(graph.nodes))), []
         if isinstance(graph, OnnxGraph) and result.verdict is Verdict.MISMATCH:
             nodes -= graph.refused
@@ -194,6 +197,7 @@ class Investigation:
             if trivial and Symptom(result).shown_by(trivial):
                 found.evidence.append("A lone Identity node of this opset fails just the same.")
                 return None
+        lab.restamp(model)
         lab.tell("Computing each node's right value")
         return OnnxGraph(model, case.input_sets[0], lab.outputs)
 

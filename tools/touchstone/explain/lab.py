@@ -12,10 +12,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from touchstone.cases.case import Case
+from touchstone.cases.case import Case, Format
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
-from touchstone.check import harness
+from touchstone.check import harness, older_version
 from touchstone.compare.result import Result
 from touchstone.explain.onnx_piece import OnnxPiece, declare
 from touchstone.explain.pieces import Piece
@@ -81,6 +81,14 @@ class Lab:
                 return harness.run(draft, process)[0][0]
             except RunFailed:
                 return {}
+
+    def restamp(self, model: onnx.ModelProto) -> None:
+        """Lowers its versions as the harness would, so that a repro runs without the harness."""
+        with self._drafted(control(model)) as draft:
+            try:
+                self._process.run(draft.models[Format.ONNX], draft.input_sets, draft.output_names)
+            except RunFailed as failure:
+                older_version.restamp(model, failure.accepts)
 
     @contextlib.contextmanager
     def _drafted(self, piece: Piece) -> Iterator[Case]:

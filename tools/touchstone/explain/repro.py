@@ -9,7 +9,6 @@ from pathlib import Path
 from touchstone.cases import folder, model_files, publish
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
-from touchstone.cases.verdict import Verdict
 from touchstone.explain import bug_report, script_files, scripts
 from touchstone.explain.findings import Culprit, Findings, Repro
 from touchstone.explain.reduction import Reduction
@@ -20,14 +19,14 @@ from touchstone.generate import golden
 REPORT = "report.md"
 CAUSE = "cause"
 
-_MIN_SCRIPT_SECONDS = 60  # It has to import its engine first.
+_IMPORT_SECONDS = 15  # A script that is still loading its engine does not hang.
 
 
 def check_destination(out: Path, model: Path) -> None:
     """Refuses, before any work, to write over anything but an earlier repro."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: it is a file, not a folder")
-    if out.resolve() in (model.resolve(), model.resolve().parent) and (out / REPORT).exists():
+    if _is_repro(out) and model.resolve().is_relative_to(out.resolve()):
         raise InputError(f"{out} holds the model itself; choose another folder")
     if not _is_repro(out):
         for entry in _own_entries(out):
@@ -66,12 +65,11 @@ def _write_script(
     reduction: Reduction, case: Case, symptom: Symptom, found: Findings, staged: Path
 ) -> bool:
     """Keeps the plainest script that fails, or else the plainest of all."""
-    lab, verdict = reduction.lab, symptom.result.verdict
-    ending = ""
+    lab, ending = reduction.lab, ""
     if case.answers:
         script_files.write_expected(case, lab.backend.name, staged)
         ending = scripts.COMPARE
-    timeout = lab.timeout if verdict is Verdict.TIMEOUT else max(lab.timeout, _MIN_SCRIPT_SECONDS)
+    timeout = lab.timeout + _IMPORT_SECONDS
     path, tried = staged / SCRIPT, []
     for text in _scripts(reduction, case, symptom, found, staged):
         path.write_text(text + ending, encoding="utf-8")

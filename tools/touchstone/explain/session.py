@@ -36,6 +36,8 @@ def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Findings:
     except deadline.OutOfTime:
         found.out_of_time = True
         found.evidence.append(f"The search stopped at its limit of {settings.time_limit:g} s.")
+        if not found.result:
+            found.evidence.append("To explain a hang, set the timeout well below that limit.")
         lab.restart()
     if not investigation.reduction:
         return found

@@ -2,8 +2,11 @@
 
 import contextlib
 import dataclasses
+import os
 import re
+from collections.abc import Iterator
 from importlib import metadata
+from pathlib import Path
 
 import torch
 
@@ -44,12 +47,14 @@ class Exporter:
     ) -> Case:
         path = case.models[Format.PT2].with_name(Format.ONNX.file_name)
         static: exporters.DynamicAxes = {name: {} for name in case.input_sets[0]}
+        names = case.output_names
         try:
             if self.dynamo:
-                exporters.dynamo(program, path, static, case.output_names, self.opset)
+                exporters.dynamo(program, path, static, names, self.opset)
             else:
                 example = [from_numpy(value) for value in case.input_sets[0].values()]
-                exporters.torchscript(module, example, path, static, case.output_names, self.opset)
+                with _native_output_dropped():
+                    exporters.torchscript(module, example, path, static, names, self.opset)
             failure = model_files.full_check(path)
         except Exception as error:
             failure = exporters.causes(error)
@@ -65,7 +70,7 @@ def judge(case: Case) -> Result:
     versions = {name: metadata.version(name) for name in ("torch", "onnxscript")}
     result = Result(case.name, "torch.onnx.export", Verdict.PASS, versions=versions)
     if failure := case.export_failures.get(Format.ONNX):
-        innermost = failure.partition("\n")[0]
+        innermost = failure.partition("\n")[0].removeprefix("fails ONNX's full check: ")
         return dataclasses.replace(result, verdict=Verdict.ERROR, message=innermost, log=failure)
     if case.answers and (found := outputs.compare(case, expected.graph_outputs(case), None)):
         return dataclasses.replace(
@@ -77,11 +82,24 @@ def judge(case: Case) -> Result:
 def reproduce(piece: Piece, original: Case, lab: Lab) -> Failure | None:
     """The failure of a new export of `piece`, if it is like that of the original's export."""
     with contextlib.suppress(Refused):
-        case = piece.complete(piece.draft(lab.new_folder()))
-        result = judge(case)
-        if recorded := original.export_failures.get(Format.ONNX):
-            alike = Symptom(dataclasses.replace(result, message=recorded)).told_in(result.log)
+        case = piece.draft(lab.new_folder())
+        if recorded := original.export_failures.get(Format.ONNX):  # Only a part of the message.
+            result = judge(case)
+            told = Symptom(dataclasses.replace(result, message=recorded)).told_in(result.log)
+            alike = result.verdict is Verdict.ERROR and (told or recorded in result.log)
         else:
+            result = judge(case := piece.complete(case))
             alike = result.verdict is Verdict.MISMATCH
         return Failure(case, result, piece) if alike else None
     return None
+
+
+@contextlib.contextmanager
+def _native_output_dropped() -> Iterator[None]:
+    """The TorchScript exporter prints its whole graph, from C++, each time that it fails."""
+    with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(1), "wb") as real:
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(real.fileno(), 1)
