@@ -14,7 +14,6 @@ _PARTS = [
     "bazelw",
     "benchmarks",
     "docs",
-    "examples",
     "goldens",
     "models",
     "pyproject.toml",
@@ -22,22 +21,17 @@ _PARTS = [
     "third_party",
     "tools",
 ]
-_MAX_DEPTH = 16
-
-def _is_generated(name):
-    return name.startswith("bazel-") or name.endswith(("__pycache__", "_cache", ".bazel.lock"))
+_EXAMPLE = "examples/own_models"  # Taken a part at a time, since Bazel leaves links in it.
+_SAME_BYTES_ANYWHERE = ["--sort=name", "--mtime=@946684800", "--owner=0", "--group=0", "--numeric-owner", "--mode=go=rX"]
 
 def _checkout_archive_impl(ctx):
     root = ctx.path(Label("//:BUILD.bazel")).dirname
-    level, files = [root.get_child(part) for part in _PARTS], []
-    for _ in range(_MAX_DEPTH):
-        for path in level:
-            ctx.watch(path)
-        files += [path for path in level if path.exists and not path.is_dir]
-        level = [c for path in level if path.is_dir for c in path.readdir() if not _is_generated(c.basename)]
-    ctx.file("files", "\n".join(sorted([str(path).removeprefix(str(root) + "/") for path in files])))
-    same_bytes_anywhere = ["--mtime=@946684800", "--owner=0", "--group=0", "--numeric-owner", "--mode=go=rX"]
-    result = ctx.execute(["tar", "-cf", "touchstone.tar", "-C", root, "-T", ctx.path("files")] + same_bytes_anywhere)
+    example = sorted([path.basename for path in root.get_child(_EXAMPLE).readdir()])
+    parts = _PARTS + [_EXAMPLE + "/" + name for name in example if not name.startswith("bazel-")]
+    for path in [root.get_child(part) for part in parts]:
+        (ctx.watch_tree if path.is_dir else ctx.watch)(path)
+    generated = ["--exclude=__pycache__", "--exclude=*.bazel.lock"]
+    result = ctx.execute(["tar", "-cf", "touchstone.tar", "-C", root] + _SAME_BYTES_ANYWHERE + generated + parts)
     if result.return_code:
         fail(result.stderr)
     ctx.file("BUILD.bazel", 'exports_files(["touchstone.tar"])\n')
