@@ -12,8 +12,8 @@ from touchstone.report.build_events import Run, Target
 from touchstone.report.findings import Entry, Findings, State, Status, Test
 from touchstone.report.log_folder import Logs
 from touchstone.report.stored import Part
-from touchstone.runtimes.backend import BUILT_IN
 
+# By the first word of a backend's name.
 _HOW_TO_ENABLE = {"popart": "To enable it, set POPLAR_SDK: see docs/popart.md."}
 _SKIPPED = "Bazel skipped its tests as incompatible with this machine."
 _UNCONFIRMED = (
@@ -79,7 +79,7 @@ def _add_target(
         status, detail = Status.NOT_RUN, "Bazel did not start it"
         if target.skipped:
             status = Status.UNAVAILABLE
-            detail = f"{_SKIPPED} {_HOW_TO_ENABLE.get(name.backend, '')}".strip()
+            detail = f"{_SKIPPED} {_HOW_TO_ENABLE.get(name.backend.split('_')[0], '')}".strip()
         elif target.build_failed:
             status, detail = Status.BROKEN, "it failed to build"
         found.tests.append(Test(target.label, name.suite, name.backend, status, detail))
@@ -153,12 +153,14 @@ class _Names:
 
     def __init__(self, found: Findings, logs: Logs) -> None:
         self._suites: Collection[str] = {*found.suites, *(p.suite for p in logs.parts.values())}
-        self._backends = {*BUILT_IN, *found.backends, *(p.backend for p in logs.parts.values())}
+        self._backends = {*found.backends, *(p.backend for p in logs.parts.values())}
 
     def guess(self, label: str) -> _Name:
         package, _, name = label.rpartition(":")
-        known = {*self._backends, package.rpartition("/")[2]} - {""}
-        endings = [backend for backend in known if name.endswith(f"_{backend}")]
+        endings = [backend for backend in self._backends if name.endswith(f"_{backend}")]
+        # A backend's name tends to start with its folder's.
+        if named := re.fullmatch(rf".*_({re.escape(package.rpartition('/')[2])}(_.*)?)", name):
+            endings.append(named[1])
         backend = max(endings, key=len, default=name.rpartition("_")[2])
         part = name.removesuffix(f"_{backend}")
         whole = re.sub(r"_\d+$", "", part)

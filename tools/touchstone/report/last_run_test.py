@@ -125,7 +125,7 @@ class LastRunTest(parameterized.TestCase):
         self.assertRegex(report["backends"][1]["detail"], "POPLAR_SDK.*docs/popart.md")
 
     def test_a_run_of_skipped_tests_is_no_success(self):
-        self.logs.run(target("first_torch_torch_export", "SKIPPED"))
+        self.logs.run(target("//backends/torch:first_torch_torch_export", "SKIPPED"))
         report = self.report()
         self.assertEqual((report["ok"], report["suites"]), (False, ["first_torch"]))
         self.assertEqual(statuses(report, "backends", "name"), {"torch_export": "unavailable"})

@@ -74,7 +74,7 @@ class Logs:
 
 def target(name, status="PASSED", kind="_backend_test", overall=None, **result):
     """A target's events. `status` may be by (shard, run), with None for a part that never ended."""
-    subject = {"label": f"//:{name}", "configuration": {"id": "c"}}
+    subject = {"label": name if ":" in name else f"//:{name}", "configuration": {"id": "c"}}
     events = [{"id": {"targetConfigured": subject}, "configured": {"targetKind": f"{kind} rule"}}]
     completed = {"id": {"targetCompleted": subject}}
     if status == "SKIPPED":

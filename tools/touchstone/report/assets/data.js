@@ -53,7 +53,9 @@ function absence(suite, backend) {
   };
 }
 
-const hasRun = (result) => ["pass", "known gap", "unexpected"].includes(result.kind);
+const RUN_KINDS = ["pass", "known gap", "unexpected"];
+const hasRun = (result) => RUN_KINDS.includes(result.kind);
+const countRun = (totals) => RUN_KINDS.reduce((sum, kind) => sum + totals[kind], 0);
 const failsWith = (verdict) => (result) => hasRun(result) && result.verdict === verdict;
 
 const SHOW = new Map([

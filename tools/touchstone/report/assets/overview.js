@@ -9,7 +9,10 @@ function drawOverview() {
     report.tests.some((test) => ["partial", "not run"].includes(test.status));
   const kind = !report.ok ? "unexpected" : doubtful ? "known gap" : "pass";
   replace(byId("headline"), sign(kind), report.headline).className = slug(kind);
-  replace(byId("backends"), report.backends.map(card));
+  const isIdle = ({ totals, status }) => status === "unavailable" || !countRun(totals);
+  replace(byId("backends"),
+    el("div", {}, report.backends.filter((backend) => !isIdle(backend)).map(card)),
+    el("div", {}, report.backends.filter(isIdle).map(idleCard)));
   const broken = report.tests.filter((test) => test.status === "broken");
   const unexpected = matchingResults(SHOW.get("unexpected"));
   const short = { page: SHOWN_AT_FIRST, kind: "alarming" };
@@ -26,22 +29,34 @@ function drawOverview() {
       `: ${report.suites_not_run.slice(0, 8).join(", ")}${report.suites_not_run.length > 8 ? ", …" : ""}`));
 }
 
-function card({ name, status, detail, versions, totals, stale, suites }) {
-  const counts = Object.entries({ ...totals, stale }).filter(([, count]) => count);
-  const ran = status === "unavailable" ? 0 : totals.pass + totals["known gap"] + totals.unexpected;
+function card(backend) {
+  const { name, status, detail, versions, totals, suites } = backend;
   const coverage = suites.length > 0 && `${suites.length} of ${counted(report.suites.length, "suite")}`;
-  return el("article", { class: ran ? "card" : "card idle" },
-    el("h2", {}, name, ran > 0 && status !== "complete" && el("span", { class: `status ${status}` }, status)),
-    el("p", { class: "big" }, ran ? [number(totals.pass), el("small", {}, ` of ${number(ran)} pass`)] : status),
-    ran > 0 && bar(totals),
-    el("p", { class: "counts" }, counts.filter(([kind]) => kind !== "pass" && kind !== "unavailable")
-      .map(([kind, count]) => el("a", { href: address({ view: "cases", backend: name, show: kind }) },
-        tag(kind, kind === "known gap" ? counted(count, kind) : `${number(count)} ${kind}`)))),
-    detail && el("p", {}, detail),
+  return el("article", { class: "card" },
+    el("h2", {}, name, status !== "complete" && el("span", { class: `status ${status}` }, status)),
+    el("p", { class: "big" }, number(totals.pass), el("small", {}, ` of ${number(countRun(totals))} pass`)),
+    bar(totals),
+    countLinks(backend),
+    el("p", {}, detail),
     el("p", { class: "muted" }, [...versions, coverage].filter(Boolean).join(" · ")));
 }
 
+function idleCard(backend) {
+  const { name, status, detail } = backend;
+  return el("article", { class: "card idle" },
+    el("h2", {}, name, el("span", { class: `status ${slug(status)}` }, status)),
+    el("p", { class: "muted" }, detail),
+    countLinks(backend));
+}
+
+function countLinks({ name, totals, stale }) {
+  const counts = { "known gap": totals["known gap"], unexpected: totals.unexpected, stale };
+  return el("p", { class: "counts" }, Object.entries(counts).map(([kind, count]) =>
+    count > 0 && el("a", { href: address({ view: "cases", backend: name, show: kind }) },
+      tag(kind, kind === "known gap" ? counted(count, kind) : `${number(count)} ${kind}`))));
+}
+
 function bar(totals) {
-  return el("span", { class: "bar", "aria-hidden": "true" }, ["pass", "known gap", "unexpected"]
+  return el("span", { class: "bar", "aria-hidden": "true" }, RUN_KINDS
     .map((kind) => totals[kind] > 0 && el("i", { class: slug(kind), style: `flex-grow:${totals[kind]}` })));
 }

@@ -63,7 +63,7 @@ function suitesView(filters) {
 function tally(members, column, filters, otherwise = "not run") {
   const totals = Object.fromEntries(Object.keys(SIGNS).map((kind) => [kind, 0]));
   for (const row of members) totals[row.results[column].kind] += 1;
-  const ran = totals.pass + totals["known gap"] + totals.unexpected;
+  const ran = countRun(totals);
   const link = { class: "tally", href: address({ ...filters, view: "cases", backend: backendNames[column] }) };
   if (!ran) return el("a", link, tag(["stale", "unavailable"].find((kind) => totals[kind]) ?? otherwise));
   const others = ["known gap", "unexpected", "stale"].filter((kind) => totals[kind]);
