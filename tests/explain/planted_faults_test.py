@@ -126,7 +126,7 @@ class CommandTest(ExplainTestCase):
 
     def test_it_says_what_a_fault_needs_kept(self):
         answer = self.explain(save(CHAIN), self.planted("scale", "second"), "--anonymize")
-        self.assertIn("It keeps all names", answer["evidence"])
+        self.assertIn("and all names", answer["evidence"])
 
     def test_the_time_limit_interrupts_a_run(self):
         answer = self.explain(save(CHAIN), self.planted("hang", "Mul"), "--time-limit=1")

@@ -33,10 +33,10 @@ def anonymize(reduction: Reduction, piece: Piece) -> str:
             replaced([key])
     now = best().tensors()
     same = [key for key, x in original.items() if x.size and _same(x, now[key])]
+    same += [key for key, x in reduction.best.case.input_sets[0].items() if isinstance(x, list)]
     left += [f"the values of {', '.join(map(repr, same))}"] if same else []
-    if not left:
-        return "The repro has none of the model's names, weights or inputs."
-    return f"The repro is only partly anonymous. It keeps {' and '.join(left)}."
+    kept = ", and ".join(["its operators with their attributes", *left])
+    return f"Of the model, the repro keeps {'' if left else 'only '}{kept}."
 
 
 def _is_structure(tensor: Tensor) -> bool:

@@ -83,6 +83,6 @@ def declare(name: str, value: Value) -> onnx.ValueInfoProto:
 def _weights(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:
     """Every stored tensor. Those in attributes and subgraphs may lack a name, or share one."""
     named = {tensor.name for tensor in model.graph.initializer}
-    for index, tensor in reversed(list(enumerate(graphs.all_tensors(model)))):
+    for index, tensor in enumerate(graphs.all_tensors(model)):
         yield tensor.name if tensor.name in named else f"tensor {index}", tensor
         named.discard(tensor.name)

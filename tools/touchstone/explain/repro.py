@@ -70,7 +70,7 @@ def _write_script(
         script_files.write_expected(case, lab.backend.name, staged)
         ending = scripts.COMPARE
     timeout = lab.timeout + _IMPORT_SECONDS
-    path, tried = staged / SCRIPT, []
+    path, tried = staged / SCRIPT, list[str]()
     for text in _scripts(reduction, case, symptom, found, staged):
         path.write_text(text + ending, encoding="utf-8")
         if script_files.fails(path, symptom, lab.backend.env, timeout):

@@ -61,9 +61,10 @@ def write_expected(case: Case, backend: str, folder: Path) -> None:
         for label, tensor in leaves({name: value}):
             expected[label] = tensor if _is_numpy(tensor) else tensor.astype(np.float64)
             error, others = allowances[label].error, allowances[label].alternatives
-            allowed[label] = np.zeros(()) if error is None else np.asarray(error)
+            error = np.zeros(()) if error is None else error
             if others is not None and is_inexact(tensor.dtype):  # Near ties have several answers.
-                allowed[label] = np.where((others != tensor).any(axis=0), np.inf, allowed[label])
+                error = np.where((others != tensor).any(axis=0), np.inf, error)
+            allowed[label] = np.asarray(error)
     tensor_files.write_npz(folder / "expected.npz", expected)
     tensor_files.write_npz(folder / "tolerance.npz", allowed)
 

@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 
 from touchstone.authoring.torch import exporters
 from touchstone.authoring.torch.case import default_output_names
+from touchstone.cases import files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
@@ -26,7 +27,7 @@ from touchstone.oracle.graph.errors import Refused
 
 def program_golden(draft: Case) -> Case:
     """The golden of the case's model.pt2, whatever module that came from."""
-    return torch_golden.from_module(draft, FlatProgram(torch.export.load(draft.models[Format.PT2])))
+    return torch_golden.from_module(draft, FlatProgram(_load(draft)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +75,7 @@ class TorchGraph:
     """See `pieces.Graph`. With an `exporter`, each piece is exported to ONNX too."""
 
     def __init__(self, case: Case, exporter: Exporter | None = None) -> None:
-        program = torch.export.load(case.models[Format.PT2])
+        program = _load(case)
         self._root, self._exporter = program.graph_module, exporter
         self._calls = _calls(self._root)
         self.nodes = [_describe(node) for node in self._calls]
@@ -133,6 +134,11 @@ class _Recorder(fx.Interpreter):
         value = super().run_node(n)
         self._seen[n] = pytree.tree_map_only(torch.Tensor, torch.clone, value)
         return value
+
+
+def _load(case: Case) -> torch.export.ExportedProgram:
+    with files.blame(case.models[Format.PT2], Exception):
+        return torch.export.load(case.models[Format.PT2])
 
 
 def _calls(module: fx.GraphModule) -> list[fx.Node]:
