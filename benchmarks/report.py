@@ -1,14 +1,14 @@
 """Measures how quickly a large report is written, opened and searched. It needs Chromium."""
 
+import functools
 import json
 import os
 import random
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,20 +26,12 @@ _CASES = flags.DEFINE_integer("cases", 25_000, "Cases, each of which is on every
 _BACKENDS = flags.DEFINE_integer("backends", 4, "Backends.", 1)
 
 REPEATS = 5
-# Each step runs the page's own handler, and then lays the page out.
 STEPS = {
     "search": "#q=case_123",
     "filter": "#show=backends+differ",
     "operators view": "#view=operators",
     "known gaps view": "#view=known+gaps",
 }
-_TIME_STEP = """(() => {
-  history.replaceState(null, "", arguments[0]);
-  const started = performance.now();
-  dispatchEvent(new Event("hashchange"));
-  document.body.offsetHeight;
-  return performance.now() - started;
-})()"""
 
 
 def made_up_results() -> Iterator[dict[str, Any]]:
@@ -75,22 +67,31 @@ def write_page(results: Path, page: Path) -> None:
     )
 
 
+def measure(browser: Browser, step: Callable[[], object]) -> tuple[float, float]:
+    """Milliseconds until the step is drawn, and of CPU on the page's thread since it opened."""
+    started = time.monotonic()
+    step()
+    browser.settle()
+    seconds = time.monotonic() - started
+    metrics = {m["name"]: m["value"] for m in browser.devtools("Performance.getMetrics")["metrics"]}
+    return 1000 * seconds, 1000 * metrics["TaskDuration"]
+
+
 def use_page(page: Path) -> None:
-    timings: dict[str, list[float]] = {name: [] for name in ("open", *STEPS)}
     browser = Browser()
+    steps: dict[str, Callable[[], object]] = {"open": functools.partial(browser.open, page)}
+    for name, fragment in STEPS.items():
+        steps[name] = functools.partial(browser.evaluate, "location.hash = arguments[0]", fragment)
     try:
-        for _ in range(REPEATS):
-            browser.open(page)
-            browser.settle()
-            timings["open"].append(browser.evaluate("performance.now()"))
-            for name, fragment in STEPS.items():
-                timings[name].append(browser.evaluate(_TIME_STEP, fragment))
+        browser.devtools("Performance.enable", timeDomain="threadTicks")
+        rounds = np.array([[measure(browser, s) for s in steps.values()] for _ in range(REPEATS)])
         if errors := browser.errors():
             raise RuntimeError(errors)
     finally:
         browser.close()
-    for name, milliseconds in timings.items():
-        print(f"{name}: {statistics.median(milliseconds):.0f} ms")
+    rounds[..., 1] = np.diff(rounds[..., 1], prepend=0)
+    for name, (clock, cpu) in zip(steps, np.median(rounds, axis=0), strict=True):
+        print(f"{name}: {clock:.0f} ms, {cpu:.0f} ms of CPU")
 
 
 def main(argv: Sequence[str]) -> None:
