@@ -30,6 +30,7 @@ load(
     _popart_suite_tests = "popart_suite_tests",
 )
 load("//tools/rules:python.bzl", _python_binary = "python_binary", _python_library = "python_library")
+load("//tools/rules:report.bzl", _report = "report")
 load(
     "//tools/rules:suites.bzl",
     _onnx_file_suite = "onnx_file_suite",
@@ -60,6 +61,7 @@ onnxruntime_backend = _onnxruntime_backend
 onnx_backend = _onnx_backend
 python_backend = _python_backend
 backend_test = _backend_test
+report = _report
 
 popart_backend = _popart_backend
 popart_goldens = _popart_goldens

@@ -18,8 +18,9 @@ def _backend_test_impl(ctx):
         ))
     suite = ctx.attr.suite or ctx.attr.goldens.label.name
     new_gaps = source_path(ctx.label, "{}/{}.toml".format(ctx.attr.gaps_folder, suite))
+    unsharded = " --test_sharding_strategy=disabled" if ctx.attr.shard_count > 1 else ""  # `run` insists.
     settings = {
-        "bazel": bazel_command(ctx),
+        "bazel": bazel_command(ctx) + unsharded,
         "case_timeout": ctx.attr.case_timeout,
         "chunk": goldens.chunk,
         "gaps_source": ctx.file.gaps.short_path if ctx.file.gaps else new_gaps,

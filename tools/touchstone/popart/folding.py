@@ -6,7 +6,7 @@ from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
 from touchstone.popart.graph import Graph, Unfit
-from touchstone.popart.operators import NEWEST_OPSET
+from touchstone.popart.operators import NEWEST_OPSET, VERSIONS
 
 # The input of which an operator reads only the type and the shape.
 _READS_TYPE_OF = {"CastLike": 1, "EyeLike": 0, "Shape": 0, "Size": 0}
@@ -33,6 +33,8 @@ def fold(graph: Graph, node: onnx.NodeProto, opset: int) -> bool:
         with np.errstate(all="ignore"):
             values = ReferenceEvaluator(alone, opsets={"": opset}).run(None, feeds)
     except Exception as error:  # ONNX's evaluator has no error class of its own.
+        if node.op_type not in VERSIONS:
+            raise Unfit(f"PopART has no {node.op_type}") from error
         raise Unfit(f"Touchstone cannot fold this constant {node.op_type}: {error}") from error
     for name, value in zip(outputs, values, strict=False):
         if not isinstance(value, np.ndarray | np.generic):
