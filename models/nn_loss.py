@@ -22,6 +22,7 @@ class Signs(Draw):
 
 
 SCORES = Normal(shape=[BATCH, 2])
+FOUR_SCORES = Normal(shape=[BATCH, 4])
 PAIR = {"x": SCORES, "target": Uniform(0, 1, shape=[BATCH, 2])}
 SIGNED = {"x": SCORES, "target": Signs(shape=[BATCH, 2])}
 CLASSES = {"x": SCORES, "target": Uniform(0, 2, shape=[BATCH], dtype=np.int64)}
@@ -87,11 +88,15 @@ add_loss(
 add_loss("nll_loss", CLASSES, gaps=not_at_opset_11("nll_loss_nd"))
 add_loss(
     "multi_margin_loss",
-    {"x": LABELS["x"], "target": [3]},
-    dims={},
+    {"x": FOUR_SCORES, "target": Uniform(0, 4, shape=[BATCH], dtype=np.int64)},
+    dims={BATCH: [1, 8]},
     gaps=not_at_opset_11("multi_margin_loss"),
 )
-add_loss("multilabel_soft_margin_loss", LABELS, dims={})
+add_loss(
+    "multilabel_soft_margin_loss",
+    {"x": FOUR_SCORES, "target": Uniform(0, 2, shape=[BATCH, 4], dtype=np.int64)},
+    dims={BATCH: [1, 8]},
+)
 add_loss(
     "multilabel_margin_loss",
     LABELS,

@@ -1,14 +1,27 @@
 """torch.nn's embeddings."""
 
+from typing import Any
+
 import numpy as np
 from torch.nn import functional
 
 from models.nn_common import BATCH, adder
-from touchstone.authoring import Suite, Uniform
+from touchstone.authoring import Draw, Suite, Uniform
+from touchstone.cases.values import Tensor
 
 suite = Suite()
 add = adder(suite, batches=[2, 5])
 
+
+class Offsets(Draw):
+    """Where each bag starts: 0, and then in order among the 8 ids."""
+
+    def sample(self, rng: np.random.Generator, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        later = rng.choice(np.arange(1, 8), shape[0] - 1, replace=False)
+        return np.array([0, *sorted(later)], dtype)
+
+
+IDS = Uniform(0, 10, shape=[8], dtype=np.int64)
 TABLE = Uniform(0, 1, shape=[10, 3])
 
 add(
@@ -19,8 +32,7 @@ add(
 add(
     "F.embedding_bag",
     lambda: functional.embedding_bag,
-    {"ids": [1, 2, 4, 5, 4, 3, 2, 9], "table": TABLE, "offsets": [0, 4]},
-    dims={},
+    {"ids": IDS, "table": TABLE, "offsets": Offsets(shape=[BATCH], dtype=np.int64)},
 )
 add(
     "F.one_hot",
