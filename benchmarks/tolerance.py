@@ -18,7 +18,7 @@ import numpy as np
 from absl import app, flags
 
 from benchmarks import tolerance_faults as faults
-from benchmarks.tolerance_trials import RULES, Count, Trials, trials
+from benchmarks.tolerance_trials import DERIVED, RULES, Count, Trials, trials
 from touchstone.cases import folder, graphs, model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
@@ -37,11 +37,6 @@ _FILTER = flags.DEFINE_string("filter", "", "Runs only the cases whose names mat
 SCALES = (0.001, 0.01, 0.1, 1, 10, 100)
 SMALL = "small cases"
 SMALL_BYTES = 10_000_000
-
-# Wrong exports that cannot be known gaps, since the error is too small to show on every input.
-WRONG_EXPORTS = {
-    "F.pairwise_distance_opset11": "it drops the epsilon, and raises to the power 0.49999976",
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,11 +118,12 @@ def try_small(case: Case, rng: np.random.Generator, results: Trials) -> None:
             results.left_out["torch rejects the scaled input"] += 1  # A probability above 1.
             continue
         label = f"{case.name} x {scale}"
-        if export_overflows(case, inputs, answer):
-            results.left_out[f"the export of {label} overflows on any backend"] += 1
-            continue
         golden = with_answer(case, inputs, answer)
+        before = results.alarms[SMALL].failed[DERIVED]
         baseline = results.healthy(golden, label, [SMALL, f"  {precision}"])
+        alarms = results.alarms[SMALL].failed[DERIVED] - before
+        if alarms and export_overflows(case, inputs, answer):
+            results.true_alarms[label] = alarms
         if baseline and precision == "float32":  # The faults are below float16's last place.
             for name, fault in faults.SMALL.items():
                 results.faulty(baseline, fault, rng, [SMALL, f"  {name}", f"  inputs x {scale}"])
@@ -157,7 +153,9 @@ def is_encoder(name: str) -> bool:
 def targets(results: Trials, costs: Mapping[str, Cost]) -> Iterator[tuple[str, bool]]:
     if SMALL in results.alarms:
         yield "at least 90% of small faults caught", results.catches[SMALL].share() >= 0.9
-        yield "alarms on at most 0.5% of small healthy runs", results.alarms[SMALL].share() <= 0.005
+        runs, true = results.alarms[SMALL], sum(results.true_alarms.values())
+        false, healthy = runs.failed[DERIVED] - true, runs.judged[DERIVED] - true
+        yield f"false alarms on at most 0.5% ({false} of {healthy})", false <= 0.005 * healthy
     for name, cost in costs.items():
         yield f"{name}: no false alarm", results.alarms[name].share() == 0
         if is_encoder(name):
@@ -201,10 +199,8 @@ def main(argv: Sequence[str]) -> int:
             rng = np.random.default_rng([_SEED.value, zlib.crc32(case.name.encode())])
             if Format.ONNX not in case.models or Format.ONNX in case.gaps:
                 results.left_out["the case has no right export"] += 1
-            elif case.name in WRONG_EXPORTS:
-                results.left_out[f"{case.name} is wrong ({WRONG_EXPORTS[case.name]})"] += 1
-            elif case.dropout:
-                results.left_out["the case is random"] += 1
+            elif case.dropout:  # Its expected values are for its own inputs only.
+                results.healthy(case, case.name, [SMALL, "  float32"])
             elif sum(file.stat().st_size for file in path.iterdir()) > SMALL_BYTES:
                 costs[case.name] = try_pretrained(case, rng, results)
             else:
@@ -214,6 +210,8 @@ def main(argv: Sequence[str]) -> int:
     print(table("Faults caught", results.catches), end="\n\n")
     for alarm in dict.fromkeys(results.derived_alarms):
         print(f"Alarm on {alarm}")
+    for label, count in results.true_alarms.items():
+        print(f"Not false, as the export of {label} overflows on any backend: {count}")
     for reason, count in results.left_out.items():
         print(f"Left out, as {reason}: {count}")
     for name, cost in costs.items():

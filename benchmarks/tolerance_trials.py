@@ -47,6 +47,7 @@ class Trials:
         alarms: Of healthy runs.
         catches: Of faulty runs, for the rules that pass the healthy model on the same input.
         derived_alarms: What the derived rule said of each healthy run that it failed.
+        true_alarms: How many of those came from an export that is wrong on that input, by label.
         left_out: How many runs could not be made, by the reason.
     """
 
@@ -54,12 +55,13 @@ class Trials:
         self.alarms: dict[str, Count] = collections.defaultdict(Count)
         self.catches: dict[str, Count] = collections.defaultdict(Count)
         self.derived_alarms: list[str] = []
+        self.true_alarms: dict[str, int] = {}
         self.left_out: collections.Counter[str] = collections.Counter()
         self._process = process
         self._faulty_path = scratch / "faulty.onnx"
 
     def healthy(self, case: Case, label: str, rows: Iterable[str]) -> "Baseline | None":
-        """Runs a case of one input set with the optimiser off and on."""
+        """Runs a case with the optimiser off and on."""
         for level in ("disable", "all"):
             try:
                 actual, fails = self._judge(case, case.models[Format.ONNX], level)

@@ -105,7 +105,7 @@ class Precision:
 
 @functools.cache
 def precision(dtype: DType) -> Precision:
-    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    info = ml_dtypes.finfo(dtype)
     limits = (info.eps, info.smallest_subnormal, info.smallest_normal, info.max)
     return Precision(*map(float, limits))
 
