@@ -46,7 +46,7 @@ def drift(locked: Lock, current: Lock) -> Iterator[tuple[str, str]]:
 
 
 def accept(locked: Lock, current: Lock) -> Lock:
-    """The new lock. Lines that still hold are kept, so that another CPU's last bits make no diff."""
+    """The new lock. Lines that still hold are kept, so another CPU's last bits make no diff."""
     moved = dict(drift(locked, current))
     return {name: current[name] if name in moved else locked[name] for name in current}
 
