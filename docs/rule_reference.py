@@ -38,7 +38,7 @@ def text(message: Message, key: str) -> str:
 
 def section(title: str, entry: Message) -> Iterator[str]:
     yield f"### {title}"
-    yield text(entry, "doc_string")
+    yield text(entry, "doc_string").strip()
     rows = []
     for field in entry["attribute"] + entry["parameter"]:
         name, default = text(field, "name"), text(field, "default_value")

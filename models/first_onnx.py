@@ -1,6 +1,7 @@
 """The first ONNX models: an opset-11 graph in three forms, and two convolutions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
@@ -10,7 +11,7 @@ from touchstone.authoring import Normal, Suite, Uniform
 
 suite = Suite()
 
-CONSTANTS = {
+CONSTANTS: dict[str, Any] = {
     "indices0": np.array([[0, 1, 2], [0, 2, 3], [0, 1, 4], [0, 2, 5]], np.int64),
     "scale0": np.array([1], np.float32),
     "scale1": np.array([2], np.float32),
@@ -100,7 +101,12 @@ for node in NODES:
 def two_conv() -> onnx.GraphProto:
     rng = np.random.default_rng(0)
     weights = {"filter": [2, 2, 3, 3], "bias0": [2], "bias1": [2]}
-    window = {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [1, 1], "dilations": [1, 1]}
+    window: dict[str, Any] = {
+        "kernel_shape": [3, 3],
+        "pads": [1] * 4,
+        "strides": [1, 1],
+        "dilations": [1, 1],
+    }
     return helper.make_graph(
         [
             helper.make_node("Conv", ["data", "filter", "bias0"], ["conv1_out"], "conv1", **window),

@@ -40,7 +40,7 @@ def by_name(ports: Sequence[Port], values: Sequence[Any]) -> dict[str, Any]:
 
 # A few cases take whatever `np.empty` gives as their input, which would differ from run to run.
 with warnings.catch_warnings(action="ignore"), mock.patch.object(np, "empty", np.zeros):
-    CASES = node.collect_testcases(None)  # type: ignore[arg-type]
+    CASES = node.collect_testcases(None)
 
 for case in CASES:
     assert case.model and case.data_sets

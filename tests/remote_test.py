@@ -122,21 +122,24 @@ class RemoteTest(absltest.TestCase):
         self.assertIn("WARNING", self.second.printed)
         self.assertDictContainsSubset(built_files(self.second), self.files)
 
+    def test_remote_execution(self):
+        executor = {"TOUCHSTONE_REMOTE_EXECUTOR": self.address}
+        ran = actions(self.second, "--config=remote", ONNX, TORCH, **executor)
+        self.assertEqual(ran, {"remote": self.ran})
+
+
+class CredentialsTest(absltest.TestCase):
     def test_the_secret_goes_only_to_the_cache(self):
         def headers(uri):
-            helper = self.second.root / "tools/remote/credentials"
-            env = self.second.env | self.cache() | {"TOUCHSTONE_REMOTE_HEADER": "x-key: a:b"}
+            helper = workspace.checkout() / "tools/remote/credentials"
+            env = workspace.user_environment() | {"TOUCHSTONE_REMOTE_HEADER": "x-key: a:b"}
+            env["TOUCHSTONE_REMOTE_CACHE"] = "grpcs://127.0.0.1:1"
             request = json.dumps({"uri": uri})
             answer = subprocess.check_output([helper, "get"], input=request, env=env, text=True)
             return json.loads(answer)["headers"]
 
         self.assertEqual(headers("https://127.0.0.1/build.bazel"), {"x-key": ["a:b"]})
         self.assertEqual(headers("https://downloads.invalid/file"), {})
-
-    def test_remote_execution(self):
-        executor = {"TOUCHSTONE_REMOTE_EXECUTOR": self.address}
-        ran = actions(self.second, "--config=remote", ONNX, TORCH, **executor)
-        self.assertEqual(ran, {"remote": self.ran})
 
 
 if __name__ == "__main__":

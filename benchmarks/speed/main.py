@@ -96,6 +96,10 @@ def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
     yield only("  what reran", edited, ":nn_linear")
     copy.append("tools/touchstone/runtimes/torch_export/main.py", "# Edited.\n")
     yield only("torch_export's code changed", again(), "^//backends/torch:.*_torch_export$")
+    locked = (copy.root / "third_party/locks/onnx.lock").read_text().splitlines(keepends=True)
+    copy.append("third_party/locks/onnxruntime.lock", next(n for n in locked if "tomlkit" in n))
+    on_onnxruntime = "^//backends/.*_(onnxruntime|conversion_check)$"
+    yield only("onnxruntime's lock changed", again(), on_onnxruntime)
 
 
 def exports(copy: Checkout) -> Iterator[Row]:

@@ -13,6 +13,7 @@ from touchstone.bazel import test_environment
 from touchstone.cases import folder
 from touchstone.cases.case import Chunk
 from touchstone.cases.errors import InputError
+from touchstone.cases.golden import NoteKind
 from touchstone.cases.verdict import Verdict
 from touchstone.check import actual_outputs, harness
 from touchstone.compare import gap_file
@@ -32,6 +33,9 @@ _LABEL = flags.DEFINE_string("label", "", "This test's label.")
 _BAZEL = flags.DEFINE_string("bazel", "bazel {}", "How to run a Bazel command on this test.")
 _TIMEOUT = flags.DEFINE_float("case_timeout", DEFAULT_TIMEOUT, "Seconds allowed for each case.")
 _UPDATE = flags.DEFINE_bool("update_gaps", False, "Rewrite the known-gap file; use `bazel run`.")
+
+# Every case of a converted suite has these, so they would bury a failure. The report shows them.
+_ROUTINE_NOTES = {NoteKind.CONVERTED, NoteKind.CONVERSION_CHECK}
 
 
 class _Log:
@@ -62,7 +66,8 @@ class _Log:
             actual_outputs.save(result, self._outputs / result.case)
             commands.append(("actual tensors", f"{result.case}/ in this test's test.outputs"))
         details = terminal.describe(result, commands)
-        if not result.expected or (result.notes and not result.is_known_gap):
+        caveats = {note.kind for note in result.notes} - _ROUTINE_NOTES
+        if not result.expected or (caveats and not result.is_known_gap):
             print(details, flush=True)
         if not result.expected:
             self.unexpected.append(result.without_tensors())

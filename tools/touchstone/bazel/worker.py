@@ -37,8 +37,8 @@ def main(action: Action, warm_up: Callable[[], None] = lambda: None) -> None:
 
 
 def _run_in_fork(action: Action, arguments: Sequence[str]) -> tuple[int, str]:
-    """The exit status, and what to tell the user: nothing on success, since Bazel would print it."""
-    with tempfile.TemporaryFile("w+") as log, tempfile.TemporaryFile("w+") as outcome:
+    """The exit status, and what to tell the user: nothing on success, as Bazel would print it."""
+    with tempfile.TemporaryFile() as log, tempfile.TemporaryFile("w+") as outcome:
         if (pid := os.fork()) == 0:
             try:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -54,7 +54,7 @@ def _run_in_fork(action: Action, arguments: Sequence[str]) -> tuple[int, str]:
             failure = json.loads(reported)
             return (1, f"{failure}\n") if failure else (0, "")
         log.seek(0)
-        return 1, f"{log.buffer.read().decode(errors='replace')}\nEnded early, with code {code}\n"
+        return 1, f"{log.read().decode(errors='replace')}\nEnded early, with code {code}\n"
 
 
 def _attempt(action: Action, arguments: Sequence[str]) -> str | None:

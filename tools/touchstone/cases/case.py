@@ -68,7 +68,7 @@ class Dropout:
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """A case. Until `oracle` is set it is a draft, whose `answers` hold any values known to be right.
+    """A case. Until `oracle` is set it is a draft, whose `answers` hold any known values.
 
     Attributes:
         models: The model's file in each format that it has.

@@ -31,7 +31,7 @@ def write(folder: Path, role: str, values: Values, kinds: Mapping[str, Kind]) ->
 
 
 def read(folder: Path, role: str, kinds: Mapping[str, Kind], *, partial: bool = False) -> Values:
-    """The inputs or outputs, bound by their stored names if those are the model's, else in order."""
+    """The inputs or outputs, by their stored names if those are the model's, else in order."""
     paths = {port: folder / f"{role}_{index}.pb" for index, port in enumerate(kinds)}
     if (extra := folder / f"{role}_{len(kinds)}.pb").exists():
         raise InputError(f"{extra}: the model has only {len(kinds)} {role}s")

@@ -41,11 +41,12 @@ def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> Any:
 @contextlib.contextmanager
 def blame(subject: Path | str, *kinds: type[Exception]) -> Iterator[None]:
     """Turns an InputError, an OSError or any of `kinds` into an InputError that names `subject`."""
+    blamed: tuple[type[Exception], ...] = (InputError, *kinds)
     try:
         yield
     except OSError as error:
         raise InputError(f"{subject}: {error.strerror or error}") from error
-    except (InputError, *kinds) as error:
+    except blamed as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(
             cause if cause.startswith(str(subject)) else f"{subject}: {cause}"

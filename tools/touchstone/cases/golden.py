@@ -1,4 +1,4 @@
-"""What a golden says about one input set: the right outputs, and how far from them is still right."""
+"""What a golden says of one input set: the right outputs, and how far off is still right."""
 
 import dataclasses
 import enum

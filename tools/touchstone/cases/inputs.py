@@ -48,11 +48,12 @@ class InputPlan:
         count = max(counts, default=1)
         if not 0 < count <= MAX_INPUT_SETS:
             raise InputError(f"a case has from 1 to {MAX_INPUT_SETS} input sets, not {count}")
-        shapes = [port.shape for port in ports]
+        shapes: list[Sequence[signature.Dimension] | None] = [port.shape for port in ports]
         shapes += [d.shape for spec in self.specs for d in spec.values() if isinstance(d, Draw)]
         for name in dims.keys() - {size for shape in shapes for size in shape or ()}:
             raise InputError(f"no input has a dimension named {name!r}")
-        made, chosen = [], {}
+        made = []
+        chosen: dict[str, int] = {}
         for index in range(count):
             sizes = {name: each[index % len(each)] for name, each in dims.items()}
             maker = _SetMaker((self.seed, index), sizes, defaults or {})

@@ -1,4 +1,4 @@
-"""Loads and copies `.onnx` files with their external data, which must stay in the model's folder."""
+"""Loads and copies `.onnx` files with their external data, which must stay in their folder."""
 
 import shutil
 from pathlib import Path

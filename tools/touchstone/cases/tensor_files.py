@@ -1,4 +1,4 @@
-"""Inputs and expected values in the files that people have: npz, npy, pb, raw, Polygraphy's JSON."""
+"""Inputs and expected values in the files people have: npz, npy, pb, raw, Polygraphy's JSON."""
 
 import base64
 import binascii

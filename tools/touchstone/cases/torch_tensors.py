@@ -24,4 +24,4 @@ def to_numpy(result: torch.Tensor | float) -> Tensor:
     if not hasattr(ml_dtypes, name):
         return tensor.numpy().copy()
     bits = tensor.view(getattr(torch, f"int{8 * tensor.element_size()}"))
-    return bits.numpy().view(getattr(ml_dtypes, name)).copy()
+    return np.array(bits.numpy().view(getattr(ml_dtypes, name)))

@@ -16,7 +16,6 @@ from touchstone.cases.values import Values, describe, leaves
 from touchstone.compare import outputs
 from touchstone.compare.outputs import Difference
 from touchstone.oracle.graph.errors import Refused
-from touchstone.oracle.replay import IllegalRounding, expose, replay
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import RunFailed
 
@@ -35,6 +34,8 @@ def follow(
     exposed_sets = _run_exposed(case, run) if _applies(case, backend) else None
     if exposed_sets is None:
         return case, []
+    from touchstone.oracle.replay import IllegalRounding, replay
+
     model = model_files.load(case.models[Format.ONNX])
     answers, illegal, replayed = list(case.answers), [], 0
     for index, (actual, exposed) in enumerate(zip(output_sets, exposed_sets, strict=True)):
@@ -65,6 +66,7 @@ def _applies(case: Case, backend: Backend) -> bool:
     from_torch = Format.PT2 in case.models or Format.PT2 in case.export_failures
     return (
         backend.format is Format.ONNX
+        and any("QuantizeLinear" in name or "QLinear" in name for name in case.operators)
         and not from_torch
         and case.oracle != SUPPLIED
         and not case.oracle.startswith(FROM_BACKEND)
@@ -74,6 +76,8 @@ def _applies(case: Case, backend: Backend) -> bool:
 
 
 def _run_exposed(case: Case, run: Callable[[Case], list[Values]]) -> list[Values] | None:
+    from touchstone.oracle.replay import expose  # Most tests are spared importing the oracle.
+
     source = case.models[Format.ONNX]
     exposed = expose(model_files.load_graph(source))
     if exposed is None:

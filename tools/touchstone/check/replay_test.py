@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 from absl.testing import absltest, parameterized
 
+from touchstone.cases import graphs
 from touchstone.cases.case import SUPPLIED, Case, Format, Tolerance
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.verdict import Verdict
@@ -39,7 +40,7 @@ class FakeProcess:
     plain: dict
     exposed: dict | None
     backend = Backend("fake", ("fake",))
-    versions = None
+    versions = ()
 
     def wait_until_ready(self):
         pass
@@ -64,6 +65,7 @@ class ReplayTest(parameterized.TestCase):
             ({"x": X},),
             ("y",),
             (answer,),
+            operators=graphs.operators(MODEL),
             "oracle",
             notes=answer.notes,
         )

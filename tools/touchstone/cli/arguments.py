@@ -8,7 +8,7 @@ from typing import Any
 from absl.flags import argparse_flags
 
 _MODEL_HELP = "an .onnx or .pt2 file, a Python source of cases, a case folder, or a folder of them"
-_BACKEND_HELP = "onnxruntime (the default), torch, torch_export, or a backend's file"
+_BACKEND_HELP = "onnxruntime (the default), torch, torch_export, popart, or a backend's file"
 _FILES_HELP = ".npz, .npy, .pb, .bin or Polygraphy's .json; NAME=FILE gives one tensor"
 
 

@@ -24,16 +24,19 @@ NOTHING_TO_COMPARE = (
 def run(args: argparse.Namespace) -> int:
     backends = [backend.resolve(name) for name in dict.fromkeys(args.backend or [backend.DEFAULT])]
     results: list[Result] = []
+    recorded = []
     refusals: list[str] = []
     with console.results() as out, contextlib.ExitStack() as stack:
         processes = [stack.enter_context(Process(each, args.timeout)) for each in backends]
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-")))
         for result in _check(args, processes, scratch, refusals):
             results.append(result.without_tensors())
-            if not args.json:
+            if args.json:
+                recorded.append(records.record(result))
+            else:
                 print(terminal.describe(result), file=out)
         if args.json:
-            print(json.dumps({"results": [*map(records.record, results)]}, indent=2), file=out)
+            print(json.dumps({"results": recorded}, indent=2), file=out)
         elif len(results) > 1:
             print(terminal.totals(map(terminal.outcome, results)), file=out)
     failed = not all(result.expected for result in results)

@@ -31,6 +31,7 @@ def main(argv: list[str]) -> int:
 
 def run() -> None:
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # Where `bazel run` was typed.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As under Bazel, for the same last bits.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     sys.exit(main(sys.argv[1:]))
 

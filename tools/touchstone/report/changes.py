@@ -52,4 +52,4 @@ def _kind(old: Entry | None, new: Entry | None) -> Kind | None:
 
 
 def _side(entry: Entry | None) -> dict[str, str] | None:
-    return entry and {"verdict": entry.verdict, "outcome": entry.outcome}
+    return {"verdict": entry.verdict, "outcome": entry.outcome} if entry else None

@@ -94,7 +94,7 @@ def read(path: Path) -> Findings:
         entries = _entries(document, "results")
         stale = _entries(document, "stale_results") if "stale_results" in document else []
         entries += [dataclasses.replace(entry, state=State.STALE) for entry in stale]
-        head = {"sources": [path.name]} | _present(document, _REPORT_HEAD)
+        head: dict[str, Any] = {"sources": [path.name]} | _present(document, _REPORT_HEAD)
         head["backends"] = [backend["name"] for backend in head.get("backends", [])]
         head["tests"] = [
             Test(**test | {"status": Status(test["status"]), "left_out": tuple(test["left_out"])})

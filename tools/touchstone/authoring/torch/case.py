@@ -74,7 +74,7 @@ class TorchCase(Declaration):
             draft = Case(name, {}, input_sets, export.output_names, notes=notes)
             (root / name).mkdir(parents=True)
             draft = _add_model(draft, Format.PT2, root, export.save_program, self.gaps.get(PT2))
-            if variant == TORCHSCRIPT:
+            if variant == TORCHSCRIPT and self.torchscript_opset:
                 write = functools.partial(export.save_torchscript, opset=self.torchscript_opset)
             else:
                 write = functools.partial(export.save_dynamo, opset=self.opset)

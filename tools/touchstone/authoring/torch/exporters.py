@@ -25,7 +25,7 @@ _cached_registry = staticmethod(functools.cache(_registration.ONNXRegistry.from_
 def program(
     module: torch.nn.Module, example: Sequence[torch.Tensor], dynamic: DynamicAxes
 ) -> ExportedProgram:
-    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     for tensor, axes in zip(example, dynamic.values(), strict=True):
         shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
     with _quiet():

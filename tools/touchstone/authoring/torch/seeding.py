@@ -34,8 +34,8 @@ class _DrawFromNumpy(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__
         if name in _UNIFORM | _NORMAL and result.is_floating_point() and not result.is_meta:
-            given = args[1:3] if name.endswith("_") else ()  # Bounds, or mean and deviation.
-            first, second = (*given, *(0, 1)[len(given) :])
+            given = list(args[1:3]) if name.endswith("_") else []  # Bounds, or mean and deviation.
+            first, second = given + [0, 1][len(given) :]
             draw = self._rng.uniform if name in _UNIFORM else self._rng.normal
             result.copy_(torch.from_numpy(draw(first, second, tuple(result.shape))))
         return result

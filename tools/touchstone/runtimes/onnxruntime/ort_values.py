@@ -63,7 +63,7 @@ def _fetch(value: ort.OrtValue) -> Tensor:
     if bits < 8:
         unpacked = np.unpackbits(content, count=count * bits, bitorder="little")
         content = np.packbits(unpacked.reshape(count, bits), axis=1, bitorder="little")
-    return content.view(dtype).reshape(value.shape())
+    return np.reshape(content.view(dtype), value.shape())
 
 
 def _pack(tensor: Tensor, bits: int) -> bytes:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy.special
+import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import RandomModel, require

@@ -1,7 +1,7 @@
 """Arithmetic whose result the spec leaves open for some inputs, or that the reference rounds."""
 
 import numpy as np
-import scipy.special
+import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.special
+import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
@@ -21,7 +21,7 @@ _Cell: TypeAlias = Callable[..., list[Tensor]]
 _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float | None, ...]]] = {
     "relu": (lambda x: np.maximum(x, 0), ()),
     "tanh": (np.tanh, ()),
-    "sigmoid": (scipy.special.expit, ()),
+    "sigmoid": (lambda x: scipy.special.expit(x), ()),
     "affine": (lambda x, a, b: a * x + b, (None, None)),
     "leakyrelu": (lambda x, a: np.where(x >= 0, x, a * x), (0.01,)),
     "thresholdedrelu": (lambda x, a: np.where(x >= a, x, 0), (1.0,)),

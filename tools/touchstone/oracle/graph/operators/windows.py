@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.special
+import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
