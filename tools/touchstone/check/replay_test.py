@@ -65,8 +65,8 @@ class ReplayTest(parameterized.TestCase):
             ({"x": X},),
             ("y",),
             (answer,),
-            operators=graphs.operators(MODEL),
             "oracle",
+            operators=graphs.operators(MODEL),
             notes=answer.notes,
         )
 
