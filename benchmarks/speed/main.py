@@ -188,9 +188,10 @@ def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
             yield from caching(copy, cold, cache)
         for part in (node_cases, check, exports, scale):
             yield from part(copy) if part.__name__ in parts else ()
-    if "cores" in parts:
-        with empty_cache(server, cores=1) as cache, checkout(cache, cores=1) as copy:
-            yield speedup("Two cores against one", cold.seconds, cold_job(copy).seconds, 1.7)
+        if "cores" in parts:
+            copy.bazel("shutdown")
+            with empty_cache(server, cores=1) as empty, checkout(empty, cores=1) as slow:
+                yield speedup("Two cores against one", cold.seconds, cold_job(slow).seconds, 1.7)
 
 
 def main(argv: Sequence[str]) -> int:
