@@ -69,7 +69,7 @@ FILES = {
 }
 LOAD_ALL = """
 load("@touchstone//tools:defs.bzl", "backend", "backend_test", "goldens", "onnx_file",
-     "onnx_models", "onnxruntime_backend", "suite_models")
+     "onnx_models", "onnxruntime_backend", "suite_models", "suite_tests", "torch_models")
 """
 BUILD_FAILED, TESTS_FAILED = 1, 3
 
@@ -161,6 +161,30 @@ backend_test(name = "test", backend = "//:double", goldens = ":given")
         self.assertIn("self-comparison", self.bazel("test", "//other:test", "--test_output=all"))
         manifest = self.workspace.root / "bazel-bin/other/given/right/case.json"
         self.assertEqual(json.loads(manifest.read_text())["oracle"], "backend double")
+
+    def test_the_manuals_suite_passes_on_graphs_and_on_programs(self):
+        manual = (self.workspace.touchstone / "docs/adding-a-model.md").read_text()
+        build = """
+torch_models(name = "models", src = "cases.py")
+goldens(name = "goldens", models = ":models")
+backend_test(name = "a", backend = "@touchstone//backends/onnxruntime", goldens = ":goldens")
+backend_test(name = "b", backend = "@touchstone//backends/torch:torch_export", goldens = ":goldens")
+"""
+        cases = re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1]
+        self.workspace.write({"other/BUILD": LOAD_ALL + build, "other/cases.py": cases})
+        self.bazel("test", "//other:a", "//other:b")
+        self.assertEqual(self.entries("other/a/test.xml"), {"gated": "", "log_of_sum": ""})
+        self.assertEqual(self.entries("other/b/test.xml"), {"gated": ""})
+
+    def test_our_corpus_runs_from_another_repository(self):
+        build = """
+load("@touchstone//models:suites.bzl", "CORPUS")
+onnxruntime_backend(name = "mine")
+suite_tests(name = "tests", backend = ":mine", goldens = "@touchstone//goldens", suites = CORPUS)
+"""
+        self.workspace.write({"other/BUILD": LOAD_ALL + build})
+        self.bazel("test", "//other:first_onnx_mine")
+        self.assertIn("two_conv", self.entries("other/first_onnx_mine/test.xml"))
 
     def test_the_manuals_runtime_follows_the_protocol(self):
         manual = (self.workspace.touchstone / "docs/adding-a-backend.md").read_text()

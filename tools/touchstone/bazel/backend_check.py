@@ -11,7 +11,7 @@ from absl import app, flags
 
 from touchstone.bazel import test_environment
 from touchstone.cases import folder
-from touchstone.cases.case import Chunk
+from touchstone.cases.case import Chunk, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.verdict import Verdict
@@ -132,8 +132,11 @@ def _check_suite(log: _Log) -> list[str]:
         for path in test_environment.this_shard(chosen):
             if log.unexpected and test_environment.fails_fast():
                 log.left_out.append(path.name)
-            else:
-                log.add(harness.check(folder.read(path), process, gaps.get(path.name)))
+                continue
+            case, gap = folder.read(path), gaps.get(path.name)
+            # A torch suite may hold ONNX graphs too, which are nothing to a backend of programs.
+            if gap or tested.format is Format.ONNX or case.is_from_torch:
+                log.add(harness.check(case, process, gap))
     absent = sorted(gaps.keys() - {path.name for path in paths})
     vanished = [name for name in absent if chunk.holds(name) and test_environment.selected(name)]
     for name in test_environment.this_shard(vanished):

@@ -95,6 +95,10 @@ class Case:
     weak_reason: str = ""
     operators: tuple[str, ...] = ()
 
+    @property
+    def is_from_torch(self) -> bool:
+        return Format.PT2 in self.models or Format.PT2 in self.export_failures
+
     def tolerance(self, output: str, backend: str | None) -> Tolerance | None:
         """The most specific hand-set tolerance for an output on a backend."""
         applicable = [

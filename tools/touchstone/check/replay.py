@@ -63,11 +63,10 @@ def follow(
 
 def _applies(case: Case, backend: Backend) -> bool:
     """Only if the graph is what defines the answer: a wrong export must not vouch for itself."""
-    from_torch = Format.PT2 in case.models or Format.PT2 in case.export_failures
     return (
         backend.format is Format.ONNX
         and any("QuantizeLinear" in name or "QLinear" in name for name in case.operators)
-        and not from_torch
+        and not case.is_from_torch
         and case.oracle != SUPPLIED
         and not case.oracle.startswith(FROM_BACKEND)
         and all(answer.allowances for answer in case.answers)
