@@ -64,7 +64,7 @@ class PipTest(absltest.TestCase):
         super().setUpClass()
         cls.folder = workspace.scratch_folder() / "my café"
         cls.env = workspace.user_environment()
-        subprocess.run([sys.executable, "-B", "-m", "venv", cls.folder / "venv"], check=True)
+        subprocess.run(["python3", "-m", "venv", cls.folder / "venv"], env=cls.env, check=True)
         pip = [cls.folder / "venv/bin/python", "-m", "pip", "install", "--quiet", "--no-compile"]
         subprocess.run([*pip, workspace.checkout()], env=cls.env, check=True)
         (cls.folder / "cases.py").write_text(SOURCE)

@@ -17,10 +17,6 @@ def are_supplied(case: Case) -> bool:
     return case.oracle == SUPPLIED or case.oracle.startswith(FROM_BACKEND)
 
 
-def is_torch(case: Case) -> bool:
-    return Format.PT2 in case.models or Format.PT2 in case.export_failures
-
-
 def from_oracle(case: Case, kind: Format) -> Case:
     """The case with the oracle's answers for one of its models. Raises Refused."""
     draft = dataclasses.replace(case, answers=(), oracle=PENDING, tolerances=(), notes=(), gaps={})

@@ -56,7 +56,7 @@ class Investigation:
     def _settled_on_oracle(self, case: Case, result: Result) -> bool:
         """Whether a mismatch is explained with no fault of the backend."""
         self._lab.tell("Comparing the expected values with the oracle's")
-        from_torch = expected.is_torch(case)
+        from_torch = case.is_from_torch
         if (expected.are_supplied(case) or not from_torch) and self._golden_is_wrong(case, result):
             return True
         with contextlib.suppress(Refused):

@@ -15,7 +15,7 @@ from touchstone.runtimes.process import Process, RunFailed
 
 # It runs the option `code`, and then gives back its inputs.
 ECHO = """
-import os, signal, time
+import ml_dtypes, os, signal, time
 from touchstone.runtimes import child, errors
 
 def run(request):
