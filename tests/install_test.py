@@ -91,7 +91,7 @@ class PipTest(absltest.TestCase):
 
     def test_debug_info_reads_a_file(self):
         (self.folder / "debug.json").write_text('{"contexts": [')
-        self.assertIn("cut short", self.touchstone("debug-info", "debug.json", status=2))
+        self.assertIn("cut short", self.touchstone("debug-info", "debug.json", status=1))
 
     def test_what_is_not_installed_is_named(self):
         for backend, advice in (("torch", "torch"), ("popart", "POPLAR_SDK")):
