@@ -30,8 +30,6 @@ class VectorsTest(absltest.TestCase):
         def load(kind):
             return cases if kind == "simple" else []
 
-        for case in cases:  # The runner takes only names that start so.
-            case.name = f"test_{case.name}"
         with mock.patch.object(runner, "load_model_tests", load):
             tests = runner.Runner(onnxruntime.backend, __name__).include("_cpu$").test_suite
         result = unittest.TextTestRunner(sys.stdout).run(tests)
@@ -40,9 +38,9 @@ class VectorsTest(absltest.TestCase):
 
     def test_every_node_case_is_there_or_listed_with_its_reason(self):
         left_out = (self.root / "left_out.txt").read_text().splitlines()
-        packed = {case.name for case in self.cases() if case.name.startswith("test_")}
+        packed = [case for case in self.cases() if "onnx_node" in case.kind]
         self.assertLen([*packed, *(n for n in left_out if n.startswith("onnx_node"))], 2228)
-        self.assertIn("nn_dropout/F.dropout: Its output is random.", left_out)
+        self.assertIn("nn_dropout/test_F.dropout: Its output is random.", left_out)
 
     def test_a_right_backend_passes(self):
         cases = self.cases("first_*") + self.cases("nn_recurrent") + self.cases("nn_transformer")
@@ -50,7 +48,7 @@ class VectorsTest(absltest.TestCase):
         self.assertTrue(self.run_with_onnx(cases).wasSuccessful())
 
     def test_a_known_fault_fails(self):
-        cases = [case for case in self.cases("regressions") if case.name == "layernorm_keepdims0"]
+        cases = [case for case in self.cases("regressions") if "keepdims0" in case.name]
         self.assertLen(self.run_with_onnx(cases).failures, 1)
 
 

@@ -1,4 +1,4 @@
-"""Packs goldens for other runners, as `test_vectors/<suite>/<case>/`."""
+"""Packs goldens for other runners, as `test_vectors/<suite>/test_<case>/`."""
 
 import gzip
 import io
@@ -9,6 +9,7 @@ from typing import BinaryIO
 
 from touchstone.cases import folder
 from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import InputError
 
 _ROOT = Path("test_vectors")
 
@@ -23,7 +24,7 @@ def pack(suites: Sequence[Path], destination: Path) -> None:
     ):
         for suite in suites:
             for path in folder.find(suite):
-                place = Path(suite.name, path.name)
+                place = Path(suite.name, _name_for_onnx(path))
                 if reason := _unfair_elsewhere(folder.read(path)):
                     left_out.append(f"{place}: {reason}\n")
                     continue
@@ -31,6 +32,16 @@ def pack(suites: Sequence[Path], destination: Path) -> None:
                     with member.open("rb") as content:
                         _add(archive, place / member.relative_to(path), content)
         _add(archive, Path("left_out.txt"), io.BytesIO("".join(left_out).encode()))
+
+
+def _name_for_onnx(case_folder: Path) -> str:
+    """ONNX's runner takes only names that start with `test_`."""
+    if case_folder.name.startswith("test_"):
+        return case_folder.name
+    name = f"test_{case_folder.name}"
+    if case_folder.with_name(name).exists():
+        raise InputError(f"{case_folder} would be packed over the case {name}; rename one")
+    return name
 
 
 def _unfair_elsewhere(case: Case) -> str | None:
