@@ -17,7 +17,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from benchmarks.speed.checkout import MAIN_JOB, Checkout, Run, checkout, empty_cache, pinned_to
+from benchmarks.speed_checkout import MAIN_JOB, Checkout, Run, checkout, empty_cache, pinned_to
 
 _PARTS = ("caching", "cores", "exports", "node_cases", "check", "scale")
 _CHOSEN = flags.DEFINE_list("parts", list(_PARTS), "Which parts to run.")
@@ -109,7 +109,7 @@ def exports(copy: Checkout) -> Iterator[Row]:
     copy.bazel("clean")
     copy.install(*targets)
     ours = copy.timed("build", *targets).seconds
-    plain = ["-m", "benchmarks.speed.plain_export"]
+    plain = ["-m", "benchmarks.speed_plain_export"]
     loop = json.loads(python(copy.root, *plain, *sources)[1])
     yield speedup("Exporting the torch.nn cases, against a warm loop", ours, loop["seconds"], 2)
     sample = loop["cases"][::_EXPORT_SAMPLE]
