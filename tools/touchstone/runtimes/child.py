@@ -76,6 +76,7 @@ def describe_exit(status: int) -> str:
 
 def _answer_in_fork(engine: Engine, request: Mapping[str, Any]) -> str:
     reply = Path(request["directory"], "reply.json")
+    protocol.load_types(request["input_sets"])
     pid = os.fork()
     if pid == 0:
         status = 1

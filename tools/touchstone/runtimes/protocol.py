@@ -5,6 +5,7 @@ Both sides use this module, so it needs only numpy and runs on Python 3.8.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -29,6 +30,13 @@ def decode_sets(sets: Sequence[Sequence[Mapping[str, Any]]]) -> list[Values]:
     if list(map(len, decoded)) != list(map(len, sets)):
         raise ValueError("a name is used twice in one set")
     return decoded
+
+
+def load_types(sets: Sequence[Sequence[Mapping[str, Any]]]) -> None:
+    """Imports ml_dtypes if the sets need it. That takes a second, which no fork should repeat."""
+    for name in {item["dtype"] for each in sets for item in each if "file" in item}:
+        with contextlib.suppress(ImportError):  # Decoding will report it.
+            dtype_named(name)
 
 
 def dtype_named(name: str) -> np.dtype[Any]:

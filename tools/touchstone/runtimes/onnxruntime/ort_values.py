@@ -4,29 +4,29 @@ import ctypes
 import math
 import re
 
-import ml_dtypes
 import numpy as np
 import onnxruntime as ort
 
 from touchstone.cases.values import Tensor, Value, Values
+from touchstone.runtimes import protocol
 
 # By ONNX's number for the type. Those under 8 bits are packed, lowest bits first.
 _TYPES = {
-    16: (ml_dtypes.bfloat16, 16),
-    17: (ml_dtypes.float8_e4m3fn, 8),
-    18: (ml_dtypes.float8_e4m3fnuz, 8),
-    19: (ml_dtypes.float8_e5m2, 8),
-    20: (ml_dtypes.float8_e5m2fnuz, 8),
-    21: (ml_dtypes.uint4, 4),
-    22: (ml_dtypes.int4, 4),
-    23: (ml_dtypes.float4_e2m1fn, 4),
-    24: (ml_dtypes.float8_e8m0fnu, 8),
-    25: (ml_dtypes.uint2, 2),
-    26: (ml_dtypes.int2, 2),
-    27: (ml_dtypes.float6_e2m3fn, 6),
-    28: (ml_dtypes.float6_e3m2fn, 6),
+    16: ("bfloat16", 16),
+    17: ("float8_e4m3fn", 8),
+    18: ("float8_e4m3fnuz", 8),
+    19: ("float8_e5m2", 8),
+    20: ("float8_e5m2fnuz", 8),
+    21: ("uint4", 4),
+    22: ("int4", 4),
+    23: ("float4_e2m1fn", 4),
+    24: ("float8_e8m0fnu", 8),
+    25: ("uint2", 2),
+    26: ("int2", 2),
+    27: ("float6_e2m3fn", 6),
+    28: ("float6_e3m2fn", 6),
 }
-_NUMBERS = {np.dtype(dtype): number for number, (dtype, _) in _TYPES.items()}
+_NUMBERS = {name: number for number, (name, _) in _TYPES.items()}
 _NOT_IN_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e.*|u?int[24])\)")
 
 
@@ -44,9 +44,9 @@ def run(session: ort.InferenceSession, inputs: Values) -> Values:
 
 
 def _feed(value: Value) -> object:
-    if not isinstance(value, np.ndarray) or value.dtype not in _NUMBERS:
+    if not isinstance(value, np.ndarray) or value.dtype.name not in _NUMBERS:
         return value
-    number = _NUMBERS[value.dtype]
+    number = _NUMBERS[value.dtype.name]
     content = _pack(value, _TYPES[number][1])
     fed = ort.OrtValue.ortvalue_from_shape_and_type(list(value.shape), number)
     ctypes.memmove(fed.data_ptr(), content, len(content))
@@ -56,14 +56,14 @@ def _feed(value: Value) -> object:
 def _fetch(value: ort.OrtValue) -> Tensor:
     if value.element_type() not in _TYPES:
         return np.array(value.numpy())
-    dtype, bits = _TYPES[value.element_type()]
+    name, bits = _TYPES[value.element_type()]
     count = math.prod(value.shape())
     size = math.ceil(count * bits / 8)
     content = np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", np.uint8)
     if bits < 8:
         unpacked = np.unpackbits(content, count=count * bits, bitorder="little")
         content = np.packbits(unpacked.reshape(count, bits), axis=1, bitorder="little")
-    return np.reshape(content.view(dtype), value.shape())
+    return np.reshape(content.view(protocol.dtype_named(name)), value.shape())
 
 
 def _pack(tensor: Tensor, bits: int) -> bytes:

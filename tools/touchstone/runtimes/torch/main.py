@@ -11,6 +11,8 @@ def load() -> child.Engine:
     except ImportError as error:
         raise Unavailable(f"{error}; install Touchstone with its torch extra") from error
 
+    import onnx
+
     from touchstone.cases import model_files
     from touchstone.runtimes.torch.interpreter import Interpreter
 
@@ -18,6 +20,7 @@ def load() -> child.Engine:
         interpreter = Interpreter(model_files.load(request.model))
         return [interpreter.run(inputs) for inputs in request.input_sets]
 
+    onnx.defs.has("Add")  # This registers every schema, which each fork would do again.
     return child.Engine(run, {"torch": torch.__version__})
 
 

@@ -27,6 +27,7 @@ def run(request: Request) -> list[Values]:
 def warm_up() -> None:
     """Loading a first program imports much of torch. Do that once, and not in every fork."""
     saved = io.BytesIO()
-    torch.export.save(torch.export.export(torch.nn.ReLU(), (torch.zeros(1),)), saved)
+    example, dynamic = (torch.zeros(2),), ({0: torch.export.Dim.DYNAMIC},)
+    torch.export.save(torch.export.export(torch.nn.ReLU(), example, dynamic_shapes=dynamic), saved)
     saved.seek(0)
-    FlatProgram(torch.export.load(saved))(torch.zeros(1))
+    FlatProgram(torch.export.load(saved))(*example)
