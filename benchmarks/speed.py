@@ -170,6 +170,7 @@ def scale(copy: Checkout) -> Iterator[Row]:
 def python(folder: Path, *arguments: str, status: int = 0) -> tuple[float, str]:
     """How long a Python command takes with this process's libraries, and what it prints."""
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
+    env["BUILD_WORKING_DIRECTORY"] = str(folder)  # Else `touchstone` goes to where this was typed.
     command = [*pinned_to(2), sys.executable, *arguments]
     started = time.monotonic()
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
