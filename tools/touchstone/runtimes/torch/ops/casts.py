@@ -94,9 +94,7 @@ def cast(
         return tensors.from_strings(map(str, tensors.ints(x)), x.shape)
     if to in NARROW_INTEGER_RANGES:
         low, high = NARROW_INTEGER_RANGES[to]
-        if x.is_floating_point():
-            # Out of range, the spec allows any result. 0 is the one that ONNX's own cases expect.
-            x = torch.where((x > low - 1) & (x < high + 1), x, 0)
+        # For a float out of range the spec allows any result. ONNX's own cases expect it to wrap.
         return Emulated(((x.long() - low) % (high - low + 1) + low).to(torch.int8), to)
     if to in _NARROW_FLOATS:
         mantissa_bits, least_normal, greatest = _NARROW_FLOATS[to]

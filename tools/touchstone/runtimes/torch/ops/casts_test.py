@@ -46,6 +46,10 @@ class CastTest(parameterized.TestCase):
         y = run("Cast", 21, int64s([9, -9]), to=TensorProto.INT4)
         assert_same(y, np.array([-7, 7], ml_dtypes.int4))
 
+    def test_floats_wrap_as_in_onnxs_own_cases(self):
+        y = run("Cast", 21, np.float32([9, -9]), to=TensorProto.INT4)
+        assert_same(y, np.array([-7, 7], ml_dtypes.int4))
+
     def test_strings_are_parsed_exactly(self):
         y = run("Cast", 9, np.array([str(-(2**62) - 1)], object), to=TensorProto.INT64)
         assert_same(y, int64s([-(2**62) - 1]))
