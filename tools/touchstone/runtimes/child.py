@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import faulthandler
-import gc
 import json
 import os
 import signal
@@ -14,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from touchstone.runtimes import protocol
+from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
 
 if TYPE_CHECKING:
@@ -59,9 +58,9 @@ def serve(load: Callable[[], Engine]) -> None:
             json.dumps({"verdict": "unavailable", "message": str(error)}), file=replies, flush=True
         )
         return
+    forking.prepare()
     hello = {"protocol": protocol.VERSION, "versions": engine.versions}
     print(json.dumps(hello), file=replies, flush=True)
-    gc.freeze()  # Else a fork's first collection copies every page of the heap.
     for line in sys.stdin.buffer:
         print(_answer_in_fork(engine, json.loads(line)), file=replies, flush=True)
 

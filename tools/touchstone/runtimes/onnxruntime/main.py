@@ -11,6 +11,7 @@ def load() -> child.Engine:
 
     from touchstone.runtimes.onnxruntime import session
 
+    session.warm_up()
     return child.Engine(session.run, {"onnxruntime": onnxruntime.__version__})
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from touchstone.cases.values import Values
@@ -25,6 +26,8 @@ _OPTIONS = {
 _NEWEST_OPSET = re.compile(r"official support for domain (\S+) is till opset (\d+)")
 _NEWEST_IR = re.compile(r"max supported IR version: (\d+)")
 _NOT_IMPLEMENTED = re.compile(r"NOT_IMPLEMENTED|not a registered function/op|No Op registered for")
+# A model whose float input `x` is its output. It runs no kernel, so no faulty one can stop it.
+_NO_NODES = bytes.fromhex("0807 3a16 5a090a017812040a020801 62090a017812040a020801 4202100d")
 
 
 def run(request: Request) -> list[Values]:
@@ -45,7 +48,12 @@ def run(request: Request) -> list[Values]:
         raise
 
 
-def _open(model: str, options: Mapping[str, Any]) -> ort.InferenceSession:
+def warm_up() -> None:
+    """A first session registers every kernel. Do that once, and not in every fork."""
+    ort_values.run(_open(_NO_NODES, {}), {"x": np.zeros(1, np.float32)})
+
+
+def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSession:
     for key in options.keys() - _OPTIONS:
         raise ValueError(f"unknown option {key!r}; the options are {sorted(_OPTIONS)}")
     providers = options.get("providers", ["CPUExecutionProvider"])
