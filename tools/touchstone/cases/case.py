@@ -99,6 +99,11 @@ class Case:
     def is_from_torch(self) -> bool:
         return Format.PT2 in self.models or Format.PT2 in self.export_failures
 
+    @property
+    def has_supplied_values(self) -> bool:
+        """Whether the answers came with the case or from a backend, and not from an oracle."""
+        return self.oracle == SUPPLIED or self.oracle.startswith(FROM_BACKEND)
+
     def tolerance(self, output: str, backend: str | None) -> Tolerance | None:
         """The most specific hand-set tolerance for an output on a backend."""
         applicable = [

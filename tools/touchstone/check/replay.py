@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.cases import model_files
-from touchstone.cases.case import FROM_BACKEND, SUPPLIED, Case, Format
+from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values, describe, leaves
 from touchstone.compare import outputs
@@ -67,8 +67,7 @@ def _applies(case: Case, backend: Backend) -> bool:
         backend.format is Format.ONNX
         and any("QuantizeLinear" in name or "QLinear" in name for name in case.operators)
         and not case.is_from_torch
-        and case.oracle != SUPPLIED
-        and not case.oracle.startswith(FROM_BACKEND)
+        and not case.has_supplied_values
         and all(answer.allowances for answer in case.answers)
         and not any(case.tolerance(name, backend.name) for name in case.output_names)
     )

@@ -4,17 +4,13 @@ import dataclasses
 from collections.abc import Sequence
 
 from touchstone.cases import graphs, model_files
-from touchstone.cases.case import FROM_BACKEND, PENDING, SUPPLIED, Case, Format
+from touchstone.cases.case import PENDING, Case, Format
 from touchstone.cases.values import Values
 from touchstone.compare import outputs
 from touchstone.generate import golden
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.onnx_operations import hook_for
 from touchstone.oracle.runs import stepwise_run
-
-
-def are_supplied(case: Case) -> bool:
-    return case.oracle == SUPPLIED or case.oracle.startswith(FROM_BACKEND)
 
 
 def from_oracle(case: Case, kind: Format) -> Case:

@@ -46,7 +46,7 @@ class Investigation:
         elif self._kind not in case.models:
             found.blame(Culprit.NONE, "The case is not written in the form that this backend runs.")
         elif result.verdict is Verdict.PASS:
-            if not (expected.are_supplied(case) and self._golden_is_wrong(case, result)):
+            if not (case.has_supplied_values and self._golden_is_wrong(case, result)):
                 found.blame(Culprit.NONE, "The backend gives the expected values.")
         elif result.verdict is not Verdict.MISMATCH or not self._settled_on_oracle(case, result):
             self._examine_backend(case, result)
@@ -57,12 +57,12 @@ class Investigation:
         """Whether a mismatch is explained with no fault of the backend."""
         self._lab.tell("Comparing the expected values with the oracle's")
         from_torch = case.is_from_torch
-        if (expected.are_supplied(case) or not from_torch) and self._golden_is_wrong(case, result):
+        if (case.has_supplied_values or not from_torch) and self._golden_is_wrong(case, result):
             return True
         with contextlib.suppress(Refused):
             if from_torch and self._export_is_wrong(case):
                 return True
-            if expected.are_supplied(case) or case.tolerances or from_torch:
+            if case.has_supplied_values or case.tolerances or from_torch:
                 return self._is_within_rounding(case)
         return False
 
@@ -83,7 +83,7 @@ class Investigation:
         else:
             advice = "explain the model without these expected values to see why"
             found.evidence.append(f"The backend departs from the oracle too; {advice}.")
-        if source is Format.ONNX and expected.are_supplied(case):
+        if source is Format.ONNX and case.has_supplied_values:
             advice = "explain its .pt2 file or source, which can show a fault of the exporter"
             found.evidence.append(f"If the values came from a torch model, {advice}.")
         return True
@@ -104,7 +104,7 @@ class Investigation:
         if self._lab.check(expected.from_oracle(case, self._kind)).verdict is not Verdict.PASS:
             return False
         found.evidence.append(f"The backend is within rounding error of {self._kind.file_name}.")
-        if expected.are_supplied(case) or case.tolerances:
+        if case.has_supplied_values or case.tolerances:
             found.evidence.append(
                 "Either the tolerance is too tight, or it asks for rare accuracy."
             )
