@@ -18,10 +18,18 @@ FILES = {
     """,
     "BUILD.bazel": "",
     "models/BUILD.bazel": """
-        load("@touchstone//tools:defs.bzl", "suite_models")
+        load("@touchstone//tools:defs.bzl", "onnx_models", "suite_models")
         load("//:suites.bzl", "SUITES")
 
-        suite_models(name = "models", suites = SUITES)
+        suite_models(name = "models", suites = SUITES, libraries = ["one.py"])
+
+        onnx_models(name = "one", src = "one.py", visibility = ["//ipu:__pkg__"])
+    """,
+    "models/one.py": """
+        from touchstone.authoring import Suite
+
+        suite = Suite()
+        suite.onnx("neg", "g (float[8] x) => (float[8] y) { y = Neg(x) }", opset=20)
     """,
     "models/tiny.py": '''
         import onnx.parser
@@ -56,7 +64,7 @@ FILES = {
         suite_popart_goldens(name = "fitted", suites = SUITES, goldens = "//goldens")
     """,
     "ipu/BUILD.bazel": """
-        load("@touchstone//tools:defs.bzl", "backend_test", "popart_backend")
+        load("@touchstone//tools:defs.bzl", "backend_test", "goldens", "popart_backend")
         load("@touchstone//tools:defs.bzl", "popart_debug_info_test", "popart_suite_tests")
         load("//:suites.bzl", "SUITES")
 
@@ -75,6 +83,13 @@ FILES = {
             backend = ":double",
             goldens = "//goldens:tiny",
             tags = ["manual", "no-sandbox"],
+        )
+
+        goldens(
+            name = "its_own",
+            from_backend = ":double",
+            models = "//models:one",
+            tags = ["manual"],
         )
 
         popart_debug_info_test(
@@ -141,6 +156,11 @@ class BazelTest(absltest.TestCase):
         self.assertIn("1 test passes", output)
         Path(archive).write_text("cut off")
         self.assertIn("is not a Poplar SDK", self.bazel("test", CORPUS, sdk=archive, status=1))
+
+    def test_gives_expected_values(self):
+        self.bazel("build", "//ipu:its_own", sdk=self.sdk)
+        manifest = self.workspace.root / "bazel-bin/ipu/its_own/neg/case.json"
+        self.assertEqual(json.loads(manifest.read_text())["oracle"], "backend double")
 
     def test_records_what_the_sdk_did(self):
         gaps = self.workspace.root / "ipu/gaps/double/tiny.toml"
