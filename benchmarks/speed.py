@@ -3,6 +3,7 @@
 docs/figures.md has the method. It wants two idle cores, and the better part of an hour.
 """
 
+import collections
 import dataclasses
 import json
 import os
@@ -12,7 +13,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from absl import app, flags
@@ -24,7 +25,6 @@ _CHOSEN = flags.DEFINE_list("parts", list(_PARTS), "Which parts to run.")
 flags.register_validator("parts", lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
 
 _EXPORT_SAMPLE = 15  # A process for every model would take an hour, so take one in this many.
-_CHECK_REPEATS = 7
 _FLAT_MEMORY = 1.25
 
 _NEW_CASE = 'add("Wide", lambda: nn.Linear(20, 30), normal(BATCH, 20))\n'
@@ -57,8 +57,8 @@ load("//tools:defs.bzl", "backend_test", "goldens", "onnx_models")
 class Row:
     work: str
     measured: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool = True
 
 
 def share(work: str, run: Run, cold: Run, percent: int, seconds: int) -> Row:
@@ -81,6 +81,22 @@ def only(work: str, run: Run, allowed: str) -> Row:
 def cold_job(copy: Checkout) -> Run:
     copy.install(MAIN_JOB)
     return copy.timed("test", "--config=ci", MAIN_JOB)
+
+
+def where_the_time_goes(cold: Run) -> Iterator[Row]:
+    kinds: dict[str, float] = collections.defaultdict(float)
+    for (mnemonic, label), seconds in cold.executed.items():
+        backend = re.search("(onnxruntime|torch|torch_export|conversion_check)$", label)
+        kind = f"tests on {backend[0]}" if mnemonic == "TestRunner" and backend else mnemonic
+        kinds[kind] += seconds
+    for kind, seconds in sorted(kinds.items(), key=lambda item: -item[1]):
+        yield Row(f"  {kind}", f"{100 * seconds / sum(kinds.values()):.0f}% of its actions' time")
+
+
+def in_turns(turns: int, *timers: Callable[[], float]) -> list[float]:
+    """The median of each timer. They take turns, so that a slow minute is slow for all."""
+    times = [[timer() for timer in timers] for _ in range(turns)]
+    return [statistics.median(each) for each in zip(*times, strict=True)]
 
 
 def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
@@ -110,7 +126,7 @@ def exports(copy: Checkout) -> Iterator[Row]:
     copy.install(*targets)
     ours = copy.timed("build", *targets).seconds
     plain = ["-m", "benchmarks.speed_plain_export"]
-    loop = json.loads(python(copy.root, *plain, *sources)[1])
+    loop = json.loads(python(copy.root, *plain, *sources)[1].splitlines()[-1])
     yield speedup("Exporting the torch.nn cases, against a warm loop", ours, loop["seconds"], 2)
     sample = loop["cases"][::_EXPORT_SAMPLE]
     each = statistics.mean(python(copy.root, *plain, path, "--only", n)[0] for path, n in sample)
@@ -120,25 +136,26 @@ def exports(copy: Checkout) -> Iterator[Row]:
 def node_cases(copy: Checkout) -> Iterator[Row]:
     test = "//backends/onnxruntime:onnx_node_onnxruntime"
     copy.bazel("build", test)
-    ours = copy.timed("test", "--nocache_test_results", test).seconds
     folder = copy.root.parent / "runner"
     folder.mkdir()
     (folder / "node_test.py").write_text(_ONNX_RUNNER)
-    theirs, printed = python(folder, "-m", "pytest", "-q", "--tb=no", status=1)
-    summary = printed.splitlines()[-1].partition(" in ")[0]
-    yield speedup(f"Node cases on onnxruntime, against pytest ({summary})", ours, theirs, 1)
+    ours, theirs = in_turns(
+        3,
+        lambda: copy.timed("test", "--nocache_test_results", test).seconds,
+        lambda: python(folder, "-m", "pytest", "-q", "--tb=no", status=1)[0],
+    )
+    yield speedup("Node cases on onnxruntime, against pytest", ours, theirs, 1)
 
 
 def check(copy: Checkout) -> Iterator[Row]:
     copy.bazel("build", "//models:first_onnx")
     folder = shutil.copytree(copy.root / "bazel-bin/models/first_onnx/two_conv", copy.root / "one")
     polygraphy = "import sys; from polygraphy.tools._main import main; sys.exit(main())"
-    commands = (
-        ["-m", "touchstone.cli.main", "check", "model.onnx"],
-        ["-c", polygraphy, "run", "--onnxrt", "model.onnx"],
+    ours, theirs = in_turns(
+        7,
+        lambda: python(folder, "-m", "touchstone.cli.main", "check", "model.onnx")[0],
+        lambda: python(folder, "-c", polygraphy, "run", "--onnxrt", "model.onnx")[0],
     )
-    turns = [[python(folder, *command)[0] for command in commands] for _ in range(_CHECK_REPEATS)]
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
     yield speedup("`touchstone check`, against Polygraphy", ours, theirs, 1)
 
 
@@ -162,9 +179,11 @@ def scale(copy: Checkout) -> Iterator[Row]:
         ratio = large.seconds / small.seconds
         measured = f"{large.seconds:.0f} s against {small.seconds:.0f} s: {ratio:.1f} times"
         yield Row(work, measured, "11 times", ratio <= 11)
-        measured = f"{large.peak_mb:.0f} MB against {small.peak_mb:.0f} MB"
-        flat = large.peak_mb <= _FLAT_MEMORY * small.peak_mb
-        yield Row("  the largest process", measured, f"{_FLAT_MEMORY} times", flat)
+        growth = {name: large.peaks_mb[name] / mb for name, mb in small.peaks_mb.items()}
+        worst = max(growth, key=growth.__getitem__)
+        measured = f"{large.peaks_mb[worst]:.0f} MB against {small.peaks_mb[worst]:.0f} MB"
+        flat = growth[worst] <= _FLAT_MEMORY
+        yield Row(f"  what grew most, {worst}", measured, f"{_FLAT_MEMORY} times", flat)
 
 
 def python(folder: Path, *arguments: str, status: int = 0) -> tuple[float, str]:
@@ -184,7 +203,9 @@ def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
         if {"caching", "cores"} & set(parts):
             cold = cold_job(copy)
             yield Row("The cold main job", f"{cold.seconds:.0f} s", "480 s", cold.seconds < 480)
-            yield Row("  the largest process", f"{cold.peak_mb:.0f} MB", "2 GB", cold.peak_mb < 2e3)
+            peak = max(cold.peaks_mb.values())
+            yield Row("  the largest process", f"{peak:.0f} MB", "2 GB", peak < 2e3)
+            yield from where_the_time_goes(cold)
         if "caching" in parts:
             yield from caching(copy, cold, cache)
         for part in (node_cases, check, exports, scale):
@@ -199,7 +220,7 @@ def main(argv: Sequence[str]) -> int:
     print("| Work | Measured | Target | |\n|---|---|---|---|")
     missed = False
     for row in measure(argv[1], _CHOSEN.value):
-        outcome = "met" if row.met else "**missed**"
+        outcome = row.target and ("met" if row.met else "**missed**")
         print(f"| {row.work} | {row.measured} | {row.target} | {outcome} |", flush=True)
         missed |= not row.met
     return int(missed)

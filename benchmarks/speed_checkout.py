@@ -1,5 +1,6 @@
 """A scratch copy of the repository, in which to time Bazel."""
 
+import collections
 import contextlib
 import dataclasses
 import json
@@ -20,13 +21,13 @@ class Run:
     """One Bazel command.
 
     Attributes:
-        executed: The kind and target of each action that no cache had.
-        peak_mb: The most memory that any of its Python processes held.
+        executed: The seconds that each action took, by its kind and target.
+        peaks_mb: The most memory that each of its Python programs held, by module.
     """
 
     seconds: float
-    executed: set[tuple[str, str]]
-    peak_mb: float
+    executed: dict[tuple[str, str], float]
+    peaks_mb: dict[str, float]
 
 
 class Checkout:
@@ -54,7 +55,7 @@ class Checkout:
             started = time.monotonic()
             self.bazel(verb, *flags, "--noslim_profile", *arguments)
             seconds = time.monotonic() - started
-        return Run(seconds, _executed(profile), max(peaks) / 1024)
+        return Run(seconds, _executed(profile), dict(peaks))
 
     def append(self, name: str, text: str) -> None:
         with (self.root / name).open("a") as file:
@@ -95,10 +96,10 @@ def pinned_to(cores: int) -> list[str]:
     return ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores]))]
 
 
-def _executed(profile: Path) -> set[tuple[str, str]]:
+def _executed(profile: Path) -> dict[tuple[str, str], float]:
     events = json.loads(profile.read_text())["traceEvents"]
     return {
-        (event["args"]["mnemonic"], event["args"]["target"].lstrip("@"))
+        (event["args"]["mnemonic"], event["args"]["target"].lstrip("@")): event["dur"] / 1e6
         for event in events
         if event.get("cat") == "action processing"
         and event.get("args", {}).get("mnemonic", "").startswith(("Touchstone", "TestRunner"))
@@ -106,17 +107,20 @@ def _executed(profile: Path) -> set[tuple[str, str]]:
 
 
 @contextlib.contextmanager
-def _watching_memory(output_base: Path) -> Iterator[set[int]]:
-    """Collects the peaks, in KiB, of the processes whose programs are under `output_base`."""
-    peaks, done = {0}, threading.Event()
+def _watching_memory(output_base: Path) -> Iterator[dict[str, float]]:
+    """Collects the peaks, in MB, of the modules that run on a Python under `output_base`."""
+    peaks: dict[str, float] = collections.defaultdict(float)
+    done = threading.Event()
 
     def watch() -> None:
         while not done.wait(0.5):
             for process in Path("/proc").glob("[0-9]*"):
                 with contextlib.suppress(OSError, IndexError):  # It has ended meanwhile.
                     if (process / "exe").readlink().is_relative_to(output_base):
-                        status = (process / "status").read_text()
-                        peaks.add(int(status.split("VmHWM:")[1].split()[0]))
+                        words = (process / "cmdline").read_text().split("\0--\0")[1]
+                        module = words.partition("\0")[0]
+                        kib = (process / "status").read_text().split("VmHWM:")[1].split()[0]
+                        peaks[module] = max(peaks[module], int(kib) / 1024)
 
     watcher = threading.Thread(target=watch)
     watcher.start()
