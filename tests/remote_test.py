@@ -12,6 +12,7 @@ from tests.workspace import Workspace
 
 ONNX = "//backends/onnxruntime:first_onnx_onnxruntime"
 TORCH = "//backends/torch:first_torch_torch_export"
+DOWN = {"TOUCHSTONE_REMOTE_CACHE": "grpc://127.0.0.1:1"}
 
 
 def actions(checkout, *arguments, **env):
@@ -76,6 +77,10 @@ class RemoteTest(absltest.TestCase):
         self.assertLen(self.ran, 6)
         ran = actions(self.second, "--config=ci", ONNX, TORCH, **self.cache())
         self.assertEqual(ran, {"remote cache hit": self.ran})
+        self.assertNotIn("WARNING: option", self.second.printed)
+        self.assertEmpty(built_files(self.second))
+        results = self.second.root.glob("bazel-testlogs/backends/*/*/test.outputs/results.json")
+        self.assertLen(list(results), 2)
 
     def test_a_second_checkout_without_workers_builds_the_same_bytes(self):
         goldens = ("//goldens:first_onnx", "//goldens:first_torch")
@@ -103,11 +108,15 @@ class RemoteTest(absltest.TestCase):
         self.assertIn(("TouchstoneGoldens", "//goldens:first_onnx"), self.rerun(ONNX))
 
     def test_a_cache_that_is_down_costs_only_time(self):
-        ran = actions(
-            self.second, "--config=ci", ONNX, TOUCHSTONE_REMOTE_CACHE="grpc://127.0.0.1:1"
-        )
+        ran = actions(self.second, "--config=ci", ONNX, **DOWN)
         self.assertLen(ran["local"], 3)
         self.assertIn("WARNING", self.second.printed)
+
+    def test_a_cache_that_goes_down_with_our_goldens_costs_only_time(self):
+        self.assertEmpty(self.rerun(ONNX))
+        ran = actions(self.second, "--config=ci", "--nocache_test_results", ONNX, **DOWN)
+        self.assertLen(ran["local"], 3)
+        self.assertIn("WARNING: The cache has lost", self.second.printed)
 
     def test_a_corrupt_cache_costs_only_time(self):
         expected = {v for path, v in self.files.items() if path.name == "output_0.pb"}
@@ -118,8 +127,9 @@ class RemoteTest(absltest.TestCase):
             path.chmod(0o644)
             path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]))
             self.addCleanup(path.write_bytes, content)
-        self.assertIn(("TouchstoneGoldens", "//goldens:first_onnx"), self.rerun(ONNX))
-        self.assertIn("WARNING", self.second.printed)
+        ran = self.rerun("--keep_going", "--nocache_test_results", ONNX)
+        self.assertIn(("TouchstoneGoldens", "//goldens:first_onnx"), ran)
+        self.assertIn("WARNING: The cache has lost or damaged a file", self.second.printed)
         self.assertDictContainsSubset(built_files(self.second), self.files)
 
     def test_remote_execution(self):
