@@ -20,7 +20,7 @@ from absl import app, flags
 
 from benchmarks.speed_checkout import MAIN_JOB, Checkout, Run, checkout, empty_cache, pinned_to
 
-_PARTS = ("caching", "cores", "exports", "node_cases", "check", "scale")
+_PARTS = ("cores", "caching", "exports", "node_cases", "check", "scale")
 _CHOSEN = flags.DEFINE_list("parts", list(_PARTS), "Which parts to run.")
 flags.register_validator("parts", lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
 
@@ -206,14 +206,13 @@ def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
             peak = max(cold.peaks_mb.values())
             yield Row("  the largest process", f"{peak:.0f} MB", "2 GB", peak < 2e3)
             yield from where_the_time_goes(cold)
+        if "cores" in parts:  # Straight after, since a shared machine's speed drifts.
+            with empty_cache(server, cores=1) as empty, checkout(empty, cores=1) as slow:
+                yield speedup("Two cores against one", cold.seconds, cold_job(slow).seconds, 1.7)
         if "caching" in parts:
             yield from caching(copy, cold, cache)
         for part in (node_cases, check, exports, scale):
             yield from part(copy) if part.__name__ in parts else ()
-        if "cores" in parts:
-            copy.bazel("shutdown")
-            with empty_cache(server, cores=1) as empty, checkout(empty, cores=1) as slow:
-                yield speedup("Two cores against one", cold.seconds, cold_job(slow).seconds, 1.7)
 
 
 def main(argv: Sequence[str]) -> int:
