@@ -12,6 +12,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -161,8 +162,7 @@ def check(copy: Checkout) -> Iterator[Row]:
 
 def scale(copy: Checkout) -> Iterator[Row]:
     def synthetic(suites: int, cases: int) -> Run:
-        package = copy.root / f"synthetic_{suites}_{cases}"
-        package.mkdir()
+        package = Path(tempfile.mkdtemp(prefix="synthetic_", dir=copy.root))
         names = [f"suite_{index}" for index in range(suites)]
         for name in names:
             source = _SYNTHETIC_SOURCE.format(name=name, cases=cases // suites)
@@ -175,9 +175,11 @@ def scale(copy: Checkout) -> Iterator[Row]:
         "25,000 cases against 2,500, in 10 suites": ((10, 2500), (10, 25000)),
         "300 suites against 30, of 2 cases each": ((30, 60), (300, 600)),
     }.items():
-        small, large = (synthetic(*size) for size in sizes)
-        ratio = large.seconds / small.seconds
-        measured = f"{large.seconds:.0f} s against {small.seconds:.0f} s: {ratio:.1f} times"
+        # The small one is short enough to catch a fast or a slow minute, so it runs twice.
+        small, large, small_again = (synthetic(*size) for size in (*sizes, sizes[0]))
+        base = statistics.mean([small.seconds, small_again.seconds])
+        ratio = large.seconds / base
+        measured = f"{large.seconds:.0f} s against {base:.0f} s: {ratio:.1f} times"
         yield Row(work, measured, "11 times", ratio <= 11)
         growth = {name: large.peaks_mb[name] / mb for name, mb in small.peaks_mb.items()}
         worst = max(growth, key=growth.__getitem__)
