@@ -76,7 +76,7 @@ def describe_exit(status: int) -> str:
 def _answer_in_fork(engine: Engine, request: Mapping[str, Any]) -> str:
     reply = Path(request["directory"], "reply.json")
     protocol.load_types(request["input_sets"])
-    pid = os.fork()
+    pid = forking.fork()
     if pid == 0:
         status = 1
         try:

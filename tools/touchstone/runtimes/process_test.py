@@ -100,6 +100,12 @@ class ProcessTest(parameterized.TestCase):
             run(process, code="os.environ['SEEN'] = '1'")
             self.assertLen(run(process, code="assert 'SEEN' not in os.environ"), 1)
 
+    def test_every_case_may_use_every_core(self):
+        code = f"assert os.sched_getaffinity(0) == {os.sched_getaffinity(0)}"
+        with echo() as process:
+            for _ in range(2):  # The second shows that the parent has its cores back too.
+                self.assertLen(run(process, code=code), 1)
+
     @parameterized.parameters(
         ("exit 3", Verdict.ERROR, "did not start: .*status 3"),
         ("""echo '{"protocol": 2}'""", Verdict.ERROR, "first line"),
