@@ -96,6 +96,7 @@ def where_the_time_goes(cold: Run) -> Iterator[Row]:
 
 def in_turns(turns: int, *timers: Callable[[], float]) -> list[float]:
     """The median of each timer. They take turns, so that a slow minute is slow for all."""
+    os.sync()  # Else the first to run pays for writing out what was built for it.
     times = [[timer() for timer in timers] for _ in range(turns)]
     return [statistics.median(each) for each in zip(*times, strict=True)]
 
@@ -141,7 +142,7 @@ def node_cases(copy: Checkout) -> Iterator[Row]:
     folder.mkdir()
     (folder / "node_test.py").write_text(_ONNX_RUNNER)
     ours, theirs = in_turns(
-        3,
+        5,
         lambda: copy.timed("test", "--nocache_test_results", test).seconds,
         lambda: python(folder, "-m", "pytest", "-q", "--tb=no", status=1)[0],
     )
