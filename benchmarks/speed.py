@@ -96,7 +96,6 @@ def where_the_time_goes(cold: Run) -> Iterator[Row]:
 
 def in_turns(turns: int, *timers: Callable[[], float]) -> list[float]:
     """The median of each timer. They take turns, so that a slow minute is slow for all."""
-    os.sync()  # Else the first to run pays for writing out what was built for it.
     times = [[timer() for timer in timers] for _ in range(turns)]
     return [statistics.median(each) for each in zip(*times, strict=True)]
 
@@ -105,7 +104,6 @@ def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
     def again() -> Run:
         return copy.timed("test", "--config=ci", MAIN_JOB)
 
-    yield share("Nothing changed", again(), cold, 2, 2)
     with checkout(cache) as fresh:
         yield share("A fresh checkout and a warm remote cache", cold_job(fresh), cold, 15, 20)
     copy.append("models/nn_linear.py", _NEW_CASE)
@@ -194,6 +192,7 @@ def python(folder: Path, *arguments: str, status: int = 0) -> tuple[float, str]:
     env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
     env["BUILD_WORKING_DIRECTORY"] = str(folder)  # Else `touchstone` goes to where this was typed.
     command = [*pinned_to(2), sys.executable, *arguments]
+    os.sync()
     started = time.monotonic()
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
     if done.returncode != status:
@@ -209,6 +208,7 @@ def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
             peak = max(cold.peaks_mb.values())
             yield Row("  the largest process", f"{peak:.0f} MB", "2 GB", peak < 2e3)
             yield from where_the_time_goes(cold)
+            yield share("Nothing changed", copy.timed("test", "--config=ci", MAIN_JOB), cold, 2, 2)
         if "cores" in parts:  # Straight after, since a shared machine's speed drifts.
             with empty_cache(server, cores=1) as empty, checkout(empty, cores=1) as slow:
                 yield speedup("Two cores against one", cold.seconds, cold_job(slow).seconds, 1.7)

@@ -51,6 +51,7 @@ class Checkout:
     def timed(self, verb: str, *arguments: str) -> Run:
         profile = self.root.parent / "profile.json"
         flags = [f"--profile={profile}", "--experimental_profile_include_target_label"]
+        os.sync()  # Else this command pays for writing out what the last one made or deleted.
         with _watching_memory(self._output_base) as peaks:
             started = time.monotonic()
             self.bazel(verb, *flags, "--noslim_profile", *arguments)
