@@ -1,6 +1,6 @@
 """Measures each speed target as a ratio within this run. Exits with 1 if one is missed.
 
-docs/figures.md has the method. It wants two idle cores, and 45 minutes.
+docs/figures.md has the method. It wants two idle cores, and 40 minutes.
 """
 
 import collections
