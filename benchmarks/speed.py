@@ -79,9 +79,13 @@ def only(work: str, run: Run, allowed: str) -> Row:
     return Row(work, measured, "only its own", bool(run.executed) and not others)
 
 
+def main_job(copy: Checkout) -> Run:
+    return copy.timed("test", "--config=ci", MAIN_JOB)
+
+
 def cold_job(copy: Checkout) -> Run:
     copy.install(MAIN_JOB)
-    return copy.timed("test", "--config=ci", MAIN_JOB)
+    return main_job(copy)
 
 
 def where_the_time_goes(cold: Run) -> Iterator[Row]:
@@ -101,21 +105,18 @@ def in_turns(turns: int, *timers: Callable[[], float]) -> list[float]:
 
 
 def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
-    def again() -> Run:
-        return copy.timed("test", "--config=ci", MAIN_JOB)
-
     with checkout(cache) as fresh:
         yield share("A fresh checkout and a warm remote cache", cold_job(fresh), cold, 15, 20)
     copy.append("models/nn_linear.py", _NEW_CASE)
-    edited = again()
+    edited = main_job(copy)
     yield share("A case added to one torch suite", edited, cold, 15, 20)
     yield only("  what reran", edited, ":nn_linear")
     copy.append("tools/touchstone/runtimes/torch_export/main.py", "# Edited.\n")
-    yield only("torch_export's code changed", again(), "^//backends/torch:.*_torch_export$")
+    yield only("torch_export's code changed", main_job(copy), "^//backends/torch:.*_torch_export$")
     locked = (copy.root / "third_party/locks/onnx.lock").read_text().splitlines(keepends=True)
     copy.append("third_party/locks/onnxruntime.lock", next(n for n in locked if "tomlkit" in n))
     on_onnxruntime = "^//backends/.*_(onnxruntime|conversion_check)$"
-    yield only("onnxruntime's lock changed", again(), on_onnxruntime)
+    yield only("onnxruntime's lock changed", main_job(copy), on_onnxruntime)
 
 
 def exports(copy: Checkout) -> Iterator[Row]:
@@ -208,7 +209,8 @@ def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
             peak = max(cold.peaks_mb.values())
             yield Row("  the largest process", f"{peak:.0f} MB", "2 GB", peak < 2e3)
             yield from where_the_time_goes(cold)
-            yield share("Nothing changed", copy.timed("test", "--config=ci", MAIN_JOB), cold, 2, 2)
+            # Before any other checkout is made or deleted, which would disturb so short a run.
+            yield share("Nothing changed", main_job(copy), cold, 2, 2)
         if "cores" in parts:  # Straight after, since a shared machine's speed drifts.
             with empty_cache(server, cores=1) as empty, checkout(empty, cores=1) as slow:
                 yield speedup("Two cores against one", cold.seconds, cold_job(slow).seconds, 1.7)
