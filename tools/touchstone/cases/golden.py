@@ -9,6 +9,8 @@ from touchstone.cases.values import Tensor, Values
 class NoteKind(enum.StrEnum):
     WEAK_GOLDEN = "weak golden"
     SELF_COMPARISON = "self-comparison"
+    FALLBACK_TOLERANCE = "fallback tolerance"
+    PARTLY_RUN = "partly run"
     RANDOM_MODEL = "random model"
     CHOSEN_INPUT = "chosen input"
     OLDER_OPSET = "older opset"

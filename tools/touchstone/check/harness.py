@@ -8,11 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 from touchstone.cases import model_files
-from touchstone.cases.case import FROM_BACKEND, Case, Format
+from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.check import older_version, replay
+from touchstone.check import caveats, older_version, replay
 from touchstone.compare import outputs
 from touchstone.compare.result import Result
 from touchstone.runtimes.process import Process, RunFailed
@@ -100,7 +100,5 @@ def _judge(process: Process, case: Case, output_sets: list[Values], result: Resu
             differences=differences,
             actual=output_sets,
         )
-    if case.oracle == FROM_BACKEND + result.backend:
-        note = Note(NoteKind.SELF_COMPARISON, "the expected values came from this backend")
-        return dataclasses.replace(result, notes=(*result.notes, note))
-    return result
+    notes = caveats.of_pass(case, output_sets, process.backend)
+    return dataclasses.replace(result, notes=(*result.notes, *notes))
