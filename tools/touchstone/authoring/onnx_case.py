@@ -41,7 +41,8 @@ class OnnxCase(Declaration):
             {k: v for k, v in spec.items() if k in fed or not (v is None or k in unfed)}
             for spec in self.specs
         ]
-        input_sets, notes = self.plan(specs).make(inputs, input_hints.default_draws(model))
+        plan = self.plan(specs)
+        input_sets, notes = input_hints.make(plan, inputs, model)
         case = Case(
             name=self.name,
             models={Format.ONNX: path},
@@ -50,5 +51,6 @@ class OnnxCase(Declaration):
             gaps={Format.ONNX: self.gap} if self.gap else {},
             notes=notes,
             operators=graphs.operators(model),
+            freedom=plan.freedom(inputs, input_sets[0]),
         )
         return self.apply_options(case, outputs)

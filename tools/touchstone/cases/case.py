@@ -4,6 +4,7 @@ import dataclasses
 import enum
 import re
 import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
@@ -67,6 +68,27 @@ class Dropout:
 
 
 @dataclasses.dataclass(frozen=True)
+class Fallback:
+    """The user's bounds for outputs that have no derived allowance. None keeps the default."""
+
+    rtol: float | None = None
+    atol: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Freedom:
+    """What a draft's author left open, which may be drawn again to make a better golden.
+
+    Attributes:
+        inputs: Those with no value or range, each with the axes whose size was chosen to be 1.
+        more_sets: Whether input sets may be added, and not only replaced.
+    """
+
+    inputs: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
+    more_sets: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
 class Case:
     """A case. Until `oracle` is set it is a draft, whose `answers` hold any known values.
 
@@ -94,6 +116,8 @@ class Case:
     notes: tuple[Note, ...] = ()
     weak_reason: str = ""
     operators: tuple[str, ...] = ()
+    fallback: Fallback = Fallback()
+    freedom: Freedom = dataclasses.field(default_factory=Freedom)
 
     @property
     def is_from_torch(self) -> bool:

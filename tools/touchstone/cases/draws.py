@@ -68,10 +68,57 @@ class Normal(Draw):
 
 @dataclasses.dataclass(frozen=True)
 class Mask(Draw):
-    """Ones and then zeros along the last axis, as padding leaves them. At least half are ones."""
+    """Ones and then zeros as padding leaves them, along the last axis that is longer than 1.
+
+    At least half are ones, and at least one is zero.
+    """
 
     def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
-        *rows, width = shape or (1,)
+        *rows, width = [size for size in shape if size != 1] or (1,)
         lengths = rng.integers((width + 1) // 2, width + 1, (*rows, 1))
+        if width > 1 and (lengths == width).all():
+            lengths.flat[:1] = width - 1
         mask: Tensor = np.arange(width) < lengths
         return mask.reshape(shape).astype(dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class AtLeast(Draw):
+    """As any draw, but no less than `least`: a loop's turns, or its first condition."""
+
+    least: int = 0
+
+    def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+        return np.asarray(np.maximum(super().sample(rng, shape, dtype), self.least)).astype(dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Indices(Draw):
+    """Valid indices.
+
+    Attributes:
+        ends: What all stay below; or, if there are several, each place along the last axis.
+        distinct_along: An axis along which none may repeat, as a scatter demands.
+        distinct_rows: The same, for indices that each take up the last axis.
+    """
+
+    ends: tuple[int, ...] = (1,)
+    distinct_along: int | None = None
+    distinct_rows: bool = False
+
+    def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+        ends = self.ends if shape[-1:] == (len(self.ends),) else (min(self.ends),)
+        ends = tuple(min(end, 2 ** (8 * dtype.itemsize - 1)) for end in ends)
+        drawn = np.asarray(rng.integers(0, ends if len(ends) > 1 else ends[0], shape))
+        if self.distinct_rows and drawn.ndim and drawn.size:
+            rows, sizes = drawn.reshape(-1, shape[-1]), np.broadcast_to(ends, shape[-1]).tolist()
+            if len(np.unique(rows, axis=0)) < len(rows) <= math.prod(sizes):
+                places = rng.choice(math.prod(sizes), len(rows), replace=False)
+                drawn = np.stack(np.unravel_index(places, sizes), axis=-1).reshape(shape)
+        elif self.distinct_along is not None and -drawn.ndim <= self.distinct_along < drawn.ndim:
+            for line in np.ndindex(
+                (lines := np.moveaxis(drawn, self.distinct_along, -1)).shape[:-1]
+            ):
+                if len(np.unique(lines[line])) < lines.shape[-1] <= ends[0]:
+                    lines[line] = rng.choice(ends[0], lines.shape[-1], replace=False)
+        return drawn.astype(dtype)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases import data_sets, files, foreign_folder, model_files, protos, signature
-from touchstone.cases.case import PENDING, Case, Dropout, Format, Tolerance
+from touchstone.cases.case import PENDING, Case, Dropout, Fallback, Format, Freedom, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
 from touchstone.cases.protos import Kind
@@ -106,6 +106,10 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         "weak_reason": case.weak_reason,
         "operators": case.operators,
     }
+    if case.fallback != Fallback():
+        manifest["fallback"] = case.fallback
+    if case.freedom.inputs:
+        manifest["freedom"] = case.freedom
     _write_json(folder / MANIFEST, manifest)
 
 
@@ -149,6 +153,8 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         notes=tuple(Note(NoteKind(note["kind"]), note["detail"]) for note in manifest["notes"]),
         weak_reason=manifest["weak_reason"],
         operators=tuple(manifest["operators"]),
+        fallback=Fallback(**manifest.get("fallback", {})),
+        freedom=Freedom(**manifest.get("freedom", {})),
     )
 
 
@@ -176,6 +182,8 @@ def _pack_allowances(case: Case) -> dict[str, Tensor]:
                 packed[f"alternatives_{index}_{position}"] = allowance.alternatives.view(
                     f"V{allowance.alternatives.itemsize}"  # npy cannot name ml_dtypes' types.
                 )
+            if allowance.overflow:
+                packed[f"overflow_{index}_{position}"] = np.array(allowance.overflow)
     return packed
 
 
@@ -183,7 +191,8 @@ def _unpack_allowance(packed: Mapping[str, Tensor], key: str, expected: Tensor) 
     error, alternatives = packed.get(f"error_{key}"), packed.get(f"alternatives_{key}")
     if error is not None and error.shape != expected.shape:
         raise InputError(f"{_ALLOWED} was made for other expected values")
-    return Allowance(error, None if alternatives is None else alternatives.view(expected.dtype))
+    others = None if alternatives is None else alternatives.view(expected.dtype)
+    return Allowance(error, others, str(packed.get(f"overflow_{key}", "")))
 
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:

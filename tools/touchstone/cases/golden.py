@@ -39,10 +39,17 @@ class Allowance:
         error: The absolute error allowed in each element of a float tensor; None allows none.
         alternatives: Other right values, stacked on a new first axis, for near ties. An element
             is right when it is within `error` of the golden or of any alternative.
+        overflow: Where a value leaves its type's range, if the last alternative comes of that.
     """
 
     error: Tensor | None = None
     alternatives: Tensor | None = None
+    overflow: str = ""
+
+    def without_overflow(self) -> "Allowance":
+        if not self.overflow or self.alternatives is None:
+            return self
+        return Allowance(self.error, self.alternatives[:-1] if len(self.alternatives) > 1 else None)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -49,5 +49,10 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
             yield from (sparse.values, sparse.indices)
 
 
+def describe(node: onnx.NodeProto) -> str:
+    """Such as `Relu 'h'`. A node with no name goes by its first output."""
+    return f"{node.op_type} {node.name or next(filter(None, node.output), '')!r}"
+
+
 def operators(model: onnx.ModelProto) -> tuple[str, ...]:
     return tuple(sorted({node.op_type for node in all_nodes(model)}))

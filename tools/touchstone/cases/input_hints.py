@@ -1,76 +1,176 @@
-"""Reads from a graph which values its inputs can take, so that drawn ones are valid."""
+"""Reads from a graph which values its inputs can take, so that drawn ones are valid and telling."""
 
 import collections
+import contextlib
+import dataclasses
+import functools
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
 from touchstone.cases import graphs, signature
-from touchstone.cases.draws import Draw, Mask, Uniform
-from touchstone.cases.values import is_inexact
+from touchstone.cases.draws import AtLeast, Draw, Indices, Mask, Shape
+from touchstone.cases.golden import Note
+from touchstone.cases.inputs import InputPlan
+from touchstone.cases.signature import Dimension, Port
+from touchstone.cases.values import Values, is_inexact
 
 # Operators whose first output holds values of their inputs, unchanged.
 _MOVES = {
     *("Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice"),
     *("Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
 }
-# Operators whose second input indexes their first, and along which axis by default.
+# Operators with an input that indexes their first, and along which axis by default.
 _INDEXED_AXIS = {
-    **dict.fromkeys(("Gather", "GatherElements", "Scatter", "ScatterElements"), 0),
+    **dict.fromkeys(("Gather", "GatherElements", "RoiAlign", "Scatter", "ScatterElements"), 0),
     **dict.fromkeys(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), 1),
     **dict.fromkeys(("GatherND", "ScatterND"), None),
 }
-_MASK_NAME = re.compile(r"(?<![a-z])mask(?![a-z])|Mask(?![a-z])")
+_MASK_NAME = re.compile(r"(?<![a-z])masks?(?![a-z])|Masks?(?![a-z])")
+_ROWS_TO_INDEX = 8
+# Shape inference reads the values of small constants, and only the shapes of larger ones.
+_SMALL = 64
+
+_Shapes = Mapping[str, Sequence[Dimension]]
+_Use = tuple[onnx.NodeProto, int]
+
+
+def make(
+    plan: InputPlan, ports: Sequence[Port], model: onnx.ModelProto
+) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
+    """The plan's input sets and notes, with several rows where one would leave nothing to index."""
+    hints = Hints(model)
+
+    def attempt(plan: InputPlan) -> tuple[int, tuple[tuple[Values, ...], tuple[Note, ...]]]:
+        found: list[Draw] = []
+
+        def defaults(shapes: Mapping[str, Shape]) -> Mapping[str, Draw]:
+            draws = hints.for_inputs(shapes)
+            found.extend(draws.values())
+            return draws
+
+        made = plan.make(ports, defaults)
+        return sum(map(_is_all_zeros, found)), made
+
+    idle, made = attempt(plan)
+    if idle:
+        still_idle, larger = attempt(dataclasses.replace(plan, first_axis=_ROWS_TO_INDEX))
+        return larger if still_idle < idle else made
+    return made
 
 
 def default_draws(model: onnx.ModelProto) -> dict[str, Draw]:
-    """A draw for each input that is a mask or an index."""
-    uses = collections.defaultdict(list)
-    for node in graphs.all_nodes(model):
-        for position, name in enumerate(node.input):
-            uses[name].append((node, position))
-    shapes = _shapes(model)
+    return Hints(model).draws({})
 
-    def index_bounds(start: str) -> Iterator[int]:
+
+class Hints:
+    """Draws for the inputs that are masks, indices, or what starts a loop."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self._model = model
+        self._declared = _shapes(model)
+        self._uses: dict[str, list[_Use]] = collections.defaultdict(list)
+        for node in graphs.all_nodes(model):
+            for position, name in enumerate(node.input):
+                self._uses[name].append((node, position))
+
+    def for_inputs(self, input_shapes: Mapping[str, Shape]) -> dict[str, Draw]:
+        """Infers the shapes of the other values, if an index needs them."""
+        draws = self.draws({})
+        if any(map(_is_all_zeros, draws.values())):
+            return self.draws({**_inferred_shapes(self._model, input_shapes), **input_shapes})
+        return draws
+
+    def draws(self, known: _Shapes) -> dict[str, Draw]:
+        """By input name, given the shapes of some values beyond what the model declares."""
+        shapes = {**self._declared, **known}
+        draws: dict[str, Draw] = {}
+        for port in signature.inputs(self._model):
+            if port.dtype is None or port.dtype.kind == "O":
+                continue
+            uses = [] if is_inexact(port.dtype) else list(self._final_uses(port.name))
+            indexers = [node for node, position in uses if _is_index(node, position)]
+            loop_roles = {position for node, position in uses if node.op_type == "Loop"}
+            if _MASK_NAME.search(port.name):
+                draws[port.name] = Mask()
+            elif indexers:
+                draws[port.name] = functools.reduce(_both, (_indices(n, shapes) for n in indexers))
+            elif loop_roles & {0, 1}:
+                draws[port.name] = AtLeast(2 if 0 in loop_roles else 1)
+        return draws
+
+    def _final_uses(self, start: str) -> Iterator[_Use]:
         pending, seen = [start], {start}
         while pending:
-            for node, position in uses[pending.pop()]:
-                if position == 1 and node.op_type in _INDEXED_AXIS:
-                    yield from _indexed_sizes(node, shapes.get(node.input[0], ()))
-                elif node.op_type == "Concat" or (position == 0 and node.op_type in _MOVES):
-                    pending += set(node.output) - seen
+            for node, position in self._uses[pending.pop()]:
+                if node.op_type == "Concat" or (position == 0 and node.op_type in _MOVES):
+                    pending += [name for name in node.output if name not in seen]
                     seen.update(node.output)
-
-    draws: dict[str, Draw] = {}
-    for port in signature.inputs(model):
-        if port.dtype is None or port.dtype.kind == "O":
-            continue
-        if _MASK_NAME.search(port.name):
-            draws[port.name] = Mask()
-        elif not is_inexact(port.dtype) and (bounds := list(index_bounds(port.name))):
-            widest = 2 ** (8 * port.dtype.itemsize - 1)
-            draws[port.name] = Uniform(0, min(*bounds, widest))
-    return draws
+                else:
+                    yield node, position
 
 
-def _indexed_sizes(node: onnx.NodeProto, shape: tuple[signature.Dimension, ...]) -> list[int]:
-    """The sizes that a node's indices must stay below. Only index 0 is safe in an unknown size."""
-    axis = next((a.i for a in node.attribute if a.name == "axis"), _INDEXED_AXIS[node.op_type])
-    sizes = shape if axis is None else shape[axis:][:1]
-    return [max(size, 1) if isinstance(size, int) else 1 for size in sizes or (None,)]
+def _is_index(node: onnx.NodeProto, position: int) -> bool:
+    return node.op_type in _INDEXED_AXIS and position == (2 if node.op_type == "RoiAlign" else 1)
 
 
-def _shapes(model: onnx.ModelProto) -> dict[str, tuple[signature.Dimension, ...]]:
-    graph = model.graph
-    shapes: dict[str, tuple[signature.Dimension, ...]] = {
-        value.name: tuple(d.dim_value or None for d in value.type.tensor_type.shape.dim)
-        for value in (*graph.value_info, *graph.input)
-    }
-    shapes |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
+def _indices(node: onnx.NodeProto, shapes: _Shapes) -> Indices:
+    """What a node's indices must stay below. Only index 0 is safe in an unknown size."""
+    given = {attribute.name: attribute for attribute in node.attribute}
+    sizes = [max(size, 1) if isinstance(size, int) else 1 for size in shapes.get(node.input[0], ())]
+    axis = given["axis"].i if "axis" in given else _INDEXED_AXIS[node.op_type]
+    reduces = "reduction" in given and given["reduction"].s != b"none"
+    is_distinct = node.op_type.startswith("Scatter") and not reduces
+    if axis is not None:
+        return Indices((*sizes[axis:], 1)[:1], distinct_along=axis if is_distinct else None)
+    ends, depth = [min(sizes, default=1)], (None, *shapes.get(node.input[1], ()))[-1]
+    if ends == [1] and isinstance(depth, int):
+        ends = sizes[given["batch_dims"].i if "batch_dims" in given else 0 :][:depth] or ends
+    return Indices(tuple(ends), distinct_rows=is_distinct)
+
+
+def _both(one: Indices, other: Indices) -> Indices:
+    ends = one.ends if one.ends == other.ends else (min(*one.ends, *other.ends),)
+    along = other.distinct_along if one.distinct_along is None else one.distinct_along
+    return Indices(ends, along, one.distinct_rows or other.distinct_rows)
+
+
+def _is_all_zeros(draw: Draw) -> bool:
+    return isinstance(draw, Indices) and max(draw.ends) == 1
+
+
+def _shapes(model: onnx.ModelProto) -> _Shapes:
+    inner = [graph for node in graphs.all_nodes(model) for graph in graphs.subgraphs(node)]
+    shapes: dict[str, tuple[Dimension, ...]] = {}
+    for graph in (*inner, model.graph):
+        for value in (*graph.value_info, *graph.output, *graph.input):
+            if dims := value.type.tensor_type.shape.dim:
+                shapes[value.name] = tuple(d.dim_value or None for d in dims)
+        shapes |= {tensor.name: tuple(tensor.dims) for tensor in graph.initializer}
     for node in graphs.all_nodes(model):
         if node.op_type == "Constant" and node.attribute and node.attribute[0].HasField("t"):
             shapes[node.output[0]] = tuple(node.attribute[0].t.dims)
         elif node.op_type in ("Cast", "DequantizeLinear", "Identity") and node.input[0] in shapes:
             shapes[node.output[0]] = shapes[node.input[0]]
     return shapes
+
+
+def _inferred_shapes(model: onnx.ModelProto, input_shapes: Mapping[str, Shape]) -> _Shapes:
+    source, declare = model.graph, onnx.helper.make_tensor_value_info
+    light = onnx.ModelProto(
+        ir_version=model.ir_version, opset_import=model.opset_import, functions=model.functions
+    )
+    light.graph.node.extend(source.node)
+    for info in graphs.real_inputs(model):
+        element, shape = info.type.tensor_type.elem_type, input_shapes.get(info.name)
+        light.graph.input.append(declare(info.name, element, shape) if element else info)
+    for tensor in source.initializer:
+        light.graph.input.append(declare(tensor.name, tensor.data_type, tensor.dims))
+        if math.prod(tensor.dims) <= _SMALL and not tensor.external_data:
+            light.graph.initializer.append(tensor)
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        inferred = _shapes(onnx.shape_inference.infer_shapes(light, data_prop=True))
+        return {name: shape for name, shape in inferred.items() if all(shape)}
+    return {}

@@ -3,13 +3,14 @@
 import dataclasses
 import math
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from touchstone.cases import files, protos, signature
-from touchstone.cases.draws import Draw
+from touchstone.cases.case import Freedom
+from touchstone.cases.draws import Draw, Shape
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.signature import Port
@@ -20,6 +21,8 @@ MAX_INPUT_SETS = 1000
 
 # By input name: a Draw, or the value itself, as an array or anything that makes one.
 InputSpec = Mapping[str, Any]
+# What a plain Draw means for some inputs, which may depend on the shapes of them all.
+Defaults = Mapping[str, Draw] | Callable[[Mapping[str, Shape]], Mapping[str, Draw]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,15 +33,18 @@ class InputPlan:
         specs: One for all sets, or one for each. An input that is not mentioned is drawn.
         dims: The size of each named dimension, for all sets or for each.
         sets: How many sets to make, where `specs` and `dims` do not say.
+        first_axis: The size of a dynamic first axis that nothing sets. Models that claim a dynamic
+            batch often work only at 1.
     """
 
     specs: Sequence[InputSpec] = ({},)
     dims: Mapping[str, int | Sequence[int]] = dataclasses.field(default_factory=dict)
     sets: int = 1
     seed: int = 0
+    first_axis: int = 1
 
     def make(
-        self, ports: Sequence[Port], defaults: Mapping[str, Draw] | None = None
+        self, ports: Sequence[Port], defaults: Defaults | None = None
     ) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
         """The input sets, and a note on each size that had to be chosen."""
         dims = {name: [d] if isinstance(d, int) else list(d) for name, d in self.dims.items()}
@@ -56,11 +62,30 @@ class InputPlan:
         chosen: dict[str, int] = {}
         for index in range(count):
             sizes = {name: each[index % len(each)] for name, each in dims.items()}
-            maker = _SetMaker((self.seed, index), sizes, defaults or {})
+            maker = _SetMaker((self.seed, index), sizes, self.first_axis, defaults or {})
             made.append(maker.make(ports, self.specs[index % len(self.specs)]))
             chosen |= maker.chosen
         notes = [Note(NoteKind.CHOSEN_INPUT, f"{name} = {size}") for name, size in chosen.items()]
         return tuple(made), tuple(notes)
+
+    def freedom(self, ports: Sequence[Port], made: Values) -> Freedom:
+        """What this plan leaves open, given the first set that it made."""
+        given = {p.name: [spec.get(p.name, Draw()) for spec in self.specs] for p in ports}
+        free = [p for p in ports if all(type(each) is Draw for each in given[p.name])]
+        is_sized = (
+            len(free) < len(ports) or self.dims or any(d.shape for p in free for d in given[p.name])
+        )
+
+        def open_axes(port: Port) -> list[int]:
+            sizes = zip(port.shape or (), np.shape(made[port.name]), strict=False)
+            return [i for i, (dim, size) in enumerate(sizes) if size == 1 and dim != 1]
+
+        return Freedom({port.name: [] if is_sized else open_axes(port) for port in free})
+
+
+def stream(seed: Sequence[int], name: str) -> np.random.Generator:
+    """One for each input, so that changing one input leaves the others as they were."""
+    return np.random.default_rng([*seed, zlib.crc32(name.encode())])
 
 
 def as_value(given: Any, port: Port) -> Value:
@@ -78,7 +103,8 @@ def as_value(given: Any, port: Port) -> Value:
 class _SetMaker:
     seed: tuple[int, int]
     sizes: dict[str, int]
-    defaults: Mapping[str, Draw]
+    first_axis: int
+    defaults: Defaults
     chosen: dict[str, int] = dataclasses.field(default_factory=dict)
 
     def make(self, ports: Sequence[Port], spec: InputSpec) -> Values:
@@ -88,10 +114,21 @@ class _SetMaker:
             if not isinstance(given[port.name], Draw):
                 given[port.name] = as_value(given[port.name], port)
             self._learn_sizes(port, getattr(given[port.name], "shape", None))
-        for port in ports:
-            if isinstance(given[port.name], Draw):
-                with files.blame(f"input {port.name!r}"):
-                    given[port.name] = self._draw(port, given[port.name])
+        drawn = [port for port in ports if isinstance(given[port.name], Draw)]
+        shapes = {name: x.shape for name, x in given.items() if isinstance(x, np.ndarray)}
+        for port in drawn:
+            with files.blame(f"input {port.name!r}"):
+                shapes[port.name] = self._shape(port, given[port.name])
+        defaults = self.defaults(shapes) if drawn and callable(self.defaults) else self.defaults
+        for port in drawn:
+            draw = given[port.name]
+            dtype = np.dtype(port.dtype if draw.dtype is None else draw.dtype)
+            if type(draw) is Draw and isinstance(defaults, Mapping):
+                draw = defaults.get(port.name, draw)
+            with files.blame(f"input {port.name!r}"):
+                given[port.name] = draw.sample(
+                    stream(self.seed, port.name), shapes[port.name], dtype
+                )
         return signature.bind(given, ports, "input")
 
     def _learn_sizes(self, port: Port, shape: Sequence[int | str] | None) -> None:
@@ -100,25 +137,20 @@ class _SetMaker:
             if isinstance(name, str) and isinstance(size, int):
                 self.sizes.setdefault(name, size)
 
-    def _draw(self, port: Port, draw: Draw) -> Value:
+    def _shape(self, port: Port, draw: Draw) -> Shape:
         declared = port.shape if draw.shape is None else draw.shape
-        dtype = port.dtype if draw.dtype is None else np.dtype(draw.dtype)
-        if declared is None or dtype is None:
+        if declared is None or (port.dtype is None and draw.dtype is None):
             raise InputError("cannot be drawn, being no tensor of known rank and type; give it")
         shape = tuple(self._size(port, size, axis) for axis, size in enumerate(declared))
         if min(shape, default=0) < 0 or math.prod(shape) > MAX_DRAWN_ELEMENTS:
             raise InputError(f"cannot draw {list(shape)}: the limit is {MAX_DRAWN_ELEMENTS} values")
-        if type(draw) is Draw:
-            draw = self.defaults.get(port.name, draw)
-        # A stream per input, so that changing one input leaves the others as they were.
-        rng = np.random.default_rng([*self.seed, zlib.crc32(port.name.encode())])
-        return draw.sample(rng, shape, dtype)
+        return shape
 
     def _size(self, port: Port, size: signature.Dimension, axis: int) -> int:
         if isinstance(size, int):
             return size
         name = size or f"axis {axis} of {port.name}"
         if name not in self.sizes:
-            # Models that claim a dynamic batch often work only at 1. Images survive 32.
-            self.sizes[name] = self.chosen[name] = 32 if axis else 1
+            # Images survive 32.
+            self.sizes[name] = self.chosen[name] = 32 if axis else self.first_axis
         return self.sizes[name]

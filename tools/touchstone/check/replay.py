@@ -2,6 +2,7 @@
 
 Asking for the integers can switch off the very fusion that is at fault. So a replay counts only
 when the run that gave them has the same outputs, to the bit, as the run of the model as it is.
+Nor may it overrule the golden: the model must be the one that gives the golden's own values.
 """
 
 import dataclasses
@@ -34,7 +35,8 @@ def follow(
     exposed_sets = _run_exposed(case, run) if _applies(case, backend) else None
     if exposed_sets is None:
         return case, []
-    from touchstone.oracle.replay import IllegalRounding, replay
+    from touchstone.check import weak_notes
+    from touchstone.oracle.replay import IllegalRounding, gives, replay
 
     model = model_files.load(case.models[Format.ONNX])
     answers, illegal, replayed = list(case.answers), [], 0
@@ -42,23 +44,22 @@ def follow(
         if _bits(actual) != _bits({name: exposed.get(name) for name in actual}):
             continue
         try:
-            answers[index] = replay(model, case.input_sets[index], exposed)
-            replayed += 1
+            if gives(model, case.input_sets[index], case.answers[index]):
+                answers[index] = replay(model, case.input_sets[index], exposed)
+                replayed += 1
         except IllegalRounding as error:
             illegal.append(Difference(index, "", str(error)))
         except Refused:
             continue
 
-    notes = list(case.notes)
-    if replayed == len(answers):  # The golden's own weaknesses no longer bear on the verdict.
-        weak = [note for answer in answers for note in answer.notes]
-        notes = [note for note in notes if note.kind is not NoteKind.WEAK_GOLDEN or note in weak]
-        notes += [note for note in dict.fromkeys(weak) if note not in notes]
     followed = dataclasses.replace(case, answers=tuple(answers))
+    is_weak = any(note.kind is NoteKind.WEAK_GOLDEN for note in case.notes)
+    if is_weak and replayed == len(answers):  # The golden's looseness no longer bears on a pass.
+        followed = weak_notes.measured(followed)
     before, after = (len(outputs.compare(c, output_sets, backend.name)) for c in (case, followed))
-    if illegal or before != after or tuple(notes) != case.notes:
-        notes.append(_REPLAYED)
-    return dataclasses.replace(followed, notes=tuple(notes)), illegal
+    if illegal or before != after or {*followed.notes} != {*case.notes}:
+        followed = dataclasses.replace(followed, notes=(*followed.notes, _REPLAYED))
+    return followed, illegal
 
 
 def _applies(case: Case, backend: Backend) -> bool:

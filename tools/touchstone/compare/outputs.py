@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from touchstone.cases.case import Case
-from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
 from touchstone.cases.values import Tensor, Value, Values, describe, is_inexact, leaves
 from touchstone.compare import dropout, tensors
 
@@ -42,18 +42,45 @@ def compare(case: Case, output_sets: Sequence[Values], backend: str | None) -> l
 def allowance_for(
     case: Case, answer: Answer, name: str, backend: str | None
 ) -> dict[str, Allowance]:
-    """For each tensor of one output: the hand-set bound, else the derived one, else the default."""
+    """For each tensor of one output: the hand-set bound, the derived one, or the fallback."""
     tolerance = case.tolerance(name, backend)
     allowances = {}
     for label, expected in leaves({name: answer.expected[name]}):
         allowance = answer.allowances.get(label)
         if tolerance or not allowance:
-            error = tensors.fixed_allowance(expected, tolerance).error
-            allowance = Allowance(error, allowance.alternatives if allowance else None)
+            error = tensors.fixed_allowance(expected, tolerance, case.fallback).error
+            allowance = dataclasses.replace(allowance or Allowance(), error=error)
         if case.dropout:
             allowance = Allowance(allowance.error, np.zeros_like(expected)[np.newaxis])
         allowances[label] = allowance
     return allowances
+
+
+def applied(case: Case, answer: Answer) -> Answer:
+    """The answer with the allowances that hold for it on any backend."""
+    allowances: dict[str, Allowance] = {}
+    for name in answer.expected:
+        allowances |= allowance_for(case, answer, name, None)
+    return Answer(answer.expected, allowances)
+
+
+def fallback_notes(case: Case, backend: str | None) -> Iterator[Note]:
+    """Says which outputs are held to a bound that is neither derived nor the case's own."""
+    outputs: dict[float, dict[str, None]] = {}
+    for answer in case.answers:
+        for name, value in answer.expected.items():
+            for label, tensor in () if case.tolerance(name, backend) else leaves({name: value}):
+                if label not in answer.allowances and is_inexact(tensor.dtype):
+                    outputs.setdefault(tensors.fallback_rtol(tensor, case.fallback), {})[name] = (
+                        None
+                    )
+    for rtol, names in outputs.items():
+        atol = case.fallback.atol
+        bound = f"rtol {rtol:g} and " + (
+            "as much of the median" if atol is None else f"atol {atol:g}"
+        )
+        detail = f"no error could be derived for {', '.join(map(repr, names))}, so it is {bound}"
+        yield Note(NoteKind.FALLBACK_TOLERANCE, f"{detail}; --rtol and --atol set that")
 
 
 def _compare_set(

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from touchstone.cases.case import Tolerance
+from touchstone.cases.case import Fallback, Tolerance
 from touchstone.cases.golden import Allowance
 from touchstone.cases.values import Tensor, is_inexact
 
@@ -17,6 +17,8 @@ _DEFAULT_RTOL = {
     "complex128": 1e-12,
     "complex64": 1e-5,
 }
+# A value this many times the size of another may be a mask or a fill, which says nothing of it.
+_DWARFS = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,16 +65,31 @@ def measure(actual: Tensor, expected: Tensor, allowance: Allowance) -> Errors:
     return Errors(np.asarray(distance), np.broadcast_to(allowed, expected.shape))
 
 
-def fixed_allowance(expected: Tensor, tolerance: Tolerance | None) -> Allowance:
-    """The allowance under a hand-set tolerance, or else the default for the type."""
+def fixed_allowance(
+    expected: Tensor, tolerance: Tolerance | None, fallback: Fallback | None = None
+) -> Allowance:
+    """The allowance under a hand-set tolerance, or else the fallback."""
     if not is_inexact(expected.dtype):
         return Allowance()
     size = np.nan_to_num(np.abs(_widen(expected)), nan=0, posinf=0)
     if tolerance:
         return Allowance(tolerance.atol + tolerance.rtol * size)
+    fallback = fallback or Fallback()
+    rtol = fallback_rtol(expected, fallback)
     # An element that cancelled to nearly zero carries the rounding error of its neighbours.
-    typical = np.median(size[size > 0]) if size.any() else 0
-    return Allowance(_DEFAULT_RTOL.get(expected.dtype.name, 0) * (size + typical))
+    atol = rtol * usual_size(size) if fallback.atol is None else fallback.atol
+    return Allowance(np.asarray(atol + rtol * size))
+
+
+def fallback_rtol(expected: Tensor, fallback: Fallback) -> float:
+    return _DEFAULT_RTOL.get(expected.dtype.name, 0) if fallback.rtol is None else fallback.rtol
+
+
+def usual_size(sizes: Tensor) -> Tensor:
+    """For each size, the median of the non-zero ones, without those that dwarf both it and 1."""
+    ordered = np.concatenate([np.zeros(1), np.sort(sizes[sizes > 0], axis=None)])
+    kin = np.searchsorted(ordered / _DWARFS, np.maximum(sizes, 1), side="right")
+    return np.asarray(ordered[kin // 2])
 
 
 def _distance(actual: Tensor, expected: Tensor) -> Tensor:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import math
 from collections.abc import Iterator
 
 import ml_dtypes
@@ -26,7 +25,7 @@ class Fingerprint:
     Attributes:
         exact: A hash of names, shapes, types, integers, strings, and where NaN and infinities are.
         floats: For each float type, the size (Euclidean norm) of its values and a weighted sum.
-        allowed: The median derived error allowed, so that a check cannot loosen unseen either.
+        allowed: The median derived error allowed, so that a check cannot loosen unseen.
     """
 
     exact: str
@@ -67,7 +66,8 @@ class Fingerprint:
             moved = max(abs(size - old_size), abs(total - old_total)) / (max(size, old_size) or 1)
             if moved > precision(dtype):
                 yield f"its {dtype} values moved by {moved:.1e} of their size"
-        if not math.isclose(self.allowed, locked.allowed, rel_tol=_ALLOWED_ERROR_DRIFT):
+        # A sharper golden shows itself: no backend passes by it that would have failed.
+        if self.allowed * (1 - _ALLOWED_ERROR_DRIFT) > locked.allowed:
             yield f"its allowed error went from {locked.allowed:.2g} to {self.allowed:.2g}"
 
 

@@ -1,5 +1,6 @@
 """Completes a draft into a golden, by asking an oracle or taking the values that it came with."""
 
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -7,37 +8,61 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
+import onnx
 
 from touchstone.cases import folder, model_files
-from touchstone.cases.case import PENDING, SUPPLIED, Case, Format, Tolerance
+from touchstone.cases.case import PENDING, SUPPLIED, Case, Format, Freedom, Tolerance
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
-from touchstone.cases.values import Tensor, describe, is_inexact, leaves
+from touchstone.cases.golden import Answer, Note, NoteKind
+from touchstone.cases.values import Values, is_inexact
+from touchstone.check import weak_notes
 from touchstone.compare import outputs
-from touchstone.oracle import fixed, weakness
+from touchstone.generate import redraw, supplied
+from touchstone.oracle import fixed
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.graph.errors import RandomModel, Refused
 
-Oracle = Callable[[], Sequence[Answer]]
-
+_ONNX_ORACLE = "onnx.reference in float64, corrected"
 _MAYBE_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
 
 
 def onnx_golden(draft: Case) -> Case:
     """Raises Refused if there is no answer that the oracle can stand by."""
+    model = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
 
-    def oracle() -> Sequence[Answer]:
-        return onnx_answer(model_files.load(draft.models[Format.ONNX]), draft.input_sets)
+    def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
+        return onnx_answer(model(), input_sets)
 
-    return complete(draft, oracle, "onnx.reference in float64, corrected")
+    try:
+        return complete(draft, oracle, _ONNX_ORACLE, model)
+    except Refused as refusal:
+        if isinstance(refusal, RandomModel) or not _may_draw_again(draft):
+            raise
+        valid = redraw.repaired(draft, model())
+        if valid.notes == draft.notes:
+            raise
+    return complete(valid, oracle, _ONNX_ORACLE, model)
 
 
-def complete(draft: Case, oracle: Oracle, oracle_name: str) -> Case:
+def complete(
+    draft: Case, oracle: redraw.Oracle, oracle_name: str, graph: Callable[[], onnx.ModelProto]
+) -> Case:
+    """`graph` gives the draft's ONNX model, and is called only if it has one."""
     if draft.oracle != PENDING:
-        return _note_weakness(_with_supplied_values(draft, oracle))
-    golden = dataclasses.replace(draft, answers=tuple(oracle()), oracle=oracle_name)
-    _check_known_values(draft.answers, golden)
-    return _note_weakness(golden)
+        golden = _with_supplied_values(draft, oracle)
+    else:
+        answers = tuple(oracle(draft.input_sets))
+        golden = dataclasses.replace(draft, answers=answers, oracle=oracle_name)
+        _check_known_values(draft.answers, golden)
+    if golden.weak_reason and golden.oracle == SUPPLIED:
+        return dataclasses.replace(golden, freedom=Freedom())
+    spots = None
+    with contextlib.suppress(Refused):
+        if Format.ONNX in draft.models and _may_draw_again(draft):
+            golden, spots = redraw.improved(golden, graph(), oracle)
+        elif Format.ONNX in draft.models:
+            spots = weak_notes.measure(golden, graph())
+    return weak_notes.added(dataclasses.replace(golden, freedom=Freedom()), spots)
 
 
 def save(case: Case, destination: Path) -> None:
@@ -49,6 +74,11 @@ def advice(refusal: Refused) -> str:
     if isinstance(refusal, RandomModel):
         return f"{NoteKind.RANDOM_MODEL}: {refusal}"
     return f"the oracle refuses the model: {refusal}"
+
+
+def _may_draw_again(draft: Case) -> bool:
+    """Not if values were stated for its inputs, or if its author wants it as weak as it is."""
+    return bool(draft.freedom.inputs) and not (draft.answers or draft.weak_reason)
 
 
 def _check_known_values(known: Sequence[Answer], golden: Case) -> None:
@@ -65,13 +95,14 @@ def _check_known_values(known: Sequence[Answer], golden: Case) -> None:
             raise InputError(f"the oracle disagrees with the known value: {where}")
 
 
-def _with_supplied_values(draft: Case, oracle: Oracle) -> Case:
+def _with_supplied_values(draft: Case, oracle: redraw.Oracle) -> Case:
     """Supplied values stay as they are, but the oracle can still say how much error is fair."""
     maybe_random = draft.dropout or any(op.startswith(_MAYBE_RANDOM) for op in draft.operators)
     if _all_hand_set(draft) and not maybe_random:
         return draft
     try:
-        answers = tuple(map(_borrow_allowances, draft.answers, oracle()))
+        allowed = functools.partial(supplied.allowed_for, by_user=draft.oracle == SUPPLIED)
+        answers = tuple(map(allowed, draft.answers, oracle(draft.input_sets)))
     except RandomModel as refusal:
         note = Note(NoteKind.RANDOM_MODEL, str(refusal))
         return dataclasses.replace(draft, notes=(*draft.notes, note))
@@ -80,52 +111,11 @@ def _with_supplied_values(draft: Case, oracle: Oracle) -> Case:
     return draft if _all_hand_set(draft) else dataclasses.replace(draft, answers=answers)
 
 
-def _borrow_allowances(supplied: Answer, right: Answer) -> Answer:
-    right_tensors = dict(leaves(right.expected))
-    allowances = {}
-    for label, tensor in leaves(supplied.expected):
-        if label in right.allowances and describe(tensor) == describe(right_tensors[label]):
-            allowance = right.allowances[label]
-            # The engine that the values came from rounded too, and perhaps the other way.
-            error = None if allowance.error is None else 2 * allowance.error
-            ties = _near_ties(tensor, right_tensors[label], allowance.alternatives)
-            allowances[label] = Allowance(error, ties)
-    return Answer(supplied.expected, allowances)
-
-
-def _near_ties(supplied: Tensor, right: Tensor, alternatives: Tensor | None) -> Tensor | None:
-    """Every right value where there are several. Elsewhere only the supplied one counts."""
-    if alternatives is None:
-        return None
-    undecided = (alternatives != right).any(axis=0)
-    return np.where(undecided, np.concatenate([right[np.newaxis], alternatives]), supplied)
-
-
-def _note_weakness(case: Case) -> Case:
-    """Judges each output under the allowance that will really apply to it."""
-    if case.weak_reason and case.oracle == SUPPLIED:
-        return case
-    answers = []
-    for answer in case.answers:
-        applied = _applied(dataclasses.replace(case, dropout=None), answer)
-        found = {*answer.notes, *weakness.judged(answer.expected, applied.allowances).notes}
-        answers.append(dataclasses.replace(answer, notes=tuple(sorted(found, key=str))))
-    notes = dict.fromkeys([*case.notes, *(note for answer in answers for note in answer.notes)])
-    return dataclasses.replace(case, answers=tuple(answers), notes=tuple(notes))
-
-
 def _tolerance_for_other_runners(case: Case) -> tuple[float, float]:
     if not _all_hand_set(case):
-        return fixed.fair_tolerance(map(functools.partial(_applied, case), case.answers))
+        return fixed.fair_tolerance(map(functools.partial(outputs.applied, case), case.answers))
     stated = [t for name in case.output_names if (t := case.tolerance(name, None))]
     return max(t.rtol for t in stated), max(t.atol for t in stated)
-
-
-def _applied(case: Case, answer: Answer) -> Answer:
-    allowances: dict[str, Allowance] = {}
-    for name in answer.expected:
-        allowances |= outputs.allowance_for(case, answer, name, None)
-    return Answer(answer.expected, allowances)
 
 
 def _all_hand_set(case: Case) -> bool:

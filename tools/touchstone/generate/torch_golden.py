@@ -1,5 +1,6 @@
 """Goldens of torch modules, whose oracle is the module itself and never an export of it."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +10,7 @@ from touchstone.authoring.torch.case import TorchCase
 from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Answer
+from touchstone.cases.values import Values
 from touchstone.generate import golden
 from touchstone.oracle.eager.answer import torch_answer
 
@@ -20,9 +22,10 @@ def from_source(draft: Case, declaration: Declaration) -> Case:
 
 
 def from_module(draft: Case, module: torch.nn.Module) -> Case:
-    def oracle() -> Sequence[Answer]:
-        path = draft.models.get(Format.ONNX)
-        export = model_files.load(path) if path else None
-        return torch_answer(module, draft.input_sets, draft.output_names, export)
+    export = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
 
-    return golden.complete(draft, oracle, "torch eager in float64")
+    def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
+        graph = export() if Format.ONNX in draft.models else None
+        return torch_answer(module, input_sets, draft.output_names, graph)
+
+    return golden.complete(draft, oracle, "torch eager in float64", export)

@@ -4,16 +4,16 @@ Torch computes a fused float16 operator in float32 and rounds once. Its export m
 each of which rounds to float16. In float32 the rule for fused operators already covers that.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 import onnx
 
-from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.golden import Answer
 from touchstone.cases.values import Tensor, Values, describe, is_float, leaves
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.graph.errors import Refused
-from touchstone.oracle.weakness import judged
 
 # An export may widen an allowance this many times at most: an unstable one is a wrong one.
 MOST_GROWTH = 4
@@ -62,10 +62,10 @@ def _agrees(answer: Answer, exported: Answer) -> bool:
 
 def _widened(answer: Answer, exported: Answer) -> Answer:
     allowances = {
-        label: Allowance(_larger(own.error, exported.allowances[label].error), own.alternatives)
+        label: dataclasses.replace(own, error=_larger(own.error, exported.allowances[label].error))
         for label, own in answer.allowances.items()
     }
-    return judged(answer.expected, allowances)
+    return dataclasses.replace(answer, allowances=allowances)
 
 
 def _larger(own: Tensor | None, exported: Tensor | None) -> Tensor | None:

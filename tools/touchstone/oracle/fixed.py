@@ -36,7 +36,8 @@ def _magnitudes_and_errors(answer: Answer) -> Iterable[tuple[Tensor, Tensor]]:
 def _relative_error(magnitude: Tensor, error: Tensor) -> float:
     # Values that are mostly noise are for atol: a ratio taken from them would excuse anything.
     large = (magnitude >= np.median(magnitude)) & (magnitude > 10 * error)
-    return float(np.median(error[large] / magnitude[large])) if large.any() else 0.0
+    # The largest ratio: what rtol left of a huge value's error would fall to atol, for all to use.
+    return float(np.max(error[large] / magnitude[large], initial=0))
 
 
 def _round_up(value: float) -> float:

@@ -1,14 +1,28 @@
 """Presents the nodes of an ONNX graph as operations, each with its kind of rounding."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import onnx
 
+from touchstone.cases import graphs
 from touchstone.cases.values import Tensor, Value
 from touchstone.oracle.graph.evaluator import Hook, Step
 from touchstone.oracle.graph.types import DType
-from touchstone.oracle.rounding import Operation, Rounding, by_name, cast_rounding, is_wide
+from touchstone.oracle.rounding import (
+    DIVISOR,
+    NOT_NEGATIVE,
+    NOT_ZERO,
+    Domain,
+    Operation,
+    Rounding,
+    by_name,
+    cast_rounding,
+    is_wide,
+    mean_rounding,
+    power_domain,
+)
 from touchstone.oracle.runs import Visitor
 
 # Operators that round nothing and decide nothing. The nodes of subgraphs are visited themselves.
@@ -37,11 +51,15 @@ _ROUNDING = by_name(
         Rounding.OFFSET: "Celu Elu Selu Softplus",
         Rounding.SIGMOID: "HardSigmoid Sigmoid",
         Rounding.GATE: "Gelu HardSwish Mish Swish",
-        Rounding.NORM: "CumProd GlobalLpPool LpNormalization LpPool ReduceL2 ReduceProd",
+        Rounding.NORM: "GlobalLpPool LpNormalization LpPool ReduceL2",
+        Rounding.FACTORS: "CumProd ReduceProd",
+        Rounding.RANGE: "Range",
         Rounding.SOFTMAX: "Softmax",
         Rounding.LOG_SOFTMAX: "LogSoftmax ReduceLogSum ReduceLogSumExp SoftmaxCrossEntropyLoss",
         Rounding.RECURRENT: "GRU LSTM RNN",
-        Rounding.INTERPOLATION: "DeformConv GridSample Resize RoiAlign Upsample",
+        Rounding.INTERPOLATION: "Resize Upsample",
+        Rounding.SAMPLING: "DeformConv RoiAlign",
+        Rounding.GRID_SAMPLING: "GridSample",
         Rounding.STEP: "Ceil Floor Hardmax Round Sign",
         Rounding.EQUALITY: "Equal",
         Rounding.JUMP: "Mod Shrink ThresholdedRelu",
@@ -49,11 +67,26 @@ _ROUNDING = by_name(
         Rounding.DYNAMIC_QUANTISER: "DynamicQuantizeLinear",
     }
 )
+_DOMAINS = by_name(
+    {
+        NOT_NEGATIVE: "Log Sqrt",
+        NOT_ZERO: "Reciprocal",
+        DIVISOR: "Div",
+        Domain(-1, 1): "Acos Asin Atanh",
+        Domain(1): "Acosh",
+    }
+)
 
 
 def named_rounding(op_type: str) -> Rounding:
     """The kind of an operator whose attributes and types make no difference."""
     return _ROUNDING.get(op_type, Rounding.FUSED)
+
+
+def decides(step: Step) -> bool:
+    """Whether its result moves only by jumps."""
+    jumps = named_rounding(step.node.op_type) in (Rounding.STEP, Rounding.QUANTISER)
+    return jumps or not any(map(is_wide, _tensors(step.outputs)))
 
 
 def hook_for(model: onnx.ModelProto, visitor: Visitor) -> Hook:
@@ -73,7 +106,7 @@ def hook_for(model: onnx.ModelProto, visitor: Visitor) -> Hook:
 
 
 def as_operation(step: Step) -> Operation:
-    inputs = step.inputs
+    inputs, op_type = step.inputs, step.node.op_type
     return Operation(
         name=f"{step.depth} {next(filter(None, step.node.output), '')}",
         rounding=_rounding(step),
@@ -82,6 +115,8 @@ def as_operation(step: Step) -> Operation:
         input_dtypes=_dtypes(inputs, step.input_dtypes),
         output_dtypes=_dtypes(step.outputs, step.output_dtypes),
         compute=lambda tensors: _tensors(step.compute(_with_tensors(inputs, tensors))),
+        label=graphs.describe(step.node),
+        domain=power_domain(_tensors(inputs)[1]) if op_type == "Pow" else _DOMAINS.get(op_type),
     )
 
 
@@ -97,11 +132,24 @@ def _rounding(step: Step) -> Rounding:
         case "Resize" | "Upsample" if text("mode", "nearest") == "nearest":
             return Rounding.EXACT
         case "ScatterElements" | "ScatterND":
-            kinds = {"add": Rounding.SUM, "mul": Rounding.NORM}
+            kinds = {"add": Rounding.SUM, "mul": Rounding.FACTORS}
             return kinds.get(text("reduction", "none"), Rounding.EXACT)
+        case "Pow" if np.all(step.inputs[1] == 2):
+            return Rounding.ARITHMETIC
+        case "ReduceMean" | "GlobalAveragePool":
+            return mean_rounding(
+                _tensors(step.inputs)[0].size / max(_tensors(step.outputs)[0].size, 1)
+            )
+        case "AveragePool" if _has_only_whole_windows(attributes):
+            return mean_rounding(math.prod(attributes["kernel_shape"].ints))
         case "Gemm" if any(attribute.f < 0 for attribute in attributes.values()):
             return Rounding.FUSED  # Its terms would cancel even on absolute inputs.
     return named_rounding(step.node.op_type)
+
+
+def _has_only_whole_windows(attributes: Mapping[str, onnx.AttributeProto]) -> bool:
+    given = [attributes[name] for name in ("auto_pad", "ceil_mode", "pads") if name in attributes]
+    return not any(each.i or any(each.ints) or each.s.startswith(b"SAME") for each in given)
 
 
 def _tensors(values: Sequence[Value]) -> list[Tensor]:

@@ -11,14 +11,15 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from touchstone.cases.golden import Answer
-from touchstone.cases.values import Tensor, Value, Values, describe
+from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.values import Tensor, Value, Values, describe, leaves
 from touchstone.oracle import runs
 from touchstone.oracle.allowance import derive_answer
 from touchstone.oracle.graph.evaluator import Evaluator, Step
 from touchstone.oracle.graph.types import widen
 from touchstone.oracle.onnx_operations import as_operation, hook_for, named_rounding
-from touchstone.oracle.rounding import QUANTISERS, Rounding
+from touchstone.oracle.outcomes import agree
+from touchstone.oracle.rounding import QUANTISERS, Rounding, finite, is_wide, precision
 
 
 class IllegalRounding(Exception):
@@ -43,6 +44,25 @@ def expose(model: onnx.ModelProto) -> onnx.ModelProto | None:
         inferred.get(name, onnx.ValueInfoProto(name=name)) for name in names if name not in declared
     )
     return exposed
+
+
+def gives(model: onnx.ModelProto, inputs: Values, golden: Answer) -> bool:
+    """Whether the golden's values are this model's, to the last bit or so. Raises Refused."""
+    own, stored = (dict(leaves(v)) for v in (Evaluator(model).run(inputs), golden.expected))
+
+    def is_same(label: str, tensor: Tensor) -> bool:
+        if describe(own.get(label)) != describe(tensor):
+            return False
+        ours, theirs, error = np.asarray(widen(own[label])), np.asarray(widen(tensor)), None
+        if is_wide(theirs):
+            # Float64's last bits differ between CPUs, which shows where terms have cancelled.
+            allowed = golden.allowances.get(label, Allowance()).error
+            error = max(precision(tensor.dtype).epsilon, 1e-12) * np.abs(finite(theirs))
+            error = error + (0 if allowed is None else 1e-6 * allowed)
+        with np.errstate(invalid="ignore"):
+            return bool(agree(ours, theirs, error).all())
+
+    return all(is_same(label, tensor) for label, tensor in stored.items())
 
 
 def replay(model: onnx.ModelProto, inputs: Values, exposed_outputs: Values) -> Answer:

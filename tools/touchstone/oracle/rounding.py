@@ -1,4 +1,4 @@
-"""How much a correct kernel may round, for each kind of operator.
+"""The ways in which operators round, and the limits of the types that they round to.
 
 ONNX nodes and torch operators are both presented as an `Operation`, so there is one rule for both.
 """
@@ -8,12 +8,15 @@ import enum
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import ml_dtypes
 import numpy as np
 
 from touchstone.cases.values import Tensor, is_float, is_inexact
 from touchstone.oracle.graph.types import DType
+
+T = TypeVar("T")
 
 
 class Rounding(enum.Enum):
@@ -30,11 +33,15 @@ class Rounding(enum.Enum):
     OFFSET = enum.auto()  # Passes through a value near 1, as exp(x) - 1 does.
     SIGMOID = enum.auto()  # The same, with results in [0, 1].
     GATE = enum.auto()  # x times a sigmoid of x.
-    NORM = enum.auto()  # Accumulates without cancelling.
+    NORM = enum.auto()  # Adds up terms that cannot cancel.
+    FACTORS = enum.auto()  # Multiplies many.
+    RANGE = enum.auto()  # Counts up in equal steps.
     SOFTMAX = enum.auto()
     LOG_SOFTMAX = enum.auto()
     RECURRENT = enum.auto()
     INTERPOLATION = enum.auto()  # Rounds coordinates as well as values.
+    SAMPLING = enum.auto()  # The same, at coordinates that it is given in pixels.
+    GRID_SAMPLING = enum.auto()  # The same, at coordinates from -1 to 1.
     FUSED = enum.auto()  # Several steps in one; also any operator that no table names.
     CAST = enum.auto()  # Really rounds, to a narrower float type.
     STEP = enum.auto()  # Constant between its jumps.
@@ -54,6 +61,31 @@ BOUNDS = {Rounding.UNIT_FUNCTION: (-1, 1), Rounding.SIGMOID: (0, 1), Rounding.SO
 
 
 @dataclasses.dataclass(frozen=True)
+class Domain:
+    """Where one operand gives a number: from `low` to `high`, or anywhere but at a pole."""
+
+    low: float
+    high: float = math.inf
+    operand: int = 0
+
+    @property
+    def is_pole(self) -> bool:
+        return self.low == self.high
+
+    def nearest_edge(self, values: Tensor) -> Tensor:
+        return np.where(values > (self.low + self.high) / 2, float(self.high), float(self.low))
+
+
+NOT_NEGATIVE, NOT_ZERO, DIVISOR = Domain(0), Domain(0, 0), Domain(0, 0, operand=1)
+
+
+def power_domain(exponent: Tensor) -> Domain | None:
+    if (exponent != np.rint(exponent)).any():
+        return NOT_NEGATIVE
+    return NOT_ZERO if (exponent < 0).any() else None
+
+
+@dataclasses.dataclass(frozen=True)
 class Operation:
     """One operator, just run in float64.
 
@@ -62,6 +94,8 @@ class Operation:
         inputs: Its tensor operands.
         input_dtypes: The types that the model declares, as are `output_dtypes`.
         compute: Runs it again on other inputs, and has no other effect.
+        label: What a message calls it.
+        domain: For an operator that is not finite everywhere.
     """
 
     name: str
@@ -71,15 +105,31 @@ class Operation:
     input_dtypes: Sequence[DType]
     output_dtypes: Sequence[DType]
     compute: Callable[[Sequence[Tensor]], Sequence[Tensor]]
+    label: str = ""
+    domain: Domain | None = None
+
+    def with_input(self, index: int, value: Tensor) -> "Operation":
+        inputs = [*self.inputs[:index], np.asarray(value), *self.inputs[index + 1 :]]
+        return dataclasses.replace(self, inputs=inputs, outputs=self.compute(inputs))
+
+    def on_floats(self, change: Callable[[Tensor], Tensor]) -> Sequence[Tensor]:
+        """Its outputs when every float operand is changed."""
+        return self.compute(
+            [np.asarray(change(x), x.dtype) if is_wide(x) else x for x in self.inputs]
+        )
 
 
-def by_name(table: dict[Rounding, str]) -> dict[str, Rounding]:
+def by_name(table: dict[T, str]) -> dict[str, T]:
     """Inverts a table that lists each kind's operators in one string."""
-    return {name: rounding for rounding, names in table.items() for name in names.split()}
+    return {name: kind for kind, names in table.items() for name in names.split()}
 
 
 def is_wide(tensor: Tensor) -> bool:
     return tensor.dtype.char in "dD"
+
+
+def finite(values: Tensor) -> Tensor:
+    return np.where(np.isfinite(values), values, 0)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,6 +160,11 @@ def precision(dtype: DType) -> Precision:
     return Precision(*map(float, limits))
 
 
+def mean_rounding(count: float) -> Rounding:
+    """To divide by a power of two rounds nothing."""
+    return Rounding.SUM if math.frexp(count)[0] == 0.5 else Rounding.MEAN
+
+
 def cast_rounding(source: DType, target: DType) -> Rounding:
     """The kind of a conversion. Those from integers are made once and for all, so have no noise."""
     if is_inexact(source) and is_float(target):
@@ -117,60 +172,6 @@ def cast_rounding(source: DType, target: DType) -> Rounding:
         if narrow.epsilon > wide.epsilon or narrow.largest < wide.largest:
             return Rounding.CAST
     return Rounding.EXACT
-
-
-def absolute_sum(operation: Operation) -> Tensor:
-    """A sum's result if none of its terms cancelled, which bounds every partial sum."""
-    inputs = [np.abs(x).astype(x.dtype, copy=False) if is_wide(x) else x for x in operation.inputs]
-    total: Tensor = np.abs(operation.compute([np.asarray(x) for x in inputs])[0])
-    return total
-
-
-def error_size(operation: Operation, index: int, uncancelled: Tensor | None) -> Tensor:
-    """The scale of the rounding error in each element of an operation's output `index`.
-
-    Args:
-        uncancelled: For one of `SUMS`, its `absolute_sum`.
-    """
-    result, dtype = operation.outputs[index], operation.output_dtypes[index]
-    limits = precision(dtype)
-    magnitude = np.abs(result)
-    # Storing the result costs this much; below the normal range the spacing stops shrinking.
-    stored = np.maximum(limits.epsilon * magnitude, np.minimum(magnitude, limits.smallest))
-    inner = limits.inner_epsilon
-    size: Tensor
-    match operation.rounding:
-        case Rounding.ARITHMETIC | Rounding.JUMP:
-            size = np.where(_fits(result, dtype), 0, stored)
-        case rounding if rounding in SUMS and uncancelled is not None:
-            size = np.maximum(stored, inner * (uncancelled + _drift(operation) * magnitude))
-            # A kernel may store a partial sum in the result's type, as before it adds a bias.
-            partial = uncancelled / math.sqrt(max(_terms(operation), 1))
-            size = np.maximum(size, limits.epsilon * partial)
-            if rounding in (Rounding.SUM, Rounding.PRODUCT):
-                whole = (result == np.rint(result)) & (uncancelled == np.rint(uncancelled))
-                size = np.where(whole & (uncancelled * limits.epsilon <= 2), 0, size)
-        case Rounding.FUNCTION | Rounding.UNIT_FUNCTION | Rounding.DYNAMIC_QUANTISER:
-            size = np.maximum(stored, 2 * inner * magnitude)
-        case Rounding.NORM | Rounding.SOFTMAX:
-            size = np.maximum(stored, (2 + _drift(operation)) * inner * magnitude)
-        case Rounding.OFFSET | Rounding.SIGMOID:
-            size = stored + 2 * inner
-        case Rounding.RECURRENT:  # Its gates multiply the initial state, which follows the weights.
-            size = stored + 2 * inner * max([1.0, *map(_largest, operation.inputs[3:])])
-        case Rounding.LOG_SOFTMAX:
-            size = stored + (2 + _drift(operation)) * inner
-        case Rounding.GATE:
-            gated = operation.inputs[0]  # A GLU gates one half of its input by the other.
-            scale = np.abs(gated) if gated.shape == result.shape else _largest(gated)
-            size = stored + 2 * inner * scale
-        case Rounding.INTERPOLATION:
-            image = operation.inputs[0]
-            size = stored + inner * max(image.shape[2:], default=1) * _largest(image) / 2
-        case _:  # It may store a step in the result's type, as LayerNormalization's spec does.
-            step = limits.epsilon * _typical(magnitude)
-            size = stored + step + inner * _drift(operation) * magnitude
-    return np.where(np.isfinite(size), size, 0)
 
 
 def division_epsilon(operation: Operation) -> float:
@@ -185,35 +186,7 @@ def division_epsilon(operation: Operation) -> float:
     return precision(operation.input_dtypes[1]).epsilon
 
 
-def _fits(values: Tensor, dtype: DType) -> Tensor:
+def fits(values: Tensor, dtype: DType) -> Tensor:
     """Where `values` need no rounding. Float64 cannot show that of itself, so it asks for less."""
     narrow = {"d": np.dtype(np.float32), "D": np.dtype(np.complex64)}.get(dtype.char, dtype)
-    fits: Tensor = values.astype(narrow).astype(values.dtype) == values
-    return fits
-
-
-def _drift(operation: Operation) -> float:
-    """How a running total's error grows with the number of terms."""
-    return math.sqrt(_terms(operation)) / 4
-
-
-def _terms(operation: Operation) -> float:
-    """About how many terms go into each result, as the shapes suggest."""
-    results = max(operation.outputs[0].size, 1)
-    operands = sorted((x for x in operation.inputs if is_wide(x)), key=np.size, reverse=True)
-    if not operands:
-        return 1
-    if operation.rounding in (Rounding.PRODUCT, Rounding.CONVOLUTION) and len(operands) > 1:
-        return math.sqrt(operands[0].size * operands[1].size / results)
-    if operands[0].size > results:
-        return operands[0].size / results
-    return max(operands[0].shape, default=1)
-
-
-def _typical(magnitude: Tensor) -> float:
-    finite = magnitude[np.isfinite(magnitude)]
-    return float(finite.mean()) if finite.size else 0.0
-
-
-def _largest(values: Tensor) -> float:
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0)) if is_wide(values) else 0.0
+    return np.asarray(values.astype(narrow).astype(values.dtype) == values)

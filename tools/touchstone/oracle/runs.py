@@ -14,15 +14,16 @@ from typing import TypeAlias
 import numpy as np
 
 from touchstone.cases.values import Tensor, Values
-from touchstone.oracle import rounding
+from touchstone.oracle import error_sizes, rounding
 from touchstone.oracle.graph.types import round_to
-from touchstone.oracle.rounding import Operation, Rounding, is_wide, precision
+from touchstone.oracle.rounding import Operation, Rounding, finite, is_wide, precision
 
 Visitor: TypeAlias = Callable[[Operation], Sequence[Tensor]]
 # Runs a model on fixed inputs, going on with what the visitor returns; floats stay float64.
 Run: TypeAlias = Callable[[Visitor], Values]
 # An operation's name, and how often that name has run before.
 Key: TypeAlias = tuple[str, int]
+Watch: TypeAlias = Callable[[Key, Operation], Operation]
 # For each input of a decision, how far noise moved it.
 Push: TypeAlias = list["Tensor | None"]
 
@@ -33,7 +34,7 @@ _DISCONTINUOUS = rounding.QUANTISERS | {Rounding.STEP, Rounding.EQUALITY, Roundi
 _NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
 
 
-class _KeyedRun:
+class KeyedRun:
     """Gives each operation a key that finds it again in another run of the same model."""
 
     def __init__(self) -> None:
@@ -47,14 +48,16 @@ class _KeyedRun:
         raise NotImplementedError
 
 
-class GoldenRun(_KeyedRun):
+class GoldenRun(KeyedRun):
     """Changes nothing, and keeps what the other runs need."""
 
     def __init__(self) -> None:
         super().__init__()
         self.decisions: dict[Key, Operation] = {}
         self.cast_inputs: dict[Key, Tensor] = {}
-        self.absolute_sums: dict[Key, Tensor] = {}
+        self.edge_operands: dict[Key, Tensor] = {}
+        self.surveys: dict[Key, error_sizes.Survey] = {}
+        self.overflowing_casts: list[str] = []
         self.rounds = False
 
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
@@ -67,19 +70,28 @@ class GoldenRun(_KeyedRun):
             )
         elif operation.rounding is Rounding.CAST:
             self.cast_inputs[key] = operation.inputs[0].copy()
-        elif operation.rounding in rounding.SUMS and is_wide(operation.outputs[0]):
-            self.absolute_sums[key] = rounding.absolute_sum(operation)
+            if overflows(operation.inputs[0], operation.outputs[0]).any():
+                self.overflowing_casts.append(operation.label)
+        if _rounded_outputs(operation) and (survey := error_sizes.survey(operation)):
+            self.surveys[key] = survey
+        if (operand := edge_operand(operation)) is not None:
+            self.edge_operands[key] = operand.copy()
         self.rounds |= operation.rounding in rounding.QUANTISERS or bool(
             _rounded_outputs(operation)
         )
         return operation.outputs
 
 
-class NoisyRun(_KeyedRun):
+class NoisyRun(KeyedRun):
     """Adds to each result the error that a correct kernel might make."""
 
-    def __init__(self, golden: GoldenRun, seed: int) -> None:
+    def __init__(
+        self, golden: GoldenRun, seed: int, watch: Watch | None = None, *, gain: float = 1
+    ) -> None:
+        """`watch` sees each operation first, and may change it. `gain` magnifies the noise."""
         super().__init__()
+        self._watch = watch
+        self._gain = gain
         self.pushes: dict[Key, Push] = {}
         self._golden = golden
         self._rng = np.random.default_rng(seed)
@@ -87,6 +99,8 @@ class NoisyRun(_KeyedRun):
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
         if operation.rounding is Rounding.CAST:
             return self._cast(key, operation)
+        if self._watch:
+            operation = self._watch(key, operation)
         outputs = list(operation.outputs)
         rounded = _rounded_outputs(operation)
         if rounded and operation.rounding in rounding.ROUNDS_INPUT:
@@ -94,7 +108,10 @@ class NoisyRun(_KeyedRun):
             for index in rounded:
                 outputs[index] = shaken[index]
         for index in rounded:
-            size = rounding.error_size(operation, index, self._absolute_sum(key, operation, index))
+            size = error_sizes.error_size(operation, index, self._golden.surveys.get(key))
+            if self._gain != 1 and operation.rounding is Rounding.SIGMOID:
+                # A kernel that gives 0 for a small sigmoid has not rounded it, but lost it.
+                size = np.minimum(size, np.abs(outputs[index] / self._gain) / 2)
             noisy = outputs[index] + self._noise(size, outputs[index])
             if operation.rounding in rounding.BOUNDS and noisy.dtype.kind == "f":
                 noisy = np.clip(noisy, *rounding.BOUNDS[operation.rounding])
@@ -111,11 +128,11 @@ class NoisyRun(_KeyedRun):
         draw = self._rng.random(like.shape) - 0.5
         if like.dtype.kind == "c":
             draw = draw + 1j * (self._rng.random(like.shape) - 0.5)
-        noise: Tensor = math.sqrt(3) * draw * size
+        noise: Tensor = self._gain * math.sqrt(3) * draw * size
         return noise
 
     def _relative_noise(self, epsilon: float, values: Tensor) -> Tensor:
-        return self._noise(epsilon * np.abs(_finite(values)), values)
+        return self._noise(epsilon * np.abs(finite(values)), values)
 
     def _with_rounded_input(self, operation: Operation) -> Sequence[Tensor]:
         if not operation.inputs or not is_wide(operation.inputs[0]):
@@ -129,26 +146,21 @@ class NoisyRun(_KeyedRun):
             return operation.outputs
         return outputs if _same_shapes(outputs, operation.outputs) else operation.outputs
 
-    def _absolute_sum(self, key: Key, operation: Operation, index: int) -> Tensor | None:
-        total = self._golden.absolute_sums.get(key)
-        fits = index == 0 and total is not None and total.shape == operation.outputs[0].shape
-        return total if fits else None
-
     def _cast(self, key: Key, operation: Operation) -> Sequence[Tensor]:
         """Pushes near ties over, so that their one-step jumps count as noise."""
         values, *rest = operation.inputs
         golden = self._golden.cast_inputs.get(key)
         if golden is None or golden.shape != values.shape:
             return operation.outputs
-        limit = precision(operation.output_dtypes[0]).ulp(_finite(values)) / 2
-        push = np.clip((TIE_REACH - 1) * _finite(values - golden), -limit, limit)
+        limit = precision(operation.output_dtypes[0]).ulp(finite(values)) / 2
+        push = np.clip((TIE_REACH - 1) * finite(values - golden), -limit, limit)
         return operation.compute([np.where(push == 0, values, values + push), *rest])
 
     def _record_push(self, key: Key, golden: Operation, operation: Operation) -> None:
         epsilon = rounding.division_epsilon(operation)
         push: Push = []
         for x, x_golden in zip(operation.inputs, golden.inputs, strict=True):
-            moved = _finite(x - x_golden) if is_wide(x) else np.zeros(())
+            moved = finite(x - x_golden) if is_wide(x) else np.zeros(())
             if epsilon and is_wide(x):
                 moved = moved + self._relative_noise(epsilon, x)
             push.append(moved if moved.any() else None)
@@ -156,7 +168,7 @@ class NoisyRun(_KeyedRun):
             self.pushes[key] = push
 
 
-class TippedRun(_KeyedRun):
+class TippedRun(KeyedRun):
     """Lets near ties fall the other way, by pushing the inputs of decisions."""
 
     def __init__(self, pushes: dict[Key, Push], reach: float) -> None:
@@ -178,6 +190,18 @@ def stepwise_run(operation: Operation) -> Sequence[Tensor]:
         result = outputs[index]
         outputs[index] = round_to(result, operation.output_dtypes[index]).astype(result.dtype)
     return outputs
+
+
+def overflows(exact: Tensor, rounded: Tensor) -> Tensor:
+    return np.asarray(np.isfinite(exact) & ~np.isfinite(rounded))
+
+
+def edge_operand(operation: Operation) -> Tensor | None:
+    """The real operand that must stay within the operation's domain, if it has one."""
+    if operation.domain is None or operation.domain.operand >= len(operation.inputs):
+        return None  # Torch also divides by plain numbers.
+    operand = operation.inputs[operation.domain.operand]
+    return operand if operand.dtype == np.float64 else None
 
 
 def tip(decision: Operation, push: Push, reach: float) -> Sequence[Tensor]:
@@ -218,10 +242,6 @@ def _rounded_outputs(operation: Operation) -> list[int]:
     if operation.rounding in _NOISELESS:
         return []
     return [i for i, y in enumerate(operation.outputs) if is_wide(y) and y.size]
-
-
-def _finite(values: Tensor) -> Tensor:
-    return np.where(np.isfinite(values), values, 0)
 
 
 def _same_shapes(these: Sequence[Tensor | None], those: Sequence[Tensor]) -> bool:

@@ -1,6 +1,6 @@
-"""Finds the goldens that a wrong backend could pass."""
+"""Finds the outputs that a wrong backend could give, whatever the graph behind them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -12,43 +12,51 @@ LOOSE = 0.1
 
 
 def weak_notes(expected: Values, allowed: Mapping[str, Tensor]) -> tuple[Note, ...]:
-    """A note for each output that is constant, all NaN, or allowed too much error.
+    """As `of_outputs`, for one input set and the absolute error allowed in each tensor."""
+    allowances = {label: Allowance(error) for label, error in allowed.items()}
+    return tuple(of_outputs([Answer(expected, allowances)]))
+
+
+def of_outputs(
+    answers: Sequence[Answer], fixed: Collection[str] = (), *, alone: bool = False
+) -> list[Note]:
+    """A note for each output that says next to nothing in every input set.
 
     Args:
-        allowed: The absolute error allowed, by the labels of `values.leaves`; none if absent.
+        fixed: The names of outputs to leave out.
+        alone: Whether the outputs are all that is known, there being no graph to measure.
     """
-    return judged(expected, {label: Allowance(error) for label, error in allowed.items()}).notes
+    found: dict[str, list[str | None]] = {}
+    for answer in answers:
+        for label, tensor in leaves({n: y for n, y in answer.expected.items() if n not in fixed}):
+            allowance = answer.allowances.get(label, Allowance()).without_overflow()
+            with np.errstate(all="ignore"):
+                weakness = _weakness(tensor, allowance) if tensor.size > (not alone) else None
+                weakness = weakness or (_emptiness(tensor) if alone else None)
+            found.setdefault(label, []).append(weakness)
+    sets = "input set 0" if len(answers) == 1 else "input set 0, and no better in the others"
+    return [
+        Note(NoteKind.WEAK_GOLDEN, f"output {label!r} {each[0]} in {sets}")
+        for label, each in found.items()
+        if all(each)
+    ]
 
 
-def judged(
-    expected: Values, allowances: dict[str, Allowance], blunted: Collection[str] = ()
-) -> Answer:
-    """The answer of these parts, with a note for each weak output.
-
-    Args:
-        blunted: The labels of outputs whose allowed error is mostly due to near ties.
-    """
-    notes = []
-    for label, tensor in leaves(expected):
-        with np.errstate(all="ignore"):
-            weakness = _weakness(tensor, allowances.get(label, Allowance()))
-        if not weakness and label in blunted and tensor.size > 1:
-            weakness = "is allowed far more than rounding noise, because of near ties"
-        if weakness:
-            notes.append(Note(NoteKind.WEAK_GOLDEN, f"output {label!r} {weakness}"))
-    return Answer(expected, allowances, tuple(notes))
+def _emptiness(tensor: Tensor) -> str | None:
+    if not tensor.size:
+        return "is empty"
+    is_lost = is_inexact(tensor.dtype) and not np.isfinite(tensor.astype(complex)).any()
+    return "has nothing finite" if is_lost else None
 
 
 def _weakness(tensor: Tensor, allowance: Allowance) -> str | None:
-    if tensor.size <= 1:
-        return None
     inexact = is_inexact(tensor.dtype)
     values = (
         tensor.astype(np.complex128 if tensor.dtype.kind == "c" else float) if inexact else tensor
     )
     if inexact and np.isnan(values).all():
         return "is all NaN"
-    if (values == values.flat[0]).all():
+    if tensor.size > 1 and (values == values.flat[0]).all():
         return f"is constant ({tensor.flat[0]!s})"
     if allowance.alternatives is not None:
         others = allowance.alternatives.astype(values.dtype)
@@ -71,6 +79,7 @@ def _looseness(values: Tensor, error: Tensor) -> str | None:
         return f"may be off by {typical_error:.2g} where its values are about {magnitude:.2g}"
     if (
         finite.all()
+        and values.size > 1
         and values.dtype.kind == "f"
         and (values - error).max() <= (values + error).min()
     ):

@@ -32,7 +32,11 @@ def torch_answer(
     """
     program = Program(module, output_names)
     answers = [
-        derive_answer(program.run(inputs), functools.partial(program.run_wide, inputs))
+        derive_answer(
+            program.run(inputs),
+            functools.partial(program.run_wide, inputs),
+            other_ways=program.other_orders(inputs),
+        )
         for inputs in input_sets
     ]
     return answers if export is None else with_export_noise(answers, export, input_sets)

@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.eager import tensors
-from touchstone.oracle.eager.kinds import rounding_of
+from touchstone.oracle.eager.kinds import domain_of, rounding_of
 from touchstone.oracle.graph.types import round_to
 from touchstone.oracle.rounding import Rounding, cast_rounding
 
@@ -42,6 +42,7 @@ class Call:
                     self.written.append(len(self.operands))
                 self.operands.append(tensor)
         self.rounding = rounding_of(self.name, self._arguments)
+        self.domain = domain_of(self.name, self._arguments)
         self._cast_to: torch.dtype | None = None
         if self.name in _CASTS:
             source = self._arguments[_CASTS[self.name]]

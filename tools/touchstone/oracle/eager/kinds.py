@@ -3,7 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from touchstone.oracle.rounding import Rounding, by_name
+import numpy as np
+
+from touchstone.oracle.rounding import (
+    DIVISOR,
+    NOT_NEGATIVE,
+    NOT_ZERO,
+    Domain,
+    Rounding,
+    by_name,
+    power_domain,
+)
 
 # Their results hold no data, or constants that torch rounds once and for all.
 CONSTANTS = frozenset(
@@ -55,16 +65,19 @@ _ROUNDING = by_name(
         Rounding.OFFSET: "celu elu erfc expm1 log1p log_sigmoid_forward logaddexp logit softplus",
         Rounding.SIGMOID: "hardsigmoid sigmoid",
         Rounding.GATE: "gelu glu hardswish mish silu",
-        Rounding.NORM: "cumprod linalg_vector_norm norm prod",
+        Rounding.NORM: "linalg_vector_norm norm",
+        Rounding.FACTORS: "cumprod prod",
+        Rounding.RANGE: "arange linspace",
         Rounding.SOFTMAX: "_safe_softmax _softmax",
         Rounding.LOG_SOFTMAX: """
             _log_softmax binary_cross_entropy binary_cross_entropy_with_logits logcumsumexp
             logsumexp soft_margin_loss
         """,
         Rounding.INTERPOLATION: """
-            _upsample_bicubic2d_aa _upsample_bilinear2d_aa grid_sampler_2d grid_sampler_3d
-            upsample_bicubic2d upsample_bilinear2d upsample_linear1d upsample_trilinear3d
+            _upsample_bicubic2d_aa _upsample_bilinear2d_aa upsample_bicubic2d upsample_bilinear2d
+            upsample_linear1d upsample_trilinear3d
         """,
+        Rounding.GRID_SAMPLING: "grid_sampler_2d grid_sampler_3d",
         Rounding.STEP: """
             ceil floor floor_divide ge gt heaviside histc le lt round sign trunc
             fake_quantize_per_channel_affine_cachemask fake_quantize_per_tensor_affine_cachemask
@@ -73,6 +86,24 @@ _ROUNDING = by_name(
         Rounding.JUMP: "fmod frac hardshrink remainder threshold",
     }
 )
+_DOMAINS = by_name(
+    {
+        NOT_NEGATIVE: "log log10 log2 rsqrt sqrt",
+        NOT_ZERO: "reciprocal",
+        DIVISOR: "div",
+        Domain(-1): "log1p",
+        Domain(-1, 1): "acos asin atanh",
+        Domain(0, 1): "logit",
+        Domain(1): "acosh",
+        Domain(0, operand=1): "xlogy",
+    }
+)
+
+
+def domain_of(name: str, arguments: Mapping[str, Any]) -> Domain | None:
+    if name == "pow" and isinstance(arguments["exponent"], int | float):
+        return power_domain(np.asarray(arguments["exponent"]))
+    return NOT_NEGATIVE if name == "pow" else _DOMAINS.get(name)
 
 
 def rounding_of(name: str, arguments: Mapping[str, Any]) -> Rounding:
@@ -80,6 +111,8 @@ def rounding_of(name: str, arguments: Mapping[str, Any]) -> Rounding:
     match name:
         case "div" if arguments.get("rounding_mode"):
             return Rounding.STEP
+        case "pow" if isinstance(arguments["exponent"], int | float) and arguments["exponent"] == 2:
+            return Rounding.ARITHMETIC
         case "index_put" | "put" | "scatter":
             accumulates = arguments.get("accumulate") or arguments.get("reduce")
             return Rounding.SUM if accumulates else Rounding.EXACT

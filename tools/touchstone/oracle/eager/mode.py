@@ -14,7 +14,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from touchstone.oracle.eager import kinds, tensors
+from touchstone.oracle.eager import kinds, sorting, tensors
 from touchstone.oracle.eager.calls import Call, WideCall, targets
 from touchstone.oracle.eager.shadows import Shadows
 from touchstone.oracle.graph.errors import RandomModel, Refused
@@ -23,12 +23,20 @@ from touchstone.oracle.runs import Visitor
 
 
 class WideMode(TorchDispatchMode):
-    """Shows each operator to a visitor, and goes on with the results that it returns."""
+    """Shows each operator to a visitor, and goes on with the results that it returns.
+
+    Attributes:
+        sorted_unstably: Whether an operator has run that may put equal values in any order.
+    """
 
     supports_higher_order_operators = True
 
-    def __init__(self, shadows: Shadows, visitor: Visitor | None, coarse_scalars: bool) -> None:
+    def __init__(
+        self, shadows: Shadows, visitor: Visitor | None, *, coarse_scalars: bool, stable_sorts: bool
+    ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
+        self.sorted_unstably = False
+        self._stable_sorts = stable_sorts
         self._shadows = shadows
         self._visitor = visitor
         self._coarse_scalars = coarse_scalars
@@ -50,6 +58,11 @@ class WideMode(TorchDispatchMode):
             return func(*[self._inside(arg) if callable(arg) else arg for arg in args], **kwargs)
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
+
+        if func in sorting.UNSTABLE and not kwargs.get("stable"):
+            self.sorted_unstably = True
+            if self._stable_sorts:
+                return self._inside(sorting.UNSTABLE[func])(*args, **kwargs)
 
         call = Call(func, args, kwargs)
         written = [call.operands[i] for i in call.written]
@@ -108,6 +121,8 @@ class WideMode(TorchDispatchMode):
             input_dtypes=[tensors.numpy_dtype(x.dtype) for x in call.operands],
             output_dtypes=[tensors.numpy_dtype(y.dtype) for y in reals],
             compute=wide_call.on_arrays,
+            label=str(call.operator),
+            domain=call.domain,
         )
         return [torch.from_numpy(np.asarray(y)) for y in self._visitor(operation)]
 

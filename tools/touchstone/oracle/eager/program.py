@@ -27,6 +27,7 @@ class Program:
         self._module = module
         self._output_names = output_names
         self._shadows = Shadows()  # Shared by the runs, so that weights are widened once.
+        self._sorts_unstably = False
 
     def run(self, inputs: Values) -> Values:
         """The outputs, rounded to the types that the module returns."""
@@ -37,9 +38,22 @@ class Program:
         """The outputs, with floats left in float64."""
         return {name: wide for name, (wide, _) in self._run(inputs, visitor).items()}
 
-    def _run(self, inputs: Values, visitor: Visitor | None) -> dict[str, tuple[Tensor, DType]]:
+    def other_orders(self, inputs: Values) -> Iterator[Values]:
+        """After a run: the wide outputs with ties in ONNX's order, if torch's is unspecified."""
+        if self._sorts_unstably:
+            outputs = self._run(inputs, None, stable_sorts=True)
+            yield {name: wide for name, (wide, _) in outputs.items()}
+
+    def _run(
+        self, inputs: Values, visitor: Visitor | None, *, stable_sorts: bool = False
+    ) -> dict[str, tuple[Tensor, DType]]:
         arguments = [from_numpy(value) for value in inputs.values()]
-        mode = WideMode(self._shadows, visitor, coarse_scalars=isinstance(visitor, NoisyRun))
+        mode = WideMode(
+            self._shadows,
+            visitor,
+            coarse_scalars=isinstance(visitor, NoisyRun),
+            stable_sorts=stable_sorts,
+        )
         with _plain_kernels(), _attributes_restored(self._module):
             try:
                 with mode:
@@ -47,6 +61,7 @@ class Program:
                 outputs = [self._read(y) for y in pytree.tree_leaves(result) if y is not None]
             finally:
                 mode.undo_writes()
+        self._sorts_unstably |= mode.sorted_unstably
         require(
             len(outputs) == len(self._output_names),
             f"the module returns {len(outputs)} outputs, but {len(self._output_names)} are named",

@@ -19,6 +19,9 @@ from touchstone.oracle.graph.nodes import KernelNode
 from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.types import ABSENT, DType, Type, Typed, narrow, wide_dtype, widen
 
+# Where a node is: its index, after the place of the node around it and the name of its subgraph.
+Place: TypeAlias = tuple[int | str, ...]
+
 
 @dataclasses.dataclass(frozen=True)
 class Step:
@@ -40,6 +43,7 @@ class Step:
     output_dtypes: list[DType | None]
     depth: int
     compute: Callable[[Sequence[Value]], list[Value]]
+    place: Place = ()
 
 
 # Called after every node, also inside subgraphs and functions. Returns the outputs to go on with.
@@ -118,7 +122,7 @@ class _Frame:
 
 
 class _Graph:
-    def __init__(self, proto: onnx.GraphProto, library: _Library) -> None:
+    def __init__(self, proto: onnx.GraphProto, library: _Library, home: Place = ()) -> None:
         self.proto = proto
         self.inputs = [info.name for info in proto.input]
         self.outputs = [info.name for info in proto.output]
@@ -130,7 +134,7 @@ class _Graph:
         for name, stored in initializers:
             with _refusing(f"initializer {name!r}"):
                 self.constants[name] = read_constant(stored)
-        self._nodes = [_Node(node, library) for node in proto.node]
+        self._nodes = [_Node(node, library, (*home, i)) for i, node in enumerate(proto.node)]
 
         last_use = {
             name: index
@@ -163,7 +167,8 @@ class _Graph:
 
 
 class _Node:
-    def __init__(self, proto: onnx.NodeProto, library: _Library) -> None:
+    def __init__(self, proto: onnx.NodeProto, library: _Library, place: Place) -> None:
+        self._place = place
         self._proto = proto
         self.inputs = list(proto.input)
         self.outputs = list(proto.output)
@@ -197,6 +202,7 @@ class _Node:
             output_dtypes=[item.dtype for item in outputs],
             depth=frame.depth,
             compute=compute,
+            place=self._place,
         )
         return _replace(outputs, frame.hook(step))
 
@@ -214,7 +220,7 @@ class _Node:
             require(called not in library.callers, "the function calls itself")
             opsets = {**library.opsets, **_versions(function.opset_import)}
             inner = _Library(opsets, library.functions, (*library.callers, called))
-            body = _Graph(instantiate(function, node), inner)
+            body = _Graph(instantiate(function, node), inner, self._place)
             omitted = [ABSENT] * len(body.inputs)
             return lambda inputs, frame: body.run(
                 [*inputs, *omitted], _Frame({}, frame.hook, frame.depth + 1)
@@ -226,7 +232,9 @@ class _Node:
             return lambda inputs, _: kernel_node(inputs)
 
         attributes = read_attributes(node, schema)
-        graphs = {name: _Graph(graph, library) for name, graph in subgraphs(node)}
+        graphs = {
+            name: _Graph(graph, library, (*self._place, name)) for name, graph in subgraphs(node)
+        }
         self._captures.update(*(graph.captures for graph in graphs.values()))
 
         def run_subgraphs(inputs: Sequence[Typed], frame: _Frame) -> list[Typed]:

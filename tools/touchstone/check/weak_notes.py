@@ -1,0 +1,53 @@
+"""Says what a pass of a golden could not see."""
+
+import contextlib
+import dataclasses
+
+import onnx
+
+from touchstone.cases import model_files
+from touchstone.cases.case import Case, Format
+from touchstone.cases.golden import NoteKind
+from touchstone.cases.values import leaves
+from touchstone.compare import outputs
+from touchstone.oracle import weakness
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.sight.blind_spots import BlindSpots
+from touchstone.oracle.sight.view import Subject, View
+
+
+def added(case: Case, spots: BlindSpots | None) -> Case:
+    """The case with its weak notes, under the allowances that will really apply.
+
+    Args:
+        spots: None if it has no graph that the oracle can run.
+    """
+    applied = [outputs.applied(dataclasses.replace(case, dropout=None), a) for a in case.answers]
+    notes = [note for answer in case.answers for note in answer.notes]
+    if spots:
+        notes += weakness.of_outputs(applied, spots.subject.flow.fixed_outputs) + spots.notes()
+    else:
+        notes += weakness.of_outputs(applied, alone=True)
+    return dataclasses.replace(case, notes=tuple(dict.fromkeys([*case.notes, *notes])))
+
+
+def measured(case: Case) -> Case:
+    """The case with new weak notes in place of any that it has."""
+    spots = None
+    if Format.ONNX in case.models:
+        with contextlib.suppress(Refused):
+            spots = measure(case, model_files.load(case.models[Format.ONNX]))
+    others = tuple(note for note in case.notes if note.kind is not NoteKind.WEAK_GOLDEN)
+    return added(dataclasses.replace(case, notes=others), spots)
+
+
+def measure(case: Case, model: onnx.ModelProto, *, all_kinds: bool = False) -> BlindSpots:
+    """Raises Refused, also if the graph is an export that gives other outputs than the case."""
+    subject, sets = Subject(model, case.input_sets[0]), []
+    for inputs, answer in zip(case.input_sets, case.answers, strict=True):
+        view = View(subject, inputs, all_kinds=all_kinds)
+        ours, theirs = ({k: y.shape for k, y in leaves(v)} for v in (answer.expected, view.outputs))
+        if ours != theirs:
+            raise Refused("the graph's outputs are not the case's")
+        sets.append((view, outputs.applied(case, answer).allowances))
+    return BlindSpots(subject, sets)

@@ -1,0 +1,123 @@
+"""Measures which nodes could be grossly wrong with no output leaving its allowance.
+
+A small graph is run once for each fault. A large one gets as many runs as a fixed amount of work
+allows: first for the faults that hardly move their own node, and then for a sample of the rest.
+"""
+
+import collections
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from touchstone.cases.golden import Allowance, Note, NoteKind
+from touchstone.oracle.graph.evaluator import Place
+from touchstone.oracle.sight import faults
+from touchstone.oracle.sight.faults import Fault, Kind
+from touchstone.oracle.sight.view import Subject, View
+
+WORK = 3 * 10**8
+_FEWEST_RUNS = 4
+# A fault is gross where it moves an element by this share of its size.
+_GROSS = 0.03
+# A fault that the model's own algebra undoes, as in a softmax's maximum, moves last bits at most.
+_UNDONE = 1e-13
+# A fault that fails this many elements did not do so by luck.
+_MANY = 16
+_NAMES_SHOWN = 6
+
+Allowances = Mapping[str, Allowance]
+
+
+class BlindSpots:
+    """The faults that none of some input sets shows.
+
+    Attributes:
+        missed: With each, how far it moved its own node at most.
+    """
+
+    def __init__(self, subject: Subject, sets: Sequence[tuple[View, Allowances]]) -> None:
+        self._sites = subject.flow.sites
+        self.subject, self.sets = subject, sets
+        self.missed: dict[Fault, float] = {}
+        for place, site in self._sites.items():
+            if site.is_optional or any(Fault(place, Kind.GROSS) in v.at_node for v, _ in sets):
+                self.missed |= dict.fromkeys(faults.of_results(place), 0)
+        for view, _ in sets:
+            for fault, moved in view.at_node.items():
+                self.missed[fault] = max(self.missed.get(fault, 0), moved)
+        self._runs = max(WORK // max(view.work for view, _ in sets), _FEWEST_RUNS)
+        self._is_sample = False
+        self._ran = {fault.place for view, _ in sets for fault in view.at_node}
+        for fault in self._in_order():
+            if fault in self.missed and self._is_settled(fault):
+                del self.missed[fault]
+
+    @property
+    def nodes(self) -> list[Place]:
+        """Those that could be grossly wrong."""
+        blind = {fault.place for fault in self.missed if self._is_blind_spot(fault)}
+        return [place for place in self._sites if place in blind]
+
+    def leads(self, view: View) -> Iterator[Fault]:
+        """The missed faults that other inputs seem to show, before their allowances are known."""
+        promising = [f for f in self.missed if view.at_node.get(f, 0) > _GROSS]
+        promising.sort(key=lambda fault: not self._is_blind_spot(fault))
+        for fault in promising[: max(WORK // 10 // view.work, 1)]:
+            if view.effect(fault).distance > (1e-4 if self._is_blind_spot(fault) else _GROSS):
+                yield fault
+
+    def notes(self) -> list[Note]:
+        sets = f"input sets 0 to {len(self.sets) - 1}" if self.sets[1:] else "input set 0"
+        sampled = ", among those sampled" * self._is_sample
+        idle = [place for place in self.nodes if place not in self._ran]
+        unseen = [place for place in self.nodes if place in self._ran]
+        details = [f"on {sets}, these nodes never run: {self._names(idle)}"] * bool(idle)
+        if unseen:
+            what = f"could be grossly wrong and still pass{sampled}"
+            details.append(f"on {sets}, these nodes {what}: {self._names(unseen)}")
+        return [Note(NoteKind.WEAK_GOLDEN, detail) for detail in details]
+
+    def _in_order(self) -> list[Fault]:
+        shuffled = list(self.missed)
+        np.random.default_rng(0).shuffle(shuffled)  # type: ignore[arg-type]
+        return sorted(
+            shuffled,
+            key=lambda fault: (
+                not self._is_blind_spot(fault),
+                self.missed[fault] > _GROSS,
+                fault.kind is not Kind.MILD,
+            ),
+        )
+
+    def _is_blind_spot(self, fault: Fault) -> bool:
+        site = self._sites[fault.place]
+        if fault.kind is Kind.DEAF:  # If it moves the node, a later one is what hides it.
+            return self.missed[fault] <= _GROSS
+        return fault.kind is Kind.GROSS or (fault.kind is Kind.MILD and site.is_last)
+
+    def _is_settled(self, fault: Fault) -> bool:
+        """Whether it shows, or is harmless, or must be taken to show for want of runs."""
+        if fault.place in self._ran and not self._sites[fault.place].varying:
+            return True  # In a branch that ran, this is only a constant.
+        for view, allowances in self.sets:
+            if not view.at_node.get(fault):
+                continue
+            if self._runs <= 0:
+                self._is_sample |= self._is_blind_spot(fault)
+                return True
+            self._runs -= 1
+            effect = view.effect(fault)
+            if failures := view.failures(effect, allowances):
+                if failures >= _MANY and fault.kind is Kind.MILD:
+                    for lesser in faults.of_results(fault.place):
+                        if lesser != fault:
+                            self.missed.pop(lesser, None)
+                return True
+            if fault.kind is Kind.GROSS and 0 < effect.distance < _UNDONE:
+                return True
+        return False
+
+    def _names(self, places: Sequence[Place]) -> str:
+        labels = list(collections.Counter(self._sites[place].label for place in places))
+        more = len(labels) - _NAMES_SHOWN
+        return ", ".join(labels[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)

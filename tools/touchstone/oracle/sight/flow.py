@@ -1,0 +1,140 @@
+"""Finds the nodes that lie between a model's inputs and its outputs."""
+
+import collections
+import dataclasses
+import enum
+from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
+
+import onnx
+
+from touchstone.cases import graphs
+from touchstone.oracle.graph.evaluator import Place
+from touchstone.oracle.graph.functions import instantiate, subgraphs
+
+# The operands of which only the shape or the type is read.
+_UNREAD = {"CastLike": 1, "EyeLike": 0, "Shape": 0, "Size": 0}
+
+
+class _Depends(enum.IntEnum):
+    ON_NOTHING = 0
+    ON_SIZES = 1
+    ON_VALUES = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Site:
+    """A node that computes something of its own, on which an output depends.
+
+    Attributes:
+        varying: The positions of the operands whose values depend on the model's inputs.
+        used: The positions of the results on which an output depends.
+        is_last: Whether it gives one of the model's outputs.
+        is_optional: Whether the inputs decide if it runs.
+    """
+
+    label: str
+    varying: tuple[int, ...]
+    used: tuple[int, ...]
+    is_last: bool
+    is_optional: bool
+
+
+@dataclasses.dataclass(eq=False)
+class _Value:
+    depends: _Depends
+    sources: Sequence["_Value"] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Node:
+    proto: onnx.NodeProto
+    reads: Mapping[int, _Value]
+    results: Sequence[_Value]
+    is_optional: bool
+
+
+class Flow:
+    """How values pass through a model, its subgraphs and its functions.
+
+    Attributes:
+        fixed_outputs: Those whose values are the same for all inputs of one size.
+    """
+
+    def __init__(self, model: onnx.ModelProto, fed: Collection[str]) -> None:
+        self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self._nodes: dict[Place, _Node] = {}
+        scope = {name: _Value(_Depends.ON_VALUES) for name in fed}
+        outputs = self._walk(model.graph, (), scope, is_optional=False)
+        self.sites = dict(self._sites(outputs))
+        self.fixed_outputs = {
+            info.name
+            for info, value in zip(model.graph.output, outputs, strict=True)
+            if value.depends is not _Depends.ON_VALUES
+        }
+
+    def _sites(self, outputs: Sequence[_Value]) -> Iterator[tuple[Place, Site]]:
+        live, waiting = set(outputs), list(outputs)
+        while waiting:
+            new = set(waiting.pop().sources) - live
+            live |= new
+            waiting += new
+        for place, node in self._nodes.items():
+            used = tuple(i for i, value in enumerate(node.results) if value in live)
+            varying = tuple(i for i, x in node.reads.items() if x.depends is _Depends.ON_VALUES)
+            if used and (varying or node.is_optional):
+                is_last = not set(outputs).isdisjoint(node.results)
+                yield (
+                    place,
+                    Site(graphs.describe(node.proto), varying, used, is_last, node.is_optional),
+                )
+
+    def _walk(
+        self,
+        graph: onnx.GraphProto,
+        home: Place,
+        scope: MutableMapping[str, _Value],
+        is_optional: bool,
+    ) -> list[_Value]:
+        def value(name: str) -> _Value:
+            return scope.get(name) or _Value(_Depends.ON_NOTHING)
+
+        for index, node in enumerate(graph.node):
+            place, inputs = (*home, index), [value(name) for name in node.input]
+            if function := self._functions.get((node.domain, node.op_type, node.overload)):
+                arguments = dict(zip(function.input, inputs, strict=False))
+                results = self._walk(instantiate(function, node), place, arguments, is_optional)
+            elif any(subgraphs(node)):
+                results = self._control(node, place, inputs, scope, is_optional)
+            else:
+                reads = {i: x for i, x in enumerate(inputs) if i != _UNREAD.get(node.op_type)}
+                sizes = [min(x.depends, _Depends.ON_SIZES) for x in inputs]
+                results = [_made_from([*reads.values()], *sizes) for _ in node.output]
+                self._nodes[place] = _Node(node, reads, results, is_optional)
+            scope.update((n, y) for n, y in zip(node.output, results, strict=False) if n)
+        return [value(info.name) for info in graph.output]
+
+    def _control(
+        self,
+        node: onnx.NodeProto,
+        place: Place,
+        inputs: Sequence[_Value],
+        scope: MutableMapping[str, _Value],
+        is_optional: bool,
+    ) -> list[_Value]:
+        deciding = {"If": inputs[:1], "Loop": inputs[:2]}.get(node.op_type, inputs)
+        is_optional |= any(x.depends for x in deciding)
+        bodies = []
+        for name, graph in subgraphs(node):
+            # What one turn passes on may depend on the inputs, even if it starts as a constant.
+            own = {info.name: _Value(_Depends.ON_VALUES) for info in graph.input}
+            if node.op_type == "Loop":
+                own |= {info.name: _Value(_Depends.ON_SIZES) for info in graph.input[:2]}
+            inner = collections.ChainMap(own, scope)
+            bodies.append(self._walk(graph, (*place, name), inner, is_optional))
+        if node.op_type == "If":
+            return [_made_from([*inputs, *pair]) for pair in zip(*bodies, strict=True)]
+        return [_made_from([*inputs, *bodies[0]]) for _ in node.output]
+
+
+def _made_from(sources: Sequence[_Value], *least: _Depends) -> _Value:
+    return _Value(max([_Depends.ON_NOTHING, *least, *(x.depends for x in sources)]), sources)

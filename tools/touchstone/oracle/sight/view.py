@@ -1,0 +1,160 @@
+"""What one input set can show of a model's faults."""
+
+import collections
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+
+import numpy as np
+import onnx
+
+from touchstone.cases.golden import Allowance
+from touchstone.cases.values import Value, Values, is_inexact, leaves
+from touchstone.oracle.graph.errors import Refused, require
+from touchstone.oracle.graph.evaluator import Evaluator, Hook, Place, Step
+from touchstone.oracle.graph.types import widen
+from touchstone.oracle.outcomes import agree
+from touchstone.oracle.rounding import is_wide, precision
+from touchstone.oracle.sight import faults
+from touchstone.oracle.sight.faults import Fault
+from touchstone.oracle.sight.flow import Flow
+
+# A node costs as much to start as this many elements do to compute.
+_NODE_WORK = 10_000
+# How many of a loop's turns are examined.
+_TURNS = 8
+
+
+class Subject:
+    """A model, ready to be run with faults. Raises Refused."""
+
+    def __init__(self, model: onnx.ModelProto, fed: Values) -> None:
+        self.evaluator = Evaluator(model)
+        self.input_names = {info.name for info in model.graph.input} & fed.keys()
+        self.flow = Flow(model, self.input_names)
+
+
+@dataclasses.dataclass(frozen=True)
+class Effect:
+    """What a fault does to the model's outputs.
+
+    Attributes:
+        distance: See `faults.distance`.
+        outputs: None at all if the fault stops the model.
+    """
+
+    distance: float
+    outputs: Values = dataclasses.field(default_factory=dict)
+
+
+class View:
+    """One run of a model with no fault, during which each node alone is tried with its faults.
+
+    Attributes:
+        at_node: For each fault of a node that ran, how far it moves that node's own result.
+        work: What one run costs, in elements. It is a count so that goldens never depend on time.
+        out_of_range: The nodes whose results are not all finite in their declared types.
+        shapes: Of every value that a node read.
+        constants: The single integers that nodes compared or combined with the inputs.
+    """
+
+    def __init__(
+        self, subject: Subject, inputs: Values, *, all_kinds: bool, most_steps: float = np.inf
+    ) -> None:
+        """Raises Refused."""
+        self.at_node: dict[Fault, float] = {}
+        self.work = 0
+        self.out_of_range: set[Place] = set()
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self.constants: set[int] = set()
+        self._subject, self._all_kinds = subject, all_kinds
+        self._inputs = {name: inputs[name] for name in subject.input_names}  # Exports drop some.
+        self._turns: collections.Counter[Place] = collections.Counter()
+        self._effects: dict[Fault, Effect] = {}
+        self.outputs = self._run(self._examine, most_steps)
+
+    @property
+    def steps(self) -> int:
+        return self._turns.total()
+
+    def effect(self, fault: Fault) -> Effect:
+        """Costs a run, the first time."""
+
+        def hook(step: Step) -> list[Value]:
+            if step.place != fault.place:
+                return step.outputs
+            return fault.outputs(step, self._subject.flow.sites[fault.place])
+
+        if fault not in self._effects:
+            self._effects[fault] = Effect(np.inf)
+            with contextlib.suppress(Refused), np.errstate(all="ignore"):
+                outputs = self._run(hook, most_steps=4 * self.steps + 100)
+                far = max(map(faults.distance, self.outputs.values(), outputs.values()))
+                self._effects[fault] = Effect(far, outputs)
+        return self._effects[fault]
+
+    def failures(self, effect: Effect, allowances: Mapping[str, Allowance]) -> float:
+        """How many elements of the outputs leave their allowances."""
+        right, given = dict(leaves(self.outputs)), dict(leaves(effect.outputs))
+        if {k: y.shape for k, y in right.items()} != {k: y.shape for k, y in given.items()}:
+            return np.inf
+        count = 0
+        for label, tensor in given.items():
+            allowance = allowances.get(label, Allowance()).without_overflow()
+            others = () if allowance.alternatives is None else allowance.alternatives
+            error = None
+            if is_wide(tensor):
+                error = np.zeros(()) if allowance.error is None else allowance.error
+            with np.errstate(all="ignore"):
+                near = [agree(tensor, np.asarray(widen(y)), error) for y in (right[label], *others)]
+            count += np.count_nonzero(~np.any(near, axis=0))
+        return count
+
+    def _run(self, hook: Hook, most_steps: float) -> Values:
+        steps = 0
+
+        def counted(step: Step) -> list[Value]:
+            nonlocal steps
+            steps += 1
+            require(steps <= most_steps, "a loop takes far more turns than it did")
+            return hook(step)
+
+        return self._subject.evaluator.run_wide(self._inputs, counted)
+
+    def _examine(self, step: Step) -> list[Value]:
+        self._turns[step.place] += 1
+        values = (*step.inputs, *step.outputs)
+        self.work += _NODE_WORK + sum(x.size for x in values if isinstance(x, np.ndarray))
+        site = self._subject.flow.sites.get(step.place)
+        if site is None or self._turns[step.place] > _TURNS:
+            return step.outputs
+        self._note_values(step, site.varying)
+        can_move = any(_can_move(step.outputs[index]) for index in site.used)
+        for fault in faults.of_results(step.place):
+            self.at_node[fault] = max(self.at_node.get(fault, 0), np.inf if can_move else 0)
+        for fault in faults.of_operands(step, site, all_kinds=self._all_kinds):
+            if self.at_node.get(fault, 0) < 1:
+                moved = np.inf
+                with contextlib.suppress(Refused):
+                    outputs = fault.outputs(step, site)
+                    moved = max(faults.distance(step.outputs[i], outputs[i]) for i in site.used)
+                self.at_node[fault] = max(self.at_node.get(fault, 0), moved)
+        return step.outputs
+
+    def _note_values(self, step: Step, varying: tuple[int, ...]) -> None:
+        for index, (name, x) in enumerate(zip(step.node.input, step.inputs, strict=True)):
+            if isinstance(x, np.ndarray):
+                self.shapes[name] = min(self.shapes.get(name, x.shape), x.shape)
+                if index not in varying and x.size == 1 and x.dtype.kind in "iu":
+                    self.constants.add(x.item())
+        for y, dtype in zip(step.outputs, step.output_dtypes, strict=True):
+            is_float = isinstance(y, np.ndarray) and dtype is not None and is_inexact(dtype)
+            if is_float and not (np.abs(y) <= precision(dtype).largest).all():
+                self.out_of_range.add(step.place)
+
+
+def _can_move(value: Value) -> bool:
+    return any(
+        np.isfinite(tensor).any() if is_wide(tensor) else tensor.size
+        for _, tensor in leaves({"": value})
+    )
