@@ -3,6 +3,7 @@
 import dataclasses
 import enum
 import re
+from collections.abc import Sequence
 
 
 class Verdict(enum.StrEnum):
@@ -21,7 +22,8 @@ class Gap:
 
     Attributes:
         verdicts: One verdict, or all that are allowed when the outcome depends on the CPU.
-        message: A regular expression to be found in the result's message.
+        message: A regular expression to be found in the result's message; for a mismatch, in
+            each of its differences.
         reason: Whose fault or limit it is.
         link: The upstream report, if there is one.
         predicted: Whether it was foreseen rather than seen, in which case a pass is no failure.
@@ -34,6 +36,20 @@ class Gap:
     predicted: bool = False
 
     def covers(self, verdict: Verdict, message: str) -> bool:
+        """For a mismatch, `message` must tell of every difference, each on a line."""
         if verdict is Verdict.PASS:
             return self.predicted or verdict in self.verdicts
-        return verdict in self.verdicts and re.search(self.message, message, re.DOTALL) is not None
+        if verdict not in self.verdicts:
+            return False
+        if verdict is Verdict.MISMATCH:
+            return not self.uncovered(message.split("\n"))
+        return re.search(self.message, message, re.DOTALL) is not None
+
+    def uncovered(self, differences: Sequence[str]) -> list[str]:
+        """The differences that the pattern does not account for."""
+        if "\n" not in self.message and r"\n" not in self.message:
+            return [each for each in differences if not re.search(self.message, each)]
+        # It spells out several in a row, and accounts for those that its matches reach into.
+        text = "\n".join(differences)
+        marked = re.sub(self.message, lambda found: re.sub(".", "\0", found[0]), text)
+        return [line for line in marked.split("\n") if "\0" not in line]

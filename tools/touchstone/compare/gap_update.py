@@ -21,7 +21,10 @@ def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) 
     Args:
         unexpected: May also hold results with a predicted gap, which then stops being a prediction.
     """
-    text = files.read_text(path) if path.exists() else f"version = {gap_file.VERSION}\n"
+    text = f"version = {gap_file.VERSION}\n"
+    if path.exists():
+        gap_file.read(path)  # Any other file is refused, and so never rewritten.
+        text = files.read_text(path)
     document = tomlkit.parse(text)
     outdated = {*vanished, *(result.case for result in unexpected)}
     passes = [case for case in _listed(document, "passes") if case not in outdated]
@@ -41,7 +44,8 @@ def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) 
     for index in reversed(range(len(entries))):
         if not entries[index]["cases"]:
             del entries[index]
-    if entries or passes:
+    # A comment above the version is about no entry, so it outlasts them, as a link does.
+    if entries or passes or text.lstrip().startswith("#") or path.is_symlink():
         files.write_text(path, tomlkit.dumps(document))
     else:
         path.unlink(missing_ok=True)
@@ -55,7 +59,8 @@ def _was_predicted(result: Result) -> bool:
 def _entry_for(result: Result, entries: Any) -> Any:
     """A new failure never joins an entry that has a reason: nobody has said that it applies."""
     reason = result.gap.reason if result.gap and result.expected else ""  # A prediction came true.
-    fields = {"verdict": str(result.verdict), "message": _pattern(result.message), "reason": reason}
+    message = "|".join(dict.fromkeys(map(_pattern, result.failures)))
+    fields = {"verdict": str(result.verdict), "message": message, "reason": reason}
     for entry in entries:
         if all(entry.get(key) == value for key, value in fields.items()):
             return entry
@@ -68,9 +73,10 @@ def _entry_for(result: Result, entries: Any) -> Any:
 
 def _pattern(message: str) -> str:
     """The end of a message's first line, where engines put the cause, without values or paths."""
-    line = message.partition("\n")[0].partition("; the worst")[0][-_PATTERN_LENGTH:]
+    line = message.strip().partition("\n")[0].partition("; the worst")[0][-_PATTERN_LENGTH:]
     escaped = re.sub(r"[][\\^$.|?*+(){}]", r"\\\g<0>", line)
-    return re.sub(r"['\x00-\x1f\x7f]", ".", re.sub(r"\S*/\S*", r"\\S*", escaped)) or "."
+    without_paths = re.sub(r"\S*/\S*", r"\\S+", escaped)
+    return re.sub(r"['\x00-\x1f\x7f\ud800-\udfff]", ".", without_paths) or "."
 
 
 def _listed(entry: Any, key: str) -> list[str]:

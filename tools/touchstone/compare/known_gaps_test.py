@@ -1,13 +1,15 @@
 """Known gaps from end to end: the file, its strictness, and its updating."""
 
 import codecs
+import dataclasses
 from pathlib import Path
 
 from absl.testing import absltest, parameterized
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.verdict import Verdict
+from touchstone.cases.verdict import Gap, Verdict
 from touchstone.compare import gap_file, gap_update
+from touchstone.compare.outputs import Difference
 from touchstone.compare.result import Result
 
 GAPS = """version = 1
@@ -19,6 +21,15 @@ verdict = "unsupported"
 message = 'no kernel for \\w+'
 reason = "It has no such kernel."
 """
+KNOWN = "1 of 4 elements differ; the worst, at [0], is inf"
+OTHER = "3 of 4 elements differ; the worst, at [1], is 7"
+
+
+def mismatch(details, pattern=None):
+    differences = [Difference(index, "y", detail) for index, detail in enumerate(details)]
+    gap = Gap((Verdict.MISMATCH,), pattern, "Theirs.") if pattern else None
+    shown = "\n".join(map(str, differences[:5]))
+    return Result("c", "x", Verdict.MISMATCH, shown, gap=gap, differences=differences)
 
 
 class KnownGapsTest(parameterized.TestCase):
@@ -93,6 +104,47 @@ class KnownGapsTest(parameterized.TestCase):
     def test_an_update_that_leaves_nothing_removes_the_file(self):
         gap_update.update(self.path, [self.result(Verdict.PASS)], ["b"])
         self.assertFalse(self.path.exists())
+
+    def test_an_update_keeps_a_comment_that_is_about_no_entry(self):
+        self.path.write_text(f"# Ask the vendor first.\n{GAPS}")
+        gap_update.update(self.path, [], ["a", "b"])
+        self.assertIn("Ask the vendor", self.path.read_text())
+        self.assertEmpty(gap_file.read(self.path))
+
+    def test_an_update_leaves_another_file_alone(self):
+        self.path.write_text('name = "mine"')
+        with self.assertRaisesRegex(InputError, "unknown key"):
+            gap_update.update(self.path, [], [])
+        self.assertEqual(self.path.read_text(), 'name = "mine"')
+
+    @parameterized.parameters(
+        mismatch([KNOWN] * 6 + ["got int64[1], expected int64[2]"]),
+        Result("c", "x", Verdict.ERROR, "/only/a/path"),
+        Result("c", "x", Verdict.ERROR, "\nit's \udcff on\ntwo lines"),
+    )
+    def test_what_an_update_writes_holds(self, failure):
+        gap_update.update(self.path, [failure.without_tensors()], [])
+        gap = dataclasses.replace(gap_file.read(self.path)["c"], reason="Theirs.")
+        self.assertTrue(dataclasses.replace(failure, gap=gap).is_known_gap)
+
+
+class EveryDifferenceTest(parameterized.TestCase):
+    @parameterized.product(others=(1, 5, 9), pattern=("is inf", "differ.*inf.*", r"is inf\n"))
+    def test_a_second_failure_is_not_hidden(self, others, pattern):
+        result = mismatch([KNOWN] * others + [OTHER], pattern)
+        for each in (result, result.without_tensors()):
+            self.assertFalse(each.expected)
+            self.assertEndsWith(each.gap_complaint, f"input set {others}: {OTHER}")
+
+    def test_one_fault_may_show_many_times(self):
+        self.assertTrue(mismatch([KNOWN] * 9, "is inf$").without_tensors().is_known_gap)
+
+    def test_a_pattern_cannot_be_pieced_together_from_two_failures(self):
+        self.assertFalse(mismatch([KNOWN, OTHER], "1 of 4.*is 7").expected)
+
+    def test_a_pattern_may_spell_out_several_lines(self):
+        self.assertTrue(mismatch([KNOWN, OTHER], r"is inf\n.*is 7").expected)
+        self.assertFalse(mismatch([KNOWN, OTHER, OTHER], r"is inf\n.*is 7").expected)
 
 
 if __name__ == "__main__":

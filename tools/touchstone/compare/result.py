@@ -35,14 +35,24 @@ class Result:
 
     def without_tensors(self) -> "Result":
         """A copy that is cheap to keep."""
-        return dataclasses.replace(self, differences=(), actual=())
+        bare = [dataclasses.replace(each, errors=None) for each in self.differences]
+        return dataclasses.replace(self, differences=bare, actual=())
+
+    @property
+    def failures(self) -> list[str]:
+        """All that a known gap must cover. The message of a mismatch may show only the first."""
+        if self.verdict is not Verdict.MISMATCH:
+            return [self.message]
+        return [str(each).replace("\n", " ") for each in self.differences] or self.message.split(
+            "\n"
+        )
 
     @property
     def expected(self) -> bool:
         """Whether this is a pass or a known gap. Gaps are strict, so a pass may be unexpected."""
         if self.gap is None:
             return self.verdict is Verdict.PASS
-        return bool(self.gap.reason.strip()) and self.gap.covers(self.verdict, self.message)
+        return bool(self.gap.reason.strip()) and self._is_covered_by(self.gap)
 
     @property
     def is_known_gap(self) -> bool:
@@ -57,6 +67,12 @@ class Result:
             return "it passes, but is listed as a known gap"
         if self.gap.verdicts == (Verdict.PASS,):
             return "it is listed as one that passes"
-        if not self.gap.covers(self.verdict, self.message):
-            return f"its known gap expects {' or '.join(self.gap.verdicts)}: {self.gap.message}"
-        return "its known gap gives no reason"
+        if self._is_covered_by(self.gap):
+            return "its known gap gives no reason"
+        complaint = f"its known gap expects {' or '.join(self.gap.verdicts)}: {self.gap.message}"
+        if self.verdict in self.gap.verdicts and len(self.failures) > 1:
+            complaint += f", which does not cover {self.gap.uncovered(self.failures)[0]}"
+        return complaint
+
+    def _is_covered_by(self, gap: Gap) -> bool:
+        return gap.covers(self.verdict, "\n".join(self.failures))
