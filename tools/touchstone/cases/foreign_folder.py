@@ -3,16 +3,20 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from touchstone.cases import data_sets, files, graphs, model_files, signature
 from touchstone.cases.case import SUPPLIED, Case, Format, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Values
+from touchstone.cases.values import Value, Values, is_float
 
 _ONNX_DEFAULTS = {"rtol": 1e-3, "atol": 1e-7}
 _CONFIG_KEYS = {"relative_per_sample_tolerance": "rtol", "per_sample_tolerance": "atol"}
 _BFLOAT16_RTOL = 2**-6  # ONNX's runner allows at least two steps of this type.
+# For models that give pixels. It ends a tolerance's reason, which every copy of the case keeps.
+_CLAMPED = "; outputs are clamped to 0..255 first, as post_processing in config.txt asks"
 
 
 def read(folder: Path) -> Case:
@@ -48,6 +52,21 @@ def runner_tolerances(stated: Tolerance, outputs: Sequence[Port]) -> tuple[Toler
     return (stated, *wider)
 
 
+def post_process(case: Case, outputs: Values) -> Values:
+    """A backend's outputs as onnxruntime's runner would compare them."""
+
+    def clamp(value: Value) -> Value:
+        if isinstance(value, list):
+            return [clamp(item) for item in value]
+        if value is None or not is_float(value.dtype):
+            return value
+        return np.asarray(np.clip(value.astype(np.float64), 0, 255)).astype(value.dtype)
+
+    if not any(tolerance.reason.endswith(_CLAMPED) for tolerance in case.tolerances):
+        return outputs
+    return {name: clamp(value) for name, value in outputs.items()}
+
+
 def _read(data_set: Path, role: str, ports: Sequence[Port]) -> Values:
     return data_sets.read(data_set, role, {port.name: port.kind for port in ports})
 
@@ -60,12 +79,18 @@ def _model_path(folder: Path) -> Path:
 
 
 def _stated_tolerance(folder: Path) -> Tolerance:
+    stated: dict[str, dict[str, float]] = {}
     for name, parse in (("data.json", _data_json), ("config.txt", _config_txt)):
         if (folder / name).exists():
             with files.blame(folder / name):
-                bounds = _ONNX_DEFAULTS | parse(folder / name)
-                return Tolerance(bounds["rtol"], bounds["atol"], f"set in {name}")
-    return Tolerance(_ONNX_DEFAULTS["rtol"], _ONNX_DEFAULTS["atol"], "ONNX's default")
+                stated[name] = parse(folder / name)
+    if not stated:
+        return Tolerance(_ONNX_DEFAULTS["rtol"], _ONNX_DEFAULTS["atol"], "ONNX's default")
+    name = next(iter(stated))
+    bounds = _ONNX_DEFAULTS | stated[name]
+    clamped = _CLAMPED if stated.get("config.txt", {}).get("post_processing") else ""
+    with files.blame(folder / name):
+        return Tolerance(bounds["rtol"], bounds["atol"], f"set in {name}{clamped}")
 
 
 def _data_json(path: Path) -> dict[str, float]:
@@ -84,7 +109,11 @@ def _config_txt(path: Path) -> dict[str, float]:
         with files.blame(f"line {number}", ValueError):
             if key in _CONFIG_KEYS:
                 bounds[_CONFIG_KEYS[key]] = float(value)
-            elif line.strip() and key != "post_processing":  # That one only ever loosens.
+            elif key == "post_processing":
+                if value.lower() not in ("true", "false"):
+                    raise InputError(f"post_processing is true or false, not {value!r}")
+                bounds[key] = value.lower() == "true"
+            elif line.strip():
                 raise InputError(
                     f"{key!r} is none of {', '.join(_CONFIG_KEYS)}; write `key: value`"
                 )

@@ -5,6 +5,7 @@ import binascii
 import io
 import math
 import re
+import urllib.parse
 import zipfile
 import zlib
 from collections.abc import Mapping, Sequence
@@ -17,11 +18,13 @@ from touchstone.cases import data_sets, files, protos, signature
 from touchstone.cases.errors import InputError
 from touchstone.cases.protos import Kind
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Tensor, Value, Values, describe
+from touchstone.cases.values import Tensor, Value, Values, describe, is_inexact
 
 MAX_BYTES = 8 << 30
 _RAW_SUFFIXES = (".bin", ".raw")
 _DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, binascii.Error, RuntimeError)
+# As a path, such a name is absolute or climbs out of its folder; or it holds the escape of one.
+_NO_MEMBER = re.compile(r"^([a-z]:)?/|(^|/)\.\./|[\\\0]|%(25)*(2f|5c|00)", re.IGNORECASE)
 
 
 def read_sets(arguments: Sequence[str], ports: Sequence[Port], role: str) -> list[Values]:
@@ -72,8 +75,15 @@ def write_npz(path: Path, values: Values) -> None:
                 value = value.astype(str)
             elif not hasattr(np, value.dtype.name):  # npy cannot name ml_dtypes' types.
                 value = value.view(f"V{value.itemsize}")
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+            with archive.open(
+                zipfile.ZipInfo(f"{_member(name)}.npy"), "w", force_zip64=True
+            ) as member:
                 np.lib.format.write_array(member, value, allow_pickle=False)
+
+
+def _member(name: str) -> str:
+    """A tensor's name in an npz, which is percent-encoded if unpacking it could do harm."""
+    return urllib.parse.quote(name, safe="") if _NO_MEMBER.search(name) else name
 
 
 def _split(argument: str, ports: Sequence[Port], role: str) -> tuple[Port | None, Path]:
@@ -103,9 +113,12 @@ def _read_single(
 
 def _read_whole(path: Path, ports: Sequence[Port], role: str) -> Sequence[Mapping[str, Value]]:
     if path.is_dir():
+        iterations = sorted(path.glob("[!.]*.json"))  # In the order that Polygraphy reads them.
+        if iterations and not any(path.glob("*.pb")):
+            return [each for file in iterations for each in _read_polygraphy(file)]
         return [data_sets.read(path, role, {port.name: port.kind for port in ports})]
     if path.suffix.lower() == ".json":
-        return _read_polygraphy(files.read_json(path, MAX_BYTES))
+        return _read_polygraphy(path)
     content = files.read_bytes(path, MAX_BYTES)
     if not zipfile.is_zipfile(io.BytesIO(content)):
         raise InputError(
@@ -114,14 +127,12 @@ def _read_whole(path: Path, ports: Sequence[Port], role: str) -> Sequence[Mappin
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         if (size := sum(member.file_size for member in archive.infolist())) > MAX_BYTES:
             raise InputError(f"it unpacks to {size} bytes, more than the limit of {MAX_BYTES}")
-        return [
-            {
-                member.filename.removesuffix(".npy"): _read_npy(
-                    archive.open(member), member.file_size
-                )
-                for member in archive.infolist()
-            }
-        ]
+        stored = {
+            member.filename.removesuffix(".npy"): _read_npy(archive.open(member), member.file_size)
+            for member in archive.infolist()
+        }
+    names = {_member(port.name): port.name for port in ports}
+    return [{names.get(name, name): tensor for name, tensor in stored.items()}]
 
 
 def _read_npy(stream: IO[bytes], size: int) -> Tensor:
@@ -138,24 +149,33 @@ def _read_npy(stream: IO[bytes], size: int) -> Tensor:
     return npy.read_array(stream, allow_pickle=False)
 
 
-def _read_polygraphy(document: Any) -> list[dict[str, Tensor]]:
-    """Inputs are a list of iterations. Results are that for each runner, of which we take one."""
+def _read_polygraphy(path: Path) -> list[dict[str, Tensor]]:
+    """Inputs are one iteration or a list. Results are a list for each runner; we take one."""
 
     def array(item: Any) -> Tensor:
-        content = base64.b64decode(item.get("values", item)["array"], validate=True)
+        item = item.get("values", item)
+        if "tensor" in item:
+            raise InputError("it holds torch's pickles, which are never read; save numpy arrays")
+        content = base64.b64decode(item["array"], validate=True)
         return _read_npy(io.BytesIO(content), len(content))
 
-    try:
-        if isinstance(document, dict):
-            if len(runners := document["lst"]) != 1:
-                names = [name for name, _ in runners]
-                raise InputError(f"it holds the results of {names}; save those of one runner")
-            document = [iteration["outputs"] for iteration in runners[0][1]]
-        if not document:
-            raise InputError("it holds no iterations")
-        return [{name: array(item) for name, item in each.items()} for each in document]
-    except (KeyError, TypeError, AttributeError, IndexError) as error:
-        raise InputError("not JSON that Polygraphy saved") from error
+    def iteration(fields: Any) -> dict[str, Tensor]:
+        is_result = fields.get("polygraphy_class") == "IterationResult"
+        return {name: array(x) for name, x in (fields["outputs"] if is_result else fields).items()}
+
+    document = files.read_json(path, MAX_BYTES)
+    with files.blame(path, *_DAMAGE):
+        try:
+            if isinstance(document, dict) and isinstance(runners := document.get("lst"), list):
+                if len(runners) != 1:
+                    names = [name for name, _ in runners]
+                    raise InputError(f"it holds the results of {names}; save those of one runner")
+                document = [result["outputs"] for result in runners[0][1]]
+            if not document:
+                raise InputError("it holds no iterations")
+            return list(map(iteration, document if isinstance(document, list) else [document]))
+        except (KeyError, TypeError, AttributeError, IndexError) as error:
+            raise InputError("not JSON that Polygraphy saved") from error
 
 
 def _fit(values: Mapping[str, Value], ports: Sequence[Port], role: str) -> Values:
@@ -171,6 +191,30 @@ def _fit(values: Mapping[str, Value], ports: Sequence[Port], role: str) -> Value
         untyped = value.dtype.type is np.void and dtype is not None and not hasattr(np, dtype.name)
         if untyped and dtype is not None and dtype.kind != "O" and dtype.itemsize == value.itemsize:
             value = value.view(dtype)
-        return protos.normalize(value)
+        value = protos.normalize(value)
+        return _as_declared(value, dtype) if role == "output" and dtype is not None else value
 
     return signature.bind({n: restore(v, dtypes.get(n)) for n, v in values.items()}, ports, role)
+
+
+def _as_declared(expected: Tensor, dtype: np.dtype[Any]) -> Tensor:
+    """Expected values in the output's type, if they say all that it can. numpy widens unasked.
+
+    Narrower floats stay as they are: a right backend would be blamed for their rounding.
+    """
+    given = expected.dtype
+    if given == dtype or given.kind not in "biufc" or dtype.kind == "O":
+        return expected
+    if (given.kind == "c") != (dtype.kind == "c"):
+        return expected
+    if is_inexact(given) and is_inexact(dtype) and given.itemsize < dtype.itemsize:
+        return expected
+    with np.errstate(all="ignore"):
+        cast = expected.astype(dtype)
+        if is_inexact(dtype):
+            lost = np.isfinite(cast) != np.isfinite(expected)
+        else:
+            lost = (cast.astype(given) != expected) | ((cast < 0) != (expected < 0))
+    if lost.any():
+        raise InputError(f"the expected value {expected[lost][0]} does not fit the type {dtype}")
+    return cast

@@ -59,11 +59,70 @@ class TensorFilesTest(parameterized.TestCase):
 
         check()
 
-    @parameterized.parameters("file", "allow_pickle", "gpu_0/data:0", "../x", "é =.npy")
+    @parameterized.parameters("file", "allow_pickle", "gpu_0/data:0", "x:0", "a..b/%", "é =.npy")
     def test_npz_takes_any_name(self, name):
         tensor_files.write_npz(self.folder / "a.npz", {name: MATRIX})
         self.assertEqual(list(self.read("a.npz", [Port(name)])[0]), [name])
         self.assertEqual(np.load(self.folder / "a.npz").files, [name])
+
+    def test_no_name_leads_out_of_an_unpacked_npz(self):
+        names = ["../x", "..%2Fx", "..%252Fx", "a/../../x", "/x", "C:/x", "..\\x", "a\0b", ".."]
+        values = {name: MATRIX + number for number, name in enumerate(names)}
+        tensor_files.write_npz(self.folder / "a.npz", values)
+        for member in zipfile.ZipFile(self.folder / "a.npz").namelist():
+            self.assertNotRegex(member, r"[/\\]")
+        (back,) = self.read("a.npz", [Port(name) for name in names])
+        self.assertEqual([back[name][0, 0] for name in names], list(range(len(names))))
+
+    def test_such_a_name_is_read_as_numpy_writes_it(self):
+        np.savez(self.folder / "a.npz", **{"../x": MATRIX})
+        testing.assert_same(self.read("a.npz", [Port("../x")])[0]["../x"], MATRIX)
+
+    def expected(self, values, dtype):
+        np.save(self.folder / "y.npy", values)
+        ports = [Port("y", dtype=np.dtype(dtype))]
+        return tensor_files.read_sets([str(self.folder / "y.npy")], ports, "output")[0]["y"]
+
+    @parameterized.parameters(
+        ([0.1, np.inf, np.nan], "float32"),
+        (0.1, "float16"),
+        ([0.1], "bfloat16"),
+        ([0.1j], "complex64"),
+        ([1, -2], "float32"),
+        ([1, -2], "int32"),
+        ([1.0, 255.0], "uint8"),
+        ([1, 0], "bool"),
+    )
+    def test_expected_values_take_the_outputs_type(self, values, dtype):
+        testing.assert_same(self.expected(values, dtype), np.array(values, dtype))
+
+    @parameterized.parameters(
+        ([1e39], "float32", "does not fit"),
+        ([0.5], "int64", "does not fit"),
+        ([np.nan], "int32", "does not fit"),
+        ([-1], "uint64", "does not fit"),
+        ([2], "bool", "does not fit"),
+        (np.float16([0.1]), "float32", "declares float32"),
+        ([1j], "float32", "declares float32"),
+    )
+    def test_expected_values_are_never_bent_to_fit(self, values, dtype, message):
+        with self.assertRaisesRegex(InputError, message):
+            self.expected(values, dtype)
+
+    @parameterized.parameters("x", "lst", "outputs")
+    def test_polygraphy_inputs_may_be_one_dict(self, name):
+        (self.folder / "a.json").write_text(json.dumps({name: polygraphy(MATRIX)}))
+        (values,) = self.read("a.json", [Port(name)])
+        testing.assert_same(values[name], MATRIX)
+
+    def test_a_polygraphy_folder_has_a_file_per_iteration(self):
+        for number in (2, 0, 1):
+            text = json.dumps({"x": polygraphy(MATRIX * number)})
+            (self.folder / f"{number:010}.json").write_text(text)
+        self.assertEqual([each["x"][1, 2] for each in self.read("")], [0, 5, 10])
+        (self.folder / "0000000001.json").write_text("[1]")
+        with self.assertRaisesRegex(InputError, r"01\.json: not JSON that Polygraphy"):
+            self.read("")
 
     def test_byte_order_and_memory_order_do_not_matter(self):
         np.savez(self.folder / "a.npz", x=np.asfortranarray(MATRIX.astype(">f4")))
