@@ -21,7 +21,7 @@ from touchstone.compare.result import Result
 from touchstone.report import records, terminal
 from touchstone.report.junit import JUnitSuite
 from touchstone.runtimes import backend
-from touchstone.runtimes.process import DEFAULT_TIMEOUT, Process
+from touchstone.runtimes.process import DEFAULT_TIMEOUT, PATIENT_START, Process
 
 _BACKEND = flags.DEFINE_string("backend", None, "The backend's file.", required=True)
 _GOLDENS = flags.DEFINE_string("goldens", None, "A folder of case folders.", required=True)
@@ -128,7 +128,7 @@ def _check_suite(log: _Log) -> list[str]:
     chosen = [path for path in paths if test_environment.selected(path.name)]
     filtered = [path.name for path in paths if not test_environment.selected(path.name)]
     log.left_out += test_environment.this_shard(filtered)
-    with Process(tested, _TIMEOUT.value) as process:
+    with Process(tested, _TIMEOUT.value, PATIENT_START) as process:
         for path in test_environment.this_shard(chosen):
             if log.unexpected and test_environment.fails_fast():
                 log.left_out.append(path.name)

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from touchstone.cases import model_files
+from touchstone.cases import foreign_folder, model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values
@@ -15,7 +15,7 @@ from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import caveats, older_version, replay
 from touchstone.compare import outputs
 from touchstone.compare.result import Result
-from touchstone.runtimes.process import Process, RunFailed
+from touchstone.runtimes.process import PartialRun, Process, RunFailed
 
 _DIFFERENCES_SHOWN = 5
 
@@ -69,7 +69,7 @@ def run(case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
 
         return on_demand.run(case, process)
     try:
-        return process.run(case.models[kind], case.input_sets, case.output_names), ()
+        return _run_model(case.models[kind], case, process)
     except RunFailed as error:
         if kind is not Format.ONNX or not error.accepts:
             raise
@@ -81,10 +81,19 @@ def run(case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
         model_files.copy_external_data(case.models[kind], path.parent)
         path.write_bytes(model.SerializeToString())
         note = Note(NoteKind.OLDER_OPSET, f"run at {change}; none of its operators differs")
-        return process.run(path, case.input_sets, case.output_names), (note,)
+        output_sets, notes = _run_model(path, case, process)
+        return output_sets, (note, *notes)
+
+
+def _run_model(model: Path, case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
+    output_sets = process.run(model, case.input_sets, case.output_names)
+    if isinstance(output_sets, PartialRun):
+        return output_sets, (Note(NoteKind.PARTLY_RUN, output_sets.detail),)
+    return output_sets, ()
 
 
 def _judge(process: Process, case: Case, output_sets: list[Values], result: Result) -> Result:
+    output_sets = [foreign_folder.post_process(case, values) for values in output_sets]
     noted = dataclasses.replace(case, notes=result.notes)
     case, illegal = replay.follow(noted, output_sets, process.backend, lambda c: run(c, process)[0])
     result = dataclasses.replace(result, notes=case.notes)

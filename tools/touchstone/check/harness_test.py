@@ -1,4 +1,6 @@
+import dataclasses
 from pathlib import Path
+from unittest import mock
 
 import ml_dtypes
 import numpy as np
@@ -7,7 +9,7 @@ from absl.testing import absltest, parameterized
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Answer, NoteKind
-from touchstone.cases.verdict import Verdict
+from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import harness, older_version
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process
@@ -53,6 +55,32 @@ class HarnessTest(parameterized.TestCase):
         for graph, values in ((widen, (x, x.astype("f"))), (narrow, (x.astype("f"), x))):
             result = self.check(graph, *values, opset=25)
             self.assertEqual(result.verdict, Verdict.PASS, result.message)
+
+    def test_a_provider_that_is_given_no_node_does_not_pass(self):
+        def on(*providers):
+            options = {"providers": [f"{name}ExecutionProvider" for name in providers]}
+            tuned = dataclasses.replace(self.process.backend, options=options)
+            with mock.patch.object(self.process, "backend", tuned):
+                return self.check()
+
+        for result in (on("Azure"), on("Azure", "CPU")):
+            self.assertEqual(result.verdict, Verdict.UNSUPPORTED)
+            self.assertIn("AzureExecutionProvider was given no node", result.message)
+        self.assertEqual([note.kind for note in on("CPU", "Azure").notes], [NoteKind.PARTLY_RUN])
+        self.assertEmpty(on("CPU").notes)
+
+    def test_a_gap_on_the_case_hides_no_other_failure(self):
+        path = testing.save(Path(self.create_tempdir()), NEGATE)
+        gaps = {Format.ONNX: Gap((Verdict.MISMATCH,), "3 of 3 elements", "A wrong export.")}
+
+        def result(*expected):
+            answers = tuple(Answer({"y": y}) for y in expected)
+            inputs = ({"x": X},) * len(answers)
+            case = Case("c", {Format.ONNX: path}, inputs, ("y",), answers, gaps=gaps)
+            return harness.check(case, self.process)
+
+        self.assertTrue(result(*[X] * 7).is_known_gap)
+        self.assertFalse(result(*[X] * 6, X[:2]).expected)
 
     def test_unavailable_comes_before_a_missing_model(self):
         case = Case("c", {}, ({},), (), export_failures={Format.ONNX: "it broke"})

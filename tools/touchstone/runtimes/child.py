@@ -31,10 +31,18 @@ class Request:
 
 
 @dataclasses.dataclass(frozen=True)
+class PartlyRun:
+    """The outputs of a model of which something else ran a part. `detail` says how much."""
+
+    output_sets: Sequence[Values]
+    detail: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Engine:
     """`run` gives the outputs for each input set. `versions` names the libraries behind it."""
 
-    run: Callable[[Request], Sequence[Values]]
+    run: Callable[[Request], Sequence[Values] | PartlyRun]
     versions: Mapping[str, str]
 
 
@@ -46,6 +54,7 @@ def serve(load: Callable[[], Engine]) -> None:
 
     Args:
         load: Imports the engine. It must start no threads, since a fork would wait for them.
+            If the engine is not installed it raises Unavailable; any other exception is an `error`.
     """
     # Native code writes to descriptor 1 as it likes, so keep the real one for replies.
     replies = os.fdopen(os.dup(1), "w")
@@ -53,10 +62,13 @@ def serve(load: Callable[[], Engine]) -> None:
     faulthandler.enable()
     try:
         engine = load()
-    except (Unavailable, ImportError) as error:
+    except Unavailable as error:
         print(
             json.dumps({"verdict": "unavailable", "message": str(error)}), file=replies, flush=True
         )
+        return
+    except Exception as error:
+        print(json.dumps(_error(error)), file=replies, flush=True)
         return
     forking.prepare()
     hello = {"protocol": protocol.VERSION, "versions": engine.versions}
@@ -97,7 +109,11 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
         outputs = engine.run(
             Request(Path(request["model"]), inputs, request["output_names"], request["options"])
         )
-        return {"output_sets": protocol.encode_sets(outputs, Path(request["directory"]), "output")}
+        reply: dict[str, Any] = {}
+        if isinstance(outputs, PartlyRun):
+            reply["partly_run"], outputs = outputs.detail, outputs.output_sets
+        reply["output_sets"] = protocol.encode_sets(outputs, Path(request["directory"]), "output")
+        return reply
     except TooNew as error:
         return {"verdict": "unsupported", "message": str(error), "accepts": error.accepts}
     except Unsupported as error:
@@ -105,5 +121,9 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
     except Unavailable as error:
         return {"verdict": "unavailable", "message": str(error)}
     except Exception as error:
-        traceback.print_exc()
-        return {"verdict": "error", "message": f"{type(error).__name__}: {error}"}
+        return _error(error)
+
+
+def _error(error: Exception) -> dict[str, Any]:
+    traceback.print_exc()
+    return {"verdict": "error", "message": f"{type(error).__name__}: {error}"}

@@ -19,10 +19,16 @@ from touchstone.runtimes import child, protocol
 from touchstone.runtimes.backend import Backend
 
 DEFAULT_TIMEOUT = 60.0
-_START_TIMEOUT = 300.0  # Importing a large engine on a busy machine is no fault of a case.
+PATIENT_START = 300.0  # Importing a large engine on a busy machine is no fault of a case.
+_SHORTEST_START = 5.0
 _MAX_LINE_BYTES = 256 << 20
 _LOG_TAIL_BYTES = 4000
+_PIPE_BYTES = 1 << 20  # The most that a pipe can hold.
+_FIRST_IR = 3  # Of any release of ONNX.
+_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# Its input closes when the harness dies, however that comes about. It then kills a process group.
+_GUARD = ("/bin/sh", "-c", 'read -r _; kill -9 "-$0"')
 
 
 @dataclasses.dataclass
@@ -43,25 +49,40 @@ class RunFailed(Exception):
         return f"{self.verdict}: {self.message}"
 
 
-class Process:
-    """Runs models on one backend, within a `with` block. `timeout` is in seconds, for each run."""
+class PartialRun(list[Values]):
+    """The output sets of a model of which something else ran a part. `detail` says how much."""
 
-    def __init__(self, backend: Backend, timeout: float = DEFAULT_TIMEOUT) -> None:
+    def __init__(self, output_sets: Sequence[Values], detail: str) -> None:
+        super().__init__(output_sets)
+        self.detail = detail
+
+
+class Process:
+    """Runs models on one backend, within a `with` block.
+
+    `timeout` is in seconds, for each run. Unless `start_timeout` is given, it holds for the first
+    start too, though that always gets a few seconds.
+    """
+
+    def __init__(
+        self, backend: Backend, timeout: float = DEFAULT_TIMEOUT, start_timeout: float | None = None
+    ) -> None:
         self.backend = backend
         self.timeout = timeout
         self.versions: Mapping[str, str] = {}
+        self._start_timeout = start_timeout or max(timeout, _SHORTEST_START)
         self._child: subprocess.Popen[bytes] | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._log = b""
         self._greeted = False
         self._cannot_start: RunFailed | None = None
 
     def __enter__(self) -> Self:
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)
         self._launch()  # The engine loads while the caller prepares its first case.
         return self
 
     def __exit__(self, *_: object) -> None:
         self._kill()
-        self._log.close()
 
     def wait_until_ready(self) -> None:
         """Raises RunFailed if the engine is unavailable or does not start."""
@@ -69,12 +90,11 @@ class Process:
             self._launch()
         if not self._greeted and not self._cannot_start:
             try:
-                hello = self._receive(_START_TIMEOUT)
-                if hello.get("protocol") != protocol.VERSION:
-                    raise self._violation(f'its first line lacks "protocol": {protocol.VERSION}')
-                self.versions, self._greeted = hello.get("versions", {}), True
+                self._greet()
             except RunFailed as failure:
-                if failure.verdict is not Verdict.UNAVAILABLE:
+                if failure.verdict is Verdict.TIMEOUT:
+                    failure.message = f"the backend did not start in {self._start_timeout:g} s"
+                elif failure.verdict is not Verdict.UNAVAILABLE:
                     failure.verdict = Verdict.ERROR
                     failure.message = f"the backend did not start: {failure.message}"
                 self._cannot_start = failure
@@ -90,7 +110,8 @@ class Process:
     ) -> list[Values]:
         """The outputs for each input set, with `options` laid over the backend's own."""
         self.wait_until_ready()
-        self._log.truncate(0)
+        self._read_log()
+        self._log = b""
         with tempfile.TemporaryDirectory(prefix="touchstone-") as directory:
             request = {
                 "model": str(_real_home(model)),
@@ -102,11 +123,25 @@ class Process:
             reply = self._receive(self.timeout, json.dumps(request).encode() + b"\n")
             try:
                 outputs = protocol.decode_sets(reply["output_sets"])
-            except (KeyError, TypeError, ValueError, AttributeError, OSError) as error:
+            except _MALFORMED as error:
                 raise self._violation(f"{type(error).__name__}: {error}") from error
         if len(outputs) != len(input_sets):
             raise self._violation(f"{len(outputs)} output sets for {len(input_sets)} input sets")
-        return outputs
+        share = reply.get("partly_run")
+        return PartialRun(outputs, str(share)) if share else outputs
+
+    def _greet(self) -> None:
+        hello = self._receive(self._start_timeout)
+        if hello.get("protocol") != protocol.VERSION:
+            raise self._violation(f'its first line lacks "protocol": {protocol.VERSION}')
+        versions = hello.get("versions", {})
+        if not isinstance(versions, dict) or any(
+            type(version) not in (str, int, float) for version in versions.values()
+        ):
+            raise self._violation('"versions" must be like {"my_engine": "2.0"}')
+        self.versions = {name: str(version) for name, version in versions.items()}
+        self._greeted = True
+        self._start_timeout = max(self._start_timeout, PATIENT_START)  # It is known to start.
 
     def _launch(self) -> None:
         self._greeted = False
@@ -115,7 +150,7 @@ class Process:
                 self.backend.command,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                stderr=self._log,
+                stderr=subprocess.PIPE,
                 bufsize=0,
                 env={**os.environ, **_ONE_THREAD, **self.backend.env},
                 start_new_session=True,  # So that its own children can be killed with it.
@@ -123,34 +158,49 @@ class Process:
         except OSError as error:
             message = f"cannot run {self.backend.command[0]}: {error.strerror}"
             self._cannot_start = RunFailed(Verdict.UNAVAILABLE, message)
+            return
+        assert self._child.stderr
+        os.set_blocking(self._child.stderr.fileno(), False)
+        self._guard = subprocess.Popen(
+            (*_GUARD, str(self._child.pid)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
 
     def _receive(self, timeout: float, request: bytes = b"") -> dict[str, Any]:
         line = self._exchange(request, timeout)
         try:
             reply = dict(json.loads(line))
             verdict = Verdict(reply["verdict"]) if "verdict" in reply else None
-            accepts = dict(reply.get("accepts", {}))
         except (ValueError, TypeError, RecursionError) as error:
             raise self._violation(f"it wrote {line[:200]!r}; logs go to standard error") from error
         if verdict in (Verdict.PASS, Verdict.MISMATCH):
             raise self._violation(f"only the harness can give the verdict {verdict}")
+        if not _is_accepts(accepts := reply.get("accepts", {})):
+            raise self._violation('"accepts" must be like {"opsets": {"": 21}, "ir_version": 10}')
         if verdict:
-            raise RunFailed(verdict, str(reply.get("message", "")), self._log_tail(), accepts)
+            message = str(reply.get("message") or "it gave no reason")
+            raise RunFailed(verdict, message, self._log_tail(), accepts)
         return reply
 
     def _exchange(self, request: bytes, timeout: float) -> bytes:
         """Writes `request` and reads a line, against one deadline: either could block for ever."""
-        assert self._child and self._child.stdin and self._child.stdout
+        assert self._child and self._child.stdin and self._child.stdout and self._child.stderr
         writer, reader = self._child.stdin.fileno(), self._child.stdout.fileno()
         deadline = time.monotonic() + timeout
         unsent, line = memoryview(request), bytearray()
+        sources = [reader, log := self._child.stderr.fileno()]
         while not line.endswith(b"\n"):
             left = deadline - time.monotonic()
             if left <= 0:
                 self._kill()
                 raise RunFailed(Verdict.TIMEOUT, f"no answer in {timeout:g} s", self._log_tail())
-            readable, writable, _ = select.select([reader], [writer] if unsent else [], [], left)
-            if readable:
+            readable, writable, _ = select.select(sources, [writer] if unsent else [], [], left)
+            if log in readable and not self._read_log():
+                sources.remove(log)  # It has been closed.
+            if reader in readable:
                 if not (piece := os.read(reader, 1 << 16)):
                     message = f"the runtime {child.describe_exit(self._kill(grace=1))}"
                     raise RunFailed(Verdict.CRASH, message, self._log_tail())
@@ -175,16 +225,35 @@ class Process:
         if not self._child:
             return 0
         with self._child as process:
-            self._child = None
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(grace)
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            try:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(grace)
+                self._read_log()
+            finally:
+                self._child = None
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                if self._guard:
+                    with self._guard:
+                        self._guard.kill()
         return process.returncode
 
+    def _read_log(self) -> bool:
+        """Empties the child's standard error, and keeps the end. Says whether there was any."""
+        piece = self._child and self._child.stderr and self._child.stderr.read(_PIPE_BYTES)
+        self._log = (self._log + (piece or b""))[-_LOG_TAIL_BYTES:]
+        return bool(piece)
+
     def _log_tail(self) -> str:
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
-        return self._log.read().decode(errors="replace").strip()
+        self._read_log()
+        return self._log.decode(errors="replace").strip()
+
+
+def _is_accepts(accepts: Any) -> bool:
+    if not isinstance(accepts, dict) or not isinstance(opsets := accepts.get("opsets", {}), dict):
+        return False
+    lowest = [(accepts.get("ir_version", _FIRST_IR), _FIRST_IR), *((v, 1) for v in opsets.values())]
+    return all(type(version) is int and version >= least for version, least in lowest)
 
 
 def _real_home(model: Path) -> Path:

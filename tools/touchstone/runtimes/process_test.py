@@ -1,6 +1,8 @@
 """Both sides of the protocol, with test doubles for engines."""
 
 import os
+import select
+import subprocess
 import sys
 from pathlib import Path
 
@@ -24,13 +26,20 @@ def run(request):
 
 child.serve(lambda: child.Engine(run, {"echo": "1"}))
 """
+HARNESS = """
+import pathlib, sys
+from touchstone.runtimes import backend, process
+
+with process.Process(backend.Backend("shell", ("/bin/sh", "-c", sys.argv[1]))) as running:
+    running.run(pathlib.Path("model.onnx"), [], [])
+"""
 HELLO = """echo '{"protocol": 1}'; read request; """
 INPUTS = [{"x": np.float32([1, 2])}]
 
 
-def echo():
+def echo(code=ECHO):
     path = {"PYTHONPATH": os.pathsep.join(sys.path)}
-    return Process(Backend("echo", (sys.executable, "-B", "-c", ECHO), env=path))
+    return Process(Backend("echo", (sys.executable, "-B", "-c", code), env=path))
 
 
 def shell(script):
@@ -114,10 +123,60 @@ class ProcessTest(parameterized.TestCase):
         (HELLO + """echo '{"verdict": "pass"}'""", Verdict.ERROR, "only the harness"),
         (HELLO + """echo '{"output_sets": []}'""", Verdict.ERROR, "0 output sets for 1"),
         (HELLO + """echo '{"output_sets": [[{"name": "x"}]]}'""", Verdict.ERROR, "KeyError"),
+        ("""echo '{"protocol": 1, "versions": 3}'""", Verdict.ERROR, '"versions" must'),
+        ("""echo '{"protocol": 1, "versions": {"a": []}}'""", Verdict.ERROR, '"versions" must'),
     )
     def test_a_child_in_another_language_is_held_to_the_protocol(self, script, verdict, message):
         with shell(script) as process:
             self.assert_fails(process, verdict, message)
+
+    @parameterized.parameters("3", '{"opsets": 3}', '{"opsets": {"": "9"}}', '{"ir_version": 1}')
+    def test_a_malformed_accepts_breaks_the_protocol(self, accepts):
+        reply = f'{{"verdict": "unsupported", "accepts": {accepts}}}'
+        with shell(f"{HELLO} echo '{reply}'") as process:
+            self.assert_fails(process, Verdict.ERROR, '"accepts" must')
+
+    def test_the_timeout_holds_before_the_greeting(self):
+        with Process(Backend("mute", ("/bin/sh", "-c", "sleep 999")), timeout=0.1) as process:
+            self.assert_fails(process, Verdict.TIMEOUT, "did not start in 5 s")
+
+    def test_a_flood_of_logs_is_stored_nowhere(self):
+        flood = "head -c 50000000 /dev/zero >&2; stat -L -c ' size %s' /dev/stderr >&2; exit 1"
+        with shell(HELLO + flood) as process:
+            failure = self.assert_fails(process, Verdict.CRASH, "status 1")
+        self.assertEndsWith(failure.log, " size 0")
+        self.assertLess(len(failure.log), 5000)
+
+    def test_the_child_does_not_outlive_a_killed_harness(self):
+        fifo = Path(self.create_tempdir(), "held")
+        os.mkfifo(fifo)
+        command = [
+            sys.executable,
+            "-B",
+            "-c",
+            HARNESS,
+            f"exec 3>{fifo}; {HELLO} echo >&3; sleep 99",
+        ]
+        env = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(fifo.parent)}
+        with subprocess.Popen(command, env=env) as harness, fifo.open("rb", buffering=0) as held:
+            held.read(1)
+            harness.kill()
+            self.assertTrue(select.select([held], [], [], 30)[0], "it still holds the pipe open")
+
+    @parameterized.parameters(
+        ("import numpi", Verdict.ERROR, "did not start: ModuleNotFoundError.*numpi"),
+        ("raise errors.Unavailable('buy it')", Verdict.UNAVAILABLE, "buy it"),
+    )
+    def test_only_the_runtime_can_say_that_it_is_unavailable(self, load, verdict, message):
+        with echo(ECHO.replace('child.Engine(run, {"echo": "1"})', f"exec({load!r})")) as process:
+            self.assert_fails(process, verdict, message)
+
+    def test_an_engine_can_say_that_it_ran_a_part(self):
+        code = ECHO.replace("request.input_sets", "child.PartlyRun(request.input_sets, 'half')")
+        with echo(code) as process:
+            outputs = run(process)
+        self.assertEqual(outputs[0]["x"].tolist(), [1, 2])
+        self.assertEqual(outputs.detail, "half")
 
     def test_a_missing_program_is_unavailable(self):
         with Process(Backend("none", ("/no/such/program",))) as process:

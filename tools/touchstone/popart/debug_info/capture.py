@@ -16,7 +16,7 @@ from touchstone.compare.result import Result
 from touchstone.popart.debug_info import checks
 from touchstone.popart.nodes import attributes, opset_of
 from touchstone.runtimes.backend import Backend
-from touchstone.runtimes.process import Process
+from touchstone.runtimes.process import PATIENT_START, Process
 
 # PopART computes these as it reads the model, and makes no op of them.
 _WITHOUT_CONTEXT = ("Constant", "ConstantOfShape", "Shape")
@@ -49,7 +49,7 @@ def capture(
     if builder:
         options["builder"] = _recipe(model)
     path.unlink(missing_ok=True)
-    with Process(dataclasses.replace(backend, options=options), timeout) as process:
+    with Process(dataclasses.replace(backend, options=options), timeout, PATIENT_START) as process:
         result = harness.check(dataclasses.replace(case, gaps={}), process)
     if result.verdict not in (Verdict.PASS, Verdict.MISMATCH):
         return result, None

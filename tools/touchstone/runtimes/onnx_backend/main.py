@@ -1,6 +1,6 @@
 """The child for any implementation of `onnx.backend`, whose module is the only argument."""
 
-import importlib
+import importlib.util
 import sys
 import unittest
 
@@ -13,6 +13,8 @@ def load() -> child.Engine:
     from touchstone.cases import model_files
 
     module_name, _, attribute = sys.argv[1].partition(":")
+    if not importlib.util.find_spec(package := module_name.partition(".")[0]):
+        raise Unavailable(f"No module named {package!r}")
     module = importlib.import_module(module_name)
     backend = getattr(module, attribute) if attribute else module
 

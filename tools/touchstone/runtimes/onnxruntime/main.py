@@ -3,11 +3,15 @@
 import os
 
 from touchstone.runtimes import child
+from touchstone.runtimes.errors import Unavailable
 
 
 def load() -> child.Engine:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # It is on by default, and read at import.
-    import onnxruntime
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise Unavailable(str(error)) from error
 
     from touchstone.runtimes.onnxruntime import session
 

@@ -8,9 +8,9 @@ import numpy as np
 import onnxruntime as ort
 
 from touchstone.cases.values import Values
-from touchstone.runtimes.child import Request
+from touchstone.runtimes.child import PartlyRun, Request
 from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
-from touchstone.runtimes.onnxruntime import optimizers, ort_values
+from touchstone.runtimes.onnxruntime import optimizers, ort_values, placement
 
 _LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -30,12 +30,14 @@ _NOT_IMPLEMENTED = re.compile(r"NOT_IMPLEMENTED|not a registered function/op|No 
 _NO_NODES = bytes.fromhex("0807 3a16 5a090a017812040a020801 62090a017812040a020801 4202100d")
 
 
-def run(request: Request) -> list[Values]:
+def run(request: Request) -> list[Values] | PartlyRun:
     if request.options.get("list_optimizers"):  # For `explain`: names in place of outputs.
         return [optimizers.names(request.model)]
     try:
         session = _open(str(request.model), request.options)
-        return [ort_values.run(session, inputs) for inputs in request.input_sets]
+        share = placement.share(session, _providers(request.options))
+        output_sets = [ort_values.run(session, inputs) for inputs in request.input_sets]
+        return PartlyRun(output_sets, share) if share else output_sets
     except Exception as error:
         message = str(error).replace(str(request.model), request.model.name).strip()
         if found := _NEWEST_OPSET.search(message):
@@ -53,10 +55,14 @@ def warm_up() -> None:
     ort_values.run(_open(_NO_NODES, {}), {"x": np.zeros(1, np.float32)})
 
 
+def _providers(options: Mapping[str, Any]) -> list[str]:
+    return list(options.get("providers", [placement.CPU]))
+
+
 def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSession:
     for key in options.keys() - _OPTIONS:
         raise ValueError(f"unknown option {key!r}; the options are {sorted(_OPTIONS)}")
-    providers = options.get("providers", ["CPUExecutionProvider"])
+    providers = _providers(options)
     for missing in set(providers) - set(ort.get_available_providers()):
         raise Unavailable(f"this onnxruntime has no {missing}")
     settings = ort.SessionOptions()
@@ -67,6 +73,7 @@ def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSessio
         setattr(settings, name, value)
     for name, value in options.get("session_config", {}).items():
         settings.add_session_config_entry(name, value)
+    placement.record(settings, providers)
     session = ort.InferenceSession(
         model,
         settings,
