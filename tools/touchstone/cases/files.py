@@ -65,5 +65,7 @@ def replacing(destination: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: not a file")
     with replacing(path) as new:
         new.write_text(text, encoding="utf-8")

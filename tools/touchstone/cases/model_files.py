@@ -50,9 +50,14 @@ def copy(source: Path, destination: Path) -> None:
 
 
 def copy_external_data(source: Path, folder: Path) -> None:
-    for location in {_locate(t, source)[0] for t in _external_tensors(load_graph(source))}:
+    for location in external_data(source):
         (folder / location).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(source.parent / location, folder / location)
+
+
+def external_data(path: Path) -> set[Path]:
+    """The files that hold a model's weights, relative to its folder."""
+    return {_locate(tensor, path)[0] for tensor in _external_tensors(load_graph(path))}
 
 
 def full_check(path: Path) -> str | None:

@@ -9,7 +9,7 @@ from absl.flags import argparse_flags
 
 _MODEL_HELP = "an .onnx or .pt2 file, a Python source of cases, a case folder, or a folder of them"
 _BACKEND_HELP = "onnxruntime (the default), torch, torch_export, popart, or a backend's file"
-_FILES_HELP = ".npz, .npy, .pb, .bin or Polygraphy's .json; NAME=FILE gives one tensor"
+_FILES_HELP = ".npz, .npy, .pb, .bin or Polygraphy's .json or folder; NAME=FILE gives one tensor"
 
 
 def parser() -> argparse.ArgumentParser:
@@ -43,6 +43,8 @@ def _add_check(commands: Any) -> None:
     command.add_argument("model", metavar="MODEL", type=Path, help=_MODEL_HELP)
     _add_inputs(command)
     command.add_argument("--backend", metavar="NAME", action="append", help=_BACKEND_HELP)
+    text = "exit with 1 on a pass that is noted as a weak golden or a self-comparison"
+    command.add_argument("--strict", action="store_true", help=text)
     _add_timeout(command)
     _add_json(command)
 
@@ -60,6 +62,7 @@ def _add_golden(commands: Any) -> None:
     )
     command.add_argument("model", metavar="MODEL", type=Path, nargs="?", help=_MODEL_HELP)
     command.add_argument("--out", metavar="DIR", type=Path, help="the folder to write")
+    _add_force(command)
     _add_inputs(command)
     command.add_argument(
         "--format",
@@ -96,6 +99,7 @@ def _add_explain(commands: Any) -> None:
     _add_inputs(command)
     command.add_argument("--backend", metavar="NAME", default="onnxruntime", help=_BACKEND_HELP)
     command.add_argument("--out", metavar="DIR", type=Path, help="where to write the repro")
+    _add_force(command)
     command.add_argument(
         "--anonymize", action="store_true", help="replace weights and names, if the fault survives"
     )
@@ -120,6 +124,7 @@ def _add_report(commands: Any) -> None:
     command.add_argument("results", metavar="RESULTS", type=Path, nargs="*", help=text)
     command.add_argument("--out", metavar="FILE", type=Path, help="the page (default report.html)")
     command.add_argument("--markdown", metavar="FILE", type=Path, help="also write a summary")
+    _add_force(command)
     command.add_argument("--since", metavar="FILE", type=Path, help="an earlier report's JSON")
     _add_json(command)
 
@@ -167,8 +172,13 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
 
 
 def _add_timeout(command: argparse.ArgumentParser) -> None:
-    text = "how long a backend may take over one case (default 600)"
+    text = "how long a backend may take to start, and over one case (default 600)"
     command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=600, help=text)
+
+
+def _add_force(command: argparse.ArgumentParser) -> None:
+    text = "also replace files that Touchstone did not write, or that have changed since"
+    command.add_argument("--force", action="store_true", help=text)
 
 
 def _add_json(command: argparse.ArgumentParser) -> None:

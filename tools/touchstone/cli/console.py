@@ -10,6 +10,8 @@ from typing import TextIO, TypeVar
 
 T = TypeVar("T")
 
+BAD_INPUT = 2  # The exit status.
+
 _QUIET_SECONDS = 3
 _REPEAT_SECONDS = 15
 

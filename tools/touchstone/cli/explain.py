@@ -13,7 +13,7 @@ from touchstone.cases.verdict import Verdict
 from touchstone.cli import console, subjects
 from touchstone.cli.check import NOTHING_TO_COMPARE
 from touchstone.explain import repro, session, summary
-from touchstone.explain.findings import Culprit
+from touchstone.explain.findings import Culprit, Findings
 from touchstone.explain.lab import Lab
 from touchstone.generate import golden
 from touchstone.oracle.graph.errors import Refused
@@ -23,13 +23,10 @@ from touchstone.runtimes import backend
 
 def run(args: argparse.Namespace) -> int:
     if args.out:
-        repro.check_destination(args.out, args.model)
-    chosen = backend.resolve(args.backend)
-    settings = session.Settings(args.time_limit, args.out, args.anonymize)
+        repro.check_destination(args.out, args.model, force=args.force)
     refusals: list[str] = []
     with console.results() as out:
-        with _steps() as tell, Lab(chosen, args.timeout, tell) as lab:
-            found = session.explain(lambda: _load(args, lab, refusals), lab, settings)
+        found = _explain(args, refusals)
         passed = found.result is not None and found.result.verdict is Verdict.PASS
         if refusals and passed:
             raise InputError("\n".join([*refusals, NOTHING_TO_COMPARE]))
@@ -39,6 +36,20 @@ def run(args: argparse.Namespace) -> int:
     if passed:
         return int(found.culprit is not Culprit.NONE)
     return int(not (found.result and found.result.is_known_gap))
+
+
+def _explain(args: argparse.Namespace, refusals: list[str]) -> Findings:
+    """The repro and that of its cause reach `--out` together, or not at all."""
+    chosen = backend.resolve(args.backend)
+    staging = repro.staging(args.out, force=args.force) if args.out else contextlib.nullcontext()
+    with staging as staged, _steps() as tell, Lab(chosen, args.timeout, tell) as lab:
+        settings = session.Settings(args.time_limit, staged, args.anonymize)
+        found = session.explain(lambda: _load(args, lab, refusals), lab, settings)
+    if args.out and found.repro:
+        found.repro = dataclasses.replace(found.repro, path=args.out.absolute())
+    if args.out and found.cause:
+        found.cause = dataclasses.replace(found.cause, path=args.out.absolute() / repro.CAUSE)
+    return found
 
 
 def _load(args: argparse.Namespace, lab: Lab, refusals: list[str]) -> Case:

@@ -5,7 +5,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from touchstone.cases import folder, publish, tensor_files
+from touchstone.cases import data_sets, publish, tensor_files
 from touchstone.cases.case import Case, check_name
 from touchstone.cases.errors import InputError
 from touchstone.cli import console, older_flags, subjects
@@ -25,22 +25,28 @@ def run(args: argparse.Namespace) -> int:
     if args.expected and args.from_backend:
         raise InputError("give --expected or --from-backend, not both")
     written = []
+    sets: dict[Path, int] = {}
     with console.results() as out, contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-")))
         process = None
         if args.from_backend:
             process = stack.enter_context(Process(backend.resolve(args.from_backend), args.timeout))
         loading = older_flags.load(args) if older else subjects.load(args, scratch)
-        with publish.staging(args.out) as staged:
+        heads = publish.CASE if args.format == "onnx" else publish.NPZ
+        with publish.staging(args.out, heads, force=args.force or older) as staged:
             for subject in console.each(loading, f"Loading {args.model}"):
                 with console.progress(f"Computing the golden of {subject.draft.name}"):
                     case = _complete(subject, process, args.timeout, falls_back=older)
                 place = Path() if subjects.is_one_model(args.model) else _subfolder(case)
-                _write(case, args.format, staged / place, args.out / place)
+                _write(case, args.format, staged / place)
+                sets[args.out / place] = len(case.input_sets)
                 written.append(f"Wrote {args.out / place} (expected values: {case.oracle})")
                 written += [f"    {note}" for note in case.notes]
                 written += [f"    no {k.file_name}: {v}" for k, v in case.export_failures.items()]
         print(terminal.printable("\n".join(written)), file=out)
+    if args.format == "onnx":
+        for place, count in sets.items():
+            _tell_of_other_sets(place, count)
     return 0
 
 
@@ -60,14 +66,20 @@ def _complete(
         return backend_values.supply(subject.draft, fallback)
 
 
+def _tell_of_other_sets(place: Path, count: int) -> None:
+    ours = set(map(data_sets.name, range(count)))
+    for path in data_sets.find(place):
+        if path.name not in ours:
+            console.tell(terminal.printable(f"note: {path} is kept, and will be run with the case"))
+
+
 def _subfolder(case: Case) -> Path:
     check_name(case.name)
     return Path(case.name)
 
 
-def _write(case: Case, layout: str, staged: Path, final: Path) -> None:
+def _write(case: Case, layout: str, staged: Path) -> None:
     if layout == "onnx":
-        folder.check_replaceable(final, case)
         golden.save(case, staged)
         return
     if len(case.input_sets) > 1:

@@ -1,38 +1,56 @@
 """The `touchstone` command. Each subcommand's module is imported only when it runs."""
 
 import importlib
+import json
 import os
+import re
 import signal
 import sys
 
 from touchstone.cases.errors import InputError
-from touchstone.cli import arguments
+from touchstone.cli import arguments, console
 
-_BAD_INPUT = 2
+# How torch, protobuf, the loader and Python's threads say that they ran out.
+_NO_MEMORY = re.compile(
+    r"allocate memory|bad_alloc|out of memory|failed to map segment|can't start new thread", re.I
+)
 
 
 def main(argv: list[str]) -> int:
     args = arguments.parser().parse_args(argv)
     try:
         status: int = importlib.import_module(f"touchstone.cli.{args.module}").run(args)
-    except (InputError, OSError) as error:
-        print(f"touchstone: {error}", file=sys.stderr)
-        return _BAD_INPUT
-    except ModuleNotFoundError as error:
-        if error.name not in ("torch", "onnxscript", "onnx_ir"):
-            raise
-        print(f"touchstone: {error}; install Touchstone with its torch extra", file=sys.stderr)
-        return _BAD_INPUT
     except KeyboardInterrupt:
         print("\ntouchstone: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
+    except Exception as error:
+        if not (problem := _for_the_user(error)):
+            raise
+        print(f"touchstone: {problem}", file=sys.stderr)
+        if getattr(args, "json", False):
+            print(json.dumps({"error": problem}, indent=2))
+        return console.BAD_INPUT
     return status
+
+
+def _for_the_user(error: Exception) -> str | None:
+    """What to say of an error that is no fault of ours, and so needs no traceback."""
+    if isinstance(error, InputError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+        detail = f" ({error})" if str(error) else ""
+        return f"out of memory{detail}; use smaller inputs, or a machine with more"
+    if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "onnxscript", "onnx_ir"):
+        return f"{error}; install Touchstone with its torch extra"
+    return None
 
 
 def run() -> None:
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # Where `bazel run` was typed.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # As under Bazel, for the same last bits.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
+    if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     sys.exit(main(sys.argv[1:]))
 
 

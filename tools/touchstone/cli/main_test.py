@@ -1,67 +1,19 @@
 """`touchstone check` and `touchstone golden`, run as users run them."""
 
-import contextlib
 import json
 import os
 import signal
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-import onnx
 import torch
 from absl.testing import absltest, parameterized
 
 from touchstone.cases import testing
-from touchstone.cli import main
-
-SCALE = "g (float[n, 2] x, int64[2] k) => (float[n, 2] y) { f = Cast<to = 1>(k) y = Mul(x, f) }"
-X, K = np.float32([[1, 2]]), np.int64([3, 4])
-
-
-def touchstone(command):
-    """The exit status, standard output and standard error."""
-    with contextlib.ExitStack() as stack:
-        streams = [stack.enter_context(tempfile.TemporaryFile("w+")) for _ in range(2)]
-        for descriptor, stream in enumerate(streams, 1):
-            stack.callback(os.dup2, os.dup(descriptor), descriptor)
-            os.dup2(stream.fileno(), descriptor)
-        try:
-            status = main.main(command.split())
-        except SystemExit as stop:
-            status = stop.code
-        sys.stdout.flush()
-        sys.stderr.flush()
-        for stream in streams:
-            stream.seek(0)
-        return status, *(stream.read() for stream in streams)
-
-
-class CommandTestCase(parameterized.TestCase):
-    def setUp(self):
-        super().setUp()
-        self.enter_context(contextlib.chdir(self.create_tempdir()))
-        testing.save(Path(), SCALE, "m.onnx")
-        np.savez("in.npz", x=X, k=K)
-
-    def succeeds(self, command):
-        status, out, err = touchstone(command)
-        self.assertEqual(status, 0, out + err)
-        return out + err
-
-    def verdicts(self, command, status):
-        actual, out, err = touchstone(f"check {command} --json")
-        self.assertEqual(actual, status, out + err)
-        return [(r["case"], r["backend"], r["verdict"]) for r in json.loads(out)["results"]]
-
-    def save_vendor_model(self, operator="Gelu"):
-        model = testing.model(
-            f"g (float[4] x) => (float[4] y) {{ y = com.microsoft.{operator}(x) }}"
-        )
-        model.opset_import.add(domain="com.microsoft", version=1)
-        onnx.save(model, "vendor.onnx")
+from touchstone.cli.testing import SCALE, CommandTestCase, K, X, touchstone
 
 
 class CheckTest(CommandTestCase):
@@ -108,6 +60,53 @@ class CheckTest(CommandTestCase):
         self.succeeds("golden vendor.onnx --out g --from-backend onnxruntime")
         self.assertIn("self-comparison", self.succeeds("check g"))
 
+    def test_json_gives_the_reason_for_a_refusal(self):
+        self.save_vendor_model()
+        status, out, _ = touchstone("check vendor.onnx --json")
+        (refusal,) = json.loads(out)["refusals"]
+        self.assertEqual((status, refusal["case"]), (2, "vendor"))
+        self.assertIn("Gelu", refusal["reason"])
+        Path("results.json").write_text(out)
+        self.assertIn("vendor has no verdict", touchstone("report results.json")[2])
+        for command, reason in (("explain vendor.onnx", "Gelu"), ("check gone.onnx", "no such")):
+            status, out, _ = touchstone(f"{command} --json")
+            self.assertEqual(status, 2)
+            self.assertIn(reason, json.loads(out)["error"])
+
+    def test_strict_takes_no_weak_pass_or_self_comparison(self):
+        testing.save(Path(), "g (float[64] x) => (float[64] y) { y = Relu(x) }", "relu.onnx")
+        np.save("negative.npy", np.full(64, -1, np.float32))
+        self.succeeds("golden relu.onnx --out g --from-backend onnxruntime")
+        self.succeeds("check relu.onnx --strict")
+        for model, why in (("relu.onnx --inputs negative.npy", "weak"), ("g", "self-comparison")):
+            self.succeeds(f"check {model}")
+            status, out, err = touchstone(f"check {model} --strict --json")
+            self.assertEqual((status, json.loads(out)["results"][0]["verdict"]), (1, "pass"))
+            self.assertRegex(err, f"--strict.*{why}")
+
+    def test_post_processing_clamps_what_the_backend_gave(self):
+        np.savez("in.npz", x=np.float32([[-5, 100], [1, 2]]), k=K)
+        np.savez("pixels.npz", y=np.float32([[0, 255], [3, 8]]))
+        self.succeeds("golden m.onnx --inputs in.npz --expected pixels.npz --out zoo")
+        Path("zoo/case.json").unlink()
+        Path("zoo/data.json").unlink()
+        for value, status in (("false", 1), ("maybe", 2), ("true", 0)):
+            Path("zoo/config.txt").write_text(f"post_processing: {value}\n")
+            self.assertEqual(touchstone("check zoo")[0], status)
+        self.succeeds("golden zoo --out copy")
+        self.succeeds("check copy")
+        testing.save(Path("zoo"), SCALE.replace("Mul", "Add"))
+        self.assertEqual(touchstone("check zoo")[0], 1)
+
+    @parameterized.parameters(
+        MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")
+    )
+    def test_running_out_of_memory_is_no_verdict(self, error):
+        with mock.patch("touchstone.generate.golden.onnx_golden", side_effect=error):
+            status, out, err = touchstone("check m.onnx")
+        self.assertEqual((status, out), (2, ""))
+        self.assertStartsWith(err, "touchstone: out of memory")
+
     def test_a_refused_model_still_reports_a_backend_that_fails(self):
         self.save_vendor_model("NoSuchOperator")
         self.assertEqual(
@@ -135,7 +134,10 @@ class CheckTest(CommandTestCase):
         self.assertRegex(err, message)
         self.assertCountEqual(map(str, Path().iterdir()), ["m.onnx", "in.npz"])
 
-    def test_ctrl_c_is_clean(self):
+    # These are handled as SIGINT is, which a test may inherit as ignored.
+    @parameterized.parameters(signal.SIGTERM, signal.SIGHUP)
+    def test_ctrl_c_is_clean(self, number):
+        self.addCleanup(signal.signal, number, signal.signal(number, signal.SIG_DFL))
         Path("slow.py").write_text("import time\nprint('ready', flush=True)\ntime.sleep(999)\n")
         command = [
             sys.executable,
@@ -149,9 +151,7 @@ class CheckTest(CommandTestCase):
         env = {"PYTHONPATH": os.pathsep.join(sys.path)}
         with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as process:
             next(line for line in process.stderr if line == "ready\n")
-            process.send_signal(
-                signal.SIGTERM
-            )  # Handled as SIGINT is, which a test may inherit as ignored.
+            process.send_signal(number)
             self.assertEqual(process.stderr.read().strip(), "touchstone: interrupted")
         self.assertEqual(process.returncode, 130)
         self.assertCountEqual(map(str, Path().iterdir()), ["m.onnx", "in.npz", "slow.py"])

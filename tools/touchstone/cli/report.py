@@ -6,10 +6,9 @@ import json
 import os
 from pathlib import Path
 
-from touchstone.cases import files
 from touchstone.cases.errors import InputError
 from touchstone.cli import console
-from touchstone.report import document, markdown, page, sources, stored, terminal
+from touchstone.report import document, markdown, page, report_files, sources, stored, terminal
 from touchstone.report.findings import Findings
 
 DEFAULT_PAGE = Path("report.html")
@@ -18,6 +17,7 @@ DEFAULT_PAGE = Path("report.html")
 def run(args: argparse.Namespace) -> int:
     out = args.out or (None if args.json else DEFAULT_PAGE)
     _refuse_overwriting([out, args.markdown], [*args.results, args.since])
+    renderers = {path: kind for path, kind in ((out, page), (args.markdown, markdown)) if path}
     declared = json.loads(os.environ.get("TOUCHSTONE_DECLARED", "{}"))  # By the `report` rule.
     gc.disable()  # All that is read lives to the end, and the collector would go over and over it.
     found = Findings()
@@ -25,10 +25,8 @@ def run(args: argparse.Namespace) -> int:
         for path in args.results or [sources.default(Path.cwd())]:
             found.extend(sources.read(path, **declared))
         report = document.build(found, stored.read(args.since) if args.since else None)
-    if out:
-        files.write_text(out, page.render(report))
-    if args.markdown:
-        files.write_text(args.markdown, markdown.render(report))
+    texts = {path: kind.render(report) for path, kind in renderers.items()}
+    report_files.write(texts, force=args.force)
     for text in report["problems"] + report["warnings"]:
         console.tell(terminal.printable(text))
     with console.results() as stdout:
@@ -41,11 +39,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _refuse_overwriting(outputs: list[Path | None], inputs: list[Path | None]) -> None:
-    taken = {path.resolve() for path in inputs if path}
+    taken = {os.path.realpath(path) for path in inputs if path}
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if os.path.realpath(path) in taken:
             raise InputError(f"{path}: it is named twice, and would be overwritten")
-        taken.add(path.resolve())
+        taken.add(os.path.realpath(path))
 
 
 def _summary(report: document.Document) -> str:

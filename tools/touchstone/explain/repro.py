@@ -1,12 +1,14 @@
 """Writes a failure out for someone else: a case folder, a script and a bug report."""
 
+import contextlib
 import dataclasses
 import shutil
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 
-from touchstone.cases import folder, model_files, publish
+from touchstone.cases import files, folder, model_files, publish, seals, unsealed
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.explain import bug_report, script_files, scripts
@@ -15,28 +17,46 @@ from touchstone.explain.reduction import Reduction
 from touchstone.explain.script_files import SCRIPT
 from touchstone.explain.symptom import Symptom
 from touchstone.generate import golden
+from touchstone.report.terminal import printable
 
 REPORT = "report.md"
 CAUSE = "cause"
 
+_OTHER_SCRIPT = "repro_onnxruntime.py"
 _IMPORT_SECONDS = 15  # A script that is still loading its engine does not hang.
+_PATTERNS = (
+    *(REPORT, SCRIPT, _OTHER_SCRIPT, "input.npz", "expected.npz", "tolerance.npz", "request.json"),
+    *(folder.MANIFEST, "allowed.npz", "data.json", "test_data_set_0/*put_*.pb"),
+    *(kind.file_name for kind in Format),
+)
 
 
-def check_destination(out: Path, model: Path) -> None:
-    """Refuses, before any work, to write over anything but an earlier repro."""
+def check_destination(out: Path, model: Path, *, force: bool = False) -> None:
+    """Refuses, before any work, what may be the user's under any name that a repro can have."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out}: it is a file, not a folder")
-    if _is_repro(out) and model.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"{out} holds the model itself; choose another folder")
-    if not _is_repro(out):
-        for entry in _own_entries(out):
-            raise InputError(f"{entry} would be overwritten; choose another folder")
+    theirs: set[Path] = set()
+    for place in (out, out / CAUSE):
+        ours, changed = publish.survey(place, [_REPORT])
+        taken = {path for pattern in _PATTERNS for path in place.glob(pattern)}
+        if (ours or force) and model.resolve() in map(Path.resolve, (place, *taken)):
+            raise InputError(f"{out} holds the model itself; choose another folder")
+        theirs |= (taken | changed) - ours
+    publish.refuse(theirs, force=force)
+
+
+def staging(out: Path, *, force: bool = False) -> AbstractContextManager[Path]:
+    """A folder for a repro, which then takes the place of an earlier one in `out`.
+
+    That one's cause goes too, or its names and weights could stay beside an anonymous repro.
+    """
+    return publish.staging(out, (*publish.CASE, _REPORT), force=force, parts=[CAUSE])
 
 
 def write(reduction: Reduction, found: Findings, out: Path) -> Repro:
     """Publishes the best failure in `out`. Raises NotReproduced unless that copy fails too."""
     best = reduction.best
-    with publish.staging(out) as staged:
+    with staging(out) as staged:
         case = dataclasses.replace(best.case, gaps={})
         if case.answers and not case.export_failures:
             golden.save(case, staged)
@@ -53,7 +73,6 @@ def write(reduction: Reduction, found: Findings, out: Path) -> Repro:
         )
         (staged / REPORT).write_text(report, encoding="utf-8")
         nodes = len(best.piece.nodes) if best.piece else _count_nodes(case)
-        _remove_earlier(out)
     return Repro(out, nodes, script_fails)
 
 
@@ -75,7 +94,7 @@ def _write_script(
         path.write_text(text + ending, encoding="utf-8")
         if script_files.fails(path, symptom, lab.backend.env, timeout):
             if tried and _has_other_onnxruntime(symptom):  # That one cannot be tried here.
-                (staged / "repro_onnxruntime.py").write_text(tried[0], encoding="utf-8")
+                (staged / _OTHER_SCRIPT).write_text(tried[0], encoding="utf-8")
             return True
         tried.append(text + ending)
     path.write_text(tried[0], encoding="utf-8")
@@ -118,20 +137,30 @@ def _count_nodes(case: Case) -> int:
     return len(model_files.load_graph(path).graph.node) if path else 0
 
 
-def _is_repro(out: Path) -> bool:
-    report = out / REPORT
-    return report.is_file() and bug_report.SIGNATURE.encode() in report.read_bytes()
+def _unsealed_files(report: Path) -> list[Path]:
+    """The files of a repro with no seal, going by its report, which quotes its script."""
+    place, text = report.parent, report.read_text(encoding="utf-8", errors="replace")
+    if not text.endswith(f"\n{bug_report.SIGNATURE}\n"):
+        return []
+    paths = [report, place / _OTHER_SCRIPT, place / "input.npz"]
+    if "expected.npz" in text:
+        paths += [place / "expected.npz", place / "tolerance.npz"]
+    with contextlib.suppress(InputError):
+        if printable(files.read_text(place / SCRIPT)).rstrip() + "\n```" in text:
+            paths.append(place / SCRIPT)
+    with contextlib.suppress(InputError):
+        request = files.read_text(place / "request.json")
+        if '"input_sets": [' in request:
+            paths.append(place / "request.json")
+            paths += [path for path in place.glob("input_*.bin") if f'"{path.name}"' in request]
+    if (place / folder.MANIFEST).exists():
+        paths += unsealed.case_files(place / folder.MANIFEST)
+    else:
+        paths += [place / kind.file_name for kind in Format]
+        with contextlib.suppress(InputError):
+            weights = model_files.external_data(place / Format.ONNX.file_name)
+            paths += [place / location for location in weights]
+    return unsealed.no_newer_than(report, paths)
 
 
-def _own_entries(out: Path) -> list[Path]:
-    patterns = (REPORT, CAUSE, *script_files.PATTERNS)
-    return folder.own_entries(out) + [path for pattern in patterns for path in out.glob(pattern)]
-
-
-def _remove_earlier(out: Path) -> None:
-    """Or its names and weights could stay beside an anonymous repro."""
-    for entry in _own_entries(out) if _is_repro(out) else ():
-        if entry.is_dir() and not entry.is_symlink():
-            shutil.rmtree(entry)
-        else:
-            entry.unlink()
+_REPORT = publish.Head(REPORT, seals.add_to_text, _unsealed_files)

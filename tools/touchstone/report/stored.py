@@ -61,6 +61,7 @@ _REPORT_HEAD = {
     "backends": [{"name": str}],
     "tests": [_TEST],
 }
+_REFUSALS = {"refusals": [{"case": str, "reason": str}]}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,6 +97,9 @@ def read(path: Path) -> Findings:
         entries += [dataclasses.replace(entry, state=State.STALE) for entry in stale]
         head: dict[str, Any] = {"sources": [path.name]} | _present(document, _REPORT_HEAD)
         head["backends"] = [backend["name"] for backend in head.get("backends", [])]
+        for refusal in _present(document, _REFUSALS).get("refusals", []):
+            problem = f"{refusal['case']} has no verdict: {refusal['reason']}"
+            head.setdefault("problems", []).append(problem)
         head["tests"] = [
             Test(**test | {"status": Status(test["status"]), "left_out": tuple(test["left_out"])})
             for test in head.get("tests", [])
