@@ -34,6 +34,15 @@ def no_newer_than(last: Path, paths: Iterable[Path]) -> list[Path]:
     return [path for path in paths if path.is_file() and path.stat().st_mtime <= latest]
 
 
+def model_and_weights(path: Path) -> list[Path]:
+    """Without the weights that another model beside it uses, since those were there first."""
+    weights = model_files.external_data(path)
+    for other in set(path.parent.glob("*.onnx")) - {path}:
+        with contextlib.suppress(InputError):
+            weights -= model_files.external_data(other)
+    return [path, *(path.parent / location for location in weights)]
+
+
 def _called_for(folder: Path, fields: Mapping[str, Any]) -> Iterator[Path]:
     if fields["allowed_error"]:
         yield folder / "allowed.npz"
@@ -60,7 +69,7 @@ def _model(path: Path, fields: Mapping[str, Any]) -> list[Path]:
     same_outputs = [p.name for p in signature.outputs(model)] == [n for n, _ in fields["outputs"]]
     if not same_outputs or list(graphs.operators(model)) != fields["operators"]:
         return []
-    return [path, *(path.parent / each for each in model_files.external_data(path))]
+    return model_and_weights(path)
 
 
 def _as_we_write_json(path: Path) -> Any:

@@ -114,6 +114,15 @@ class GoldenTest(NothingLostTestCase):
         save_with_weights("b/net.onnx", 2)
         self.refuses("golden a/net.onnx --out b", "w.bin")
 
+    @parameters(True, False)
+    def test_weights_that_were_there_first_never_become_ours(self, sealed):
+        save_with_weights("a/net.onnx", 1)
+        self.succeeds("golden a/net.onnx --out a")
+        if not sealed:
+            unseal("a/case.json")
+        self.succeeds("golden other.onnx --out a")
+        self.succeeds("check a/net.onnx")
+
     def test_their_model_never_becomes_ours(self):
         save_with_weights("a/model.onnx", 1)
         for _ in range(2):

@@ -156,10 +156,9 @@ def _unsealed_files(report: Path) -> list[Path]:
     if (place / folder.MANIFEST).exists():
         paths += unsealed.case_files(place / folder.MANIFEST)
     else:
-        paths += [place / kind.file_name for kind in Format]
+        paths.append(place / Format.PT2.file_name)
         with contextlib.suppress(InputError):
-            weights = model_files.external_data(place / Format.ONNX.file_name)
-            paths += [place / location for location in weights]
+            paths += unsealed.model_and_weights(place / Format.ONNX.file_name)
     return unsealed.no_newer_than(report, paths)
 
 
