@@ -14,7 +14,7 @@ add = adder(suite, batches=[8, 3])
 add_random = adder(suite, batches=[8, 256], expected=lambda x: {"output": 2 * x})
 
 NEVER_TRAINS = exports_wrong_values(
-    "1024 of 1024 elements differ",
+    r"\b(\d+) of \1 elements differ",
     "Dropout has no training_mode before opset 12, so the TorchScript export drops nothing.",
 )
 

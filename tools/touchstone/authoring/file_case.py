@@ -47,7 +47,7 @@ class FileOptions:
             specs = tensor_files.read_sets(self.inputs, shaped, "input")
         elif stored is not None and not (self.shapes or self.ranges or self.sets > 1):
             specs = [stored]
-        elif self.expected and inputs:
+        elif self.expected and signature.required(inputs):
             raise InputError("expected values need the inputs that they are for; give those too")
         else:
             specs = [self._draws(inputs, shapes)]
@@ -90,6 +90,6 @@ class FileOptions:
 def declare(name: str, path: Path, options: FileOptions) -> OnnxCase:
     model = model_files.load_graph(path)
     with files.blame(path):
-        inputs, outputs = signature.inputs(model), signature.outputs(model)
+        inputs, outputs = signature.all_inputs(model), signature.outputs(model)
     specs, interpreted = options.interpret(inputs, outputs)
     return OnnxCase(name, str(path), interpreted, path, None, specs, None)

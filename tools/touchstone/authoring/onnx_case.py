@@ -6,7 +6,7 @@ from pathlib import Path
 
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.graphs import GraphSource, Opset, to_model
-from touchstone.cases import graphs, input_hints, model_files, signature
+from touchstone.cases import graphs, input_hints, model_files, overrides, signature
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputSpec
@@ -33,13 +33,14 @@ class OnnxCase(Declaration):
 
     def draft(self, path: Path) -> Case:
         model = model_files.load_graph(path)
-        inputs, outputs = signature.inputs(model), signature.outputs(model)
+        outputs = signature.outputs(model)
+        inputs, given = overrides.settle(path, model, self.specs)
         # One mapping serves both `single_node` and the case, so it may name what is not fed.
         unfed = {t.name for t in model.graph.initializer} - {v.name for v in model.graph.input}
         fed = {port.name for port in inputs}
         specs = [
             {k: v for k, v in spec.items() if k in fed or not (v is None or k in unfed)}
-            for spec in self.specs
+            for spec in given
         ]
         plan = self.plan(specs)
         input_sets, notes = input_hints.make(plan, inputs, model)

@@ -42,9 +42,9 @@ def _backend_values(path: Path, stack: contextlib.ExitStack) -> Callable[[Case],
     # Only goldens that come from a backend depend on the harness.
     from touchstone.generate import backend_values
     from touchstone.runtimes import backend
-    from touchstone.runtimes.process import Process
+    from touchstone.runtimes.process import PATIENT_START, Process
 
-    process = stack.enter_context(Process(backend.read(path)))
+    process = stack.enter_context(Process(backend.read(path), start_timeout=PATIENT_START))
     return lambda draft: backend_values.supply(draft, process)
 
 

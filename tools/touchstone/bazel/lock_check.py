@@ -8,7 +8,7 @@ from absl import app, flags
 from touchstone.bazel import test_environment
 from touchstone.cases import folder
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import NoteKind
+from touchstone.cases.golden import Note, NoteKind
 from touchstone.generate import lock
 from touchstone.generate.fingerprint import Fingerprint
 
@@ -31,7 +31,11 @@ def main(argv: Sequence[str]) -> int:
     print("\n".join(moved + weak))
     workspace = test_environment.path("BUILD_WORKSPACE_DIRECTORY")
     if _ACCEPT.value and workspace:
-        lock.write(workspace / _LOCK_SOURCE.value, lock.accept(locked, current))
+        try:
+            lock.write(workspace / _LOCK_SOURCE.value, lock.accept(locked, current))
+        except InputError as error:
+            print(f"ERROR: {error}")
+            return 1
         print(f"Wrote {_LOCK_SOURCE.value}.")
         return 0
     if moved:
@@ -48,9 +52,14 @@ def _survey() -> tuple[lock.Lock, list[str]]:
     for goldens in filter(Path.exists, map(Path, _GOLDENS.value)):  # A chunk may be empty.
         for case in map(folder.read, folder.find(goldens)):
             fingerprints[case.name] = Fingerprint.of(case)
-            notes = [note for note in case.notes if note.kind is NoteKind.WEAK_GOLDEN]
+            notes = [note for note in case.notes if _is_of_a_whole_output(note)]
             weak += [f"{case.name}: {note}" for note in notes if not case.weak_reason]
     return fingerprints, weak
+
+
+def _is_of_a_whole_output(note: Note) -> bool:
+    """A golden that is blind only to some nodes still tests the rest, and each result says so."""
+    return note.kind is NoteKind.WEAK_GOLDEN and note.detail.startswith("output ")
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """The `test_data_set_N` folders of a case, with their `input_N.pb` and `output_N.pb`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from touchstone.cases import protos
+from touchstone.cases import protos, signature
 from touchstone.cases.errors import InputError
 from touchstone.cases.protos import Kind
+from touchstone.cases.signature import Port
 from touchstone.cases.values import Values
 
 
@@ -28,6 +29,17 @@ def write(folder: Path, role: str, values: Values, kinds: Mapping[str, Kind]) ->
     for index, (port, kind) in enumerate(kinds.items()):
         if port in values:
             (folder / f"{role}_{index}.pb").write_bytes(protos.serialize(port, values[port], kind))
+
+
+def read_ports(folder: Path, role: str, ports: Sequence[Port]) -> Values:
+    """As `read`, for another tool's files, which may or may not give inputs that have a default."""
+    required = signature.required(ports)
+    count = len([*folder.glob(f"{role}_*.pb")])
+    if len(required) < count < len(ports):  # Only their names can tell which are there.
+        return dict(protos.read(folder / f"{role}_{i}.pb", Kind.TENSOR) for i in range(count))
+    return read(
+        folder, role, {p.name: p.kind for p in (ports if count > len(required) else required)}
+    )
 
 
 def read(folder: Path, role: str, kinds: Mapping[str, Kind], *, partial: bool = False) -> Values:

@@ -42,20 +42,6 @@ def find(path: Path) -> list[Path]:
     return folders
 
 
-def own_entries(folder: Path) -> list[Path]:
-    """What is in `folder` under the names that `write` uses."""
-    names = [MANIFEST, _ALLOWED, "data.json", *(kind.file_name for kind in Format)]
-    return [path for name in (*names, "test_data_set_*") for path in folder.glob(name)]
-
-
-def check_replaceable(folder: Path, case: Case) -> None:
-    """Refuses to write `case` over a model or data that we did not put in `folder`."""
-    if not (folder / MANIFEST).exists():
-        for entry in own_entries(folder):
-            if not any(entry.samefile(model) for model in case.models.values()):
-                raise InputError(f"{entry} would be overwritten; choose another folder")
-
-
 def read(folder: Path, *, draft: bool = False) -> Case:
     """Reads one of our case folders, or another tool's."""
     if not (folder / MANIFEST).exists():

@@ -121,12 +121,6 @@ class PublishTest(FolderTestCase):
             Path("/dev/full").write_text("more")
         self.assertEqual(sorted(self.folder.rglob("*")), before)
 
-    def test_refuses_to_overwrite_a_model_that_is_not_ours(self):
-        self.folder.mkdir()
-        testing.save(self.folder, SUBTRACT)
-        with self.assertRaisesRegex(InputError, "would be overwritten"):
-            folder.check_replaceable(self.folder, self.case())
-
 
 class ForeignFolderTest(FolderTestCase):
     def setUp(self):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from touchstone.cases import data_sets, files, graphs, model_files, signature
+from touchstone.cases import data_sets, files, graphs, model_files, overrides, signature
 from touchstone.cases.case import SUPPLIED, Case, Format, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
@@ -22,18 +22,22 @@ _CLAMPED = "; outputs are clamped to 0..255 first, as post_processing in config.
 def read(folder: Path) -> Case:
     path = _model_path(folder)
     model = model_files.load_graph(path)
-    inputs, outputs = signature.inputs(model), signature.outputs(model)
+    inputs, outputs = signature.all_inputs(model), signature.outputs(model)
     input_sets, answers = [], []
     for data_set in data_sets.find(folder):
         with files.blame(data_set):
-            input_sets.append(signature.bind(_read(data_set, "input", inputs), inputs, "input"))
-            answers.append(Answer(_read(data_set, "output", outputs)))
+            input_sets.append(
+                signature.bind(data_sets.read_ports(data_set, "input", inputs), inputs, "input")
+            )
+            answers.append(Answer(data_sets.read_ports(data_set, "output", outputs)))
     if not answers:
         raise InputError(f"{folder}: no test_data_set_0/ beside the model")
+    with files.blame(folder):
+        fed, given = overrides.settle(path, model, input_sets)
     return Case(
         name=folder.absolute().name,
         models={Format.ONNX: path},
-        input_sets=tuple(input_sets),
+        input_sets=tuple(signature.bind(values, fed, "input") for values in given),
         output_names=tuple(port.name for port in outputs),
         answers=tuple(answers),
         oracle=SUPPLIED,
@@ -65,10 +69,6 @@ def post_process(case: Case, outputs: Values) -> Values:
     if not any(tolerance.reason.endswith(_CLAMPED) for tolerance in case.tolerances):
         return outputs
     return {name: clamp(value) for name, value in outputs.items()}
-
-
-def _read(data_set: Path, role: str, ports: Sequence[Port]) -> Values:
-    return data_sets.read(data_set, role, {port.name: port.kind for port in ports})
 
 
 def _model_path(folder: Path) -> Path:

@@ -18,12 +18,17 @@ Dimension = int | str | None
 
 @dataclasses.dataclass(frozen=True)
 class Port:
-    """An input or output. `dtype` and `shape` are None where the model does not declare them."""
+    """An input or output. `dtype` and `shape` are None where the model does not declare them.
+
+    Attributes:
+        has_default: Whether it is an input with an initializer, which needs no value.
+    """
 
     name: str
     kind: Kind = Kind.TENSOR
     dtype: np.dtype[Any] | None = None
     shape: tuple[Dimension, ...] | None = None
+    has_default: bool = False
 
     @classmethod
     def of(cls, value: onnx.ValueInfoProto) -> "Port":
@@ -64,6 +69,17 @@ def inputs(model: onnx.ModelProto) -> list[Port]:
     return [Port.of(value) for value in graphs.real_inputs(model)]
 
 
+def all_inputs(model: onnx.ModelProto) -> list[Port]:
+    """Those with an initializer too."""
+    real = {value.name for value in graphs.real_inputs(model)}
+    ports = map(Port.of, model.graph.input)
+    return [dataclasses.replace(port, has_default=port.name not in real) for port in ports]
+
+
+def required(ports: Sequence[Port]) -> list[Port]:
+    return [port for port in ports if not port.has_default]
+
+
 def outputs(model: onnx.ModelProto) -> list[Port]:
     return list({value.name: Port.of(value) for value in model.graph.output}.values())
 
@@ -71,6 +87,7 @@ def outputs(model: onnx.ModelProto) -> list[Port]:
 def bind(values: Mapping[str, Value], ports: Sequence[Port], what: str) -> Values:
     """`values` in the order of `ports`, which they must match in names, types and shapes."""
     check_names(values, ports, what)
+    ports = [port for port in ports if port.name in values or not port.has_default]
     for port in ports:
         if port.name not in values:
             raise InputError(f"{what} {port.name!r} is missing")
@@ -84,7 +101,8 @@ def check_names(given: Mapping[str, object], ports: Sequence[Port], what: str) -
     names = [port.name for port in ports]
     for name in given:
         if name not in names:
-            raise InputError(f"the model has no {what} {name!r}; it has {names}")
+            shown = [port.name for port in required(ports)]
+            raise InputError(f"the model has no {what} {name!r}; it has {shown}")
 
 
 def _dimension(dimension: onnx.TensorShapeProto.Dimension) -> Dimension:

@@ -98,6 +98,7 @@ def _split(argument: str, ports: Sequence[Port], role: str) -> tuple[Port | None
 def _read_single(
     path: Path, port: Port | None, ports: Sequence[Port], role: str
 ) -> tuple[str, Value]:
+    ports = signature.required(ports)
     port = port or (ports[0] if len(ports) == 1 else None)
     if path.suffix.lower() == ".pb":
         name, value = protos.read(path, port.kind if port else Kind.TENSOR)
@@ -116,7 +117,7 @@ def _read_whole(path: Path, ports: Sequence[Port], role: str) -> Sequence[Mappin
         iterations = sorted(path.glob("[!.]*.json"))  # In the order that Polygraphy reads them.
         if iterations and not any(path.glob("*.pb")):
             return [each for file in iterations for each in _read_polygraphy(file)]
-        return [data_sets.read(path, role, {port.name: port.kind for port in ports})]
+        return [data_sets.read_ports(path, role, ports)]
     if path.suffix.lower() == ".json":
         return _read_polygraphy(path)
     content = files.read_bytes(path, MAX_BYTES)
@@ -180,10 +181,11 @@ def _read_polygraphy(path: Path) -> list[dict[str, Tensor]]:
 
 def _fit(values: Mapping[str, Value], ports: Sequence[Port], role: str) -> Values:
     dtypes = {port.name: port.dtype for port in ports}
-    if len(values) == len(ports) and all(
+    in_order = [p.name for p in (ports if len(values) == len(ports) else signature.required(ports))]
+    if len(values) == len(in_order) and all(
         re.fullmatch(r"arr_\d+", n) and n not in dtypes for n in values
     ):
-        values = dict(zip(dtypes, values.values(), strict=True))  # np.savez was given no names.
+        values = dict(zip(in_order, values.values(), strict=True))  # np.savez was given no names.
 
     def restore(value: Value, dtype: np.dtype[Any] | None) -> Value:
         if not isinstance(value, np.ndarray):

@@ -96,7 +96,8 @@ def _judge(process: Process, case: Case, output_sets: list[Values], result: Resu
     output_sets = [foreign_folder.post_process(case, values) for values in output_sets]
     noted = dataclasses.replace(case, notes=result.notes)
     case, illegal = replay.follow(noted, output_sets, process.backend, lambda c: run(c, process)[0])
-    result = dataclasses.replace(result, notes=case.notes)
+    fallbacks = outputs.fallback_notes(case, result.backend)
+    result = dataclasses.replace(result, notes=(*case.notes, *fallbacks))
     differences = illegal + outputs.compare(case, output_sets, result.backend)
     if differences:
         lines = [str(difference) for difference in differences[:_DIFFERENCES_SHOWN]]

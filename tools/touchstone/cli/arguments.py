@@ -169,6 +169,9 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     repeated("--range", "NAME=LOW:HIGH", "draw an input from LOW up to, but not including, HIGH")
     command.add_argument("--seed", metavar="N", type=_count, help="for drawn inputs (default 0)")
     command.add_argument("--sets", metavar="N", type=_count, help="input sets to draw (default 1)")
+    text = "the {} error allowed where none can be derived, as the oracle refuses the model"
+    command.add_argument("--rtol", metavar="X", type=_bound, help=text.format("relative"))
+    command.add_argument("--atol", metavar="X", type=_bound, help=text.format("absolute"))
 
 
 def _add_timeout(command: argparse.ArgumentParser) -> None:
@@ -191,6 +194,12 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, zero or more")
     return int(text)
+
+
+def _bound(text: str) -> float:
+    if not 0 <= float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a finite number, zero or more")
+    return float(text)
 
 
 def _seconds(text: str) -> float:

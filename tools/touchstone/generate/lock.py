@@ -8,7 +8,8 @@ from touchstone.cases import files
 from touchstone.cases.errors import InputError
 from touchstone.generate.fingerprint import Fingerprint, precision
 
-_HEADER = "touchstone golden lock, version 1"
+_TITLE = "touchstone golden lock"
+_HEADER = f"{_TITLE}, version 1"
 _LEGEND = "# case | hash of all that is exact | per float type: norm, weighted sum | allowed error"
 
 Lock = Mapping[str, Fingerprint]
@@ -30,6 +31,9 @@ def read(path: Path) -> Lock:
 
 
 def write(path: Path, lock: Lock) -> None:
+    """Replaces a lock, even one with a merge conflict, but no other file."""
+    if path.exists() and (text := files.read_text(path)).strip() and _TITLE not in text:
+        raise InputError(f"{path}: it is not a golden lock, and would be overwritten")
     lines = [_HEADER, _LEGEND, *(_format(name, lock[name]) for name in sorted(lock))]
     files.write_text(path, "\n".join(lines) + "\n")
 

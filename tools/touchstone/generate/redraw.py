@@ -23,6 +23,8 @@ Oracle = Callable[[Sequence[Values]], Sequence[Answer]]
 
 MOST_ADDED = 5
 _FEWEST_TRIES = 3
+# The most telling of a batch comes first, but no batch before a plainer one.
+_BATCH = 6
 
 
 def repaired(draft: Case, model: onnx.ModelProto) -> Case:
@@ -47,27 +49,40 @@ def improved(golden: Case, model: onnx.ModelProto, oracle: Oracle) -> tuple[Case
     """With each further input set that shows a fault which the others miss. Raises Refused."""
     spots = weak_notes.measure(golden, model, all_kinds=True)
     most_sets = len(golden.input_sets) + MOST_ADDED
-    for inputs, view in _candidates(golden, model, spots):
-        if not (leads := list(spots.leads(view))):
-            continue
-        try:
-            (answer,) = oracle([inputs])
-        except (Refused, RuntimeError):  # A torch module may check what its export does not.
-            continue
-        if answer.notes and not golden.answers[0].notes:
-            continue
-        allowances = outputs.applied(golden, answer).allowances
-        if not (shown := [f for f in leads if view.failures(view.effect(f), allowances)]):
-            continue
-        kept = len(golden.input_sets) if golden.freedom.more_sets else 0
-        better = BlindSpots(spots.subject, [*spots.sets[:kept], (view, allowances)])
-        if kept or len(better.nodes) < len(spots.nodes):
-            node = spots.subject.flow.sites[shown[0].place].label
-            note = _chosen(f"input set {kept} was drawn to test {node}")
-            golden, spots = _with_set(golden, kept, inputs, answer, note), better
-        if len(golden.input_sets) >= most_sets or not spots.missed:
-            break
+    candidates = _candidates(golden, model, spots)
+    while spots.missed and (batch := list(itertools.islice(candidates, _BATCH))):
+        while batch and len(golden.input_sets) < most_sets:
+            promise = [len(spots.leads(view)) for _, view in batch]
+            if not any(promise):
+                break
+            inputs, view = batch.pop(promise.index(max(promise)))
+            golden, spots = _with_set(golden, spots, inputs, view, oracle)
     return golden, spots
+
+
+def _with_set(
+    golden: Case, spots: BlindSpots, inputs: Values, view: View, oracle: Oracle
+) -> tuple[Case, BlindSpots]:
+    """With those inputs too, or in place of the others, if the case is then the better."""
+    try:
+        (answer,) = oracle([inputs])
+    except (Refused, RuntimeError):  # A torch module may check what its export does not.
+        return golden, spots
+    allowances = outputs.applied(golden, answer).allowances
+    shown = [fault for fault in spots.leads(view) if view.failures(view.effect(fault), allowances)]
+    if not shown or (answer.notes and not golden.answers[0].notes):
+        return golden, spots
+    kept = len(golden.input_sets) if golden.freedom.more_sets else 0
+    better = BlindSpots(spots.subject, [*spots.sets[:kept], (view, allowances)])
+    if not kept and len(better.nodes) >= len(spots.nodes):
+        return golden, spots
+    node = spots.subject.flow.sites[shown[0].place].label
+    return dataclasses.replace(
+        golden,
+        input_sets=(*golden.input_sets[:kept], inputs),
+        answers=(*golden.answers[:kept], answer),
+        notes=(*golden.notes, _chosen(f"input set {kept} was drawn to test {node}")),
+    ), better
 
 
 def _candidates(
@@ -76,7 +91,7 @@ def _candidates(
     """Valid input sets that bring no new overflow or NaN, on which backends may rightly differ."""
     first, like = spots.sets[0][0], golden.input_sets[0]
     hints = Hints(model)
-    tries = max(WORK // 10 // first.work, _FEWEST_TRIES) if spots.missed else 0
+    tries = max(WORK // 10 // first.work, _FEWEST_TRIES)
     for recipe in itertools.islice(Recipe.all(), tries):
         inputs = recipe.draw(golden, like, hints.draws(first.shapes), first.constants)
         with contextlib.suppress(Refused):
@@ -86,15 +101,6 @@ def _candidates(
                 view = View(spots.subject, inputs, all_kinds=True, most_steps=2 * view.steps + 100)
             if view.out_of_range <= first.out_of_range:
                 yield inputs, view
-
-
-def _with_set(case: Case, kept: int, inputs: Values, answer: Answer, note: Note) -> Case:
-    return dataclasses.replace(
-        case,
-        input_sets=(*case.input_sets[:kept], inputs),
-        answers=(*case.answers[:kept], answer),
-        notes=(*case.notes, note),
-    )
 
 
 def _chosen(detail: str) -> Note:

@@ -11,7 +11,7 @@ from onnx import compose, helper
 
 from touchstone.cases import graphs, model_files
 from touchstone.cases.case import Case, Format
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.values import Tensor, Values
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.popart import lowering, prediction
@@ -143,7 +143,7 @@ def _narrow_answer(answer: Answer) -> Answer:
     for name, allowance in answer.allowances.items():
         if allowance.alternatives is not None:
             alternatives = narrow(allowance.alternatives, f"the output {name!r}")
-            allowances[name] = Allowance(allowance.error, alternatives)
+            allowances[name] = dataclasses.replace(allowance, alternatives=alternatives)
     return Answer(expected, allowances, answer.notes)
 
 

@@ -113,7 +113,8 @@ class Lowering:
         if source.sparse_initializer:
             raise Unfit("PopART has no sparse initializers")
         for tensor in source.initializer:
-            self.graph.define(self.rename(tensor.name, scope), numpy_helper.to_array(tensor))
+            if scope is not self._scope or tensor.name not in self._inputs:  # Else only a default.
+                self.graph.define(self.rename(tensor.name, scope), numpy_helper.to_array(tensor))
 
     def rename(self, name: str, scope: Scope) -> str:
         if name and name not in scope:

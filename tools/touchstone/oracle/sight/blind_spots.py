@@ -5,7 +5,7 @@ allows: first for the faults that hardly move their own node, and then for a sam
 """
 
 import collections
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -19,6 +19,7 @@ WORK = 3 * 10**8
 _FEWEST_RUNS = 4
 # A fault is gross where it moves an element by this share of its size.
 _GROSS = 0.03
+_FAINT = 1e-4
 # A fault that the model's own algebra undoes, as in a softmax's maximum, moves last bits at most.
 _UNDONE = 1e-13
 # A fault that fails this many elements did not do so by luck.
@@ -58,13 +59,15 @@ class BlindSpots:
         blind = {fault.place for fault in self.missed if self._is_blind_spot(fault)}
         return [place for place in self._sites if place in blind]
 
-    def leads(self, view: View) -> Iterator[Fault]:
+    def leads(self, view: View) -> list[Fault]:
         """The missed faults that other inputs seem to show, before their allowances are known."""
-        promising = [f for f in self.missed if view.at_node.get(f, 0) > _GROSS]
+        promising = [fault for fault in self.missed if view.at_node.get(fault, 0) > _GROSS]
         promising.sort(key=lambda fault: not self._is_blind_spot(fault))
-        for fault in promising[: max(WORK // 10 // view.work, 1)]:
-            if view.effect(fault).distance > (1e-4 if self._is_blind_spot(fault) else _GROSS):
-                yield fault
+        return [
+            fault
+            for fault in promising[: max(WORK // 10 // view.work, 1)]
+            if view.effect(fault).distance > (_FAINT if self._is_blind_spot(fault) else _GROSS)
+        ]
 
     def notes(self) -> list[Note]:
         sets = f"input sets 0 to {len(self.sets) - 1}" if self.sets[1:] else "input set 0"

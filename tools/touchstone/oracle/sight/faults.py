@@ -73,7 +73,8 @@ def of_operands(step: Step, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
     if not isinstance(result, np.ndarray):
         return
     varying = {index: x for index, x in operands.items() if index in site.varying}
-    if any(x.size and is_wide(x) for x in varying.values()) and not decides(step):
+    can_saturate = not decides(step) and step.node.op_type != "Mul"  # A 0 there is meant.
+    if can_saturate and any(x.size and is_wide(x) for x in varying.values()):
         yield Fault(step.place, Kind.DEAF)
     if not all_kinds:
         return

@@ -50,7 +50,7 @@ class _Node:
     proto: onnx.NodeProto
     reads: Mapping[int, _Value]
     results: Sequence[_Value]
-    is_optional: bool
+    guard: _Depends  # What decides if it runs.
 
 
 class Flow:
@@ -64,7 +64,7 @@ class Flow:
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._nodes: dict[Place, _Node] = {}
         scope = {name: _Value(_Depends.ON_VALUES) for name in fed}
-        outputs = self._walk(model.graph, (), scope, is_optional=False)
+        outputs = self._walk(model.graph, (), scope, _Depends.ON_NOTHING)
         self.sites = dict(self._sites(outputs))
         self.fixed_outputs = {
             info.name
@@ -81,19 +81,19 @@ class Flow:
         for place, node in self._nodes.items():
             used = tuple(i for i, value in enumerate(node.results) if value in live)
             varying = tuple(i for i, x in node.reads.items() if x.depends is _Depends.ON_VALUES)
-            if used and (varying or node.is_optional):
+            # Exporters choose by rank or size between a value and a view of it.
+            is_view = node.proto.op_type in ("Constant", "Identity", "Squeeze")
+            is_optional = node.guard > (_Depends.ON_SIZES if is_view else _Depends.ON_NOTHING)
+            if used and (varying or is_optional):
                 is_last = not set(outputs).isdisjoint(node.results)
-                yield (
-                    place,
-                    Site(graphs.describe(node.proto), varying, used, is_last, node.is_optional),
-                )
+                yield place, Site(graphs.describe(node.proto), varying, used, is_last, is_optional)
 
     def _walk(
         self,
         graph: onnx.GraphProto,
         home: Place,
         scope: MutableMapping[str, _Value],
-        is_optional: bool,
+        guard: _Depends,
     ) -> list[_Value]:
         def value(name: str) -> _Value:
             return scope.get(name) or _Value(_Depends.ON_NOTHING)
@@ -102,14 +102,14 @@ class Flow:
             place, inputs = (*home, index), [value(name) for name in node.input]
             if function := self._functions.get((node.domain, node.op_type, node.overload)):
                 arguments = dict(zip(function.input, inputs, strict=False))
-                results = self._walk(instantiate(function, node), place, arguments, is_optional)
+                results = self._walk(instantiate(function, node), place, arguments, guard)
             elif any(subgraphs(node)):
-                results = self._control(node, place, inputs, scope, is_optional)
+                results = self._control(node, place, inputs, scope, guard)
             else:
                 reads = {i: x for i, x in enumerate(inputs) if i != _UNREAD.get(node.op_type)}
                 sizes = [min(x.depends, _Depends.ON_SIZES) for x in inputs]
                 results = [_made_from([*reads.values()], *sizes) for _ in node.output]
-                self._nodes[place] = _Node(node, reads, results, is_optional)
+                self._nodes[place] = _Node(node, reads, results, guard)
             scope.update((n, y) for n, y in zip(node.output, results, strict=False) if n)
         return [value(info.name) for info in graph.output]
 
@@ -119,10 +119,10 @@ class Flow:
         place: Place,
         inputs: Sequence[_Value],
         scope: MutableMapping[str, _Value],
-        is_optional: bool,
+        guard: _Depends,
     ) -> list[_Value]:
         deciding = {"If": inputs[:1], "Loop": inputs[:2]}.get(node.op_type, inputs)
-        is_optional |= any(x.depends for x in deciding)
+        guard = _made_from(deciding, guard).depends
         bodies = []
         for name, graph in subgraphs(node):
             # What one turn passes on may depend on the inputs, even if it starts as a constant.
@@ -130,7 +130,7 @@ class Flow:
             if node.op_type == "Loop":
                 own |= {info.name: _Value(_Depends.ON_SIZES) for info in graph.input[:2]}
             inner = collections.ChainMap(own, scope)
-            bodies.append(self._walk(graph, (*place, name), inner, is_optional))
+            bodies.append(self._walk(graph, (*place, name), inner, guard))
         if node.op_type == "If":
             return [_made_from([*inputs, *pair]) for pair in zip(*bodies, strict=True)]
         return [_made_from([*inputs, *bodies[0]]) for _ in node.output]

@@ -10,7 +10,7 @@ from touchstone.runtimes.errors import Unavailable, Unsupported
 
 
 def load() -> child.Engine:
-    from touchstone.cases import model_files
+    from touchstone.cases import graphs, model_files
 
     module_name, _, attribute = sys.argv[1].partition(":")
     if not importlib.util.find_spec(package := module_name.partition(".")[0]):
@@ -26,6 +26,8 @@ def load() -> child.Engine:
         model = model_files.load(request.model)
         if hasattr(backend, "is_compatible") and not backend.is_compatible(model, device):
             raise Unsupported(f"{module_name} says that it is not compatible with the model")
+        if any(len(inputs) > len(graphs.real_inputs(model)) for inputs in request.input_sets):
+            raise Unsupported("onnx.backend takes inputs in order, so none with an initializer")
         try:
             prepared = backend.prepare(model, device, **options)
             results = [prepared.run(list(inputs.values())) for inputs in request.input_sets]
