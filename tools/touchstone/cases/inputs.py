@@ -77,7 +77,7 @@ class InputPlan:
         )
 
         def open_axes(port: Port) -> list[int]:
-            sizes = zip(port.shape or (), np.shape(made[port.name]), strict=False)
+            sizes = zip(port.shape or (), getattr(made[port.name], "shape", ()), strict=False)
             return [i for i, (dim, size) in enumerate(sizes) if size == 1 and dim != 1]
 
         return Freedom({port.name: [] if is_sized else open_axes(port) for port in free})

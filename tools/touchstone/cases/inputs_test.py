@@ -11,9 +11,7 @@ PAIR = "g (float[n, 3] a, int32[n, m] b) => (float[n, 3] y) { y = Neg(a) }"
 
 def make(graph=PAIR, spec=None, **plan):
     model = testing.model(graph)
-    return InputPlan([spec or {}], **plan).make(
-        signature.inputs(model), input_hints.default_draws(model)
-    )
+    return input_hints.make(InputPlan([spec or {}], **plan), signature.inputs(model), model)
 
 
 class InputsTest(parameterized.TestCase):
@@ -54,6 +52,41 @@ class InputsTest(parameterized.TestCase):
         self.assertEqual(np.unique(values["ids"]).tolist(), [0, 1, 2])
         self.assertEqual(np.unique(values["attention_mask"]).tolist(), [0, 1])
         self.assertTrue(values["attention_mask"][:, 0].all())
+
+    @parameterized.parameters(
+        ("float[5, 2] x, int64[99] i", "a = Tanh(x) y = Gather(a, i)", 5),
+        ("float[n, m] x, int64[999] i", "y = Gather<axis = -1>(x, i)", 32),
+        ("float[n, 2] x, int64[99] i", "y = Gather(x, i)", 8),
+        ("float[99, 3] x, int64[99] i", "a = Neg(x) y = SoftmaxCrossEntropyLoss(a, i)", 3),
+        ("float[1, 4, 1] x, int64[99, 2] i", "y = GatherND(x, i)", 4),
+    )
+    def test_indices_take_every_value_of_the_size_that_they_index(self, inputs, body, size):
+        (values,), _ = make(f"g ({inputs}) => (float[] y) {{ {body} }}")
+        self.assertEqual(np.unique(values["i"]).tolist(), list(range(size)))
+
+    @parameterized.parameters(("ScatterElements", "6", "6"), ("ScatterND", "6, 1", "6"))
+    def test_a_scatter_gets_no_index_twice(self, operator, indices, updates):
+        (values,), _ = make(
+            f"g (float[6] x, int64[{indices}] i, float[{updates}] u) => (float[6] y)"
+            f"{{ y = {operator}(x, i, u) }}"
+        )
+        self.assertCountEqual(values["i"].flat, range(6))
+
+    @parameterized.product(shape=["2, 8, 1", "1, 2", "4, 1, 1", "1, 1, 3"], seed=[0, 1, 2, 3])
+    def test_a_mask_hides_something(self, shape, seed):
+        (values,), _ = make(
+            f"g (float[{shape}] mask) => (float[] y) {{ y = Neg(mask) }}", seed=seed
+        )
+        self.assertEqual(np.unique(values["mask"]).tolist(), [0, 1])
+
+    def test_a_loop_turns(self):
+        sets, _ = make(
+            """g (int64 n, bool go, float x) => (float y) { y = Loop(n, go, x) <body =
+                b (int64 i, bool c, float s) => (bool d, float t) {
+                    d = Identity(c) t = Cos(s) }> }""",
+            sets=50,
+        )
+        self.assertTrue(all(each["n"] > 1 and each["go"] for each in sets))
 
     @parameterized.parameters(
         ({"spec": {"c": Draw()}}, "no input 'c'"),

@@ -8,7 +8,7 @@ from absl.testing import absltest, parameterized
 
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Format
-from touchstone.cases.golden import Answer, NoteKind
+from touchstone.cases.golden import Allowance, Answer, NoteKind
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import harness, older_version
 from touchstone.runtimes import backend
@@ -24,9 +24,10 @@ class HarnessTest(parameterized.TestCase):
         super().setUpClass()
         cls.process = cls.enter_context(Process(backend.resolve("onnxruntime")))
 
-    def check(self, graph=NEGATE, x=X, y=-X, opset=20, **fields):
+    def check(self, graph=NEGATE, x=X, y=-X, opset=20, derived=True, **fields):
         path = testing.save(Path(self.create_tempdir()), graph, opset=opset)
-        case = Case("c", {Format.ONNX: path}, ({"x": x},), ("y",), (Answer({"y": y}),), **fields)
+        answer = Answer({"y": y}, {"y": Allowance()} if derived else {})
+        case = Case("c", {Format.ONNX: path}, ({"x": x},), ("y",), (answer,), **fields)
         return harness.check(case, self.process)
 
     def test_tells_right_from_wrong(self):
@@ -39,6 +40,23 @@ class HarnessTest(parameterized.TestCase):
         notes = self.check(oracle="backend onnxruntime").notes
         self.assertEqual([note.kind for note in notes], [NoteKind.SELF_COMPARISON])
         self.assertEmpty(self.check(oracle="backend torch").notes)
+
+    @parameterized.parameters((-X, Verdict.PASS), (X, Verdict.MISMATCH))
+    def test_the_fallback_is_noted_with_any_verdict(self, y, verdict):
+        result = self.check(y=y, derived=False)
+        self.assertEqual(result.verdict, verdict)
+        self.assertRegex(str(*result.notes), "^fallback tolerance: .* 'y', so it is rtol 1e-05")
+
+    def test_a_pass_that_needs_an_overflow_is_weak(self):
+        def notes(y, other):
+            path = testing.save(Path(self.create_tempdir()), NEGATE)
+            answer = Answer({"y": y}, {"y": Allowance(None, other[None], "Mul 'p' overflows")})
+            case = Case("c", {Format.ONNX: path}, ({"x": X},), ("y",), (answer,))
+            return [str(note) for note in harness.check(case, self.process).notes]
+
+        self.assertEmpty(notes(-X, X))
+        weak = "weak golden: on input set 0, it passes only because Mul 'p' overflows"
+        self.assertEqual(notes(X, -X), [weak])
 
     def test_an_opset_that_is_only_too_new_is_lowered(self):
         result = self.check(opset=29)

@@ -107,6 +107,12 @@ class ReplayTest(parameterized.TestCase):
     def test_a_fault_that_goes_away_when_the_integers_are_exposed_is_not_excused(self):
         self.assertEqual(self.check(outputs(LEGAL, 3), outputs(LEGAL))[0], Verdict.MISMATCH)
 
+    def test_a_replay_of_another_model_than_the_goldens_counts_for_nothing(self):
+        swapped = onnx.parser.parse_model(onnx.printer.to_text(MODEL).replace("Mul", "Add"))
+        onnx.save(swapped, self.case.models[Format.ONNX])
+        own = {"q": LEGAL, "y": X + (LEGAL * f32(0.1)).sum()}
+        self.assertEqual(self.check(own, own), (Verdict.MISMATCH, [NoteKind.WEAK_GOLDEN]))
+
     def test_only_identical_bits_excuse_a_difference(self):
         high = np.uint8([3, 5, 7, 9, 10, 12])
         self.assertEqual(self.check(outputs(high), outputs(high), **self.sharp())[0], Verdict.PASS)

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 from absl.testing import absltest, parameterized
 
-from touchstone.cases.case import Case, Dropout, Tolerance
+from touchstone.cases.case import Case, Dropout, Fallback, Tolerance
 from touchstone.cases.golden import Allowance, Answer
 from touchstone.compare import outputs
 
@@ -56,6 +56,19 @@ class CompareTest(parameterized.TestCase):
         case = Case("c", {}, ({},), ("y",), (Answer({"y": f32([1])}),))
         for actual in ({"z": f32([1])}, {}, {"y": f32([1]), "z": f32([1])}):
             self.assertIn("not ['y']", str(*outputs.compare(case, [actual], "b")))
+
+    @parameterized.product(fill=[-1e9, -1e4, np.finfo(f32).min], masked=[1, 20, 999])
+    def test_a_mask_does_not_widen_the_fallback(self, fill, masked):
+        expected = f32([-1.23, *[fill] * masked])
+        self.assertEmpty(differences(np.nextafter(expected, 0), expected))
+        self.assertIn("at [0]", differences(f32([-1.231, *expected[1:]]), expected))
+
+    def test_the_user_can_set_the_fallback(self):
+        def passes(**bounds):
+            return not differences(f32([1.01, 0.01]), f32([1, 0]), fallback=Fallback(**bounds))
+
+        tried = [passes(), passes(rtol=0.02), passes(atol=0.02), passes(rtol=0.02, atol=0)]
+        self.assertEqual(tried, [False, True, True, False])
 
     def test_the_default_is_tight_at_any_scale(self):
         for scale in (f32(1e-20), f32(1), f32(1e20)):

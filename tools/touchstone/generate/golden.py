@@ -78,7 +78,8 @@ def advice(refusal: Refused) -> str:
 
 def _may_draw_again(draft: Case) -> bool:
     """Not if values were stated for its inputs, or if its author wants it as weak as it is."""
-    return bool(draft.freedom.inputs) and not (draft.answers or draft.weak_reason)
+    is_stated = any(answer.expected for answer in draft.answers)
+    return bool(draft.freedom.inputs) and not (is_stated or draft.weak_reason)
 
 
 def _check_known_values(known: Sequence[Answer], golden: Case) -> None:

@@ -45,7 +45,7 @@ class GoldenTest(absltest.TestCase):
             self.golden("y = Div(x, x)"),
             self.golden(tolerances=[Tolerance(0, 9, "lax")]),
         ):
-            self.assertEqual([note.kind for note in weak.notes], [NoteKind.WEAK_GOLDEN])
+            self.assertEqual({note.kind for note in weak.notes}, {NoteKind.WEAK_GOLDEN})
 
     def test_other_runners_get_a_fixed_tolerance(self):
         def written(case):

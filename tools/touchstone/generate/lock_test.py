@@ -54,6 +54,15 @@ class LockTest(parameterized.TestCase):
         lock.write(self.path, lock.accept(lock.read(self.path), lock_of(**change)))
         self.assertEmpty(self.drift(lock_of(**change)))
 
+    def test_a_sharper_golden_still_holds(self):
+        self.assertEmpty(self.drift(lock_of(allowed=1e-8)))
+
+    def test_only_a_lock_is_overwritten(self):
+        self.path.write_text("my notes\n")
+        with self.assertRaisesRegex(InputError, "not a golden lock"):
+            lock.write(self.path, lock_of())
+        self.assertEqual(self.path.read_text(), "my notes\n")
+
     def test_added_and_removed_cases_show(self):
         self.assertEqual(list(self.drift({"c": lock_of()["a b"]})), ["a b", "c"])
 

@@ -70,7 +70,7 @@ def _with_set(
         return golden, spots
     allowances = outputs.applied(golden, answer).allowances
     shown = [fault for fault in spots.leads(view) if view.failures(view.effect(fault), allowances)]
-    if not shown or (answer.notes and not golden.answers[0].notes):
+    if not shown or _doubts(answer) > _doubts(golden.answers[0]):
         return golden, spots
     kept = len(golden.input_sets) if golden.freedom.more_sets else 0
     better = BlindSpots(spots.subject, [*spots.sets[:kept], (view, allowances)])
@@ -91,7 +91,7 @@ def _candidates(
     """Valid input sets that bring no new overflow or NaN, on which backends may rightly differ."""
     first, like = spots.sets[0][0], golden.input_sets[0]
     hints = Hints(model)
-    tries = max(WORK // 10 // first.work, _FEWEST_TRIES)
+    tries = max(WORK // 10 // first.work, _FEWEST_TRIES if spots.nodes else 0)
     for recipe in itertools.islice(Recipe.all(), tries):
         inputs = recipe.draw(golden, like, hints.draws(first.shapes), first.constants)
         with contextlib.suppress(Refused):
@@ -101,6 +101,12 @@ def _candidates(
                 view = View(spots.subject, inputs, all_kinds=True, most_steps=2 * view.steps + 100)
             if view.out_of_range <= first.out_of_range:
                 yield inputs, view
+
+
+def _doubts(answer: Answer) -> tuple[bool, bool]:
+    """Whether it is weak; and whether it has ties of several ways, not all of which are known."""
+    others = [a.alternatives for a in answer.allowances.values() if a.alternatives is not None]
+    return bool(answer.notes), any(len(layers) > 1 for layers in others)
 
 
 def _chosen(detail: str) -> Note:

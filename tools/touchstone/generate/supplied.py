@@ -3,7 +3,7 @@
 import numpy as np
 
 from touchstone.cases.golden import Allowance, Answer
-from touchstone.cases.values import Tensor, describe, is_inexact, leaves
+from touchstone.cases.values import Tensor, describe, leaves
 from touchstone.compare import tensors
 from touchstone.oracle.rounding import finite, precision
 
@@ -26,24 +26,20 @@ def allowed_for(supplied: Answer, right: Answer, *, by_user: bool) -> Answer:
             # The engine that the values came from rounded too, and perhaps the other way.
             error = None if allowance.error is None else 2 * allowance.error
             doubled = Allowance(error, allowance.alternatives)
-            others = _other_values(tensor, right_tensors[label], doubled, by_user)
+            others = _other_values(tensor, right_tensors[label], doubled)
             if by_user and error is not None:
                 error = _near(tensor, error)
             allowances[label] = Allowance(error, others)
     return Answer(supplied.expected, allowances)
 
 
-def _other_values(
-    supplied: Tensor, right: Tensor, allowance: Allowance, by_user: bool
-) -> Tensor | None:
+def _other_values(supplied: Tensor, right: Tensor, allowance: Allowance) -> Tensor | None:
     """Every right value where there are several, if the supplied one is among them."""
     if allowance.alternatives is None:
         return None
     rights = np.concatenate([right[np.newaxis], allowance.alternatives])
     undecided = np.any([tensors.measure(y, right, Allowance()).wrong for y in rights], axis=0)
     counts = undecided & ~tensors.measure(supplied, right, allowance).wrong
-    if by_user and is_inexact(supplied.dtype):
-        counts = counts & np.isfinite(rights) & np.isfinite(supplied)
     return np.where(counts, rights, supplied) if counts.any() else None
 
 

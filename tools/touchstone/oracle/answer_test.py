@@ -2,6 +2,7 @@ import numpy as np
 from absl.testing import absltest, parameterized
 
 from touchstone.cases.golden import NoteKind
+from touchstone.oracle import weakness
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.testing import accepted, normal, parse
@@ -80,6 +81,8 @@ class NoiseTest(parameterized.TestCase):
         )
         self.assertTrue(accepted(answer, f32([100, 1])).all())
         self.assertEqual(accepted(answer, f32([np.inf, np.inf])).tolist(), [True, False])
+        self.assertEqual(answer.allowances["y"].overflow, "Exp 'e' overflows float32")
+        self.assertIsNone(answer.allowances["y"].without_overflow().alternatives)
 
     def test_a_sigmoid_may_not_reach_zero_early(self):
         answer = answer_for(
@@ -194,7 +197,7 @@ class TieTest(parameterized.TestCase):
             x=f32([0.1, 0.2, 0.3, 0.4]),
             k=np.array(10, f32),
         )
-        (note,) = answer.notes
+        (note,) = weakness.of_outputs([answer])
         self.assertEqual(note.kind, NoteKind.WEAK_GOLDEN)
         self.assertIn("more than one right value", note.detail)
 

@@ -32,8 +32,15 @@ def survey(operation: Operation) -> Survey | None:
     return Survey(shapes, scales=scales) if scales else None
 
 
-def error_size(operation: Operation, index: int, survey: Survey | None) -> Tensor:
-    """The scale of the rounding error in each element of an operation's output `index`."""
+def error_size(
+    operation: Operation, index: int, survey: Survey | None, *, keeps_small: bool = False
+) -> Tensor:
+    """The scale of the rounding error in each element of an operation's output `index`.
+
+    Args:
+        keeps_small: Leaves out the ways in which a small result is not rounded but lost: underflow,
+            and a sigmoid that is good only in absolute terms.
+    """
     result, dtype = operation.outputs[index], operation.output_dtypes[index]
     if survey is None or survey.shapes[index] != result.shape:  # A near tie has changed a shape.
         survey = Survey(())
@@ -41,8 +48,9 @@ def error_size(operation: Operation, index: int, survey: Survey | None) -> Tenso
     scale = survey.scales[index] if survey.scales else 0
     limits = precision(dtype)
     magnitude = np.abs(result)
-    # Storing the result costs this much; below the normal range the spacing stops shrinking.
-    stored = np.maximum(limits.epsilon * magnitude, np.minimum(magnitude, limits.smallest))
+    stored = limits.epsilon * magnitude
+    if not keeps_small:  # Below the normal range the spacing stops shrinking.
+        stored = np.maximum(stored, np.minimum(magnitude, limits.smallest))
     inner = limits.inner_epsilon
     # A running total's error grows with the root of its terms, but in step with those that repeat.
     drift = np.maximum(math.sqrt(sums.terms(operation)) / 4, total.repeats / 8 if total else 0)
@@ -64,6 +72,8 @@ def error_size(operation: Operation, index: int, survey: Survey | None) -> Tenso
             size = np.maximum(stored, 2 * inner * magnitude)
         case Rounding.NORM | Rounding.FACTORS | Rounding.SOFTMAX:
             size = np.maximum(stored, (2 + drift) * inner * magnitude)
+        case Rounding.SIGMOID if keeps_small:
+            size = stored + 2 * inner * magnitude
         case Rounding.OFFSET | Rounding.SIGMOID:
             size = stored + 2 * inner
         case Rounding.LOG_SOFTMAX:
@@ -97,7 +107,7 @@ def _scales(operation: Operation) -> list[Tensor]:
             else:
                 span = side if operation.rounding is Rounding.SAMPLING else 1
                 (slope,) = inflow.by_nudging(operation, coordinates=span)
-            return [np.fmin(side * image.max(initial=0) / 2, 8 * slope)]
+            return [np.fmin(side * image.max(initial=0) / 2, 4 * slope)]
         case Rounding.FUSED:
             pairs = zip(operation.outputs, inflow.by_nudging(operation), strict=True)
             return [_step(y, flow) if is_wide(y) else np.zeros(()) for y, flow in pairs]

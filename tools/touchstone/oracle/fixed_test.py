@@ -17,6 +17,10 @@ class FairToleranceTest(absltest.TestCase):
         answers = [answer([1.0, 2], [1e-6, 2e-6]), answer([0.0, 4], [3.21e-5, 4e-6])]
         self.assertEqual(fair_tolerance(answers), (1e-6, 3.3e-5))
 
+    def test_a_huge_value_does_not_set_atol(self):
+        _, atol = fair_tolerance([answer([1.0, 1e9, 1e9, 1e9], [1e-6, 400, 500, 600])])
+        self.assertLess(atol, 1e-6)
+
     def test_values_that_are_all_noise_do_not_set_rtol(self):
         rtol, atol = fair_tolerance([answer([1e-12, 2e-12], [1e-6, 1e-6])])
         self.assertEqual((rtol, atol), (0, 1e-6))

@@ -108,10 +108,8 @@ class NoisyRun(KeyedRun):
             for index in rounded:
                 outputs[index] = shaken[index]
         for index in rounded:
-            size = error_sizes.error_size(operation, index, self._golden.surveys.get(key))
-            if self._gain != 1 and operation.rounding is Rounding.SIGMOID:
-                # A kernel that gives 0 for a small sigmoid has not rounded it, but lost it.
-                size = np.minimum(size, np.abs(outputs[index] / self._gain) / 2)
+            survey = self._golden.surveys.get(key)
+            size = error_sizes.error_size(operation, index, survey, keeps_small=self._gain != 1)
             noisy = outputs[index] + self._noise(size, outputs[index])
             if operation.rounding in rounding.BOUNDS and noisy.dtype.kind == "f":
                 noisy = np.clip(noisy, *rounding.BOUNDS[operation.rounding])

@@ -94,7 +94,7 @@ def _repeats(operation: Operation, uncancelled: Tensor) -> Tensor:
 def _frequency(values: Tensor) -> Tensor:
     """For each value, the share of the other non-zero ones that equal it."""
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((counts[which] - 1) / max(np.count_nonzero(values), 1))
+    return np.asarray((counts[which] - 1) / max(int(np.count_nonzero(values)), 1))
 
 
 def _multiplies(operation: Operation) -> bool:

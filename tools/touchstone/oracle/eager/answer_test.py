@@ -227,5 +227,53 @@ class ExportTest(parameterized.TestCase):
         np.testing.assert_array_equal(beside.allowances["y"].error, alone.allowances["y"].error)
 
 
+class UnspecifiedTest(parameterized.TestCase):
+    @parameterized.parameters(np.float32, np.int64)
+    def test_ties_of_a_sort_may_come_in_the_order_of_onnx(self, dtype):
+        x = (np.arange(200) % 3).astype(dtype)
+        stable = np.argsort(-x, kind="stable")
+        for function, count in (
+            (lambda x: torch.topk(x, 50).indices, 50),
+            (lambda x: torch.sort(x, descending=True).indices, 200),
+            (lambda x: x.argsort(descending=True), 200),
+        ):
+            answer = answer_for(function, x)
+            self.assertTrue(accepted(answer, native(function, x)).all())
+            self.assertTrue(accepted(answer, stable[:count]).all())
+            self.assertFalse(accepted(answer, stable[:count] - 1).any())
+
+    def test_a_stable_sort_has_one_order(self):
+        answer = answer_for(lambda x: torch.sort(x, stable=True).indices, np.zeros(99, f32))
+        self.assertIsNone(answer.allowances["y"].alternatives)
+
+    def test_a_distance_of_zero_may_be_nan(self):
+        def distances(x):
+            squares = (x * x).sum(1)
+            return (squares[:, None] + squares - 2 * x @ x.T).sqrt()
+
+        x = normal(8, 32)
+        answer = answer_for(distances, x)
+        self.assertTrue(accepted(answer, native(distances, x)).all())
+        self.assertEqual(accepted(answer, np.full((8, 8), np.nan)).tolist(), np.eye(8).tolist())
+
+    def test_counting_is_exact(self):
+        answer = answer_for(lambda x: x * (torch.arange(8.0) < 5), normal(8))
+        self.assertIsNone(answer.allowances["y"].alternatives)
+
+    @parameterized.named_parameters(
+        ("glu", functional.glu),
+        ("interpolate", lambda x: functional.interpolate(x, scale_factor=2, mode="bicubic")),
+        (
+            "layer_norm",
+            lambda x: functional.layer_norm(x, [16]) + functional.huber_loss(x, x * 0, "none"),
+        ),
+    )
+    def test_a_huge_value_leaves_far_elements_sharp(self, function):
+        x = normal(1, 1, 16, 16)
+        x[0, 0, 0, 0] = -1e18
+        answer = answer_for(function, x)
+        self.assertLess(answer.allowances["y"].error[0, 0, 8:].max(), 1e-3)
+
+
 if __name__ == "__main__":
     absltest.main()

@@ -4,10 +4,9 @@ A small graph is run once for each fault. A large one gets as many runs as a fix
 allows: first for the faults that hardly move their own node, and then for a sample of the rest.
 """
 
-import collections
+import dataclasses
+import random
 from collections.abc import Mapping, Sequence
-
-import numpy as np
 
 from touchstone.cases.golden import Allowance, Note, NoteKind
 from touchstone.oracle.graph.evaluator import Place
@@ -61,7 +60,7 @@ class BlindSpots:
 
     def leads(self, view: View) -> list[Fault]:
         """The missed faults that other inputs seem to show, before their allowances are known."""
-        promising = [fault for fault in self.missed if view.at_node.get(fault, 0) > _GROSS]
+        promising = [fault for fault in self.missed if view.moves(fault) > _GROSS]
         promising.sort(key=lambda fault: not self._is_blind_spot(fault))
         return [
             fault
@@ -81,14 +80,22 @@ class BlindSpots:
         return [Note(NoteKind.WEAK_GOLDEN, detail) for detail in details]
 
     def _in_order(self) -> list[Fault]:
-        shuffled = list(self.missed)
-        np.random.default_rng(0).shuffle(shuffled)  # type: ignore[arg-type]
+        """Blind spots first; of those, the nodes that ignore an operand and the makers of one."""
+        faint = [fault for fault, moved in self.missed.items() if moved <= _GROSS]
+        ignored = {
+            maker
+            for fault in faint
+            for index, maker in self._sites[fault.place].varying.items()
+            if fault.kind is Kind.DEAF or (fault.kind is Kind.MISREADS and index == fault.which)
+        }
+        order = list(self.missed)
+        random.Random(0).shuffle(order)
         return sorted(
-            shuffled,
-            key=lambda fault: (
-                not self._is_blind_spot(fault),
-                self.missed[fault] > _GROSS,
-                fault.kind is not Kind.MILD,
+            order,
+            key=lambda f: (
+                not self._is_blind_spot(f),
+                self.missed[f] > _GROSS,
+                f.place not in ignored,
             ),
         )
 
@@ -99,11 +106,13 @@ class BlindSpots:
         return fault.kind is Kind.GROSS or (fault.kind is Kind.MILD and site.is_last)
 
     def _is_settled(self, fault: Fault) -> bool:
-        """Whether it shows, or is harmless, or must be taken to show for want of runs."""
+        """Whether it shows, or is harmless, or was not asked about, or there is no run left."""
         if fault.place in self._ran and not self._sites[fault.place].varying:
             return True  # In a branch that ran, this is only a constant.
+        if not (self.sets[0][0].all_kinds or self._is_blind_spot(fault)):
+            return True
         for view, allowances in self.sets:
-            if not view.at_node.get(fault):
+            if not view.moves(fault):
                 continue
             if self._runs <= 0:
                 self._is_sample |= self._is_blind_spot(fault)
@@ -111,16 +120,14 @@ class BlindSpots:
             self._runs -= 1
             effect = view.effect(fault)
             if failures := view.failures(effect, allowances):
-                if failures >= _MANY and fault.kind is Kind.MILD:
-                    for lesser in faults.of_results(fault.place):
-                        if lesser != fault:
-                            self.missed.pop(lesser, None)
+                if failures >= _MANY and fault.kind in (Kind.GROSS, Kind.MILD):
+                    self.missed.pop(dataclasses.replace(fault, which=1 - fault.which), None)
                 return True
             if fault.kind is Kind.GROSS and 0 < effect.distance < _UNDONE:
                 return True
         return False
 
     def _names(self, places: Sequence[Place]) -> str:
-        labels = list(collections.Counter(self._sites[place].label for place in places))
+        labels = list(dict.fromkeys(self._sites[place].label for place in places))
         more = len(labels) - _NAMES_SHOWN
         return ", ".join(labels[:_NAMES_SHOWN]) + f" and {more} more" * (more > 0)

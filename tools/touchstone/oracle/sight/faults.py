@@ -25,6 +25,7 @@ class Kind(enum.Enum):
     MISREADS = enum.auto()  # It misreads one operand, such as a bound.
     PASSES_ON = enum.auto()  # It gives one operand as its result.
     ZEROES = enum.auto()  # It takes 0 for one integer operand, such as an index.
+    MIRRORS = enum.auto()  # It takes Abs for Neg, or Neg for Abs.
     STUCK = enum.auto()  # It always gives False, or always True.
     TIES = enum.auto()  # It compares equal integers the wrong way.
 
@@ -54,10 +55,13 @@ class Fault:
                 return [inputs[self.which]]
             case Kind.ZEROES:
                 inputs[self.which] = np.zeros_like(inputs[self.which])
+            case Kind.MIRRORS:
+                x = np.asarray(inputs[0])
+                return [np.asarray(-x if step.node.op_type == "Abs" else np.abs(x))]
             case Kind.STUCK:
                 return [np.full_like(outputs[0], self.which)]
             case Kind.TIES:
-                return [np.asarray(np.not_equal(inputs[0] == inputs[1], outputs[0]))]
+                return [np.asarray((inputs[0] == inputs[1]) != outputs[0])]
         return step.compute(inputs)
 
 
@@ -68,7 +72,7 @@ def of_results(place: Place) -> Iterator[Fault]:
 
 
 def of_operands(step: Step, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
-    """Unless `all_kinds`, only those that are faults on any inputs."""
+    """Unless `all_kinds`, only those that can show where a fault is hidden."""
     result, operands = step.outputs[0], _tensors(step.inputs)
     if not isinstance(result, np.ndarray):
         return
@@ -76,10 +80,12 @@ def of_operands(step: Step, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
     can_saturate = not decides(step) and step.node.op_type != "Mul"  # A 0 there is meant.
     if can_saturate and any(x.size and is_wide(x) for x in varying.values()):
         yield Fault(step.place, Kind.DEAF)
+    if len(varying) > 1 or not can_saturate:
+        yield from (Fault(step.place, Kind.MISREADS, i) for i, x in varying.items() if is_wide(x))
     if not all_kinds:
         return
     for index, x in operands.items():
-        if is_wide(x) and (index in varying or x.size == 1):
+        if is_wide(x) and index not in varying and x.size == 1:
             yield Fault(step.place, Kind.MISREADS, index)
         elif x.dtype.kind in "iu" and index in varying:
             yield Fault(step.place, Kind.ZEROES, index)
@@ -91,6 +97,8 @@ def of_operands(step: Step, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
             and step.node.op_type != "Identity"
         ):
             yield Fault(step.place, Kind.PASSES_ON, index)
+    if step.node.op_type in ("Abs", "Neg"):
+        yield Fault(step.place, Kind.MIRRORS)
     if result.dtype == bool:
         yield from (Fault(step.place, Kind.STUCK, value) for value in (False, True))
     if step.node.op_type in _COMPARISONS and not is_wide(operands[0]):
@@ -144,7 +152,8 @@ def _rescaled(value: Value, rng: np.random.Generator) -> Value:
     if not (isinstance(value, np.ndarray) and is_wide(value)):
         return value
     factors = rng.choice((0.6, 1.5), value.shape) * rng.uniform(0.9, 1.1, value.shape)
-    return np.where(value == 0, (factors - 1) * min(_usual_size(value), 1), value * factors)
+    for_zeros = (factors - 1) * min(_usual_size(value), 1)
+    return np.asarray(np.where(value == 0, for_zeros, value * factors))
 
 
 def _usual_size(values: Tensor) -> float:

@@ -26,14 +26,15 @@ class Site:
     """A node that computes something of its own, on which an output depends.
 
     Attributes:
-        varying: The positions of the operands whose values depend on the model's inputs.
+        varying: By position, the operands whose values depend on the model's inputs, each with the
+            node that makes it, if one does.
         used: The positions of the results on which an output depends.
         is_last: Whether it gives one of the model's outputs.
         is_optional: Whether the inputs decide if it runs.
     """
 
     label: str
-    varying: tuple[int, ...]
+    varying: Mapping[int, Place | None]
     used: tuple[int, ...]
     is_last: bool
     is_optional: bool
@@ -43,6 +44,7 @@ class Site:
 class _Value:
     depends: _Depends
     sources: Sequence["_Value"] = ()
+    maker: Place | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +82,7 @@ class Flow:
             waiting += new
         for place, node in self._nodes.items():
             used = tuple(i for i, value in enumerate(node.results) if value in live)
-            varying = tuple(i for i, x in node.reads.items() if x.depends is _Depends.ON_VALUES)
+            varying = {i: x.maker for i, x in node.reads.items() if x.depends is _Depends.ON_VALUES}
             # Exporters choose by rank or size between a value and a view of it.
             is_view = node.proto.op_type in ("Constant", "Identity", "Squeeze")
             is_optional = node.guard > (_Depends.ON_SIZES if is_view else _Depends.ON_NOTHING)
@@ -108,7 +110,8 @@ class Flow:
             else:
                 reads = {i: x for i, x in enumerate(inputs) if i != _UNREAD.get(node.op_type)}
                 sizes = [min(x.depends, _Depends.ON_SIZES) for x in inputs]
-                results = [_made_from([*reads.values()], *sizes) for _ in node.output]
+                made = _made_from([*reads.values()], *sizes)
+                results = [dataclasses.replace(made, maker=place) for _ in node.output]
                 self._nodes[place] = _Node(node, reads, results, guard)
             scope.update((n, y) for n, y in zip(node.output, results, strict=False) if n)
         return [value(info.name) for info in graph.output]
@@ -128,7 +131,8 @@ class Flow:
             # What one turn passes on may depend on the inputs, even if it starts as a constant.
             own = {info.name: _Value(_Depends.ON_VALUES) for info in graph.input}
             if node.op_type == "Loop":
-                own |= {info.name: _Value(_Depends.ON_SIZES) for info in graph.input[:2]}
+                counter, condition = (info.name for info in graph.input[:2])
+                own |= {counter: _Value(guard), condition: _Value(_Depends.ON_NOTHING)}
             inner = collections.ChainMap(own, scope)
             bodies.append(self._walk(graph, (*place, name), inner, guard))
         if node.op_type == "If":

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import numpy as np
 import onnx
@@ -16,7 +16,7 @@ from touchstone.oracle.graph.types import widen
 from touchstone.oracle.outcomes import agree
 from touchstone.oracle.rounding import is_wide, precision
 from touchstone.oracle.sight import faults
-from touchstone.oracle.sight.faults import Fault
+from touchstone.oracle.sight.faults import Fault, Kind
 from touchstone.oracle.sight.flow import Flow
 
 # A node costs as much to start as this many elements do to compute.
@@ -51,6 +51,7 @@ class View:
     """One run of a model with no fault, during which each node alone is tried with its faults.
 
     Attributes:
+        all_kinds: Whether it also tries the faults that only better inputs would make real.
         at_node: For each fault of a node that ran, how far it moves that node's own result.
         work: What one run costs, in elements. It is a count so that goldens never depend on time.
         out_of_range: The nodes whose results are not all finite in their declared types.
@@ -67,7 +68,7 @@ class View:
         self.out_of_range: set[Place] = set()
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.constants: set[int] = set()
-        self._subject, self._all_kinds = subject, all_kinds
+        self._subject, self.all_kinds = subject, all_kinds
         self._inputs = {name: inputs[name] for name in subject.input_names}  # Exports drop some.
         self._turns: collections.Counter[Place] = collections.Counter()
         self._effects: dict[Fault, Effect] = {}
@@ -76,6 +77,11 @@ class View:
     @property
     def steps(self) -> int:
         return self._turns.total()
+
+    def moves(self, fault: Fault) -> float:
+        """How far a fault moves its node. To pass on an operand of another shape is far."""
+        is_other_shape = fault.kind is Kind.PASSES_ON and fault.place in self._turns
+        return self.at_node.get(fault, np.inf if is_other_shape else 0)
 
     def effect(self, fault: Fault) -> Effect:
         """Costs a run, the first time."""
@@ -107,7 +113,7 @@ class View:
                 error = np.zeros(()) if allowance.error is None else allowance.error
             with np.errstate(all="ignore"):
                 near = [agree(tensor, np.asarray(widen(y)), error) for y in (right[label], *others)]
-            count += np.count_nonzero(~np.any(near, axis=0))
+            count += int(np.count_nonzero(~np.any(near, axis=0)))
         return count
 
     def _run(self, hook: Hook, most_steps: float) -> Values:
@@ -132,7 +138,7 @@ class View:
         can_move = any(_can_move(step.outputs[index]) for index in site.used)
         for fault in faults.of_results(step.place):
             self.at_node[fault] = max(self.at_node.get(fault, 0), np.inf if can_move else 0)
-        for fault in faults.of_operands(step, site, all_kinds=self._all_kinds):
+        for fault in faults.of_operands(step, site, all_kinds=self.all_kinds):
             if self.at_node.get(fault, 0) < 1:
                 moved = np.inf
                 with contextlib.suppress(Refused):
@@ -141,15 +147,16 @@ class View:
                 self.at_node[fault] = max(self.at_node.get(fault, 0), moved)
         return step.outputs
 
-    def _note_values(self, step: Step, varying: tuple[int, ...]) -> None:
+    def _note_values(self, step: Step, varying: Collection[int]) -> None:
         for index, (name, x) in enumerate(zip(step.node.input, step.inputs, strict=True)):
             if isinstance(x, np.ndarray):
                 self.shapes[name] = min(self.shapes.get(name, x.shape), x.shape)
                 if index not in varying and x.size == 1 and x.dtype.kind in "iu":
                     self.constants.add(x.item())
         for y, dtype in zip(step.outputs, step.output_dtypes, strict=True):
-            is_float = isinstance(y, np.ndarray) and dtype is not None and is_inexact(dtype)
-            if is_float and not (np.abs(y) <= precision(dtype).largest).all():
+            if not (isinstance(y, np.ndarray) and dtype is not None and is_inexact(dtype)):
+                continue
+            if not (np.abs(y) <= precision(dtype).largest).all():
                 self.out_of_range.add(step.place)
 
 
