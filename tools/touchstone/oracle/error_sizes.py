@@ -10,6 +10,8 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle import inflow, sums
 from touchstone.oracle.rounding import SUMS, Operation, Rounding, finite, fits, is_wide, precision
 
+_SUMS_WITHIN = (Rounding.SOFTMAX, Rounding.LOG_SOFTMAX, Rounding.FUSED)
+
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
@@ -17,19 +19,30 @@ class Survey:
 
     Attributes:
         scales: For each output, the size of the values that its kernel handles on the way.
+        repeats: See `sums.repeats_within`.
     """
 
     shapes: Sequence[tuple[int, ...]]
     sum: sums.Sum | None = None
     scales: Sequence[Tensor] = ()
+    repeats: float = 0
 
 
 def survey(operation: Operation) -> Survey | None:
     shapes = [y.shape for y in operation.outputs]
     if operation.rounding in SUMS or operation.rounding is Rounding.NORM:
         return Survey(shapes, sum=sums.Sum.of(operation)) if is_wide(operation.outputs[0]) else None
-    scales = _scales(operation)
-    return Survey(shapes, scales=scales) if scales else None
+    repeats = sums.repeats_within(operation) if operation.rounding in _SUMS_WITHIN else 0
+    return (
+        Survey(shapes, scales=scales, repeats=repeats)
+        if (scales := _scales(operation)) or repeats
+        else None
+    )
+
+
+def input_roundings(operation: Operation, survey: Survey | None) -> float:
+    """For one of `ROUNDS_INPUT`, how many. An error in a norm's mean acts as one in its input."""
+    return max(survey.repeats / 8, 1) if survey and operation.rounding is Rounding.FUSED else 1
 
 
 def error_size(
@@ -53,7 +66,7 @@ def error_size(
         stored = np.maximum(stored, np.minimum(magnitude, limits.smallest))
     inner = limits.inner_epsilon
     # A running total's error grows with the root of its terms, but in step with those that repeat.
-    drift = np.maximum(math.sqrt(sums.terms(operation)) / 4, total.repeats / 8 if total else 0)
+    drift = np.maximum(math.sqrt(sums.terms(operation)) / 4, (total or survey).repeats / 8)
     size: Tensor
     match operation.rounding:
         case Rounding.ARITHMETIC | Rounding.JUMP:
@@ -103,11 +116,15 @@ def _scales(operation: Operation) -> list[Tensor]:
             image = np.abs(finite(operation.inputs[0]))
             side = max(image.shape[2:], default=1)
             if operation.rounding is Rounding.INTERPOLATION:
-                slope = side * inflow.of_resize(operation)
+                slope = side * inflow.of_resize(operation) / 2
             else:
                 span = side if operation.rounding is Rounding.SAMPLING else 1
                 (slope,) = inflow.by_nudging(operation, coordinates=span)
+                slope = np.fmax(slope, side * inflow.of_pixels(operation, image) / 2)
             return [np.fmin(side * image.max(initial=0) / 2, 4 * slope)]
+        case Rounding.SPECTRUM:
+            flow = np.atleast_1d(*inflow.by_nudging(operation)).max(axis=-1, keepdims=True)
+            return [_step(operation.outputs[0], flow)]
         case Rounding.FUSED:
             pairs = zip(operation.outputs, inflow.by_nudging(operation), strict=True)
             return [_step(y, flow) if is_wide(y) else np.zeros(()) for y, flow in pairs]

@@ -56,6 +56,10 @@ class InflowTest(parameterized.TestCase):
         before, after = (answer.allowances["y"].error[untouched] for answer in (plain, huge))
         self.assertLess(after.max(), 10 * before.max())
 
+    def test_a_part_of_a_spectrum_that_should_be_zero_has_the_others_error(self):
+        error = answer_for("y = DFT(x)", x=normal(1, 64, 1)).allowances["y"].error
+        self.assertGreater(error.min(), 1e-6)
+
     def test_a_rounded_coordinate_may_bring_in_the_next_pixel(self):
         x = f32([[[[0, 1e6, 0, 0]]]])
         body = 'y = Resize<mode = "linear">(x, "", z)'
@@ -103,6 +107,15 @@ class EqualTermsTest(parameterized.TestCase):
         x = np.full(20_000, 0.9, f32)
         self.assertTrue(accepted(answer_for(body, x=x), np.cumsum(x * x)[-1] ** power).all())
 
+    def test_so_does_one_inside_an_operator(self):
+        x = np.maximum(np.tanh(normal(1, 1, 20_000)), f32(0.9))
+        powers = np.exp(x - x.max())
+        softmax = powers / np.cumsum(powers)[-1]
+        self.assertTrue(accepted(answer_for("y = Softmax(x)", x=x), softmax).all())
+        centred = x - np.cumsum(x)[-1] / f32(x.size)
+        norm = answer_for("y = InstanceNormalization(x, s, b)", x=x, s=f32([1]), b=f32([0]))
+        self.assertTrue(accepted(norm, centred / np.sqrt(np.mean(centred**2) + f32(1e-5))).all())
+
     def test_a_reduction_may_not_drift_by_a_percent(self):
         x = np.full(2_000_000, 0.1, f32)
         answer = answer_for("y = ReduceSum(x)", x=x)
@@ -145,6 +158,10 @@ class EdgeTest(parameterized.TestCase):
             accepted(answer, f32(y)).item() for y in (np.nan, true, true + 2e-4, true * 1.01)
         ]
         self.assertEqual(verdicts, [True, True, True, False])
+
+    def test_a_tanh_may_pass_one_by_a_last_place(self):
+        answer = answer_for("t = Tanh(x) y = Atanh(t)", x=f32([9, 3]))
+        self.assertEqual(accepted(answer, f32([np.nan] * 2)).tolist(), [True, False])
 
     def test_a_gelu_may_end_in_zero(self):
         answer = answer_for("g = Gelu(x) y = Reciprocal(g)", x=f32([-6, -1]))

@@ -45,23 +45,26 @@ def by_nudging(operation: Operation, coordinates: float = 0) -> list[Tensor]:
     return [np.fmax.reduce(each) for each in zip(*slopes, strict=True)]
 
 
+def of_pixels(operation: Operation, sizes: Tensor) -> Tensor:
+    """About the largest of `sizes`, one for each pixel, that each element reads at any weight."""
+    unit = np.median(sizes[sizes > 0]) if sizes.any() else 1
+    powers = _sampled(operation, np.minimum(sizes / unit, 1e70) ** 4)
+    return np.asarray(unit * powers**0.25)
+
+
 def of_resize(operation: Operation) -> Tensor:
-    """The weighted size of the pixels that each element reads, or might if its place is rounded."""
+    """As `of_pixels`, with the neighbours that rounding may bring in where it sits on a pixel."""
     image, result = np.abs(finite(operation.inputs[0])), operation.outputs[0]
-
-    def resized(pixels: Tensor) -> Tensor:
-        whole = np.broadcast_to(pixels, image.shape).astype(operation.inputs[0].dtype)
-        return np.abs(operation.with_input(0, whole).outputs[0])
-
-    inflow = resized(image)
+    inflow = of_pixels(operation, image)
     for axis, length in enumerate(image.shape):
         if length > 1 and (axis > 1 or length != result.shape[axis]):
             places = np.arange(length)
-            # On stripes of 0 and 1, an element that sits on a pixel gives one or the other.
-            stripes = resized((places % 2).reshape(-1, *[1] * (image.ndim - axis - 1)))
-            on_a_pixel = np.abs(stripes - np.rint(stripes)) < 1 / _BAND
-            beside = (image.take(places + step, axis, mode="clip") for step in (-1, 1))
-            inflow = np.maximum(inflow, on_a_pixel * resized(np.maximum(*beside)))
+            # On stripes of 0 and 1, such an element gives one or the other.
+            stripes = _sampled(operation, (places % 2).reshape(-1, *[1] * (image.ndim - axis - 1)))
+            on_a_pixel = np.abs(stripes - np.rint(stripes)) < 0.01
+            if on_a_pixel.any():
+                beside = (image.take(places + step, axis, mode="clip") for step in (-1, 1))
+                inflow = np.maximum(inflow, on_a_pixel * of_pixels(operation, np.maximum(*beside)))
     return inflow
 
 
@@ -83,6 +86,12 @@ def of_states(operation: Operation, first: int) -> list[Tensor]:
         reached = map(np.isnan, operation.compute(inputs))
         inflows = [np.where(mask, low, size) for mask, size in zip(reached, inflows, strict=True)]
     return inflows
+
+
+def _sampled(operation: Operation, pixels: Tensor) -> Tensor:
+    image = operation.inputs[0]
+    whole = np.broadcast_to(pixels, image.shape).astype(image.dtype)
+    return np.abs(operation.with_input(0, whole).outputs[0])
 
 
 def _slopes(before: Sequence[Tensor], after: Sequence[Tensor]) -> list[Tensor]:

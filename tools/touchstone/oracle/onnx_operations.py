@@ -60,6 +60,7 @@ _ROUNDING = by_name(
         Rounding.INTERPOLATION: "Resize Upsample",
         Rounding.SAMPLING: "DeformConv RoiAlign",
         Rounding.GRID_SAMPLING: "GridSample",
+        Rounding.SPECTRUM: "DFT STFT",
         Rounding.STEP: "Ceil Floor Hardmax Round Sign",
         Rounding.EQUALITY: "Equal",
         Rounding.JUMP: "Mod Shrink ThresholdedRelu",
@@ -142,8 +143,6 @@ def _rounding(step: Step) -> Rounding:
             )
         case "AveragePool" if _has_only_whole_windows(attributes):
             return mean_rounding(math.prod(attributes["kernel_shape"].ints))
-        case "Gemm" if any(attribute.f < 0 for attribute in attributes.values()):
-            return Rounding.FUSED  # Its terms would cancel even on absolute inputs.
     return named_rounding(step.node.op_type)
 
 

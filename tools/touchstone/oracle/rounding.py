@@ -42,6 +42,7 @@ class Rounding(enum.Enum):
     INTERPOLATION = enum.auto()  # Rounds coordinates as well as values.
     SAMPLING = enum.auto()  # The same, at coordinates that it is given in pixels.
     GRID_SAMPLING = enum.auto()  # The same, at coordinates from -1 to 1.
+    SPECTRUM = enum.auto()  # Gives complex numbers as pairs, whose parts share their errors.
     FUSED = enum.auto()  # Several steps in one; also any operator that no table names.
     CAST = enum.auto()  # Really rounds, to a narrower float type.
     STEP = enum.auto()  # Constant between its jumps.
@@ -55,7 +56,7 @@ SUMS = frozenset({Rounding.SUM, Rounding.MEAN, Rounding.PRODUCT, Rounding.CONVOL
 QUANTISERS = frozenset({Rounding.QUANTISER, Rounding.DYNAMIC_QUANTISER})
 # These round an early step, whose error the later steps may magnify.
 ROUNDS_INPUT = frozenset(
-    {Rounding.SOFTMAX, Rounding.LOG_SOFTMAX, Rounding.RECURRENT, Rounding.FUSED}
+    {Rounding.SOFTMAX, Rounding.LOG_SOFTMAX, Rounding.RECURRENT, Rounding.SPECTRUM, Rounding.FUSED}
 )
 BOUNDS = {Rounding.UNIT_FUNCTION: (-1, 1), Rounding.SIGMOID: (0, 1), Rounding.SOFTMAX: (0, 1)}
 

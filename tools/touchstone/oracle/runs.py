@@ -103,15 +103,22 @@ class NoisyRun(KeyedRun):
             operation = self._watch(key, operation)
         outputs = list(operation.outputs)
         rounded = _rounded_outputs(operation)
+        survey, is_magnified = self._golden.surveys.get(key), self._gain != 1
         if rounded and operation.rounding in rounding.ROUNDS_INPUT:
-            shaken = self._with_rounded_input(operation)
+            shaken = self._with_rounded_input(
+                operation, error_sizes.input_roundings(operation, survey)
+            )
             for index in rounded:
                 outputs[index] = shaken[index]
         for index in rounded:
-            survey = self._golden.surveys.get(key)
-            size = error_sizes.error_size(operation, index, survey, keeps_small=self._gain != 1)
+            size = error_sizes.error_size(operation, index, survey, keeps_small=is_magnified)
             noisy = outputs[index] + self._noise(size, outputs[index])
-            if operation.rounding in rounding.BOUNDS and noisy.dtype.kind == "f":
+            # A Tanh that is good to its last places may pass 1, which matters only at an edge.
+            if (
+                operation.rounding in rounding.BOUNDS
+                and noisy.dtype.kind == "f"
+                and not is_magnified
+            ):
                 noisy = np.clip(noisy, *rounding.BOUNDS[operation.rounding])
             outputs[index] = np.asarray(noisy)
         decision = self._golden.decisions.get(key)
@@ -132,11 +139,11 @@ class NoisyRun(KeyedRun):
     def _relative_noise(self, epsilon: float, values: Tensor) -> Tensor:
         return self._noise(epsilon * np.abs(finite(values)), values)
 
-    def _with_rounded_input(self, operation: Operation) -> Sequence[Tensor]:
+    def _with_rounded_input(self, operation: Operation, roundings: float) -> Sequence[Tensor]:
         if not operation.inputs or not is_wide(operation.inputs[0]):
             return operation.outputs
         first, *rest = operation.inputs
-        epsilon = precision(operation.input_dtypes[0]).inner_epsilon
+        epsilon = roundings * precision(operation.input_dtypes[0]).inner_epsilon
         shaken = np.asarray(first + self._relative_noise(epsilon, first))
         try:
             outputs = operation.compute([shaken, *rest])

@@ -118,9 +118,4 @@ def rounding_of(name: str, arguments: Mapping[str, Any]) -> Rounding:
             return Rounding.SUM if accumulates else Rounding.EXACT
         case "add" | "sub" | "rsub" if arguments.get("alpha", 1) != 1:
             return Rounding.FUSED
-    rounding = _ROUNDING.get(name, Rounding.FUSED)
-    if rounding is Rounding.PRODUCT and any(
-        arguments.get(factor, 1).real < 0 for factor in ("alpha", "beta", "value")
-    ):
-        return Rounding.FUSED  # Its terms would cancel even on absolute inputs.
-    return rounding
+    return _ROUNDING.get(name, Rounding.FUSED)
