@@ -161,7 +161,14 @@ class Interpreter:
             )
 
         def call(inputs: list[Value], scope: Scope) -> Sequence[Value]:
-            return expand(*(protos.type_of(x).SerializeToString() for x in inputs))(inputs, scope)
+            body = expand(*(protos.type_of(x).SerializeToString() for x in inputs))
+            try:
+                return body(inputs, scope)
+            except RuntimeError as error:
+                # Bodies reshape to sizes of 0 and -1, which mean something else if there are none.
+                if any(isinstance(x, torch.Tensor) and not x.numel() for x in inputs):
+                    raise Unsupported(f"ONNX's body fails on an empty tensor: {error}") from error
+                raise
 
         return call
 

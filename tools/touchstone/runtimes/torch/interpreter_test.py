@@ -144,6 +144,15 @@ class UnsupportedTest(parameterized.TestCase):
         ("type_without_kernel", "Relu", 14, [X.astype(np.uint16)], {}, "UInt16"),
         ("unspecified_result", "Cast", 13, [X], {"to": TensorProto.STRING}, "string"),
         ("rank", "Conv", 11, [floats(np.ones([1] * 6))] * 2, {}, "4 spatial axes"),
+        ("no_filters", "Conv", 11, [X[None, None], X[None, None][:0]], {}, "empty weights"),
+        (
+            "empty_batch_in_a_body",
+            "Attention",
+            23,
+            [X[None, None][:0]] * 3,
+            {"q_num_heads": 1, "kv_num_heads": 1},
+            "empty tensor",
+        ),
     )
     def test_names_the_cause(self, op_type, opset, inputs, attributes, cause):
         with self.assertRaisesRegex(Unsupported, f"^{op_type}: .*{cause}"):

@@ -1,6 +1,5 @@
 """Activation functions."""
 
-import math
 from collections.abc import Callable
 from typing import Literal
 
@@ -52,12 +51,8 @@ def selu(x: Tensor, *, alpha: float, gamma: float) -> Tensor:
 
 
 @operator("Gelu", 20, 20)
-@rounded_once
 def gelu(x: Tensor, *, approximate: Literal["none", "tanh"]) -> Tensor:
-    # F.gelu adds 1 to erf or tanh, which cancels for negative x. These forms do not.
-    if approximate == "tanh":
-        return x * torch.sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
-    return 0.5 * x * torch.erfc(-x * math.sqrt(0.5))
+    return F.gelu(x, approximate=approximate)
 
 
 @operator("GeGLU", 29, 29)
@@ -117,15 +112,8 @@ def softmax(x: Tensor, *, axis: int) -> Tensor:
 
 
 @operator("LogSoftmax", 13, 13)
-@rounded_once
 def log_softmax(x: Tensor, *, axis: int) -> Tensor:
-    if x.numel() == 0:
-        return x
-    # torch's kernel rounds the log of a probability near 1 to 0. Leaving the peak's own 1 out of
-    # the sum, for log1p to add, keeps it.
-    peak, index = x.max(axis, keepdim=True)
-    shifted = x - peak
-    return shifted - shifted.exp().scatter(axis, index, 0).sum(axis, keepdim=True).log1p()
+    return x.log_softmax(axis)
 
 
 @operator("Hardmax", 13, 13)

@@ -27,6 +27,8 @@ def _convolve(
     x: Tensor, w: Tensor, bias: Tensor | None, window: Window, group: int, transposed: bool
 ) -> Tensor:
     """Without padding, which torch can only apply to both ends alike."""
+    if w.numel() == 0 or (transposed and 0 in x.shape[2:]):
+        raise Unsupported("torch cannot convolve empty weights, or an empty image")
     zeros = [0] * (x.ndim - 2)
     return torch.convolution(
         x, w, bias, window.strides, zeros, window.dilations, transposed, zeros, group

@@ -21,20 +21,17 @@ def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
     return mean, (x - mean).square().mean(axes, keepdim=True)
 
 
-def _standardize(x: Tensor, axes: list[int], epsilon: float) -> Tensor:
-    mean, variance = _moments(x, axes)
-    return (x - mean) / (variance + epsilon).sqrt()
-
-
 def _batch_norm(
     x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, epsilon: float
 ) -> Tensor:
-    # F.batch_norm folds the mean into the bias, which cancels when the mean is large.
-    scale, bias, mean, variance = (
-        widen(t).reshape(t.shape + (1,) * (x.ndim - 1 - t.ndim))
-        for t in (scale, bias, mean, variance)
-    )
-    return ((widen(x) - mean) / (variance + epsilon).sqrt() * scale + bias).to(x.dtype)
+    """Parameters for each element of a sample make a channel of each."""
+    if x.numel() == 0:
+        return x
+    wide = widen(x).dtype  # ONNX lets the parameters differ in type, and torch does not.
+    mean, variance, scale, bias = (t.flatten().to(wide) for t in (mean, variance, scale, bias))
+    channels = x.reshape(len(x), len(scale), -1)
+    y = torch.native_batch_norm(channels, scale, bias, mean, variance, False, 0, epsilon)[0]
+    return y.reshape(x.shape)
 
 
 @operator("BatchNormalization", 7, 9)
@@ -101,9 +98,12 @@ def group_normalization(
     num_groups: int,
     stash_type: int = TensorProto.FLOAT,
 ) -> Tensor:
-    groups = torch.unflatten(_stash(x, stash_type), 1, (num_groups, -1)).flatten(2)
-    y = _standardize(groups, [2], epsilon).reshape(x.shape)
-    return (y * along(scale, 1, x.ndim) + along(bias, 1, x.ndim)).to(x.dtype)
+    if x.numel() == 0:
+        return x
+    wide = _stash(x, stash_type)
+    if x[0].numel() == num_groups:  # torch does not take groups of one, each its own mean.
+        return ((wide - wide) / epsilon**0.5 + along(bias, 1, x.ndim)).to(x.dtype)
+    return F.group_norm(wide, num_groups, scale.to(wide), bias.to(wide), epsilon).to(x.dtype)
 
 
 @operator("LayerNormalization", 17, 17)
@@ -117,21 +117,21 @@ def layer_normalization(
     stash_type: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
     wide = _stash(x, stash_type)
-    mean, variance = _moments(wide, list(range(axis_of(axis, x.ndim), x.ndim)))
-    deviation = (variance + epsilon).sqrt()
-    y = (wide - mean) / deviation * scale
-    y = y if bias is None else y + bias
+    # torch's kernel does not broadcast a scale or a bias.
+    y, mean, inverse_deviation = torch.native_layer_norm(
+        wide, x.shape[axis_of(axis, x.ndim) :], None, None, epsilon
+    )
+    y = y * scale if bias is None else y * scale + bias
     stash = torch_dtype(stash_type)
-    return y.to(x.dtype), mean.to(stash), deviation.reciprocal().to(stash)
+    return y.to(x.dtype), mean.to(stash), inverse_deviation.to(stash)
 
 
 @operator("RMSNormalization", 23, 23)
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int
 ) -> Tensor:
-    wide = _stash(x, stash_type)
-    mean_square = wide.square().mean(list(range(axis_of(axis, x.ndim), x.ndim)), keepdim=True)
-    return (wide / (mean_square + epsilon).sqrt() * scale).to(scale.dtype)
+    y = torch.rms_norm(_stash(x, stash_type), x.shape[axis_of(axis, x.ndim) :], eps=epsilon)
+    return (y * scale).to(scale.dtype)
 
 
 @operator("MeanVarianceNormalization", 9, 29)
@@ -151,6 +151,8 @@ def lp_normalization(x: Tensor, *, axis: int, p: Literal[1, 2]) -> Tensor:
 @operator("LRN", 1, 13)
 @rounded_once
 def lrn(x: Tensor, *, alpha: float, beta: float, bias: float, size: int) -> Tensor:
+    if x.numel() == 0:
+        return x
     # An even window reaches further up the channels than down; torch's does the opposite.
     squares = F.pad(x.square().movedim(1, -1), [(size - 1) // 2, size // 2])
     sums = squares.unfold(-1, size, 1).sum(-1).movedim(-1, 1)

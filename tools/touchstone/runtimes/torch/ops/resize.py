@@ -149,6 +149,9 @@ def resize(
     y = x if mode == "nearest" else widen(x) if x.is_floating_point() else x.double()
     outside = torch.tensor(False)
     for axis, plan, (start, end) in zip(axes, plans, regions, strict=True):
+        if plan.resized == 0:
+            y = y.narrow(axis, 0, 0)
+            continue
         sources = plan.sources(coordinate_transformation_mode, start, end)
         if sources.equal(torch.arange(plan.length, dtype=torch.float64)):
             continue

@@ -33,6 +33,13 @@ class ResizeTest(parameterized.TestCase):
         with self.assertRaisesRegex(Unsupported, mode):
             run("Resize", 13, X, floats([0, 0.5]), floats([2]), coordinate_transformation_mode=mode)
 
+    def test_an_empty_batch_by_scales(self):
+        x, scales = floats([[1, 2]])[:0], floats([1, 2])
+        y = run(
+            "Resize", 19, x, None, scales, coordinate_transformation_mode="half_pixel_symmetric"
+        )
+        self.assertEqual(y.shape, (0, 4))
+
 
 if __name__ == "__main__":
     absltest.main()

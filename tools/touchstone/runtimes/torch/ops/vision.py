@@ -10,12 +10,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from touchstone.runtimes.errors import Unsupported
-from touchstone.runtimes.torch.adapters import rounded_once, widen
+from touchstone.runtimes.torch.adapters import rounded_once
 from touchstone.runtimes.torch.ops.sliding import plan_window
 from touchstone.runtimes.torch.registry import operator
-from touchstone.runtimes.torch.tensors import along
+from touchstone.runtimes.torch.tensors import along, ints
 
 Padding = Literal["zeros", "border", "reflection"]
+
+
+@operator("AffineGrid", 20, 20)
+@rounded_once  # torch has no 16-bit kernel for a side of 1.
+def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Tensor:
+    if 0 in ints(size):
+        raise Unsupported("torch cannot make an empty grid")
+    return F.affine_grid(theta, ints(size), bool(align_corners))
 
 
 @operator("GridSample", 16, 16)
@@ -27,12 +35,15 @@ def grid_sample_16(
     mode: Literal["bilinear", "nearest", "bicubic"],
     padding_mode: Padding,
 ) -> Tensor:
+    if x.ndim == 3:  # A line is an image of one row, whose middle is at 0.
+        image, points = x.unsqueeze(2), F.pad(grid, [0, 1]).unsqueeze(1)
+        return grid_sample_16(
+            image, points, align_corners=align_corners, mode=mode, padding_mode=padding_mode
+        ).squeeze(2)
     if x.ndim not in (4, 5) or (x.ndim == 5 and mode == "bicubic"):
         raise Unsupported(f"{mode} sampling of {x.ndim - 2} spatial axes is not implemented")
-    # torch's 16-bit kernel rounds the coordinates, and so samples in the wrong place.
-    dtype = (
-        torch.promote_types(widen(x).dtype, grid.dtype) if x.is_floating_point() else torch.double
-    )
+    # torch's kernel takes one type of float for both.
+    dtype = torch.promote_types(x.dtype, grid.dtype) if x.is_floating_point() else torch.double
     y = F.grid_sample(x.to(dtype), grid.to(dtype), mode, padding_mode, bool(align_corners))
     return y.to(x.dtype)
 
@@ -140,7 +151,7 @@ def roi_align(
         columns = sample_points(left, right, output_width)[None, :, None, :]
         # A point up to one pixel outside the image takes the edge's value.
         near = (rows >= -1) & (rows <= height) & (columns >= -1) & (columns <= width)
-        if near.numel() == 0:
+        if near.numel() == 0 or x.numel() == 0:
             continue
         points = (rows.clamp(0, height - 1), columns.clamp(0, width - 1))
         image = x[batch_indices[i]].unsqueeze(0)
