@@ -4,7 +4,7 @@ import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import is_integer, require_ordered, truncate
 from touchstone.oracle.graph.operators.family import Call, Family
@@ -17,7 +17,7 @@ OPERATORS.add("Erf", lambda x: scipy.special.erf(x))
 @OPERATORS.define("Div")
 def div(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
     if is_integer(a):
-        require((b != 0).all(), "integer division by zero is undefined")
+        require_defined((b != 0).all(), "integer division by zero is undefined")
         overflows = (a == np.iinfo(a.dtype).min) & (b < 0) & (b + 1 == 0)
         require(not overflows.any(), f"the quotient is out of the range of {a.dtype}")
     return reference.run("Div", call.version, a, b)
@@ -26,9 +26,9 @@ def div(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
 @OPERATORS.define("Mod")
 def mod(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
     if is_integer(a):
-        require((b != 0).all(), "integer division by zero is undefined")
+        require_defined((b != 0).all(), "integer division by zero is undefined")
     else:
-        require(fmod or call.version >= 28, "floats need fmod=1 before opset 28")
+        require_defined(fmod or call.version >= 28, "floats need fmod=1 before opset 28")
     return reference.run("Mod", call.version, a, b, fmod=fmod)
 
 
@@ -83,7 +83,7 @@ def gemm(
     transB: int,
     call: Call,
 ) -> Tensor:
-    require(b.ndim == 2 and (a.ndim == 2 or call.version >= 29), "A and B must be matrices")
+    require_defined(b.ndim == 2 and (a.ndim == 2 or call.version >= 29), "A and B must be matrices")
     if is_integer(a):
         require(alpha % 1 == beta % 1 == 0, "the spec does not say how to round scaled integers")
         alpha, beta = int(alpha), int(beta)
@@ -95,7 +95,9 @@ def gemm(
 def grouped_matmul(
     x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int
 ) -> Tensor:
-    require(((groups >= 0) & (groups < len(weights))).all(), "a group index is out of range")
+    require_defined(
+        ((groups >= 0) & (groups < len(weights))).all(), "a group index is out of range"
+    )
     weights = weights.mT if transB else weights
     y = np.zeros((*groups.shape, weights.shape[-1]), x.dtype)
     for group, matrix in enumerate(weights):

@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.types import DType, dtype_of, limits
 
 _T = TypeVar("_T")
@@ -24,13 +24,13 @@ def one_of(attribute: str, value: str, options: Sequence[str]) -> None:
 
 def axis_of(axis: int, rank: int) -> int:
     """The axis counted from the front."""
-    require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    require_defined(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
     return axis % rank
 
 
 def axes_of(axes: Tensor | Sequence[int], rank: int) -> tuple[int, ...]:
     counted = tuple(axis_of(axis, rank) for axis in integers(axes))
-    require(len(set(counted)) == len(counted), "an axis is repeated")
+    require_defined(len(set(counted)) == len(counted), "an axis is repeated")
     return counted
 
 

@@ -3,7 +3,7 @@
 import onnx
 
 from touchstone.cases.values import Tensor, Value
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require_defined
 from touchstone.oracle.graph.operators.checks import integers
 from touchstone.oracle.graph.operators.family import Family
 from touchstone.oracle.graph.operators.shapes import cut
@@ -34,7 +34,7 @@ def sequence_insert(
     sequence: list[Tensor], tensor: Tensor, position: Tensor | None = None
 ) -> list[Tensor]:
     index = len(sequence) if position is None else position.item()
-    require(abs(index) <= len(sequence), f"position {index} is out of range")
+    require_defined(abs(index) <= len(sequence), f"position {index} is out of range")
     return [*sequence[:index], tensor, *sequence[index:]]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.values import Tensor, is_float
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import integers, is_integer, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
@@ -30,7 +30,7 @@ def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
 def range_(
     start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1, call: Call
 ) -> Tensor:
-    require(delta.item() != 0, "delta is zero")
+    require_defined(delta.item() != 0, "delta is zero")
     if is_integer(start):
         steps = np.arange(len(range(start.item(), limit.item(), delta.item())))
         return np.asarray(start.item() + steps * delta.item(), start.dtype)

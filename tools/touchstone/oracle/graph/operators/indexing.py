@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require_defined
 from touchstone.oracle.graph.operators.checks import axis_of, choose, is_integer, truncate
 from touchstone.oracle.graph.operators.family import Call, Family
 
@@ -17,7 +17,9 @@ _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.m
 
 @OPERATORS.define("GatherND")
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
-    require(x.shape[:batch_dims] == indices.shape[:batch_dims], "the batch dimensions differ")
+    require_defined(
+        x.shape[:batch_dims] == indices.shape[:batch_dims], "the batch dimensions differ"
+    )
     batch = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
     return x[*batch, *np.moveaxis(indices, -1, 0), ...]
 
@@ -27,7 +29,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
 ) -> Tensor:
-    require(indices.ndim == x.ndim, "data and indices differ in rank")
+    require_defined(indices.ndim == x.ndim, "data and indices differ in rank")
     index: list[Tensor] = list(np.indices(indices.shape, sparse=True))
     index[axis_of(axis, x.ndim)] = indices
     return _scatter(x, _places(x)[tuple(index)], updates, reduction)
@@ -46,11 +48,11 @@ def _places(x: Tensor) -> Tensor:
 
 def _scatter(x: Tensor, places: Tensor, updates: Tensor, reduction: str) -> Tensor:
     """Writes each update at its place in the flattened x."""
-    require(places.shape == updates.shape, f"updates must have shape {places.shape}")
+    require_defined(places.shape == updates.shape, f"updates must have shape {places.shape}")
     places, updates, y = places.ravel(), updates.ravel(), x.flatten()
     if reduction == "none":
         y[places] = updates
-        require(
+        require_defined(
             np.array_equal(y[places], updates, equal_nan=x.dtype.kind in "fc"),
             "different updates go to one element, in an undefined order",
         )
@@ -69,7 +71,7 @@ def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int, call: 
     int64 = np.dtype(np.int64)
     classes = indices.astype(int64) if is_integer(indices) else truncate(indices, int64)
     count = math.trunc(depth.item())
-    require(call.version >= 11 or (classes >= 0).all(), "negative indices need opset 11")
+    require_defined(call.version >= 11 or (classes >= 0).all(), "negative indices need opset 11")
     classes = np.where(classes < 0, classes + count, classes)
     hot = np.moveaxis(classes[..., None] == np.arange(count), -1, axis)
     return np.asarray(values.reshape(2)[hot.astype(np.intp)])

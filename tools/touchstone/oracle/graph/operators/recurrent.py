@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.checks import choose
 from touchstone.oracle.graph.operators.family import Family
 
@@ -142,8 +142,8 @@ def _unroll(
     orders = choose(
         "direction", direction, {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
     )
-    require(len(w) == len(orders), f"the weights do not fit direction {direction!r}")
-    require(hidden_size in (None, r.shape[-1]), "the weights do not fit hidden_size")
+    require_defined(len(w) == len(orders), f"the weights do not fit direction {direction!r}")
+    require_defined(hidden_size in (None, r.shape[-1]), "the weights do not fit hidden_size")
     if layout:
         x, initial = x.swapaxes(0, 1), [s if s is None else s.swapaxes(0, 1) for s in initial]
     steps, batch = x.shape[:2]

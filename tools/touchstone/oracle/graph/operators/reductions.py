@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import (
     axes_of,
@@ -31,7 +31,7 @@ def reduce_mean(
 ) -> Any:
     reduced = _reduced_axes(x, axes, noop_with_empty_axes)
     count = math.prod(x.shape[axis] for axis in reduced)
-    require(count, "the mean of no values is undefined")
+    require_defined(count, "the mean of no values is undefined")
     if not is_integer(x):
         return reference.run(
             "ReduceMean", 18, x, np.array(reduced), keepdims=keepdims, noop_with_empty_axes=1
@@ -123,7 +123,9 @@ def top_k(
     x: Tensor, k: Tensor | int, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Tensor, Tensor]:
     count, axis = np.asarray(k).item(), axis_of(axis, x.ndim)
-    require(0 <= count <= x.shape[axis], f"k is {count}, but the axis has {x.shape[axis]} elements")
+    require_defined(
+        0 <= count <= x.shape[axis], f"k is {count}, but the axis has {x.shape[axis]} elements"
+    )
     require(sorted or count <= 1, "with sorted=0, the order of the results is undefined")
     require_ordered(x)
     keys = (~x if is_integer(x) else -x) if largest else x
@@ -143,7 +145,7 @@ def negative_log_likelihood(
     one_of("reduction", reduction, ["none", "sum", "mean"])
     counted = np.full(target.shape, True) if ignore_index is None else target != ignore_index
     classes = np.where(counted, target, 0)
-    require((classes >= 0).all(), "a target is negative")
+    require_defined((classes >= 0).all(), "a target is negative")
     weight = counted * (1.0 if weights is None else weights[classes])
     picked = np.take_along_axis(log_probabilities, classes[:, None], 1)[:, 0]
     loss = np.where(counted, -picked * weight, 0)

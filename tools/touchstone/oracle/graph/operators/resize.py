@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import axes_of, choose, integers, one_of
 from touchstone.oracle.graph.operators.family import Family
@@ -145,7 +145,7 @@ def _plan(
 ) -> list[_Axis]:
     starts, ends = ([0] * len(lengths), [1] * len(lengths)) if roi is None else roi.reshape(2, -1)
     if sizes is not None and sizes.size:
-        require(scales is None or not scales.size, "it has both scales and sizes")
+        require_defined(scales is None or not scales.size, "it has both scales and sizes")
         one_of("keep_aspect_ratio_policy", policy, ["stretch", "not_larger", "not_smaller"])
         ratios = [Fraction(*pair) for pair in zip(integers(sizes), lengths, strict=True)]
         if policy != "stretch":

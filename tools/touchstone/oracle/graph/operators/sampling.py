@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import choose, integers, one_of, truncate
 from touchstone.oracle.graph.operators.family import Call, Family
@@ -99,7 +99,9 @@ def deform_conv(
     kernel_shape: Sequence[int] = (),
     **geometry: Any,
 ) -> Tensor:
-    require(tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not the weights' shape")
+    require_defined(
+        tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not the weights' shape"
+    )
     positions = [axis.positions() for axis in spatial_axes(x, w.shape[2:], **geometry)]
     rank, kernel, output = len(positions), w.shape[2:], [len(p) for p in positions]
     images = len(x) * offset_group  # Each offset group is sampled as an image of its own.
@@ -131,7 +133,7 @@ def roi_align(
     coordinate_transformation_mode: str = "output_half_pixel",
 ) -> Tensor:
     require(mode == "avg", "in mode max, the spec pools samples but ONNX's own case pools corners")
-    require((batch_indices >= 0).all(), "a batch index is negative")
+    require_defined((batch_indices >= 0).all(), "a batch index is negative")
     shifts = {"half_pixel": 0.5, "output_half_pixel": 0}
     shift = choose("coordinate_transformation_mode", coordinate_transformation_mode, shifts)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, integers, one_of
 from touchstone.oracle.graph.operators.family import Call, Family
@@ -21,7 +21,7 @@ _Integers = Tensor | Sequence[int]
 
 @OPERATORS.define("Flatten")
 def flatten(x: Tensor, *, axis: int) -> Tensor:
-    require(abs(axis) <= x.ndim, f"axis {axis} is out of range for rank {x.ndim}")
+    require_defined(abs(axis) <= x.ndim, f"axis {axis} is out of range for rank {x.ndim}")
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
@@ -45,7 +45,7 @@ def expand(x: Tensor, shape: Tensor) -> Tensor:
 
 @OPERATORS.define("Tile")
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
-    require(repeats.shape == (x.ndim,), "repeats must have one entry for each axis")
+    require_defined(repeats.shape == (x.ndim,), "repeats must have one entry for each axis")
     return np.tile(x, integers(repeats))
 
 
@@ -74,17 +74,17 @@ def split(
     x: Tensor, split: _Integers | None = None, *, axis: int, num_outputs: int = 0, call: Call
 ) -> tuple[Tensor, ...]:
     length, count = x.shape[axis], len(call.output_dtypes)
-    require(num_outputs in (0, count), "num_outputs is not the number of outputs")
+    require_defined(num_outputs in (0, count), "num_outputs is not the number of outputs")
     if split is None:
-        require(num_outputs or length % count == 0, f"{length} is not {count} equal parts")
+        require_defined(num_outputs or length % count == 0, f"{length} is not {count} equal parts")
         size = math.ceil(length / count)
         split = [size] * (count - 1) + [length - size * (count - 1)]
-    require(len(split) == count, "split must have one entry for each output")
+    require_defined(len(split) == count, "split must have one entry for each output")
     return tuple(cut(x, integers(split), axis))
 
 
 def cut(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
-    require(
+    require_defined(
         min(sizes, default=0) >= 0 and sum(sizes) == x.shape[axis],
         f"parts of sizes {list(sizes)} do not make up {x.shape[axis]}",
     )
@@ -102,7 +102,7 @@ def pad(
         # Cropping comes first. One that goes past the data goes on into the other end's pad.
         start, end = max(-before, 0), x.shape[axis] + min(after, 0)
         excess = max(start - end, 0)
-        require(before + x.shape[axis] + after >= 0, "the pads remove more than there is")
+        require_defined(before + x.shape[axis] + after >= 0, "the pads remove more than there is")
         kept[axis] = slice(start, max(start, end))
         added[axis] = (max(before - excess, 0), max(after - excess, 0))
     if x.ndim == 0:

@@ -1,9 +1,12 @@
 """Finds the kernel for a version of an operator. What has not been audited is refused."""
 
+import functools
+from typing import Any
+
 import onnx
 
 from touchstone.oracle.graph import control_flow
-from touchstone.oracle.graph.errors import RandomModel, require
+from touchstone.oracle.graph.errors import RandomModel, Undefined, require
 from touchstone.oracle.graph.operators import (
     activations,
     arithmetic,
@@ -81,4 +84,24 @@ def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema, Kernel
         opset >= OLDEST_OPSET or version == onnx.defs.get_schema(name, OLDEST_OPSET).since_version,
         f"version {version} ended before opset {OLDEST_OPSET}, and has not been audited",
     )
-    return schema, KERNELS[name][max(since for since in KERNELS[name] if since <= version)]
+    kernel = KERNELS[name][max(since for since in KERNELS[name] if since <= version)]
+    return schema, _checked_by_numpy(kernel)
+
+
+@functools.cache
+def _checked_by_numpy(kernel: Kernel) -> Kernel:
+    """Kernels leave it to numpy to find shapes that do not fit, and indices out of range."""
+
+    @functools.wraps(kernel)
+    def checked(*inputs: Any, **attributes: Any) -> Any:
+        try:
+            return kernel(*inputs, **attributes)
+        except (IndexError, ValueError, TypeError) as error:
+            cause = error.__cause__ or error  # The reference wraps some in a TypeError.
+            # The reference also fails on some empty tensors that are valid.
+            empty = any(getattr(x, "size", None) == 0 for x in inputs)
+            if empty or not isinstance(cause, IndexError | ValueError):
+                raise
+            raise Undefined(f"{type(cause).__name__}: {cause}") from error
+
+    return checked

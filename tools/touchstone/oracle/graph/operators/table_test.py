@@ -7,7 +7,7 @@ import onnx
 from absl.testing import absltest, parameterized
 from onnx import TensorProto, helper
 
-from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operators import table
 
@@ -202,6 +202,21 @@ class UndefinedTest(parameterized.TestCase):
     def test_is_refused(self, op_type, opset, inputs, attributes, message):
         with self.assertRaisesRegex(Refused, f"{op_type}, opset {opset}.*{message}"):
             run(op_type, opset, inputs, attributes)
+
+    @parameterized.parameters(
+        ("ScatterElements", [f32([0, 0]), [1, 1], f32([1, 2])], True),
+        ("Reshape", [ROW, [3]], True),
+        ("Add", [ROW, f32([1, 2])], True),
+        ("Gather", [ROW, [1]], True),
+        ("Div", [[1], [0]], True),
+        ("ImageDecoder", [u8([1])], False),
+        ("ReduceLogSum", [[1]], False),
+        ("ArgMax", [f32([NAN])], False),
+    )
+    def test_a_models_fault_is_told_from_the_oracles_limit(self, op_type, inputs, undefined):
+        with self.assertRaises(Refused) as caught:
+            run(op_type, 20, inputs, {})
+        self.assertEqual(isinstance(caught.exception, Undefined), undefined, caught.exception)
 
     def test_unsorted_top_k(self):
         with self.assertRaisesRegex(Refused, "order of the results"):

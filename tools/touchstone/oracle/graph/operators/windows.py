@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
 from touchstone.oracle.graph.operators.family import Call, Family
 
@@ -39,7 +39,7 @@ class Axis:
         count = (room + (self.stride - 1 if ceil_mode else 0)) // self.stride + 1
         if ceil_mode and (count - 1) * self.stride >= self.before + self.size:
             count -= 1  # No window starts in the padding at the end.
-        require(count > 0, "the window is larger than the padded input")
+        require_defined(count > 0, "the window is larger than the padded input")
         starts = np.arange(count) * self.stride - self.before
         return starts[:, None] + np.arange(self.kernel) * self.dilation
 
@@ -53,7 +53,7 @@ def spatial_axes(
 ) -> list[Axis]:
     rank = x.ndim - 2
     pads = pads or [0] * 2 * rank
-    require(min(pads) >= 0, "a pad is negative")
+    require_defined(min(pads) >= 0, "a pad is negative")
     ones = [1] * rank
     columns = (x.shape[2:], kernel_shape, strides or ones, dilations or ones)
     return [Axis(*row) for row in zip(*columns, pads[:rank], pads[rank:], strict=True)]
@@ -64,7 +64,7 @@ def _pool_axes(x: Tensor, ceil_mode: int, auto_pad: str, **geometry: Any) -> lis
     axes = spatial_axes(x, **geometry)
     if auto_pad == "NOTSET":
         return axes
-    require(not any(geometry.get("pads", ())), "pads cannot be used with auto_pad")
+    require_defined(not any(geometry.get("pads", ())), "pads cannot be used with auto_pad")
     if auto_pad == "VALID":
         require(
             all(len(axis.positions(ceil_mode)) == len(axis.positions()) for axis in axes),
@@ -161,7 +161,9 @@ def conv_transpose(
     **geometry: Any,
 ) -> Tensor:
     one_of("auto_pad", auto_pad, _AUTO_PADS)
-    require(tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not the weights' shape")
+    require_defined(
+        tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not the weights' shape"
+    )
     axes = spatial_axes(x, w.shape[2:], **geometry)
     if not output_shape and auto_pad.startswith("SAME"):
         output_shape = [axis.size * axis.stride for axis in axes]
