@@ -1,6 +1,7 @@
 """Loads a model source and builds its cases. Whatever goes wrong is told with a file and line."""
 
 import contextlib
+import dataclasses
 import random
 import sys
 import traceback
@@ -12,8 +13,9 @@ import numpy as np
 
 from touchstone.authoring.suite import Suite
 from touchstone.cases import files
-from touchstone.cases.case import Case
+from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.verdict import Verdict
 
 _MODULE_NAME = "touchstone_source"  # Exports record it, so it must not depend on the path.
 
@@ -34,12 +36,44 @@ def load(path: Path) -> Suite:
     return suite
 
 
-def build(suite: Suite, root: Path, wanted: Callable[[str], bool]) -> Iterator[Case]:
-    """Writes the models of the wanted cases under `root`, and yields their drafts."""
+def build(
+    suite: Suite, root: Path, wanted: Callable[[str], bool], *, strict: bool = True
+) -> Iterator[Case]:
+    """Writes the models of the wanted cases under `root`, and yields their drafts.
+
+    Args:
+        strict: Whether it is an error if an export fails, or works, against what its gaps say.
+            Otherwise that is left to show in the case's verdict.
+    """
     for declaration in suite.declarations:
         if names := [name for name in declaration.case_names() if wanted(name)]:
             with locating(declaration.location, declaration.name):
-                yield from declaration.build(names, root)
+                for draft in declaration.build(names, root):
+                    if strict:
+                        _hold_exports_to_gaps(draft)
+                    yield _with_brief_failures(draft)
+
+
+def _hold_exports_to_gaps(draft: Case) -> None:
+    for kind in reversed(Format):  # The program first, since dynamo exports from it.
+        gap = draft.gaps.get(kind)
+        if kind in draft.export_failures and not gap:
+            raise InputError(
+                f"{draft.name} does not export to {kind.file_name}. If that is the exporter's "
+                f"fault, record it in `gaps` with `fails_to_export`.\n{draft.export_failures[kind]}"
+            )
+        exported = draft.is_from_torch and kind in draft.models
+        if exported and gap and Verdict.UNSUPPORTED in gap.verdicts:
+            raise InputError(f"{draft.name} now exports to {kind.file_name}; remove its gap")
+
+
+def _with_brief_failures(draft: Case) -> Case:
+    """The first line is the innermost cause. What a gap matched stays, for it to match again."""
+    failures = {
+        kind: failure if kind in draft.gaps else failure.partition("\n")[0]
+        for kind, failure in draft.export_failures.items()
+    }
+    return dataclasses.replace(draft, export_failures=failures)
 
 
 @contextlib.contextmanager

@@ -18,11 +18,12 @@ NO_EXPORT = 'suite.torch("a", lambda: torch.pdist, {"x": Normal(shape=[3, 2])}'
 
 
 class SourceTest(parameterized.TestCase):
-    def build(self, text):
+    def build(self, text, strict=True):
         root = Path(self.create_tempdir())
         (root / "cases.py").write_text(HEADER + textwrap.dedent(text).strip())
         suite = source.load(root / "cases.py")
-        return {case.name: case for case in source.build(suite, root / "out", lambda name: True)}
+        cases = source.build(suite, root / "out", lambda name: True, strict=strict)
+        return {case.name: case for case in cases}
 
     @parameterized.parameters(
         ("x = (", "4: SyntaxError"),
@@ -99,6 +100,32 @@ class SourceTest(parameterized.TestCase):
         self.assertEqual(
             (list(case.models), case.export_failures), ([Format.PT2], {Format.ONNX: "No ONNX"})
         )
+
+    def test_unless_strict_a_failed_export_leaves_the_others(self):
+        text = """
+            suite.torch("a", lambda: lambda x: x / len(x), {"x": Normal(shape=["n"])},
+                        torchscript_opset=17)
+            suite.onnx("b", NEG, opset=20)
+        """
+        cases = self.build(text, strict=False)
+        self.assertEqual(
+            {name: list(case.models) for name, case in cases.items()},
+            {"a": [], "a_opset17": [Format.ONNX], "b": [Format.ONNX]},
+        )
+        self.assertRegex(cases["a"].export_failures[Format.ONNX], r"\A.*Constraints violated.*\Z")
+        with self.assertRaisesRegex(InputError, "a does not export to model.pt2"):
+            self.build(text)
+
+    def test_a_gap_does_not_cover_another_failure(self):
+        gaps = ", gaps={'dynamo': fails_to_export('else', 'y')})"
+        self.assertEqual(self.build(NO_EXPORT + gaps, strict=False)["a"].gaps, {})
+
+    def test_known_values_are_not_asked_of_the_float16_copy(self):
+        cases = self.build("""
+            x = np.float32([1])
+            suite.torch("a", torch.nn.ReLU, {"x": x}, known={"output": x}, float16=True)
+        """)
+        self.assertEqual([len(case.answers) for case in cases.values()], [1, 0])
 
 
 if __name__ == "__main__":

@@ -65,7 +65,8 @@ class Suite:
         Args:
             name: The case's name.
             make: Returns the module, or a plain function. It runs with seeded random numbers.
-            inputs: In the order of the arguments. A Draw needs a shape, in which names are dynamic.
+            inputs: By the names of the parameters, or else in their order. A Draw needs a shape,
+                in which names are dynamic.
             outputs: Names for the flattened results: by default `output`, or `output_0` and on.
             call: `call(module, *inputs)`, for a module that takes its arguments in another form.
             opset: For the dynamo exporter.

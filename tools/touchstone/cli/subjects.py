@@ -13,6 +13,7 @@ from touchstone.cases import files, folder
 from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError
 from touchstone.generate import golden
+from touchstone.oracle.graph.errors import Refused
 
 _FILE_FLAGS = ("inputs", "expected", "shape", "range", "seed", "sets")
 _NAMES_SHOWN = 5
@@ -93,7 +94,7 @@ def _from_source(path: Path, scratch: Path, choose: Choice) -> Iterator[Subject]
     data.add_roots([str(Path.cwd())])  # The root of its repository, as under Bazel.
     suite = source.load(path)
     chosen = set(choose([name for each in suite.declarations for name in each.case_names()]))
-    for draft in source.build(suite, scratch, chosen.__contains__):
+    for draft in source.build(suite, scratch, chosen.__contains__, strict=False):
         yield Subject(draft, _completer(suite[draft.name]))
 
 
@@ -102,7 +103,7 @@ def _completer(declaration: Declaration) -> Callable[[Case], Case]:
         return golden.onnx_golden
     from touchstone.generate import torch_golden  # torch is optional, and slow to import.
 
-    return lambda draft: torch_golden.from_source(draft, declaration)
+    return _running_torch(lambda draft: torch_golden.from_source(draft, declaration))
 
 
 def _from_program(path: Path, options: file_case.FileOptions, export_to: Path | None) -> Subject:
@@ -110,4 +111,18 @@ def _from_program(path: Path, options: file_case.FileOptions, export_to: Path | 
     from touchstone.generate import torch_golden
 
     draft, module = program_file.draft(path, options, export_to)
-    return Subject(draft, lambda draft: torch_golden.from_module(draft, module))
+    return Subject(draft, _running_torch(lambda draft: torch_golden.from_module(draft, module)))
+
+
+def _running_torch(complete: Callable[[Case], Case]) -> Callable[[Case], Case]:
+    """A module is its author's code, and may raise anything on inputs that it does not take."""
+
+    def guarded(draft: Case) -> Case:
+        try:
+            return complete(draft)
+        except (Refused, InputError, MemoryError):
+            raise
+        except Exception as error:
+            raise Refused(f"torch raises on its inputs: {type(error).__name__}: {error}") from error
+
+    return guarded

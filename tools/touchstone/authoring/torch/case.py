@@ -12,11 +12,12 @@ import torch
 from torch.utils import _pytree as pytree
 
 from touchstone.authoring.declaration import Declaration
-from touchstone.authoring.torch import exporters, seeding
+from touchstone.authoring.torch import binding, exporters, indices, seeding
 from touchstone.cases import graphs, model_files, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Value, Values
@@ -54,13 +55,15 @@ class TorchCase(Declaration):
         """A new copy of the module behind one of the cases."""
         with seeding.seeded(self.seed):
             module = self.make()
-        if self.call or not isinstance(module, torch.nn.Module):
+        if binding.needs_names(module, self.call, names := list(self.specs[0])):
+            module = binding.ByName(module, self.call, names)
+        elif self.call or not isinstance(module, torch.nn.Module):
             module = _Call(module, self.call)
         module.eval()
         return module.half() if self._variants()[case_name] == FLOAT16 else module
 
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
-        drawn, notes = self.plan(self.specs).make(self._ports())
+        drawn, notes = self._draw(self.plan(self.specs))
         example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
         for name in names:
@@ -82,9 +85,13 @@ class TorchCase(Declaration):
             if Format.ONNX in draft.models:
                 model = model_files.load_graph(draft.models[Format.ONNX])
                 draft = dataclasses.replace(draft, operators=graphs.operators(model))
-            draft = self.apply_options(draft, export.output_ports, "onnxscript", "torch")
             # Known values are for the model as written, not for its rounded copy.
-            yield dataclasses.replace(draft, answers=()) if half and not draft.oracle else draft
+            options = self.options.copy()
+            if half:
+                options.pop("known", None)
+            yield dataclasses.replace(self, options=options).apply_options(
+                draft, export.output_ports, "onnxscript", "torch"
+            )
 
     def example(self) -> tuple[Values, exporters.DynamicAxes]:
         """The first input set, but with no dynamic size below 2, which torch takes as fixed."""
@@ -96,8 +103,11 @@ class TorchCase(Declaration):
         names = {name for axes in dynamic.values() for name in axes.values()}
         stated = self.options.get("dims", {})
         dims = {name: max(2, int(np.ravel(stated.get(name, 2))[0])) for name in names}
-        (example,), _ = InputPlan(self.specs[:1], dims, seed=self.seed).make(ports)
+        (example,), _ = self._draw(InputPlan(self.specs[:1], dims, seed=self.seed))
         return example, dynamic
+
+    def _draw(self, plan: InputPlan) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
+        return indices.draw(plan, self._ports(), lambda: self.module(self.name))
 
     def _ports(self) -> list[Port]:
         return [_port(name, given) for name, given in self.specs[0].items()]
@@ -169,27 +179,22 @@ def default_output_names(count: int) -> list[str]:
 def _add_model(
     draft: Case, kind: Format, root: Path, write: Callable[[Path], None], gap: Gap | None
 ) -> Case:
-    """Exports, and holds the exporter to what `gap` says of it."""
+    """Exports, or records why not. The case gets `gap` unless the export fails in another way."""
     path = root / draft.name / kind.file_name
     gaps = draft.gaps | ({kind: gap} if gap else {})
-    must_fail = gap is not None and Verdict.UNSUPPORTED in gap.verdicts
     try:
         write(path)
-        if kind is Format.ONNX and (fault := model_files.full_check(path)):
-            raise InputError(f"the model {fault}")
+        invalid = kind is Format.ONNX and model_files.full_check(path)
+        failure = f"the model {invalid}" if invalid else ""
     except Exception as error:
         failure = exporters.causes(error)
-        if not (gap and must_fail and (found := re.search(gap.message, failure, re.DOTALL))):
-            raise InputError(
-                f"{draft.name} does not export to {kind.file_name}. If that is the exporter's "
-                f"fault, record it in `gaps` with `fails_to_export`.\n{failure}"
-            ) from error
-        path.unlink(missing_ok=True)
-        failures = draft.export_failures | {kind: found[0]}  # The rest may hold paths.
-        return dataclasses.replace(draft, export_failures=failures, gaps=gaps)
-    if must_fail:
-        raise InputError(f"{draft.name} now exports to {kind.file_name}; remove its gap")
-    return dataclasses.replace(draft, models=draft.models | {kind: path}, gaps=gaps)
+    if not failure:
+        return dataclasses.replace(draft, models=draft.models | {kind: path}, gaps=gaps)
+    path.unlink(missing_ok=True)
+    must_fail = gap is not None and Verdict.UNSUPPORTED in gap.verdicts
+    if gap and must_fail and (found := re.search(gap.message, failure, re.DOTALL)):
+        draft, failure = dataclasses.replace(draft, gaps=gaps), found[0]  # The rest may hold paths.
+    return dataclasses.replace(draft, export_failures=draft.export_failures | {kind: failure})
 
 
 def _port(name: str, given: Any) -> Port:

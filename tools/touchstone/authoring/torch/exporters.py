@@ -4,6 +4,7 @@ import contextlib
 import functools
 import io
 import logging
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -75,7 +76,7 @@ def torchscript(
     outputs: Sequence[str],
     opset: int,
 ) -> None:
-    with _quiet():
+    with _quiet(), _native_output_dropped():
         torch.onnx.export(
             module,
             tuple(example),
@@ -119,3 +120,14 @@ def _quiet() -> Iterator[None]:
             yield
     finally:
         logging.disable(logging.NOTSET)
+
+
+@contextlib.contextmanager
+def _native_output_dropped() -> Iterator[None]:
+    """The TorchScript exporter prints its whole graph, from C++, each time that it fails."""
+    with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(1), "wb") as real:
+        os.dup2(nowhere.fileno(), 1)
+        try:
+            yield
+        finally:
+            os.dup2(real.fileno(), 1)

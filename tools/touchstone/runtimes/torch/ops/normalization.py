@@ -1,5 +1,6 @@
 """Normalizations. Statistics are kept in float32 or better, whatever `stash_type` allows."""
 
+import math
 from typing import Literal
 
 import torch
@@ -102,7 +103,7 @@ def group_normalization(
         return x
     wide = _stash(x, stash_type)
     if x[0].numel() == num_groups:  # torch does not take groups of one, each its own mean.
-        return ((wide - wide) / epsilon**0.5 + along(bias, 1, x.ndim)).to(x.dtype)
+        return ((wide - wide) / math.sqrt(epsilon) + along(bias, 1, x.ndim)).to(x.dtype)
     return F.group_norm(wide, num_groups, scale.to(wide), bias.to(wide), epsilon).to(x.dtype)
 
 
