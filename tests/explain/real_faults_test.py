@@ -23,6 +23,7 @@ class OnnxruntimeTest(ExplainTestCase):
         self.assert_has(
             answer, culprit="optimizer", passes=passes, level="basic", script_fails=True
         )
+        self.assertEqual(answer["op_type"], "Pow")
         self.assertLess(answer["repro_nodes"], 9)
         self.assertEqual(self.verdict("out"), verdict)
         self.assertIn(f"disabled_optimizers={passes}", Path("out/report.md").read_text())

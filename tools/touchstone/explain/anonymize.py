@@ -15,7 +15,7 @@ _DRAWS = 4
 def anonymize(reduction: Reduction, piece: Piece) -> str:
     """Changes the reduction's best piece, which is `piece`, and says what is left of the model."""
     left = []
-    if not reduction.attempt(piece.renamed(), altered=True):
+    if not reduction.attempt(piece.renamed()):
         left.append("all names")
     rng = np.random.default_rng(0)
 
@@ -24,7 +24,7 @@ def anonymize(reduction: Reduction, piece: Piece) -> str:
 
     def replaced(keys: Sequence[str]) -> bool:
         draws = ({key: _like(original[key], rng) for key in keys} for _ in range(_DRAWS))
-        return any(reduction.attempt(best().with_tensors(each), altered=True) for each in draws)
+        return any(reduction.attempt(best().with_tensors(each)) for each in draws)
 
     original = best().tensors()
     private = [key for key, tensor in original.items() if not _is_structure(tensor)]

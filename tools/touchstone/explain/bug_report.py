@@ -26,7 +26,7 @@ def markdown(found: Findings, case: Case, result: Result, script: str, script_fa
     if found.culprit is Culprit.OPTIMIZER and found.workaround:
         parts.append(f"It fails from optimisation level `{found.level}` up, and passes with:")
         parts.append(_block(scripts.session_option(found.workaround), "python"))
-    elif found.culprit is Culprit.EXPORTER and case.answers and Format.ONNX in case.models:
+    elif found.culprit is Culprit.EXPORTER and result.differences:
         parts.append("The exported graph, evaluated in float64, departs from the torch program.")
     if Format.ONNX in case.models:
         parts += ["## Model", _block(_graph_text(case))]

@@ -8,6 +8,7 @@ from touchstone.cases.case import PENDING, Case, Format
 from touchstone.cases.values import Values
 from touchstone.compare import outputs
 from touchstone.generate import golden
+from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.onnx_operations import hook_for
 from touchstone.oracle.runs import stepwise_run
@@ -30,6 +31,15 @@ def graph_outputs(case: Case, *, rounded: bool = False) -> list[Values]:
     hook = hook_for(model, stepwise_run) if rounded else None
     used = ({k: v for k, v in inputs.items() if k in names} for inputs in case.input_sets)
     return [evaluator.run(inputs, hook) for inputs in used]
+
+
+def why_undefined(case: Case) -> Undefined | None:
+    """Why the spec gives the ONNX graph no result, if the oracle gets far enough to see that."""
+    try:
+        graph_outputs(case)
+    except Refused as refusal:
+        return refusal if isinstance(refusal, Undefined) else None
+    return None
 
 
 def model_outputs(case: Case, kind: Format) -> list[Values]:

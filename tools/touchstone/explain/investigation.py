@@ -9,7 +9,7 @@ from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.verdict import Verdict
 from touchstone.compare.result import Result
-from touchstone.explain import expected, optimizer, screen
+from touchstone.explain import expected, guilt, optimizer, screen, severity
 from touchstone.explain.findings import Culprit, Findings
 from touchstone.explain.lab import Lab, control
 from touchstone.explain.onnx_graph import OnnxGraph
@@ -48,27 +48,36 @@ class Investigation:
         elif result.verdict is Verdict.PASS:
             if not (case.has_supplied_values and self._golden_is_wrong(case, result)):
                 found.blame(Culprit.NONE, "The backend gives the expected values.")
-        elif result.verdict is not Verdict.MISMATCH or not self._settled_on_oracle(case, result):
+        elif not self._settled_on_oracle(case, result):
             self._examine_backend(case, result)
         for reduction in filter(None, (self.reduction, self.cause)):
             reduction.shrink()
 
     def _settled_on_oracle(self, case: Case, result: Result) -> bool:
-        """Whether a mismatch is explained with no fault of the backend."""
-        self._lab.tell("Comparing the expected values with the oracle's")
+        """Whether a failure is explained with no fault of the backend."""
         from_torch = case.is_from_torch
+        if result.verdict in (Verdict.ERROR, Verdict.CRASH):
+            return from_torch and self._export_is_undefined(case)
+        if result.verdict is not Verdict.MISMATCH:
+            return False
+        self._lab.tell("Comparing the expected values with the oracle's")
         if (case.has_supplied_values or not from_torch) and self._golden_is_wrong(case, result):
             return True
-        with contextlib.suppress(Refused):
-            if from_torch and self._export_is_wrong(case):
+        try:
+            if from_torch and self._export_is_wrong(case, result):
                 return True
             if case.has_supplied_values or case.tolerances or from_torch:
                 return self._is_within_rounding(case)
+        except Refused:
+            return from_torch and self._export_is_undefined(case)
         return False
 
     def _golden_is_wrong(self, case: Case, result: Result) -> bool:
         found = self._found
-        source = Format.PT2 if Format.PT2 in case.models else Format.ONNX
+        source = Format.PT2 if case.is_from_torch else Format.ONNX
+        if source not in case.models:
+            found.evidence.append("With no model.pt2, the expected values cannot be checked.")
+            return False
         try:
             right = expected.model_outputs(case, source)
         except Refused as refusal:
@@ -88,20 +97,48 @@ class Investigation:
             found.evidence.append(f"If the values came from a torch model, {advice}.")
         return True
 
-    def _export_is_wrong(self, case: Case) -> bool:
+    def _export_is_wrong(self, case: Case, result: Result) -> bool:
         outputs = expected.model_outputs(case, self._kind)
         if not (departure := expected.departure(case, outputs, self._lab.backend.name)):
             self._found.evidence.append(f"On the oracle, {self._kind.file_name} agrees with torch.")
             return False
+        if case.has_supplied_values and Format.PT2 not in case.models:
+            self._found.evidence.append(f"Either they or the export is wrong: {departure}")
+            return True
         because = f"On the oracle, {self._kind.file_name} departs from torch: {departure}"
-        self._found.blame(Culprit.EXPORTER, because)
+        self._found.evidence.append(because)
+        if not severity.accounts_for(outputs, case, result) and self._departs_from_model(case):
+            self._found.evidence.append("That is too little to account for the backend's values.")
+            return False
+        self._found.culprit = Culprit.EXPORTER
         self._narrow_export(case)
         return True
+
+    def _departs_from_model(self, case: Case) -> bool:
+        """Whether the backend is wrong about the very model that it ran."""
+        return self._lab.check(expected.from_oracle(case, self._kind)).verdict is not Verdict.PASS
+
+    def _export_is_undefined(self, case: Case) -> bool:
+        """Whether torch runs the model, and yet the spec gives its export no result."""
+        found = self._found
+        if self._kind is not Format.ONNX or not case.answers:
+            return False
+        for index, single in enumerate(_single_sets(case)):
+            if refusal := expected.why_undefined(single):
+                because = f"torch runs input set {index}, but model.onnx has no result on it"
+                found.blame(Culprit.EXPORTER, f"{because}: {refusal}")
+                self._narrow_export(single)
+                model = model_files.load(case.models[Format.ONNX])
+                if not found.node and _fits_one_file(model):
+                    graph = OnnxGraph(model, single.input_sets[0], lambda piece: {})
+                    found.node = next((graph.nodes[i] for i in graph.undefined), None)
+                return True
+        return False
 
     def _is_within_rounding(self, case: Case) -> bool:
         """Whether the backend is right about the model that it ran, and yet fails the case."""
         found, backend = self._found, self._lab.backend.name
-        if self._lab.check(expected.from_oracle(case, self._kind)).verdict is not Verdict.PASS:
+        if self._departs_from_model(case):
             return False
         found.evidence.append(f"The backend is within rounding error of {self._kind.file_name}.")
         if case.has_supplied_values or case.tolerances:
@@ -116,21 +153,25 @@ class Investigation:
         return True
 
     def _narrow_export(self, case: Case) -> None:
-        if self._kind is not Format.ONNX or Format.PT2 not in case.models:
+        if self._kind is not Format.ONNX:
+            return
+        if Format.PT2 not in case.models:
+            self._found.evidence.append("With no model.pt2 to cut, there is no repro.")
             return
         from touchstone.explain import torch_export, torch_graph  # torch is optional.
 
         self._lab.tell("Exporting the torch program piece by piece")
         exporter = torch_export.Exporter.of(case)
-        for single in _single_sets(case):
-            graph = torch_graph.TorchGraph(single, exporter)
+        for whole in torch_export.failures(_single_sets(case)):
+            graph = torch_graph.TorchGraph(whole.case, exporter)
             everything = range(len(graph.nodes))
-            if failure := torch_export.reproduce(graph.cut(everything), case, self._lab):
+            if failure := torch_export.reproduce(graph.cut(everything), whole, self._lab):
                 symptom = Symptom(failure.result, graph.names)
                 self.reduction = Reduction(self._lab, failure, symptom, torch_export.judge)
-                kept = self.reduction.cut(graph, everything)
+                kept = self.reduction.cut(graph, whole, everything)
                 how = "does not export" if case.export_failures else "is exported wrongly"
-                self._name_node(graph, kept, f"{how} even on its own")
+                if kept:
+                    self._name_node(graph, kept, self.reduction, f"{how} even on its own")
                 return
         self._found.evidence.append(
             "A new export of model.pt2 does not fail so: there is no repro."
@@ -143,7 +184,11 @@ class Investigation:
         )
         if len(whole.input_sets) > 1:
             attempts = (Failure(case, lab.check(case)) for case in _single_sets(whole))
-            alone = next((f for f in attempts if f.result.verdict is result.verdict), None)
+            alike = (each for each in attempts if each.result.verdict is result.verdict)
+            if result.verdict is Verdict.MISMATCH:
+                alone = max(alike, key=lambda failure: failure.severity, default=None)
+            else:
+                alone = next(alike, None)
             if not alone:
                 found.evidence.append("Each input set passes alone: one run affects the next.")
                 return
@@ -159,12 +204,12 @@ class Investigation:
             nodes -= graph.refused
             if found.culprit is not Culprit.OPTIMIZER:
                 suspects = screen.suspects(graph, lab)
-        if not (kept := reduction.cut(graph, sorted(nodes), suspects)):
+        if not (kept := reduction.cut(graph, reduction.best, sorted(nodes), suspects)):
             found.evidence.append("No piece of the model that can be judged fails in the same way.")
             return
         if found.culprit is not Culprit.OPTIMIZER:
             self._blame_piece(reduction, case)
-        self._find_node(graph, kept, reduction.best.result, case)
+        self._find_node(graph, kept, reduction, case)
 
     def _try_optimizer(self, reduction: Reduction) -> bool:
         lab, found, case = self._lab, self._found, reduction.best.case
@@ -217,20 +262,20 @@ class Investigation:
             why = invalid or "has no answer on the oracle either"
             found.evidence.append(f"The model or its inputs may be invalid: the piece {why}.")
 
-    def _find_node(self, graph: Graph, kept: tuple[int, ...], result: Result, whole: Case) -> None:
+    def _find_node(
+        self, graph: Graph, kept: tuple[int, ...], reduction: Reduction, whole: Case
+    ) -> None:
         lab, found = self._lab, self._found
-        suspect = kept[0]
-        if len(kept) > 1 and result.verdict is not Verdict.MISMATCH:
-            for index in kept:
-                if self._gives_wrong_values(graph, index):
-                    suspect = index
-                    break
-        if self.cause:
+        suspect = None
+        if len(kept) > 1 and reduction.best.result.verdict is not Verdict.MISMATCH:
+            suspect = next((i for i in kept if self._gives_wrong_values(graph, i)), None)
+        if suspect is not None:
             found.node = graph.nodes[suspect]
             because = f"{found.node} gives wrong values on right inputs, which trips a later node."
             found.evidence.append(because)
         else:
-            self._name_node(graph, kept, "fails on its own, given the oracle's inputs")
+            alone = "fails on its own, given the oracle's inputs"
+            suspect = self._name_node(graph, kept, reduction, alone)
         if isinstance(graph, OnnxGraph) and (rest := graph.without(suspect)):
             lab.tell(f"Replacing {found.node} in the whole model")
             cured = lab.check_piece(rest, whole).verdict is Verdict.PASS
@@ -248,18 +293,19 @@ class Investigation:
                 )
         return self.cause is not None
 
-    def _name_node(self, graph: Graph, kept: tuple[int, ...], alone: str) -> None:
-        if not kept:
-            return
-        self._found.node = node = graph.nodes[kept[0]]
-        if len(kept) == 1:
-            self._found.evidence.append(f"{node} {alone}.")
-            return
-        together = ", ".join(graph.nodes[index].op_type for index in kept)
-        self._found.evidence += [
-            f"No node fails on its own, but these do together: {together}.",
-            f"{node} is the first whose replacement by its right value cures them.",
-        ]
+    def _name_node(
+        self, graph: Graph, kept: tuple[int, ...], reduction: Reduction, alone: str
+    ) -> int:
+        found = self._found
+        index, because = kept[0], alone
+        if len(kept) > 1:
+            together = ", ".join(graph.nodes[index].op_type for index in kept)
+            found.evidence.append(f"No node fails on its own, but these do together: {together}.")
+            self._lab.tell("Looking for the guilty node among them")
+            index, because = guilt.find(graph, kept, reduction)
+        found.node = graph.nodes[index]
+        found.evidence.append(f"{found.node} {because}.")
+        return index
 
 
 def _single_sets(case: Case) -> list[Case]:

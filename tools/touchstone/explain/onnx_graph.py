@@ -12,7 +12,7 @@ from touchstone.cases import graphs
 from touchstone.cases.values import Value, Values
 from touchstone.explain import onnx_names
 from touchstone.explain.onnx_piece import OnnxPiece, declare, describe_node
-from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 
 _READS_ONLY_SHAPE = ("Shape", "Size")
@@ -23,6 +23,7 @@ class OnnxGraph:
 
     Attributes:
         refused: The nodes that the oracle cannot evaluate.
+        undefined: Those of them that have no result by the spec, in order.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class OnnxGraph:
         self.nodes = [describe_node(node) for node in graph.node]
         self.names = set(onnx_names.local_names(model))
         self.refused: set[int] = set()
+        self.undefined: list[int] = []
         self._model = model
         self._values = dict(inputs)
         self._reads = [list(dict.fromkeys(_reads(node))) for node in graph.node]
@@ -52,24 +54,36 @@ class OnnxGraph:
         for index in range(len(self.nodes)):
             self._evaluate(index, stand_in)
 
-    def cut(self, indices: Collection[int]) -> OnnxPiece:
+    def cut(self, indices: Collection[int], shown: Collection[int] = ()) -> OnnxPiece:
+        """What the `shown` nodes make is an output too."""
         kept = self._closed(indices, lambda name: not self._can_feed(name))
+        extra = set(filter(self._can_feed, self.made_by(shown)))
         leaving = [
             name
-            for name in self._made_by(kept)
-            if name in self._outputs or not self._readers[name] or self._readers[name] - kept
+            for name in self.made_by(kept)
+            if name in self._outputs
+            or name in extra
+            or not self._readers[name]
+            or self._readers[name] - kept
         ]
         piece = self._piece(kept, leaving)
         return piece if all(map(self._can_feed, leaving)) else piece.with_inferred_outputs()
 
     def without(self, index: int) -> OnnxPiece | None:
         """The whole model, with the right values in place of one node, if anything is left."""
-        replaced = set(self._made_by({index}))
-        outputs = [name for name in self._outputs if name in self._maker and name not in replaced]
-        if not outputs or not all(map(self._can_feed, replaced)):
-            return None
-        last = [self._maker[name] for name in outputs]
-        return self._piece(self._closed(last, lambda name: name not in replaced), outputs)
+        return self._rest(set(self.made_by({index})))
+
+    def outputs_after(self, indices: Collection[int], actual: Values) -> "Values | None":
+        del indices  # The values have the names that they have here.
+        if not (rest := self._rest(actual.keys())):
+            return actual if all(map(self._can_feed, actual)) else None
+        with contextlib.suppress(Refused):
+            rest = rest.given(actual)
+            return actual | Evaluator(rest.model).run(rest.inputs)
+        return None
+
+    def made_by(self, indices: Collection[int]) -> list[str]:
+        return [name for i in sorted(indices) for name in self._model.graph.node[i].output if name]
 
     def side_by_side(self) -> tuple[OnnxPiece, dict[str, tuple[int, Value]]]:
         """The nodes, each fed right values and not the others' outputs.
@@ -78,7 +92,7 @@ class OnnxGraph:
         """
         kept = set(range(len(self.nodes))) - self.refused
         kept -= {i for i in kept if not all(map(self._is_stored, self._reads[i]))}
-        kept -= {i for i in kept if not all(map(self._can_feed, self._made_by({i})))}
+        kept -= {i for i in kept if not all(map(self._can_feed, self.made_by({i})))}
         piece, right = self._piece(kept, [], connected=False), {}
         for index, node in zip(sorted(kept), piece.model.graph.node, strict=True):
             for position, name in enumerate(node.output):
@@ -94,12 +108,13 @@ class OnnxGraph:
             self.refused.add(index)
             return
         kept = self._closed([index], lambda name: not self._can_feed(name))
-        piece = self._piece(kept, self._made_by({index}))
-        with contextlib.suppress(Refused):
+        piece = self._piece(kept, self.made_by({index}))
+        try:
             self._values |= Evaluator(piece.model).run(piece.inputs)
-            return
-        self.refused.add(index)
-        self._values |= stand_in(piece)
+        except Refused as refusal:
+            self.refused.add(index)
+            self.undefined += [index] * isinstance(refusal, Undefined)
+            self._values |= stand_in(piece)
 
     def _can_feed(self, name: str) -> bool:
         return isinstance(self._values.get(name), np.ndarray)
@@ -107,8 +122,12 @@ class OnnxGraph:
     def _is_stored(self, name: str) -> bool:
         return name not in self._maker or self._can_feed(name)
 
-    def _made_by(self, indices: Collection[int]) -> list[str]:
-        return [name for i in sorted(indices) for name in self._model.graph.node[i].output if name]
+    def _rest(self, replaced: Collection[str]) -> OnnxPiece | None:
+        outputs = [name for name in self._outputs if name in self._maker and name not in replaced]
+        if not outputs or not all(map(self._can_feed, replaced)):
+            return None
+        last = [self._maker[name] for name in outputs]
+        return self._piece(self._closed(last, lambda name: name not in replaced), outputs)
 
     def _closed(self, indices: Collection[int], follows: Callable[[str], bool]) -> set[int]:
         kept, waiting = set(indices), list(indices)
@@ -122,7 +141,7 @@ class OnnxGraph:
     def _piece(self, kept: set[int], outputs: list[str], *, connected: bool = True) -> OnnxPiece:
         source = self._model
         model = onnx.ModelProto(ir_version=source.ir_version, opset_import=source.opset_import)
-        graph, made, inputs = model.graph, set(self._made_by(kept) if connected else ()), {}
+        graph, made, inputs = model.graph, set(self.made_by(kept) if connected else ()), {}
         graph.name = source.graph.name
         graph.node.extend(source.graph.node[index] for index in sorted(kept))
         needed = dict.fromkeys(n for i in sorted(kept) for n in self._reads[i] if n not in made)

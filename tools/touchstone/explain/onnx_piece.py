@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +49,27 @@ class OnnxPiece:
             for dimension in info.type.tensor_type.shape.dim:
                 dimension.Clear()
         return piece
+
+    def given(self, values: Values) -> "OnnxPiece":
+        """With any of those tensors that it takes in place of its own."""
+        own = self.tensors()
+        return self.with_tensors(
+            {name: x for name, x in values.items() if name in own and isinstance(x, np.ndarray)}
+        )
+
+    def with_computed(self, names: Collection[str]) -> "OnnxPiece":
+        """With those of its inputs made by a node: a Gather, which no optimiser sees through."""
+        model, inputs = copy.deepcopy(self.model), dict(self.inputs)
+        for info in model.graph.input:
+            if info.name in names and isinstance(x := inputs.get(name := info.name), np.ndarray):
+                stacked, first = f"{name} stacked", f"{name} index"
+                del inputs[name]
+                inputs |= {stacked: x[np.newaxis]}
+                info.CopyFrom(declare(stacked, inputs[stacked]))
+                index = numpy_helper.from_array(np.array(0, np.int64))
+                model.graph.node.insert(0, helper.make_node("Gather", [stacked, first], [name]))
+                model.graph.node.insert(0, helper.make_node("Constant", [], [first], value=index))
+        return OnnxPiece(model, inputs)
 
     def with_inferred_outputs(self) -> "OnnxPiece":
         with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):

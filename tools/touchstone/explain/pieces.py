@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from touchstone.cases.case import Case
-from touchstone.cases.values import Tensor
+from touchstone.cases.values import Tensor, Values
 from touchstone.explain.findings import Node
 
 NAME = "repro"
@@ -48,4 +48,10 @@ class Graph(Protocol):
 
         Only what leaves the piece is an output, so a fusion inside it still applies. A value that
         cannot be fed, such as a sequence, brings along the node that makes it.
+        """
+
+    def outputs_after(self, indices: Collection[int], actual: Values) -> "Values | None":
+        """The model's outputs if those nodes' piece gave `actual`, and all the rest were right.
+
+        It is None if there is no telling, or if the rest cannot run on those values.
         """

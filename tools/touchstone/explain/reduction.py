@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from touchstone.cases.case import Case
 from touchstone.cases.values import Tensor
 from touchstone.cases.verdict import Verdict
 from touchstone.compare.result import Result
-from touchstone.explain import search, symptom
+from touchstone.explain import search, severity, symptom
 from touchstone.explain.lab import Lab
 from touchstone.explain.pieces import Graph, Piece
 from touchstone.oracle.graph.errors import Refused
@@ -29,6 +31,10 @@ class Failure:
     result: Result
     piece: Piece | None = None
 
+    @property
+    def severity(self) -> float:
+        return severity.of(self.case, self.result)
+
 
 @dataclasses.dataclass
 class Reduction:
@@ -45,37 +51,46 @@ class Reduction:
     judge: Callable[[Case], Result]
     is_cured: Callable[[Case], bool] = lambda case: True
 
-    def attempt(self, piece: Piece, *, altered: bool = False) -> bool:
-        """Whether a piece fails in the same way, in which case it is now the best.
+    def __post_init__(self) -> None:
+        # Of the best piece before its tensors are changed, or many small steps could lose it.
+        self._severity = self.best.severity if self.best.piece else 0
 
-        Args:
-            altered: Whether it has made-up tensors. Those could be invalid, or show other faults,
-                so it must have a right answer, and fail as clearly as the best does.
+    def attempt(self, piece: Piece) -> bool:
+        """Whether the best piece still fails in the same way once altered, and is now `piece`.
+
+        Made-up tensors could be invalid, or show other faults. So it must have a right answer, and
+        fail as clearly and as grossly as before.
         """
-        folder, failure = self.lab.new_folder(), None
-        with contextlib.suppress(Refused):
-            failure = self._failure(piece, piece.draft(folder), altered)
-        if failure and altered and not self._is_faithful(failure):
-            failure = None
-        if not failure:
-            shutil.rmtree(folder)
-            return False
-        outdated, self.best = self.best, failure
-        if outdated.piece:
-            shutil.rmtree(next(iter(outdated.case.models.values())).parent)
-        return True
+        return self._adopt(piece, self._is_faithful, altered=True)
+
+    def is_shown_by(self, piece: Piece) -> bool:
+        """Whether another piece fails as the best does. It does not become the best."""
+        folder = self.lab.new_folder()
+        failure = self._failure(piece, folder, altered=False)
+        shutil.rmtree(folder)
+        return failure is not None and self._is_as_gross(failure)
 
     def cut(
-        self, graph: Graph, indices: Sequence[int], suspects: Sequence[int] = ()
+        self, graph: Graph, whole: Failure, indices: Sequence[int], suspects: Sequence[int] = ()
     ) -> tuple[int, ...]:
         """The fewest of those nodes that still fail, or none if even all of them do not.
 
         Args:
+            whole: The failure of the graph, which a piece's own must be large enough to cause.
             suspects: Nodes to try alone before any search.
         """
+        least = whole.severity / severity.SLACK
+
+        def is_cause(some: Sequence[int], failure: Failure) -> bool:
+            if failure.severity >= least:
+                return True
+            outputs = graph.outputs_after(
+                some, failure.result.actual[0]
+            )  # The rest may amplify it.
+            return outputs is None or severity.accounts_for([outputs], whole.case, whole.result)
 
         def fails(some: Sequence[int]) -> bool:
-            if failed := self.attempt(graph.cut(some)):
+            if failed := self._adopt(graph.cut(some), functools.partial(is_cause, some)):
                 self.lab.tell(f"Still fails with {len(some)} of {len(graph.nodes)} nodes")
             return failed
 
@@ -85,7 +100,7 @@ class Reduction:
         if kept := first_alone(suspects):
             return kept
         kept = search.minimize(indices, fails)
-        if not kept or (len(kept) == len(indices) and not self.attempt(graph.cut(kept))):
+        if not kept or (len(kept) == len(indices) and not fails(kept)):
             return ()
         if len(kept) > 1:
             kept = first_alone(kept) or kept
@@ -104,14 +119,32 @@ class Reduction:
         self.lab.tell("Shrinking the tensors")
         while (piece := self.best.piece) and self.best.case.answers:
             smaller = map(piece.with_tensors, _halved(piece.tensors()))
-            if not any(self.attempt(each, altered=True) for each in smaller):
+            if not any(map(self.attempt, smaller)):
                 return
 
-    def _failure(self, piece: Piece, case: Case, altered: bool) -> Failure | None:
+    def _adopt(
+        self, piece: Piece, accepts: Callable[[Failure], bool], *, altered: bool = False
+    ) -> bool:
+        folder = self.lab.new_folder()
+        if not ((failure := self._failure(piece, folder, altered)) and accepts(failure)):
+            shutil.rmtree(folder)
+            return False
+        outdated, self.best = self.best, failure
+        if not altered:
+            self._severity = failure.severity
+        if outdated.piece:
+            shutil.rmtree(next(iter(outdated.case.models.values())).parent)
+        return True
+
+    def _failure(self, piece: Piece, folder: Path, altered: bool) -> Failure | None:
         mismatch = self.symptom.result.verdict is Verdict.MISMATCH
-        if mismatch:
-            case = piece.complete(case)
-        result = self.judge(case)
+        try:
+            case = piece.draft(folder)
+            if mismatch:
+                case = piece.complete(case)
+            result = self.judge(case)
+        except Refused:
+            return None
         if not self.symptom.shown_by(result):
             return None
         if altered and not mismatch:
@@ -121,7 +154,14 @@ class Reduction:
 
     def _is_faithful(self, failure: Failure) -> bool:
         valid = bool(failure.case.answers) or not self.best.case.answers
-        return valid and symptom.as_clear(failure.result, self.best.result)
+        return (
+            valid
+            and symptom.as_clear(failure.result, self.best.result)
+            and self._is_as_gross(failure)
+        )
+
+    def _is_as_gross(self, failure: Failure) -> bool:
+        return severity.SLACK * failure.severity >= self._severity
 
 
 def _halved(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:

@@ -17,7 +17,7 @@ from touchstone.cases.values import Tensor, Values, is_inexact, leaves
 from touchstone.cases.verdict import Verdict
 from touchstone.compare import outputs
 from touchstone.explain import scripts
-from touchstone.explain.symptom import Symptom
+from touchstone.explain.symptom import UNDEFINED, Symptom
 from touchstone.runtimes import child, protocol
 from touchstone.runtimes.backend import Backend
 
@@ -93,12 +93,14 @@ def fails(script: Path, symptom: Symptom, env: Mapping[str, str], timeout: float
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
-    last = log.strip().rpartition("\n")[2]
+    mismatch = scripts.MISMATCH in log.splitlines()
     if verdict is Verdict.MISMATCH:
-        return process.returncode == 1 and scripts.MISMATCH in log.splitlines()
+        return process.returncode == 1 and mismatch
+    if symptom.result.message.startswith(UNDEFINED):  # The engine may raise, or give anything.
+        return process.returncode == 1 and (mismatch or "[ONNXRuntimeError]" in log)
     if verdict is Verdict.CRASH:
         died_so = child.describe_exit(process.returncode) in symptom.result.message
-        return last.startswith(f"{verdict}: ") or (died_so and "Traceback" not in log)
+        return f"\n{verdict}: " in log or (died_so and "Traceback" not in log)
     return process.returncode == 1 and symptom.told_in(log)
 
 

@@ -1,6 +1,7 @@
 """The text of a repro's script, which needs only numpy and the software at fault.
 
-Each script reads its data from its own folder, and fails as the case does.
+Each script reads its data from its own folder, and fails as the case does. Its last words start
+with a newline, since the engine may have left a line of its own unfinished.
 """
 
 from collections.abc import Mapping
@@ -31,7 +32,7 @@ for actual, (name, expected) in zip(outputs, np.load("expected.npz").items()):
     if not right or (expected.dtype.kind != "U" and actual.dtype != expected.dtype):
         wrong = True
         print(f"{{name}}:\\n  actual   {{actual!r}}\\n  expected {{expected!r}}")
-raise SystemExit("{MISMATCH}" if wrong else 0)
+raise SystemExit("\\n{MISMATCH}" if wrong else 0)
 """
 
 _RUN_SESSION = """\
@@ -97,10 +98,10 @@ with open("request.json") as file, tempfile.TemporaryDirectory() as directory:
     print(child.stdout.readline().decode(), end="")
     reply = child.communicate(json.dumps(request).encode() + b"\\n")[0]
     if not reply:
-        raise SystemExit(f"crash: the runtime ended with return code {child.returncode}")
+        raise SystemExit(f"\\ncrash: the runtime ended with return code {child.returncode}")
     reply = json.loads(reply)
     if "verdict" in reply:
-        raise SystemExit(f"{reply['verdict']}: {reply.get('message')}")
+        raise SystemExit(f"\\n{reply['verdict']}: {reply.get('message')}")
     given = {item["name"]: item for item in reply["output_sets"][0]}
     outputs = [x for name in request["output_names"] for x in tensors(given[name])]
 """

@@ -7,6 +7,9 @@ from collections.abc import Collection
 from touchstone.cases.verdict import Verdict
 from touchstone.compare.result import Result
 
+# Starts the message for an export that has no result by the spec.
+UNDEFINED = "the export is undefined: "
+
 # Quotations, paths, lists and words with digits: they change when a graph is cut or renamed.
 _INCIDENTAL = re.compile(r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|\S*/\S*|\{[^{}]*\}|\w*\d\w*""")
 # A smaller repro must not slide toward the edge of its allowance, where other machines may pass.

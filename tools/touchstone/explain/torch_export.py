@@ -2,11 +2,9 @@
 
 import contextlib
 import dataclasses
-import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable
 from importlib import metadata
-from pathlib import Path
 
 import torch
 
@@ -22,8 +20,8 @@ from touchstone.explain import expected
 from touchstone.explain.lab import Lab
 from touchstone.explain.pieces import Piece
 from touchstone.explain.reduction import Failure
-from touchstone.explain.symptom import Symptom
-from touchstone.oracle.graph.errors import Refused
+from touchstone.explain.symptom import UNDEFINED, Symptom
+from touchstone.oracle.graph.errors import Refused, Undefined
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,8 +51,7 @@ class Exporter:
                 exporters.dynamo(program, path, static, names, self.opset)
             else:
                 example = [from_numpy(value) for value in case.input_sets[0].values()]
-                with _native_output_dropped():
-                    exporters.torchscript(module, example, path, static, names, self.opset)
+                exporters.torchscript(module, example, path, static, names, self.opset)
             failure = model_files.full_check(path)
         except Exception as error:
             failure = exporters.causes(error)
@@ -72,34 +69,42 @@ def judge(case: Case) -> Result:
     if failure := case.export_failures.get(Format.ONNX):
         innermost = failure.partition("\n")[0].removeprefix("fails ONNX's full check: ")
         return dataclasses.replace(result, verdict=Verdict.ERROR, message=innermost, log=failure)
-    if case.answers and (found := outputs.compare(case, expected.graph_outputs(case), None)):
+    try:
+        actual = expected.graph_outputs(case)
+    except Undefined as refusal:
+        return dataclasses.replace(result, verdict=Verdict.ERROR, message=f"{UNDEFINED}{refusal}")
+    if case.answers and (found := outputs.compare(case, actual, None)):
         return dataclasses.replace(
-            result, verdict=Verdict.MISMATCH, message=str(found[0]), differences=found
+            result,
+            verdict=Verdict.MISMATCH,
+            message=str(found[0]),
+            differences=found,
+            actual=actual,
         )
     return result
 
 
-def reproduce(piece: Piece, original: Case, lab: Lab) -> Failure | None:
+def failures(sets: Iterable[Case]) -> list[Failure]:
+    """Those of a case's input sets on which its export fails, the grossest first."""
+    found = []
+    for case in sets:
+        with contextlib.suppress(Refused):
+            if (result := judge(case)).verdict is not Verdict.PASS:
+                found.append(Failure(case, result))
+    return sorted(found, key=lambda failure: -failure.severity)
+
+
+def reproduce(piece: Piece, original: Failure, lab: Lab) -> Failure | None:
     """The failure of a new export of `piece`, if it is like that of the original's export."""
     with contextlib.suppress(Refused):
         case = piece.draft(lab.new_folder())
-        if recorded := original.export_failures.get(Format.ONNX):  # Only a part of the message.
+        if recorded := original.case.export_failures.get(Format.ONNX):  # A part of the message.
             result = judge(case)
+            recorded = recorded.removeprefix("the model ")
             told = Symptom(dataclasses.replace(result, message=recorded)).told_in(result.log)
             alike = result.verdict is Verdict.ERROR and (told or recorded in result.log)
         else:
             result = judge(case := piece.complete(case))
-            alike = result.verdict is Verdict.MISMATCH
+            alike = Symptom(original.result).shown_by(result)
         return Failure(case, result, piece) if alike else None
     return None
-
-
-@contextlib.contextmanager
-def _native_output_dropped() -> Iterator[None]:
-    """The TorchScript exporter prints its whole graph, from C++, each time that it fails."""
-    with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(1), "wb") as real:
-        os.dup2(nowhere.fileno(), 1)
-        try:
-            yield
-        finally:
-            os.dup2(real.fileno(), 1)

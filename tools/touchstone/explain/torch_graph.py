@@ -17,7 +17,7 @@ from touchstone.cases import files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
-from touchstone.cases.values import Tensor
+from touchstone.cases.values import Tensor, Values
 from touchstone.explain import pieces
 from touchstone.explain.findings import Node
 from touchstone.explain.torch_export import Exporter
@@ -27,7 +27,11 @@ from touchstone.oracle.graph.errors import Refused
 
 def program_golden(draft: Case) -> Case:
     """The golden of the case's model.pt2, whatever module that came from."""
-    return torch_golden.from_module(draft, FlatProgram(_load(draft)))
+    module = FlatProgram(_load(draft))
+    ordered = dataclasses.replace(draft, input_sets=tuple(map(module.in_order, draft.input_sets)))
+    return dataclasses.replace(
+        torch_golden.from_module(ordered, module), input_sets=draft.input_sets
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -76,13 +80,14 @@ class TorchGraph:
 
     def __init__(self, case: Case, exporter: Exporter | None = None) -> None:
         program = _load(case)
-        self._root, self._exporter = program.graph_module, exporter
+        self._root, self.exporter = program.graph_module, exporter
         self._calls = _calls(self._root)
         self.nodes = [_describe(node) for node in self._calls]
         self.names = {node.name for node in self._root.graph.nodes}
-        fed = map(from_numpy, case.input_sets[0].values())
+        fed = map(from_numpy, FlatProgram(program).in_order(case.input_sets[0]).values())
         stored = {**program.state_dict, **program.constants}
-        arguments = [
+        self._output_names = case.output_names
+        self._arguments = [
             stored[spec.target]
             if spec.kind is not InputKind.USER_INPUT and spec.target in stored
             else next(fed)
@@ -90,13 +95,10 @@ class TorchGraph:
             else getattr(spec.arg, "value", None)
             for spec in program.graph_signature.input_specs
         ]
-        self._values = _Recorder(self._root).record(arguments)
+        self._values = _Recorder(self._root).record(self._arguments, {})
 
-    def cut(self, indices: Collection[int]) -> TorchPiece:
-        kept = {self._calls[index] for index in indices}
-        for node in reversed(self._calls):
-            if node in kept:
-                kept.update(n for n in node.all_input_nodes if not self._can_feed(n))
+    def cut(self, indices: Collection[int], *, all_shown: bool = False) -> TorchPiece:
+        kept = self._closed(indices)
         graph, inputs = fx.Graph(), dict[str, Tensor]()
         copies: dict[fx.Node, Any] = {}
         ordered = [node for node in self._root.graph.nodes if node in kept]
@@ -109,9 +111,41 @@ class TorchGraph:
         for node in ordered:
             copies[node] = graph.node_copy(node, copies.__getitem__)
             copies[node].meta = {}
-        leaving = [node for node in ordered if node.users.keys() - kept or not node.users]
-        graph.output([copies[node] for node in leaving if self._holds_tensors(node)])
-        return TorchPiece(fx.GraphModule(self._root, graph), inputs, self._exporter)
+        graph.output([copies[node] for node in self._leaving(kept, all_shown)])
+        return TorchPiece(fx.GraphModule(self._root, graph), inputs, self.exporter)
+
+    def outputs_after(self, indices: Collection[int], actual: Values) -> "Values | None":
+        tensors = map(from_numpy, actual.values())
+        forced = {
+            node: pytree.tree_map(lambda _: next(tensors), self._values[node])
+            for node in self._leaving(self._closed(indices))
+        }
+        values = _Recorder(self._root).record(self._arguments, forced)
+        returned = pytree.tree_leaves(values.get(self._root.graph.output_node()))
+        results = [to_numpy(result) for result in returned if result is not None]
+        names = self._output_names
+        return dict(zip(names, results, strict=True)) if len(results) == len(names) else None
+
+    def writes(self, index: int) -> bool:
+        """Whether a node changes a tensor in place."""
+        target = self._calls[index].target
+        return isinstance(target, torch._ops.OpOverload) and bool(target._schema.is_mutable)
+
+    def _closed(self, indices: Collection[int]) -> set[fx.Node]:
+        kept = {self._calls[index] for index in indices}
+        for node in reversed(self._calls):
+            if node in kept:
+                kept.update(n for n in node.all_input_nodes if not self._can_feed(n))
+        return kept
+
+    def _leaving(self, kept: set[fx.Node], all_shown: bool = False) -> list[fx.Node]:
+        return [
+            node
+            for node in self._root.graph.nodes
+            if node in kept
+            and (all_shown or node.users.keys() - kept or not node.users)
+            and self._holds_tensors(node)
+        ]
 
     def _can_feed(self, node: fx.Node) -> bool:
         fed = isinstance(self._values.get(node), torch.Tensor | int | float)
@@ -123,15 +157,18 @@ class TorchGraph:
 
 
 class _Recorder(fx.Interpreter):
-    def record(self, arguments: list[Any]) -> dict[fx.Node, Any]:
-        """Each node's value when it was made, up to the first that raises."""
+    def record(self, arguments: list[Any], forced: Mapping[fx.Node, Any]) -> dict[fx.Node, Any]:
+        """Each node's value when it was made, up to the first that raises. Some are `forced`."""
         self._seen: dict[fx.Node, Any] = {}
+        self._forced = forced
         with contextlib.suppress(Exception), torch.no_grad():  # It may be the very failure.
             self.run(*arguments, enable_io_processing=False)
         return self._seen
 
     def run_node(self, n: fx.Node) -> Any:
-        value = super().run_node(n)
+        value = self._forced[n] if n in self._forced else super().run_node(n)
+        if n.op == "placeholder" and torch.is_tensor(value):
+            value = value.clone()  # The program may write to it, and is run again.
         self._seen[n] = pytree.tree_map_only(torch.Tensor, torch.clone, value)
         return value
 
