@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import importlib.metadata
+import inspect
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -102,7 +103,7 @@ class Declaration:
         if stated is None:
             return ()
         if callable(stated):
-            stated = [stated(*values.values()) for values in input_sets]
+            stated = [_call(stated, values) for values in input_sets]
         each = [stated] if isinstance(stated, Mapping) else stated
         if len(each) != len(input_sets):
             raise InputError(f"{len(input_sets)} input sets, but outputs for {len(each)}")
@@ -113,6 +114,13 @@ class Declaration:
             wanted = [p for p in ports if p.name in given or "expected" in self.options]
             answers.append(Answer(signature.bind(values, wanted, "output")))
         return tuple(answers)
+
+
+def _call(function: Callable[..., Mapping[str, Any]], inputs: Values) -> Mapping[str, Any]:
+    """By name, if its parameters have the inputs' names."""
+    if inspect.signature(function).parameters.keys() == inputs.keys():
+        return function(**inputs)
+    return function(*inputs.values())
 
 
 _version = functools.cache(importlib.metadata.version)

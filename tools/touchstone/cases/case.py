@@ -18,6 +18,8 @@ MAX_NAME_BYTES = 200
 PENDING = ""
 SUPPLIED = "supplied"
 FROM_BACKEND = "backend "
+TORCH_MODULE = "torch eager in float64"
+TORCH_PROGRAM = "model.pt2 in float64"
 
 
 class Format(enum.StrEnum):

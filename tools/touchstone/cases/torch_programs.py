@@ -6,8 +6,6 @@ import torch
 from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
-from touchstone.cases.values import Values
-
 
 class FlatProgram(torch.nn.Module):
     """Takes the program's tensor arguments in order, however its own signature nests them."""
@@ -22,11 +20,6 @@ class FlatProgram(torch.nn.Module):
     @property
     def input_names(self) -> list[str]:
         return [arg.name for arg in self._arguments if isinstance(arg, TensorArgument)]
-
-    def in_order(self, inputs: Values) -> Values:
-        """Inputs in the program's order if they have its names, or else as they are."""
-        names = self.input_names
-        return {name: inputs[name] for name in names} if inputs.keys() == {*names} else inputs
 
     def forward(self, *tensors: torch.Tensor) -> list[Any]:
         given = dict(zip(self.input_names, tensors, strict=True))

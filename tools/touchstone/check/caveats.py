@@ -2,24 +2,38 @@
 
 from collections.abc import Iterator, Sequence
 
-from touchstone.cases.case import FROM_BACKEND, Case
+from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case, Format
 from touchstone.cases.golden import Note, NoteKind
-from touchstone.cases.values import Values, leaves
+from touchstone.cases.values import Values, is_inexact, leaves
 from touchstone.compare import outputs, tensors
 from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.process import Process
 
 
-def of_pass(case: Case, output_sets: Sequence[Values], backend: Backend) -> Iterator[Note]:
-    if reason := _self_comparison(case, backend):
+def of_pass(case: Case, output_sets: Sequence[Values], process: Process) -> Iterator[Note]:
+    if reason := _self_comparison(case, process):
         yield Note(NoteKind.SELF_COMPARISON, reason)
-    for detail in dict.fromkeys(_overflows(case, output_sets, backend)):
+    for detail in dict.fromkeys(_overflows(case, output_sets, process.backend)):
         yield Note(NoteKind.WEAK_GOLDEN, detail)
 
 
-def _self_comparison(case: Case, backend: Backend) -> str | None:
-    if case.oracle == FROM_BACKEND + backend.name:
+def _self_comparison(case: Case, process: Process) -> str | None:
+    if case.oracle == FROM_BACKEND + process.backend.name:
         return "the expected values came from this backend"
+    if process.backend.format is not Format.PT2 or set(process.versions) != {"torch"}:
+        return None
+    if case.oracle == TORCH_PROGRAM:
+        return "the expected values came from torch running this very program, in float64"
+    if case.oracle == TORCH_MODULE and not _has_narrow_floats(case):
+        return "with no float to widen, the expected values came from the same kernels of torch"
     return None
+
+
+def _has_narrow_floats(case: Case) -> bool:
+    given = (
+        x for values in (case.input_sets[0], case.answers[0].expected) for _, x in leaves(values)
+    )
+    return any(is_inexact(x.dtype) and x.dtype.char not in "dD" for x in given)
 
 
 def _overflows(case: Case, output_sets: Sequence[Values], backend: Backend) -> Iterator[str]:

@@ -86,7 +86,11 @@ def run(case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
 
 
 def _run_model(model: Path, case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
-    output_sets = process.run(model, case.input_sets, case.output_names)
+    input_sets = case.input_sets
+    if case.is_from_torch and process.backend.format is Format.ONNX:  # Exports drop unused inputs.
+        used = {info.name for info in model_files.load_graph(model).graph.input}
+        input_sets = tuple({n: x for n, x in each.items() if n in used} for each in input_sets)
+    output_sets = process.run(model, input_sets, case.output_names)
     if isinstance(output_sets, PartialRun):
         return output_sets, (Note(NoteKind.PARTLY_RUN, output_sets.detail),)
     return output_sets, ()
@@ -110,5 +114,5 @@ def _judge(process: Process, case: Case, output_sets: list[Values], result: Resu
             differences=differences,
             actual=output_sets,
         )
-    notes = caveats.of_pass(case, output_sets, process.backend)
+    notes = caveats.of_pass(case, output_sets, process)
     return dataclasses.replace(result, notes=(*result.notes, *notes))

@@ -9,6 +9,7 @@ from touchstone.cases import data_sets, publish, tensor_files
 from touchstone.cases.case import Case, check_name
 from touchstone.cases.errors import InputError
 from touchstone.cli import console, older_flags, subjects
+from touchstone.compare import outputs
 from touchstone.generate import backend_values, golden
 from touchstone.oracle.graph.errors import Refused
 from touchstone.report import terminal
@@ -41,7 +42,9 @@ def run(args: argparse.Namespace) -> int:
                 _write(case, args.format, staged / place)
                 sets[args.out / place] = len(case.input_sets)
                 written.append(f"Wrote {args.out / place} (expected values: {case.oracle})")
-                written += [f"    {note}" for note in case.notes]
+                written += [
+                    f"    {note}" for note in (*case.notes, *outputs.fallback_notes(case, None))
+                ]
                 written += [f"    no {k.file_name}: {v}" for k, v in case.export_failures.items()]
         print(terminal.printable("\n".join(written)), file=out)
     if args.format == "onnx":

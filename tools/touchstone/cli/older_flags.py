@@ -18,7 +18,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Tensor
 from touchstone.cli import console
-from touchstone.cli.subjects import Subject
+from touchstone.cli.subjects import Subject, with_flags
 from touchstone.generate import golden
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ def load(args: argparse.Namespace) -> Iterator[Subject]:
         spec = {port.name: Draw(shape=shape) for port, shape in zip(ports, shapes, strict=True)}
     case = OnnxCase(path.stem, str(path), Options(seed=args.seed or 0), path, None, [spec], None)
     with files.blame(path):
-        yield Subject(case.draft(path), golden.onnx_golden)
+        yield with_flags(Subject(case.draft(path), golden.onnx_golden), args)
 
 
 def _parse_shapes(text: str) -> list[tuple[int, ...]]:

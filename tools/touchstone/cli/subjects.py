@@ -10,8 +10,11 @@ from touchstone.authoring import data, file_case, source
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.cases import files, folder
-from touchstone.cases.case import Case
+from touchstone.cases.case import Case, Fallback, Freedom
 from touchstone.cases.errors import InputError
+from touchstone.check import weak_notes
+from touchstone.cli import console
+from touchstone.compare import outputs
 from touchstone.generate import golden
 from touchstone.oracle.graph.errors import Refused
 
@@ -54,6 +57,31 @@ def load(
     args: argparse.Namespace, scratch: Path, *, needs_onnx: bool = True, choose: Choice = list
 ) -> Iterator[Subject]:
     """The cases of `args.model`, one at a time. Models that must be built go into `scratch`."""
+    for subject in _load(args, scratch, needs_onnx, choose):
+        yield with_flags(subject, args)
+
+
+def with_flags(subject: Subject, args: argparse.Namespace) -> Subject:
+    """With the fallback that the flags set, and no more input sets than the output can hold."""
+    draft = subject.draft
+    if getattr(args, "format", None) == "npz":
+        draft = dataclasses.replace(draft, freedom=Freedom(draft.freedom.inputs, more_sets=False))
+    if args.rtol is None and args.atol is None:
+        return Subject(draft, subject.complete)
+
+    def complete(draft: Case) -> Case:
+        case = subject.complete(draft)
+        if not any(outputs.fallback_notes(case, None)):
+            why = "each output's error is derived, or set by the case"
+            console.tell(f"note: --rtol and --atol do not apply to {case.name}: {why}")
+        return case
+
+    return Subject(dataclasses.replace(draft, fallback=Fallback(args.rtol, args.atol)), complete)
+
+
+def _load(
+    args: argparse.Namespace, scratch: Path, needs_onnx: bool, choose: Choice
+) -> Iterator[Subject]:
     path: Path = args.model
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
@@ -87,7 +115,14 @@ def _from_folders(path: Path, choose: Choice) -> Iterator[Subject]:
     for each in found:
         case = folder.read(each)
         name = case.name if each == path else each.name  # A copied folder keeps its case's name.
-        yield Subject(dataclasses.replace(case, name=name), lambda case: case)
+        is_ours = (each / folder.MANIFEST).exists()
+        yield Subject(
+            dataclasses.replace(case, name=name), _as_it_is if is_ours else weak_notes.measured
+        )
+
+
+def _as_it_is(case: Case) -> Case:
+    return case
 
 
 def _from_source(path: Path, scratch: Path, choose: Choice) -> Iterator[Subject]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 
-from touchstone.cases import graphs, model_files
+from touchstone.cases import model_files
 from touchstone.cases.case import PENDING, Case, Format
 from touchstone.cases.values import Values
 from touchstone.compare import outputs
@@ -21,13 +21,13 @@ def from_oracle(case: Case, kind: Format) -> Case:
         from touchstone.explain import torch_graph  # torch is optional, and slow to import.
 
         return torch_graph.program_golden(draft)
-    return golden.onnx_golden(dataclasses.replace(draft, models={kind: case.models[kind]}))
+    return golden.onnx_answers(dataclasses.replace(draft, models={kind: case.models[kind]}))
 
 
 def graph_outputs(case: Case, *, rounded: bool = False) -> list[Values]:
     """What the ONNX graph gives on the oracle: exactly, or `rounded` to its type at each node."""
     model = model_files.load(case.models[Format.ONNX])
-    evaluator, names = Evaluator(model), {info.name for info in graphs.real_inputs(model)}
+    evaluator, names = Evaluator(model), {info.name for info in model.graph.input}
     hook = hook_for(model, stepwise_run) if rounded else None
     used = ({k: v for k, v in inputs.items() if k in names} for inputs in case.input_sets)
     return [evaluator.run(inputs, hook) for inputs in used]

@@ -88,7 +88,7 @@ class OnnxPiece:
         return Case(pieces.NAME, {Format.ONNX: path}, (self.inputs,), outputs, operators=operators)
 
     def complete(self, draft: Case) -> Case:
-        return golden.onnx_golden(draft)
+        return golden.onnx_answers(draft)
 
 
 def describe_node(node: onnx.NodeProto) -> Node:

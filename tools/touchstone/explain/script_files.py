@@ -22,14 +22,6 @@ from touchstone.runtimes import child, protocol
 from touchstone.runtimes.backend import Backend
 
 SCRIPT = "repro.py"
-PATTERNS = (
-    "repro*.py",
-    "input.npz",
-    "expected.npz",
-    "tolerance.npz",
-    "request.json",
-    "input_*.bin",
-)
 
 
 def write_inputs(case: Case, folder: Path) -> bool:

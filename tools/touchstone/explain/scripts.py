@@ -36,7 +36,8 @@ raise SystemExit("\\n{MISMATCH}" if wrong else 0)
 """
 
 _RUN_SESSION = """\
-outputs = session.run(None, dict(np.load("input.npz")))
+names = [x.name for x in session.get_inputs() + session.get_overridable_initializers()]
+outputs = session.run(None, dict(zip(names, np.load("input.npz").values())))
 """
 
 _LOAD_PROGRAM = """\

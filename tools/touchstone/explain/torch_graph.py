@@ -84,7 +84,7 @@ class TorchGraph:
         self._calls = _calls(self._root)
         self.nodes = [_describe(node) for node in self._calls]
         self.names = {node.name for node in self._root.graph.nodes}
-        fed = map(from_numpy, FlatProgram(program).in_order(case.input_sets[0]).values())
+        fed = map(from_numpy, case.input_sets[0].values())
         stored = {**program.state_dict, **program.constants}
         self._output_names = case.output_names
         self._arguments = [

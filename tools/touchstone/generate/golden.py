@@ -44,6 +44,12 @@ def onnx_golden(draft: Case) -> Case:
     return complete(valid, oracle, _ONNX_ORACLE, model)
 
 
+def onnx_answers(draft: Case) -> Case:
+    """Only the oracle's answers, for an experiment that needs no notes. Raises Refused."""
+    answers = onnx_answer(model_files.load(draft.models[Format.ONNX]), draft.input_sets)
+    return dataclasses.replace(draft, answers=tuple(answers), oracle=_ONNX_ORACLE)
+
+
 def complete(
     draft: Case, oracle: redraw.Oracle, oracle_name: str, graph: Callable[[], onnx.ModelProto]
 ) -> Case:

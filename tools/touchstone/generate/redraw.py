@@ -66,7 +66,7 @@ def _with_set(
     """With those inputs too, or in place of the others, if the case is then the better."""
     try:
         (answer,) = oracle([inputs])
-    except (Refused, RuntimeError):  # A torch module may check what its export does not.
+    except Exception:  # A torch module may check what its export does not.
         return golden, spots
     allowances = outputs.applied(golden, answer).allowances
     shown = [fault for fault in spots.leads(view) if view.failures(view.effect(fault), allowances)]

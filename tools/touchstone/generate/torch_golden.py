@@ -8,8 +8,9 @@ import torch
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.torch.case import TorchCase
 from touchstone.cases import model_files
-from touchstone.cases.case import Case, Format
+from touchstone.cases.case import TORCH_MODULE, TORCH_PROGRAM, Case, Format
 from touchstone.cases.golden import Answer
+from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.values import Values
 from touchstone.generate import golden
 from touchstone.oracle.eager.answer import torch_answer
@@ -28,4 +29,5 @@ def from_module(draft: Case, module: torch.nn.Module) -> Case:
         graph = export() if Format.ONNX in draft.models else None
         return torch_answer(module, input_sets, draft.output_names, graph)
 
-    return golden.complete(draft, oracle, "torch eager in float64", export)
+    name = TORCH_PROGRAM if isinstance(module, FlatProgram) else TORCH_MODULE
+    return golden.complete(draft, oracle, name, export)

@@ -25,7 +25,6 @@ class InflowTest(parameterized.TestCase):
         ("gemm", "y = Gemm<beta = -1.0>(a, b, x)", ROWS, {"a": ROWS[:, :4], "b": ROWS[:4]}),
         ("batch_norm", "y = BatchNormalization(x, c, c, c, c)", IMAGE, {"c": f32([1, 2])}),
         ("layer_norm", "y = LayerNormalization(a, c, x)", ROWS[0], {"a": ROWS, "c": ROWS[1]}),
-        ("dft", "y = DFT(x)", normal(4, 8, 1), {}),
         ("losses", 'y = NegativeLogLikelihoodLoss<reduction = "none">(x, t)', ROWS, {"t": [0] * 6}),
         (
             "scores",
@@ -57,8 +56,10 @@ class InflowTest(parameterized.TestCase):
         self.assertLess(after.max(), 10 * before.max())
 
     def test_a_part_of_a_spectrum_that_should_be_zero_has_the_others_error(self):
-        error = answer_for("y = DFT(x)", x=normal(1, 64, 1)).allowances["y"].error
-        self.assertGreater(error.min(), 1e-6)
+        x = normal(2, 64, 1)
+        x[1, 0] = 1e30
+        error = answer_for("y = DFT(x)", x=x).allowances["y"].error[0]
+        self.assertTrue(((error > 1e-6) & (error < 1e-3)).all())
 
     def test_a_rounded_coordinate_may_bring_in_the_next_pixel(self):
         x = f32([[[[0, 1e6, 0, 0]]]])

@@ -52,8 +52,8 @@ class BindingTest(parameterized.TestCase):
             graph = ReferenceEvaluator(str(case.models[Format.ONNX]))
             self.assertEqual(graph.run(None, inputs), [91])
             program = FlatProgram(torch.export.load(case.models[Format.PT2]))
-            ordered = program.in_order(dict(sorted(inputs.items())))
-            self.assertEqual(program(*map(torch.from_numpy, ordered.values())), [91])
+            self.assertEqual(program.input_names, list(inputs))
+            self.assertEqual(program(*map(torch.from_numpy, inputs.values())), [91])
 
 
 if __name__ == "__main__":

@@ -14,13 +14,13 @@ from torch.utils import _pytree as pytree
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.torch import binding, exporters, indices, seeding
 from touchstone.cases import graphs, model_files, torch_tensors
-from touchstone.cases.case import Case, Format
+from touchstone.cases.case import Case, Format, Freedom
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values
+from touchstone.cases.values import Value, Values, is_float
 from touchstone.cases.verdict import Gap, Verdict
 
 DYNAMO, TORCHSCRIPT, FLOAT16, PT2 = "dynamo", "torchscript", "float16", "pt2"
@@ -64,6 +64,7 @@ class TorchCase(Declaration):
 
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         drawn, notes = self._draw(self.plan(self.specs))
+        freedom = float_freedom(self.plan(self.specs), self._ports(), drawn[0])
         example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
         for name in names:
@@ -74,7 +75,7 @@ class TorchCase(Declaration):
                 values = _to_float16(example) if half else example
                 exports[half] = _Export(self.module(name), values, dynamic, self.outputs)
             export = exports[half]
-            draft = Case(name, {}, input_sets, export.output_names, notes=notes)
+            draft = Case(name, {}, input_sets, export.output_names, notes=notes, freedom=freedom)
             (root / name).mkdir(parents=True)
             draft = _add_model(draft, Format.PT2, root, export.save_program, self.gaps.get(PT2))
             if variant == TORCHSCRIPT and self.torchscript_opset:
@@ -170,6 +171,12 @@ class _Export:
 
     def _example(self) -> list[torch.Tensor]:
         return [torch_tensors.from_numpy(value) for value in self._values.values()]
+
+
+def float_freedom(plan: InputPlan, ports: Sequence[Port], made: Values) -> Freedom:
+    """Only the module knows which integers it takes, and an export may have fixed any size."""
+    floats = {port.name for port in ports if port.dtype is not None and is_float(port.dtype)}
+    return Freedom({name: () for name in plan.freedom(ports, made).inputs if name in floats})
 
 
 def default_output_names(count: int) -> list[str]:

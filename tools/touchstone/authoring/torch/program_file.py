@@ -12,7 +12,7 @@ from torch.utils import _pytree as pytree
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.torch import exporters, indices
-from touchstone.authoring.torch.case import default_output_names
+from touchstone.authoring.torch.case import default_output_names, float_freedom
 from touchstone.cases import files, graphs, model_files, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
@@ -34,8 +34,16 @@ def draft(path: Path, options: FileOptions, export_to: Path | None) -> tuple[Cas
 
     specs, interpreted = options.interpret(inputs, outputs, stored or None)
     declaration = Declaration(path.stem, str(path), interpreted)
-    input_sets, notes = indices.draw(declaration.plan(specs), inputs, lambda: module)
-    case = Case(path.stem, {Format.PT2: path}, input_sets, tuple(names), notes=notes)
+    plan = declaration.plan(specs)
+    input_sets, notes = indices.draw(plan, inputs, lambda: module)
+    case = Case(
+        path.stem,
+        {Format.PT2: path},
+        input_sets,
+        tuple(names),
+        notes=notes,
+        freedom=float_freedom(plan, inputs, input_sets[0]),
+    )
     if export_to:
         case = _with_export(case, _load(path), export_to)
     return declaration.apply_options(case, outputs, "onnxscript", "torch"), module

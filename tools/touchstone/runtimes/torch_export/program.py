@@ -1,4 +1,4 @@
-"""Runs a `.pt2` program, whose outputs are bound in order, as are inputs that lack its names."""
+"""Runs a `.pt2` program, whose inputs and outputs are bound in the model's order."""
 
 import io
 
@@ -16,7 +16,7 @@ def run(request: Request) -> list[Values]:
     for inputs in request.input_sets:
         before = {name: buffer.clone() for name, buffer in module.named_buffers()}
         with torch.no_grad():
-            results = module(*map(torch_tensors.from_numpy, module.in_order(inputs).values()))
+            results = module(*map(torch_tensors.from_numpy, inputs.values()))
         arrays = map(torch_tensors.to_numpy, results)
         output_sets.append(dict(zip(request.output_names, arrays, strict=True)))
         for name, buffer in module.named_buffers():  # Each set starts from the saved state.

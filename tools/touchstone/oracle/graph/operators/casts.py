@@ -35,7 +35,7 @@ def cast(
             return x
         x = _parse(x, target)
     elif is_float(source):
-        x = as_declared(x, source)
+        x = _rounded_within_range(x, source) if is_float(target) else as_declared(x, source)
     elif source.kind not in "biu":
         x = x.astype(np.int8)  # The integers of under a byte convert to little else.
 
@@ -49,6 +49,13 @@ def cast(
     if target == ml_dtypes.float8_e8m0fnu:
         return _to_power_of_two(x.astype(np.float64), saturate, round_mode)
     return to_float(x, target, saturate, call.version)
+
+
+def _rounded_within_range(x: Tensor, dtype: DType) -> Tensor:
+    """If an earlier node left its type's range, a wider backend may well carry the value on."""
+    rounded = as_declared(x, dtype)
+    is_lost = (np.isfinite(x) & ~np.isfinite(rounded)) | ((rounded == 0) & (x != 0))
+    return np.where(is_lost, x, rounded)
 
 
 @OPERATORS.define("BitCast")
