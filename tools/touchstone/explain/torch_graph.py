@@ -27,11 +27,7 @@ from touchstone.oracle.graph.errors import Refused
 
 def program_golden(draft: Case) -> Case:
     """The golden of the case's model.pt2, whatever module that came from."""
-    module = FlatProgram(_load(draft))
-    ordered = dataclasses.replace(draft, input_sets=tuple(map(module.in_order, draft.input_sets)))
-    return dataclasses.replace(
-        torch_golden.from_module(ordered, module), input_sets=draft.input_sets
-    )
+    return torch_golden.from_module(draft, FlatProgram(_load(draft)))
 
 
 @dataclasses.dataclass(frozen=True)
