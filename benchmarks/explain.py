@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 from absl import app, flags
 
-from touchstone.cases import folder, model_files
 from touchstone.cases.case import Format
+from touchstone.cases.io import folder, model_files
 from touchstone.cases.values import Value
 from touchstone.explain import testing
 from touchstone.oracle.graph.evaluator import Evaluator, Step

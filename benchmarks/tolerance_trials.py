@@ -11,14 +11,14 @@ import numpy as np
 import onnx
 
 from benchmarks import tolerance_faults as faults
-from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format, Tolerance
+from touchstone.cases.io import model_files
 from touchstone.cases.values import Values, leaves
 from touchstone.check import replay
-from touchstone.compare import outputs
 from touchstone.oracle.replay import expose
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process, RunFailed
+from touchstone.verdicts import outputs
 
 DERIVED = "derived"
 FIXED = {"1e-3/1e-7": (1e-3, 1e-7), "1e-3/1e-5": (1e-3, 1e-5), "1e-5/1e-5": (1e-5, 1e-5)}

@@ -33,11 +33,11 @@ from touchstone.cases.golden import NoteKind
 from touchstone.cases.values import Tensor, Values
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness
-from touchstone.compare.result import Result
-from touchstone.generate import golden
+from touchstone.goldens import golden
 from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process, RunFailed
+from touchstone.verdicts.result import Result
 
 _SEED = flags.DEFINE_integer("seed", 0, "Seeds the drawn inputs.")
 _FILTER = flags.DEFINE_string("filter", "", "Runs only the graphs whose kind/name matches this.")

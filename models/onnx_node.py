@@ -11,7 +11,8 @@ import onnx
 from onnx.backend.test.case import node
 
 from touchstone.authoring import Suite, Tolerance, wrong_expected_values
-from touchstone.cases import foreign_folder, protos, signature
+from touchstone.cases import signature
+from touchstone.cases.io import foreign_folder, protos
 from touchstone.cases.signature import Port
 
 suite = Suite()

@@ -9,7 +9,8 @@ import torch
 from absl.testing import absltest, parameterized
 
 from tests.explain.command import ExplainTestCase
-from touchstone.cases import folder, testing
+from touchstone.cases import testing
+from touchstone.cases.io import folder
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from absl.testing import parameterized
 
-from touchstone.cases import folder, model_files
+from touchstone.cases.io import folder, model_files
 from touchstone.cli import main
 from touchstone.explain import testing
 

@@ -9,7 +9,8 @@ import torch
 from absl.testing import absltest, parameterized
 
 from tests.explain.command import GOLDENS, ExplainTestCase
-from touchstone.cases import folder, testing
+from touchstone.cases import testing
+from touchstone.cases.io import folder
 from touchstone.explain import torch_export
 
 REGRESSIONS = GOLDENS / "regressions"

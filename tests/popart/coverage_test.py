@@ -7,7 +7,7 @@ from pathlib import Path
 
 from absl.testing import absltest
 
-from touchstone.cases import folder
+from touchstone.cases.io import folder
 from touchstone.popart.operators import VERSIONS
 
 CASES = [

@@ -20,7 +20,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Answer, NoteKind
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness
-from touchstone.generate import golden
+from touchstone.goldens import golden
 from touchstone.popart import fit
 from touchstone.popart.debug_info import capture, checks
 from touchstone.runtimes import backend

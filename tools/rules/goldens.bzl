@@ -60,7 +60,7 @@ goldens = rule(
             providers = [ModelsInfo],
             mandatory = True,
         ),
-        "_harness": attr.label(default = "//tools/touchstone/generate:backend_values"),
+        "_harness": attr.label(default = "//tools/touchstone/goldens:backend_values"),
         "_oracle": attr.label(default = "//tools/touchstone/bazel:golden"),
         "_torch_oracle": attr.label(default = "//tools/touchstone/bazel:torch_golden"),
     },

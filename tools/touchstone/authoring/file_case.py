@@ -7,10 +7,11 @@ from pathlib import Path
 
 from touchstone.authoring.declaration import Options
 from touchstone.authoring.onnx_case import OnnxCase
-from touchstone.cases import files, model_files, signature, tensor_files
+from touchstone.cases import signature
 from touchstone.cases.draws import Draw, Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputSpec
+from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.signature import Port
 
 

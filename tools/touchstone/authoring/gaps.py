@@ -5,8 +5,8 @@
 
 import re
 
-from touchstone.cases import files
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 from touchstone.cases.verdict import Gap, Verdict
 
 

@@ -8,9 +8,9 @@ import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
 
-from touchstone.cases import protos
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import protos
 
 Graph = onnx.GraphProto | onnx.ModelProto | str
 GraphSource = Graph | Callable[[], Graph]

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.graphs import GraphSource, Opset, to_model
-from touchstone.cases import graphs, input_hints, model_files, overrides, signature
+from touchstone.cases import graphs, input_hints, signature
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputSpec
+from touchstone.cases.io import model_files, overrides
 from touchstone.cases.verdict import Gap
 
 

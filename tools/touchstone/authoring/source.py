@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from touchstone.authoring.suite import Suite
-from touchstone.cases import files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 from touchstone.cases.verdict import Verdict
 
 _MODULE_NAME = "touchstone_source"  # Exports record it, so it must not depend on the path.

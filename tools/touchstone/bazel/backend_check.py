@@ -10,18 +10,18 @@ from pathlib import Path
 from absl import app, flags
 
 from touchstone.bazel import test_environment
-from touchstone.cases import folder
 from touchstone.cases.case import Chunk, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
+from touchstone.cases.io import folder
 from touchstone.cases.verdict import Verdict
 from touchstone.check import actual_outputs, harness
-from touchstone.compare import gap_file
-from touchstone.compare.result import Result
-from touchstone.report import records, terminal
+from touchstone.report import records
 from touchstone.report.junit import JUnitSuite
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import DEFAULT_TIMEOUT, PATIENT_START, Process
+from touchstone.verdicts import gap_file, terminal
+from touchstone.verdicts.result import Result
 
 _BACKEND = flags.DEFINE_string("backend", None, "The backend's file.", required=True)
 _GOLDENS = flags.DEFINE_string("goldens", None, "A folder of case folders.", required=True)
@@ -161,7 +161,7 @@ def _update_command() -> str:
 
 
 def _update_gaps(unexpected: Sequence[Result], vanished: Sequence[str]) -> int:
-    from touchstone.compare import gap_update  # Its TOML editor is slow to import.
+    from touchstone.verdicts import gap_update  # Its TOML editor is slow to import.
 
     workspace = test_environment.path("BUILD_WORKSPACE_DIRECTORY")
     if not workspace:

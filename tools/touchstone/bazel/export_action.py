@@ -7,8 +7,8 @@ from pathlib import Path
 from touchstone.authoring import data, file_case, source
 from touchstone.authoring.suite import Suite
 from touchstone.bazel import worker
-from touchstone.cases import folder
 from touchstone.cases.case import Chunk
+from touchstone.cases.io import folder
 
 
 def export(arguments: Sequence[str]) -> None:

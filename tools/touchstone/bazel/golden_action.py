@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.bazel import worker
-from touchstone.cases import files, folder
 from touchstone.cases.case import PENDING, Case
 from touchstone.cases.errors import InputError
-from touchstone.generate import golden
+from touchstone.cases.io import files, folder
+from touchstone.goldens import golden
 from touchstone.oracle.graph.errors import Refused
 
 
@@ -40,7 +40,7 @@ def generate(args: argparse.Namespace, complete: Callable[[Case], Case]) -> None
 
 def _backend_values(path: Path, stack: contextlib.ExitStack) -> Callable[[Case], Case]:
     # Only goldens that come from a backend depend on the harness.
-    from touchstone.generate import backend_values
+    from touchstone.goldens import backend_values
     from touchstone.runtimes import backend
     from touchstone.runtimes.process import PATIENT_START, Process
 

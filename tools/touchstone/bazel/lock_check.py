@@ -6,11 +6,11 @@ from pathlib import Path
 from absl import app, flags
 
 from touchstone.bazel import test_environment
-from touchstone.cases import folder
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
-from touchstone.generate import lock
-from touchstone.generate.fingerprint import Fingerprint
+from touchstone.cases.io import folder
+from touchstone.goldens import lock
+from touchstone.goldens.fingerprint import Fingerprint
 
 _GOLDENS = flags.DEFINE_multi_string("goldens", [], "Folders of case folders.")
 _LOCK = flags.DEFINE_string("lock", "", "The lock, if there is one.")

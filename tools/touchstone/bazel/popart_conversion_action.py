@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from touchstone.bazel import worker
-from touchstone.cases import folder
-from touchstone.compare import gap_file
+from touchstone.cases.io import folder
 from touchstone.popart import conversion_check
+from touchstone.verdicts import gap_file
 
 
 def main(arguments: Sequence[str]) -> None:

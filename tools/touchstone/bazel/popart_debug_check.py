@@ -7,12 +7,12 @@ from pathlib import Path
 from absl import app, flags
 
 from touchstone.bazel import test_environment
-from touchstone.cases import folder
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import folder
 from touchstone.popart.debug_info import capture, checks
-from touchstone.report import terminal
 from touchstone.report.junit import JUnitSuite
 from touchstone.runtimes import backend
+from touchstone.verdicts import terminal
 
 _BACKEND = flags.DEFINE_string("backend", None, "The backend's file.", required=True)
 _GOLDENS = flags.DEFINE_string("goldens", None, "Goldens fitted to PopART.", required=True)

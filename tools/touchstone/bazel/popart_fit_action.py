@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from touchstone.bazel import worker
-from touchstone.cases import files, folder
 from touchstone.cases.case import Format
+from touchstone.cases.io import files, folder
 from touchstone.popart import fit, folding
 
 

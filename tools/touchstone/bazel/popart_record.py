@@ -10,14 +10,13 @@ from pathlib import Path
 from absl import app, flags
 
 from touchstone.bazel import test_environment
-from touchstone.cases import folder
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import folder
 from touchstone.check import harness
-from touchstone.compare import gap_file, gap_update
-from touchstone.compare.result import Result
-from touchstone.report import terminal
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process, RunFailed
+from touchstone.verdicts import gap_file, gap_update, terminal
+from touchstone.verdicts.result import Result
 
 _TIMEOUT = flags.DEFINE_float("case_timeout", 600, "Seconds allowed for each case.")
 _JOBS = flags.DEFINE_integer("jobs", os.cpu_count(), "Suites to run at once.", lower_bound=1)

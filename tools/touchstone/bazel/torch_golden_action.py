@@ -7,7 +7,7 @@ import torch
 from touchstone.authoring import data, source
 from touchstone.authoring.torch import seeding
 from touchstone.bazel import golden_action, worker
-from touchstone.generate import torch_golden
+from touchstone.goldens import torch_golden
 
 
 def generate(arguments: Sequence[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from touchstone.bazel import worker
-from touchstone.generate import vectors
+from touchstone.goldens import vectors
 
 
 def pack(arguments: Sequence[str]) -> None:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases import files, protos, signature
+from touchstone.cases import signature
 from touchstone.cases.case import Freedom
 from touchstone.cases.draws import Draw, Shape
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.io import files, protos
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Value, Values
 

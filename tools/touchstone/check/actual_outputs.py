@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from touchstone.cases import data_sets
-from touchstone.cases.protos import Kind
-from touchstone.compare.result import Result
+from touchstone.cases.io import data_sets
+from touchstone.cases.io.protos import Kind
+from touchstone.verdicts.result import Result
 
 
 def save(result: Result, folder: Path) -> None:

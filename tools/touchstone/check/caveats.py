@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values, is_inexact, leaves
-from touchstone.compare import outputs, tensors
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import Process
+from touchstone.verdicts import outputs, tensors
 
 
 def of_pass(case: Case, output_sets: Sequence[Values], process: Process) -> Iterator[Note]:

@@ -7,15 +7,15 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from touchstone.cases import foreign_folder, model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.io import foreign_folder, model_files
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import caveats, older_version, replay
-from touchstone.compare import outputs
-from touchstone.compare.result import Result
 from touchstone.runtimes.process import PartialRun, Process, RunFailed
+from touchstone.verdicts import outputs
+from touchstone.verdicts.result import Result
 
 _DIFFERENCES_SHOWN = 5
 

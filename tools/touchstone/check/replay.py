@@ -10,15 +10,15 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.io import model_files
 from touchstone.cases.values import Values, describe, leaves
-from touchstone.compare import outputs
-from touchstone.compare.outputs import Difference
 from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import RunFailed
+from touchstone.verdicts import outputs
+from touchstone.verdicts.outputs import Difference
 
 _REPLAYED = Note(NoteKind.REPLAYED, "the oracle followed the integers of this backend's quantisers")
 

@@ -5,15 +5,15 @@ import dataclasses
 
 import onnx
 
-from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import NoteKind
+from touchstone.cases.io import model_files
 from touchstone.cases.values import leaves
-from touchstone.compare import outputs
 from touchstone.oracle import weakness
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.sight.blind_spots import BlindSpots
 from touchstone.oracle.sight.view import Subject, View
+from touchstone.verdicts import outputs
 
 
 def added(case: Case, spots: BlindSpots | None) -> Case:

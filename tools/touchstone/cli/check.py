@@ -11,10 +11,11 @@ from touchstone.cases.case import Format
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.verdict import Verdict
 from touchstone.cli import console
-from touchstone.compare.result import Result
-from touchstone.report import records, terminal
+from touchstone.report import records
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process
+from touchstone.verdicts import terminal
+from touchstone.verdicts.result import Result
 
 NOTHING_TO_COMPARE = (
     "There is nothing to compare with. Give --inputs and --expected, or check the folder that "
@@ -70,7 +71,7 @@ def _check(
     # Imported here, so that it happens while the engines load.
     from touchstone.check import harness
     from touchstone.cli import subjects
-    from touchstone.generate import golden
+    from touchstone.goldens import golden
     from touchstone.oracle.graph.errors import Refused
 
     needs_onnx = any(process.backend.format is Format.ONNX for process in processes)

@@ -4,7 +4,7 @@ import argparse
 
 from touchstone.cli import console
 from touchstone.popart.debug_info import checks
-from touchstone.report.terminal import printable
+from touchstone.verdicts.terminal import printable
 
 
 def run(args: argparse.Namespace) -> int:

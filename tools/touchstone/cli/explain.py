@@ -15,10 +15,10 @@ from touchstone.cli.check import NOTHING_TO_COMPARE
 from touchstone.explain import repro, session, summary
 from touchstone.explain.findings import Culprit, Findings
 from touchstone.explain.lab import Lab
-from touchstone.generate import golden
+from touchstone.goldens import golden
 from touchstone.oracle.graph.errors import Refused
-from touchstone.report import terminal
 from touchstone.runtimes import backend
+from touchstone.verdicts import terminal
 
 
 def run(args: argparse.Namespace) -> int:

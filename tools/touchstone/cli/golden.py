@@ -5,16 +5,15 @@ import contextlib
 import tempfile
 from pathlib import Path
 
-from touchstone.cases import data_sets, publish, tensor_files
 from touchstone.cases.case import Case, check_name
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import data_sets, publish, tensor_files
 from touchstone.cli import console, older_flags, subjects
-from touchstone.compare import outputs
-from touchstone.generate import backend_values, golden
+from touchstone.goldens import backend_values, golden
 from touchstone.oracle.graph.errors import Refused
-from touchstone.report import terminal
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process
+from touchstone.verdicts import outputs, terminal
 
 
 def run(args: argparse.Namespace) -> int:

@@ -102,7 +102,7 @@ class CheckTest(CommandTestCase):
         MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")
     )
     def test_running_out_of_memory_is_no_verdict(self, error):
-        with mock.patch("touchstone.generate.golden.onnx_golden", side_effect=error):
+        with mock.patch("touchstone.goldens.golden.onnx_golden", side_effect=error):
             status, out, err = touchstone("check m.onnx")
         self.assertEqual((status, out), (2, ""))
         self.assertStartsWith(err, "touchstone: out of memory")

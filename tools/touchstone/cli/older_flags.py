@@ -12,14 +12,15 @@ import numpy as np
 
 from touchstone.authoring.declaration import Options
 from touchstone.authoring.onnx_case import OnnxCase
-from touchstone.cases import files, model_files, signature, tensor_files
+from touchstone.cases import signature
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Tensor
 from touchstone.cli import console
 from touchstone.cli.subjects import Subject, with_flags
-from touchstone.generate import golden
+from touchstone.goldens import golden
 
 T = TypeVar("T")
 

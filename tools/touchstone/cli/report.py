@@ -8,8 +8,9 @@ from pathlib import Path
 
 from touchstone.cases.errors import InputError
 from touchstone.cli import console
-from touchstone.report import document, markdown, page, report_files, sources, stored, terminal
+from touchstone.report import document, markdown, page, report_files, sources, stored
 from touchstone.report.findings import Findings
+from touchstone.verdicts import terminal
 
 DEFAULT_PAGE = Path("report.html")
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from touchstone.authoring import data, file_case, source
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.onnx_case import OnnxCase
-from touchstone.cases import files, folder
 from touchstone.cases.case import Case, Fallback, Freedom
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files, folder
 from touchstone.check import weak_notes
 from touchstone.cli import console
-from touchstone.compare import outputs
-from touchstone.generate import golden
+from touchstone.goldens import golden
 from touchstone.oracle.graph.errors import Refused
+from touchstone.verdicts import outputs
 
 _FILE_FLAGS = ("inputs", "expected", "shape", "range", "seed", "sets")
 _NAMES_SHOWN = 5
@@ -136,14 +136,14 @@ def _from_source(path: Path, scratch: Path, choose: Choice) -> Iterator[Subject]
 def _completer(declaration: Declaration) -> Callable[[Case], Case]:
     if isinstance(declaration, OnnxCase):
         return golden.onnx_golden
-    from touchstone.generate import torch_golden  # torch is optional, and slow to import.
+    from touchstone.goldens import torch_golden  # torch is optional, and slow to import.
 
     return _running_torch(lambda draft: torch_golden.from_source(draft, declaration))
 
 
 def _from_program(path: Path, options: file_case.FileOptions, export_to: Path | None) -> Subject:
     from touchstone.authoring.torch import program_file
-    from touchstone.generate import torch_golden
+    from touchstone.goldens import torch_golden
 
     draft, module = program_file.draft(path, options, export_to)
     return Subject(draft, _running_torch(lambda draft: torch_golden.from_module(draft, module)))

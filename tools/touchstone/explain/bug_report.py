@@ -6,13 +6,13 @@ import re
 import numpy as np
 import onnx
 
-from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format
+from touchstone.cases.io import model_files
 from touchstone.cases.values import describe, leaves
-from touchstone.compare.result import Result
 from touchstone.explain import scripts
 from touchstone.explain.findings import Culprit, Findings
-from touchstone.report.terminal import printable
+from touchstone.verdicts.result import Result
+from touchstone.verdicts.terminal import printable
 
 SIGNATURE = "Reduced by `touchstone explain`."
 

@@ -3,15 +3,15 @@
 import dataclasses
 from collections.abc import Sequence
 
-from touchstone.cases import model_files
 from touchstone.cases.case import PENDING, Case, Format
+from touchstone.cases.io import model_files
 from touchstone.cases.values import Values
-from touchstone.compare import outputs
-from touchstone.generate import golden
+from touchstone.goldens import golden
 from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.onnx_operations import hook_for
-from touchstone.oracle.runs import stepwise_run
+from touchstone.oracle.noise.onnx_operations import hook_for
+from touchstone.oracle.noise.runs import stepwise_run
+from touchstone.verdicts import outputs
 
 
 def from_oracle(case: Case, kind: Format) -> Case:

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Mapping
 from pathlib import Path
 
-from touchstone.compare.result import Result
+from touchstone.verdicts.result import Result
 
 
 class Culprit(enum.StrEnum):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from touchstone.cases.verdict import Verdict
-from touchstone.compare import outputs
 from touchstone.explain.onnx_graph import OnnxGraph
 from touchstone.explain.pieces import Graph
 from touchstone.explain.reduction import Reduction
 from touchstone.oracle.graph.errors import Refused
+from touchstone.verdicts import outputs
 
 if TYPE_CHECKING:  # torch is optional.
     from touchstone.explain.torch_graph import TorchGraph

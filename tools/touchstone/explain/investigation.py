@@ -5,10 +5,9 @@ import dataclasses
 
 import onnx
 
-from touchstone.cases import model_files
 from touchstone.cases.case import Case, Format
+from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
-from touchstone.compare.result import Result
 from touchstone.explain import expected, guilt, optimizer, screen, severity
 from touchstone.explain.findings import Culprit, Findings
 from touchstone.explain.lab import Lab, control
@@ -17,6 +16,7 @@ from touchstone.explain.pieces import Graph
 from touchstone.explain.reduction import Failure, Reduction
 from touchstone.explain.symptom import Symptom
 from touchstone.oracle.graph.errors import Refused
+from touchstone.verdicts.result import Result
 
 
 class Investigation:

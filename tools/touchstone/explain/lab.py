@@ -16,11 +16,11 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness, older_version
-from touchstone.compare.result import Result
 from touchstone.explain.onnx_piece import OnnxPiece, declare
 from touchstone.explain.pieces import Piece
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import Process, RunFailed
+from touchstone.verdicts.result import Result
 
 Options = Mapping[str, object]
 

@@ -15,7 +15,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.values import Tensor, Value, Values
 from touchstone.explain import onnx_names, pieces
 from touchstone.explain.findings import Node
-from touchstone.generate import golden
+from touchstone.goldens import golden
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,10 +7,10 @@ import numpy as np
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.compare.result import Result
 from touchstone.explain import search
 from touchstone.explain.findings import Findings
 from touchstone.explain.lab import Lab, Options, control
+from touchstone.verdicts.result import Result
 
 OFF: Options = {"optimization_level": "disable"}
 

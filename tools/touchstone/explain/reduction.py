@@ -12,11 +12,11 @@ import numpy as np
 from touchstone.cases.case import Case
 from touchstone.cases.values import Tensor
 from touchstone.cases.verdict import Verdict
-from touchstone.compare.result import Result
 from touchstone.explain import search, severity, symptom
 from touchstone.explain.lab import Lab
 from touchstone.explain.pieces import Graph, Piece
 from touchstone.oracle.graph.errors import Refused
+from touchstone.verdicts.result import Result
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,16 +8,16 @@ from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 
-from touchstone.cases import files, folder, model_files, publish, seals, unsealed
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files, folder, model_files, publish, seals, unsealed
 from touchstone.explain import bug_report, script_files, scripts
 from touchstone.explain.findings import Culprit, Findings, Repro
 from touchstone.explain.reduction import Reduction
 from touchstone.explain.script_files import SCRIPT
 from touchstone.explain.symptom import Symptom
-from touchstone.generate import golden
-from touchstone.report.terminal import printable
+from touchstone.goldens import golden
+from touchstone.verdicts.terminal import printable
 
 REPORT = "report.md"
 CAUSE = "cause"

@@ -8,9 +8,9 @@ import numpy as np
 
 from touchstone.cases.golden import Allowance
 from touchstone.cases.values import Value, describe, is_inexact
-from touchstone.compare import tensors
 from touchstone.explain.lab import Lab
 from touchstone.explain.onnx_graph import OnnxGraph
+from touchstone.verdicts import tensors
 
 _MAX_SUSPECTS = 16
 _ROUNDINGS = 32  # Of the tensor's largest element.

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from touchstone.cases import tensor_files
 from touchstone.cases.case import Case
+from touchstone.cases.io import tensor_files
 from touchstone.cases.values import Tensor, Values, is_inexact, leaves
 from touchstone.cases.verdict import Verdict
-from touchstone.compare import outputs
 from touchstone.explain import scripts
 from touchstone.explain.symptom import UNDEFINED, Symptom
 from touchstone.runtimes import child, protocol
 from touchstone.runtimes.backend import Backend
+from touchstone.verdicts import outputs
 
 SCRIPT = "repro.py"
 

@@ -7,8 +7,8 @@ import numpy as np
 from touchstone.cases.case import Case
 from touchstone.cases.golden import Allowance
 from touchstone.cases.values import Tensor, Values, describe, leaves
-from touchstone.compare import tensors
-from touchstone.compare.result import Result
+from touchstone.verdicts import tensors
+from touchstone.verdicts.result import Result
 
 # An error that is this many times smaller than another counts as a different one.
 SLACK = 4

@@ -5,7 +5,7 @@ from typing import Any
 
 from touchstone.explain import repro, script_files, scripts
 from touchstone.explain.findings import Findings, Repro
-from touchstone.report import terminal
+from touchstone.verdicts import terminal
 
 
 def text(found: Findings) -> str:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from touchstone.cases.verdict import Verdict
-from touchstone.compare.result import Result
+from touchstone.verdicts.result import Result
 
 # Starts the message for an export that has no result by the spec.
 UNDEFINED = "the export is undefined: "

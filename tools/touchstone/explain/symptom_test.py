@@ -1,8 +1,8 @@
 from absl.testing import absltest
 
 from touchstone.cases.verdict import Verdict
-from touchstone.compare.result import Result
 from touchstone.explain.symptom import Symptom
+from touchstone.verdicts.result import Result
 
 
 def result(message, verdict=Verdict.ERROR):

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from touchstone.cases import model_files
+from touchstone.cases.io import model_files
 from touchstone.cases.values import Values
 from touchstone.runtimes import backend, child
 from touchstone.runtimes.onnxruntime import main as onnxruntime

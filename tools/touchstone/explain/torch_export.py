@@ -10,18 +10,19 @@ import torch
 
 from touchstone.authoring.declaration import DEFAULT_OPSET
 from touchstone.authoring.torch import exporters
-from touchstone.cases import graphs, model_files
+from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
+from touchstone.cases.io import model_files
 from touchstone.cases.torch_tensors import from_numpy
 from touchstone.cases.verdict import Verdict
-from touchstone.compare import outputs
-from touchstone.compare.result import Result
 from touchstone.explain import expected
 from touchstone.explain.lab import Lab
 from touchstone.explain.pieces import Piece
 from touchstone.explain.reduction import Failure
 from touchstone.explain.symptom import UNDEFINED, Symptom
 from touchstone.oracle.graph.errors import Refused, Undefined
+from touchstone.verdicts import outputs
+from touchstone.verdicts.result import Result
 
 
 @dataclasses.dataclass(frozen=True)

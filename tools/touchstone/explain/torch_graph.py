@@ -13,15 +13,15 @@ from torch.utils import _pytree as pytree
 
 from touchstone.authoring.torch import exporters
 from touchstone.authoring.torch.case import default_output_names
-from touchstone.cases import files
 from touchstone.cases.case import Case, Format
+from touchstone.cases.io import files
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
 from touchstone.cases.values import Tensor, Values
 from touchstone.explain import pieces
 from touchstone.explain.findings import Node
 from touchstone.explain.torch_export import Exporter
-from touchstone.generate import torch_golden
+from touchstone.goldens import torch_golden
 from touchstone.oracle.graph.errors import Refused
 
 

@@ -7,10 +7,10 @@ import onnx
 
 from touchstone.cases.golden import Answer
 from touchstone.cases.values import Values
-from touchstone.oracle.allowance import derive_answer
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.onnx_operations import hook_for
-from touchstone.oracle.runs import Visitor
+from touchstone.oracle.noise.allowance import derive_answer
+from touchstone.oracle.noise.onnx_operations import hook_for
+from touchstone.oracle.noise.runs import Visitor
 
 
 def onnx_answer(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[Answer]:

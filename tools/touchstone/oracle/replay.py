@@ -13,13 +13,13 @@ import onnx
 
 from touchstone.cases.golden import Allowance, Answer
 from touchstone.cases.values import Tensor, Value, Values, describe, leaves
-from touchstone.oracle import runs
-from touchstone.oracle.allowance import derive_answer
 from touchstone.oracle.graph.evaluator import Evaluator, Step
 from touchstone.oracle.graph.types import widen
-from touchstone.oracle.onnx_operations import as_operation, hook_for, named_rounding
-from touchstone.oracle.outcomes import agree
-from touchstone.oracle.rounding import QUANTISERS, Rounding, finite, is_wide, precision
+from touchstone.oracle.noise import runs
+from touchstone.oracle.noise.allowance import derive_answer
+from touchstone.oracle.noise.onnx_operations import as_operation, hook_for, named_rounding
+from touchstone.oracle.noise.outcomes import agree
+from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, finite, is_wide, precision
 
 
 class IllegalRounding(Exception):

@@ -9,9 +9,10 @@ import numpy as np
 import onnx
 from onnx import compose, helper
 
-from touchstone.cases import graphs, model_files
+from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Answer, Note, NoteKind
+from touchstone.cases.io import model_files
 from touchstone.cases.values import Tensor, Values
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.popart import lowering, prediction

@@ -12,7 +12,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import harness
-from touchstone.generate import golden
+from touchstone.goldens import golden
 from touchstone.popart import conversion_check, fit
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process

@@ -10,8 +10,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from touchstone.cases import files
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 
 FILE_NAME = "bazel-test-events.json"
 SETTING = f"test --build_event_json_file={FILE_NAME}"

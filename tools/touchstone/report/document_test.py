@@ -6,9 +6,9 @@ from absl.testing import absltest, parameterized
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.compare.result import Result
 from touchstone.report import document, markdown, records, sources
 from touchstone.report.testing import PICTURE, Logs, record, target
+from touchstone.verdicts.result import Result
 
 
 class DocumentTest(parameterized.TestCase):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.values import Tensor
-from touchstone.compare.tensors import Errors
+from touchstone.verdicts.tensors import Errors
 
 BOUNDS = (0.1, 1, 10, 100, 10_000)
 MAX_ROWS, MAX_COLUMNS = 24, 48

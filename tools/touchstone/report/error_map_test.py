@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 from touchstone.cases.golden import Allowance
-from touchstone.compare import tensors
 from touchstone.report import error_map
+from touchstone.verdicts import tensors
 
 
 def draw(actual, allowed=1.0):

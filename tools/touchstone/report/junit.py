@@ -3,8 +3,8 @@
 from pathlib import Path
 from xml.etree import ElementTree
 
-from touchstone.compare.result import Result
-from touchstone.report.terminal import printable
+from touchstone.verdicts.result import Result
+from touchstone.verdicts.terminal import printable
 
 
 class JUnitSuite:

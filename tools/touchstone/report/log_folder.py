@@ -8,8 +8,8 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from touchstone.cases import files
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 from touchstone.report import records, stored
 
 _OUTPUTS = "test.outputs"

@@ -7,7 +7,7 @@ from typing import Any
 
 from touchstone.report.document import Document
 from touchstone.report.findings import Outcome, Status
-from touchstone.report.terminal import printable
+from touchstone.verdicts.terminal import printable
 
 MAX_ROWS = 50
 MAX_CELL_CHARACTERS = 300

@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from touchstone.compare.result import Result
 from touchstone.report import error_map
+from touchstone.verdicts.result import Result
 
 VERSION = 1
 FILE_NAME = "results.json"

@@ -6,8 +6,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from touchstone.cases import files, publish, seals
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files, publish, seals
 
 # A page or a summary with no seal is ours if it has our form from end to end.
 _PAGE = re.compile(

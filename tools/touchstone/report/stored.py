@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from touchstone.cases import files
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 from touchstone.cases.verdict import Verdict
 from touchstone.report import records
 from touchstone.report.findings import Entry, Findings, State, Status, Test

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from touchstone.cases import files
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 
 VERSION = 1
 DEFAULT = "onnxruntime"

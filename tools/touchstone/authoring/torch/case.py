@@ -13,12 +13,13 @@ from torch.utils import _pytree as pytree
 
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.torch import binding, exporters, indices, seeding
-from touchstone.cases import graphs, model_files, torch_tensors
+from touchstone.cases import graphs, torch_tensors
 from touchstone.cases.case import Case, Format, Freedom
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
+from touchstone.cases.io import model_files
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Value, Values, is_float
 from touchstone.cases.verdict import Gap, Verdict

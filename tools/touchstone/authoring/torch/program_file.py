@@ -13,9 +13,10 @@ from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.torch import exporters, indices
 from touchstone.authoring.torch.case import default_output_names, float_freedom
-from touchstone.cases import files, graphs, model_files, torch_tensors
+from touchstone.cases import graphs, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files, model_files
 from touchstone.cases.signature import Port
 from touchstone.cases.torch_programs import FlatProgram
 

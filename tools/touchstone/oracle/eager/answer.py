@@ -8,9 +8,9 @@ import torch
 
 from touchstone.cases.golden import Answer
 from touchstone.cases.values import Values
-from touchstone.oracle.allowance import derive_answer
 from touchstone.oracle.eager.program import Program
 from touchstone.oracle.exports import with_export_noise
+from touchstone.oracle.noise.allowance import derive_answer
 
 
 def torch_answer(

@@ -14,7 +14,7 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.eager import tensors
 from touchstone.oracle.eager.kinds import domain_of, rounding_of
 from touchstone.oracle.graph.types import round_to
-from touchstone.oracle.rounding import Rounding, cast_rounding
+from touchstone.oracle.noise.rounding import Rounding, cast_rounding
 
 _CASTS = {"_to_copy": "self", "copy": "src"}
 # These take a Python number in the tensor's own type; arithmetic takes it in float32 at least.

@@ -18,8 +18,8 @@ from touchstone.oracle.eager import kinds, sorting, tensors
 from touchstone.oracle.eager.calls import Call, WideCall, targets
 from touchstone.oracle.eager.shadows import Shadows
 from touchstone.oracle.graph.errors import RandomModel, Refused
-from touchstone.oracle.rounding import Operation, Rounding
-from touchstone.oracle.runs import Visitor
+from touchstone.oracle.noise.rounding import Operation, Rounding
+from touchstone.oracle.noise.runs import Visitor
 
 
 class WideMode(TorchDispatchMode):

@@ -17,7 +17,7 @@ from touchstone.oracle.eager.mode import WideMode
 from touchstone.oracle.eager.shadows import Shadows
 from touchstone.oracle.graph.errors import Refused, require
 from touchstone.oracle.graph.types import DType, round_to
-from touchstone.oracle.runs import NoisyRun, Visitor
+from touchstone.oracle.noise.runs import NoisyRun, Visitor
 
 
 class Program:

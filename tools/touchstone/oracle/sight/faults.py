@@ -9,8 +9,8 @@ import numpy as np
 from touchstone.cases.values import Tensor, Value
 from touchstone.oracle.graph.evaluator import Place, Step
 from touchstone.oracle.graph.types import limits
-from touchstone.oracle.onnx_operations import decides
-from touchstone.oracle.rounding import finite, is_wide
+from touchstone.oracle.noise.onnx_operations import decides
+from touchstone.oracle.noise.rounding import finite, is_wide
 from touchstone.oracle.sight.flow import Site
 
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")

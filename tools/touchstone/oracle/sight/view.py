@@ -13,8 +13,8 @@ from touchstone.cases.values import Value, Values, is_inexact, leaves
 from touchstone.oracle.graph.errors import Refused, require
 from touchstone.oracle.graph.evaluator import Evaluator, Hook, Place, Step
 from touchstone.oracle.graph.types import widen
-from touchstone.oracle.outcomes import agree
-from touchstone.oracle.rounding import is_wide, precision
+from touchstone.oracle.noise.outcomes import agree
+from touchstone.oracle.noise.rounding import is_wide, precision
 from touchstone.oracle.sight import faults
 from touchstone.oracle.sight.faults import Fault, Kind
 from touchstone.oracle.sight.flow import Flow

@@ -7,16 +7,17 @@ from typing import Any
 import onnx
 from onnx import numpy_helper
 
-from touchstone.cases import graphs, model_files
+from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness
-from touchstone.compare.result import Result
 from touchstone.popart.debug_info import checks
 from touchstone.popart.nodes import attributes, opset_of
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import PATIENT_START, Process
+from touchstone.verdicts.result import Result
 
 # PopART computes these as it reads the model, and makes no op of them.
 _WITHOUT_CONTEXT = ("Constant", "ConstantOfShape", "Shape")

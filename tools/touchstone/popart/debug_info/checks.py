@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
-from touchstone.cases import files
+from touchstone.cases.io import files
 from touchstone.popart.debug_info import reading
 
 _EXAMPLES_SHOWN = 3

@@ -9,8 +9,8 @@ from typing import Any
 import cbor2
 import ijson
 
-from touchstone.cases import files
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 
 MAX_ENTRY_BYTES = 16 << 20
 MAX_DEPTH = 100

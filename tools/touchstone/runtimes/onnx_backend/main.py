@@ -10,7 +10,8 @@ from touchstone.runtimes.errors import Unavailable, Unsupported
 
 
 def load() -> child.Engine:
-    from touchstone.cases import graphs, model_files
+    from touchstone.cases import graphs
+    from touchstone.cases.io import model_files
 
     module_name, _, attribute = sys.argv[1].partition(":")
     if not importlib.util.find_spec(package := module_name.partition(".")[0]):

@@ -13,7 +13,7 @@ def load() -> child.Engine:
 
     import onnx
 
-    from touchstone.cases import model_files
+    from touchstone.cases.io import model_files
     from touchstone.runtimes.torch.interpreter import Interpreter
 
     def run(request: child.Request) -> list[Values]:

@@ -1,0 +1,186 @@
+"""The case folder: ONNX's test-data layout, with `case.json` for what that cannot say.
+
+docs/reference.md describes the format.
+"""
+
+import dataclasses
+import json
+import shutil
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from touchstone.cases import signature
+from touchstone.cases.case import PENDING, Case, Dropout, Fallback, Format, Freedom, Tolerance
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.io import data_sets, files, foreign_folder, model_files, protos
+from touchstone.cases.io.protos import Kind
+from touchstone.cases.values import Tensor, leaves
+from touchstone.cases.verdict import Gap, Verdict
+
+VERSION = 1
+MANIFEST = "case.json"
+_ALLOWED = "allowed.npz"
+
+
+def is_case_folder(path: Path) -> bool:
+    return (path / MANIFEST).exists() or (any(path.glob("*.onnx")) and bool(data_sets.find(path)))
+
+
+def find(path: Path) -> list[Path]:
+    """`path` if it is a case folder, or else the case folders in it, in a stable order."""
+    if is_case_folder(path):
+        return [path]
+    with files.blame(path):
+        folders = sorted(p for p in path.iterdir() if p.is_dir() and not p.name.startswith("."))
+    for folder in folders:
+        if not is_case_folder(folder):  # To skip it would pass for checking it.
+            raise InputError(f"{folder}: not a case folder, with a model and test_data_set_0/")
+    return folders
+
+
+def read(folder: Path, *, draft: bool = False) -> Case:
+    """Reads one of our case folders, or another tool's."""
+    if not (folder / MANIFEST).exists():
+        return foreign_folder.read(folder)
+    manifest = files.read_json(folder / MANIFEST)
+    with files.blame(folder, KeyError, TypeError, ValueError, AttributeError, zipfile.BadZipFile):
+        if manifest["version"] != VERSION:
+            raise InputError(f"format version {manifest['version']!r} needs a newer Touchstone")
+        if manifest["oracle"] == PENDING and not draft:
+            raise InputError("this is a built model, with no expected values yet; use its golden")
+        return _read(folder, manifest)
+
+
+def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None = None) -> None:
+    """Writes `case` into `folder`, which may already hold its models."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for kind, source in case.models.items():
+        if source != folder / kind.file_name:
+            copy = model_files.copy if kind is Format.ONNX else shutil.copyfile
+            copy(source, folder / kind.file_name)
+    inputs, outputs = _kinds(case)
+    for index, values in enumerate(case.input_sets):
+        data_set = folder / data_sets.name(index)
+        data_sets.write(data_set, "input", values, inputs)
+        if case.answers:
+            data_sets.write(data_set, "output", case.answers[index].expected, outputs)
+    if allowed := _pack_allowances(case):
+        np.savez(folder / _ALLOWED, allow_pickle=False, **allowed)
+    if fixed_tolerance:
+        _write_json(folder / "data.json", dict(zip(("rtol", "atol"), fixed_tolerance, strict=True)))
+    notes = (*case.notes, *(note for answer in case.answers for note in answer.notes))
+    manifest = {
+        "version": VERSION,
+        "name": case.name,
+        "models": list(case.models),
+        "inputs": list(inputs.items()),
+        "outputs": list(outputs.items()),
+        "input_sets": len(case.input_sets),
+        "oracle": case.oracle,
+        "seed": case.seed,
+        "libraries": case.libraries,
+        "allowed_error": _ALLOWED if allowed else None,
+        "tolerances": case.tolerances,
+        "dropout": case.dropout,
+        "export_failures": case.export_failures,
+        "gaps": case.gaps,
+        "notes": list(dict.fromkeys(notes)),
+        "weak_reason": case.weak_reason,
+        "operators": case.operators,
+    }
+    if case.fallback != Fallback():
+        manifest["fallback"] = case.fallback
+    if case.freedom.inputs:
+        manifest["freedom"] = case.freedom
+    _write_json(folder / MANIFEST, manifest)
+
+
+def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
+    inputs, outputs = ({n: Kind(k) for n, k in manifest[key]} for key in ("inputs", "outputs"))
+    allowed: dict[str, Tensor] = {}
+    if manifest["allowed_error"]:
+        with np.load(folder / _ALLOWED) as archive:
+            allowed = dict(archive)
+    found = data_sets.find(folder)
+    if not inputs:  # Its draft's data sets are empty folders, which Bazel does not keep.
+        found = [folder / data_sets.name(index) for index in range(manifest["input_sets"])]
+    if not found or len(found) < manifest["input_sets"]:
+        raise InputError(f"{len(found)} of its {manifest['input_sets']} data sets are there")
+    answers = []
+    for index, data_set in enumerate(found):
+        expected = data_sets.read(data_set, "output", outputs, partial=not manifest["oracle"])
+        allowances = {
+            label: _unpack_allowance(allowed, f"{index}_{position}", tensor)
+            for position, (label, tensor) in enumerate(leaves(expected))
+            if {f"error_{index}_{position}", f"alternatives_{index}_{position}"} & allowed.keys()
+        }
+        answers.append(Answer(expected, allowances))
+    dropout = manifest["dropout"]
+    return Case(
+        name=manifest["name"],
+        models={Format(kind): folder / Format(kind).file_name for kind in manifest["models"]},
+        input_sets=tuple(data_sets.read(data_set, "input", inputs) for data_set in found),
+        output_names=tuple(outputs),
+        answers=tuple(answers),
+        oracle=manifest["oracle"],
+        seed=manifest["seed"],
+        libraries=manifest["libraries"],
+        tolerances=tuple(Tolerance(**fields) for fields in manifest["tolerances"]),
+        dropout=Dropout(dropout["rate"], tuple(dropout["shared_axes"])) if dropout else None,
+        export_failures={Format(kind): why for kind, why in manifest["export_failures"].items()},
+        gaps={
+            Format(kind): Gap(**gap | {"verdicts": tuple(map(Verdict, gap["verdicts"]))})
+            for kind, gap in manifest["gaps"].items()
+        },
+        notes=tuple(Note(NoteKind(note["kind"]), note["detail"]) for note in manifest["notes"]),
+        weak_reason=manifest["weak_reason"],
+        operators=tuple(manifest["operators"]),
+        fallback=Fallback(**manifest.get("fallback", {})),
+        freedom=Freedom(**manifest.get("freedom", {})),
+    )
+
+
+def _kinds(case: Case) -> tuple[dict[str, Kind], dict[str, Kind]]:
+    declared = {}
+    if Format.ONNX in case.models:
+        model = model_files.load_graph(case.models[Format.ONNX])
+        declared = {p.name: p.kind for p in signature.inputs(model) + signature.outputs(model)}
+    inputs, outputs = (
+        {name: declared.get(name, protos.Kind.TENSOR) for name in names}
+        for names in (case.input_sets[0], case.output_names)
+    )
+    return inputs, outputs
+
+
+def _pack_allowances(case: Case) -> dict[str, Tensor]:
+    """Keyed by position, since a tensor's name may be anything."""
+    packed = {}
+    for index, answer in enumerate(case.answers):
+        for position, (label, _) in enumerate(leaves(answer.expected)):
+            allowance = answer.allowances.get(label, Allowance())
+            if allowance.error is not None:
+                packed[f"error_{index}_{position}"] = allowance.error
+            if allowance.alternatives is not None:
+                packed[f"alternatives_{index}_{position}"] = allowance.alternatives.view(
+                    f"V{allowance.alternatives.itemsize}"  # npy cannot name ml_dtypes' types.
+                )
+            if allowance.overflow:
+                packed[f"overflow_{index}_{position}"] = np.array(allowance.overflow)
+    return packed
+
+
+def _unpack_allowance(packed: Mapping[str, Tensor], key: str, expected: Tensor) -> Allowance:
+    error, alternatives = packed.get(f"error_{key}"), packed.get(f"alternatives_{key}")
+    if error is not None and error.shape != expected.shape:
+        raise InputError(f"{_ALLOWED} was made for other expected values")
+    others = None if alternatives is None else alternatives.view(expected.dtype)
+    return Allowance(error, others, str(packed.get(f"overflow_{key}", "")))
+
+
+def _write_json(path: Path, content: Mapping[str, Any]) -> None:
+    path.write_text(json.dumps(content, indent=2, default=dataclasses.asdict) + "\n")

@@ -1,0 +1,95 @@
+"""Loads and copies `.onnx` files with their external data, which must stay in their folder."""
+
+import shutil
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx.external_data_helper import uses_external_data
+
+from touchstone.cases import graphs
+from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
+
+MAX_PROTO_BYTES = 2**31 - 1  # Protobuf's own limit. Larger models keep their weights outside.
+
+
+def load_graph(path: Path) -> onnx.ModelProto:
+    """The model without its external data, which is checked to be there."""
+    content = files.read_bytes(path, MAX_PROTO_BYTES)
+    with files.blame(path):
+        if not content:
+            raise InputError("the file is empty")
+        try:
+            model = onnx.ModelProto.FromString(content)
+        except DecodeError as error:
+            raise InputError("cut off, nested too deeply, or not an ONNX model") from error
+        if not model.graph.output or (model.ir_version >= 3 and not model.opset_import):
+            raise InputError("cut off, or not an ONNX model: it lacks outputs or an opset")
+        for tensor in _external_tensors(model):
+            _locate(tensor, path)
+    return model
+
+
+def load(path: Path) -> onnx.ModelProto:
+    # onnx.load refuses links, which is all that a Bazel sandbox or Hugging Face's cache holds.
+    model = load_graph(path)
+    for tensor in _external_tensors(model):
+        location, offset, length = _locate(tensor, path)
+        with files.blame(path), (path.parent / location).open("rb") as data:
+            data.seek(offset)
+            tensor.raw_data = data.read(length)
+        tensor.ClearField("external_data")
+        tensor.ClearField("data_location")
+    return model
+
+
+def copy(source: Path, destination: Path) -> None:
+    """Copies a model byte for byte, with its external data beside it."""
+    copy_external_data(source, destination.parent)
+    shutil.copyfile(source, destination)
+
+
+def copy_external_data(source: Path, folder: Path) -> None:
+    for location in external_data(source):
+        (folder / location).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source.parent / location, folder / location)
+
+
+def external_data(path: Path) -> set[Path]:
+    """The files that hold a model's weights, relative to its folder."""
+    return {_locate(tensor, path)[0] for tensor in _external_tensors(load_graph(path))}
+
+
+def full_check(path: Path) -> str | None:
+    """What ONNX's full check finds wrong with a model, if anything."""
+    try:
+        onnx.checker.check_model(path, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        return f"fails ONNX's full check: {str(error).strip()}"
+    return None
+
+
+def _external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    return [tensor for tensor in graphs.all_tensors(model) if uses_external_data(tensor)]
+
+
+def _locate(tensor: onnx.TensorProto, model_path: Path) -> tuple[Path, int, int]:
+    """A tensor's file, relative to the model's folder, and its offset and length in it."""
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location = Path(entries.get("location", ""))
+    with files.blame(f"external data {str(location)!r} of tensor {tensor.name!r}", ValueError):
+        target = (model_path.parent / location).resolve()
+        # Where the model is itself a link, its data may be a link to the same place.
+        homes = (model_path.parent.resolve(), model_path.resolve().parent)
+        escapes = location.is_absolute() or ".." in location.parts
+        if escapes or not any(target.is_relative_to(home) for home in homes):
+            raise InputError("it is outside the model's folder")
+        if not target.is_file():
+            raise InputError("the file is missing; it belongs beside the model")
+        size = target.stat().st_size
+        offset = int(entries.get("offset", 0))
+        length = int(entries.get("length", size - offset))
+        if min(offset, length) < 0 or offset + length > size:
+            raise InputError(f"needs bytes {offset} to {offset + length}, but the file has {size}")
+    return location, offset, length

@@ -1,0 +1,200 @@
+"""Puts new output in a user's folder, whole or not at all, and loses nothing of theirs.
+
+A file is ours while it has the bytes that a seal gives for it. Only ours are replaced or removed.
+"""
+
+import contextlib
+import dataclasses
+import filecmp
+import os
+import signal
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from touchstone.cases.errors import InputError
+from touchstone.cases.io import data_sets, folder, seals, unsealed
+
+_INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """A file that carries a seal for itself, and for the other files of its folder.
+
+    Attributes:
+        recognize: Given such a file with no seal, the files that are ours all the same.
+    """
+
+    name: str
+    seal: Callable[[Path, Mapping[str, str]], None]
+    recognize: Callable[[Path], Iterable[Path]] = lambda path: ()
+
+
+CASE = (Head(folder.MANIFEST, seals.add_to_json, unsealed.case_files),)
+# Without a seal, these have the very bytes that `np.savez` gives, so there is no telling.
+NPZ = (Head("input.npz", seals.add_to_zip), Head("output.npz", seals.add_to_zip))
+
+
+@contextlib.contextmanager
+def staging(
+    destination: Path,
+    heads: Sequence[Head] = CASE,
+    *,
+    force: bool = False,
+    parts: Sequence[str] = (),
+) -> Iterator[Path]:
+    """An empty folder whose content moves into `destination` if the block ends without an error.
+
+    It takes the place of our earlier output there. So does each subfolder with a head of its own.
+
+    Args:
+        force: Whether to replace the user's files where they are in the way, and not to refuse.
+        parts: Subfolders whose earlier output goes even if there is none to take its place.
+    """
+    if os.path.lexists(destination) and not destination.is_dir():
+        raise InputError(f"{destination}: it is a file, not a folder")
+    # On the destination's own file system, so that only renames remain, which need no space.
+    near = next(p for p in (destination.absolute(), *destination.absolute().parents) if p.exists())
+    try:
+        with tempfile.TemporaryDirectory(dir=near, prefix=".touchstone-") as name:
+            staged = Path(name)
+            yield staged
+            if any(staged.iterdir()):
+                _publish(staged, destination, heads, parts, force)
+    except OSError as error:
+        raise InputError(f"{destination}: {error.strerror or error}") from error
+
+
+def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
+    """The files in `place` that are ours; and those that were, until the user changed them."""
+    ours, listed = set[Path](), set[Path]()
+    for head in heads:
+        path = place / head.name
+        if seal := seals.read(path):
+            digests = {place / name: digest for name, digest in seal.files.items()}
+            listed |= {path, *digests}
+            ours |= {p for p in digests if _is_plain(p, place) and seals.digest(p) == digests[p]}
+            ours |= {path} if seal.intact else set()
+        elif path.is_file():
+            ours.update(head.recognize(path))
+    ours = {path for path in ours if _is_plain(path, place)}
+    return ours, {p for p in listed - ours if _is_within(p, place) and os.path.lexists(p)}
+
+
+def refuse(theirs: Iterable[Path], *, force: bool) -> None:
+    """Raises InputError unless the user's files `theirs` may go. No folder or device ever may."""
+    paths = sorted(set(theirs))
+    for path in paths:
+        if not (path.is_symlink() or path.is_file() or path.is_fifo()):
+            kind = "a folder" if path.is_dir() else "a device or a socket"
+            raise InputError(f"{path}: it is {kind}, which not even --force replaces")
+    if paths and not force:
+        others = f" So would {', '.join(map(str, paths[1:]))}." if paths[1:] else ""
+        raise InputError(
+            f"{paths[0]} would be overwritten or removed, and Touchstone cannot tell that it wrote "
+            f"what is there.{others} Write somewhere else, or give --force."
+        )
+
+
+@dataclasses.dataclass
+class _Changes:
+    """All that publishing will do, so that it can be refused before any of it is done.
+
+    Attributes:
+        theirs: The user's files that are in the way.
+        outdated: Our files that nothing replaces.
+        moves: The new files, by where each goes.
+    """
+
+    theirs: set[Path] = dataclasses.field(default_factory=set)
+    outdated: set[Path] = dataclasses.field(default_factory=set)
+    moves: dict[Path, Path] = dataclasses.field(default_factory=dict)
+
+    def plan(self, source: Path, new: Iterable[Path], place: Path, heads: Sequence[Head]) -> None:
+        """Adds the changes to one folder, and seals its new files, which are in `source`."""
+        ours, changed = survey(place, heads)
+        wanted = {place / path.relative_to(source): path for path in new}
+        # A file of theirs that already holds what we would write stays as it is, and stays theirs.
+        moves = {to: path for to, path in wanted.items() if to in ours or not _same(to, path)}
+        outdated = ours - wanted.keys()
+        self.theirs |= {path for to in moves for path in _in_the_way(to, place)} - ours
+        self.theirs |= (changed - wanted.keys()) | _left_in_data_sets(outdated, wanted)
+        self.outdated |= outdated
+        self.moves |= moves
+        sealed = {head.name: head for head in heads if place / head.name in moves}
+        names = {str(to.relative_to(place)) for to in moves} - sealed.keys()
+        digests = {name: seals.digest(source / name) for name in names}
+        for name, head in sealed.items():
+            head.seal(source / name, digests)
+            digests[name] = seals.digest(source / name)
+
+    def make(self, destination: Path) -> None:
+        gone = (self.theirs | self.outdated) - self.moves.keys()
+        for parent in {path.parent for path in (*gone, *self.moves)}:
+            if parent.is_dir() and not os.access(parent, os.W_OK):
+                raise InputError(f"{parent}: it is read-only")
+        held = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
+        try:
+            for path in gone:
+                path.unlink()
+                with contextlib.suppress(OSError):  # Up to the first folder that holds more.
+                    for parent in path.relative_to(destination).parents[:-1]:
+                        (destination / parent).rmdir()
+            for to, path in self.moves.items():
+                to.parent.mkdir(parents=True, exist_ok=True)
+                path.replace(to)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, held)
+
+
+def _publish(
+    staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str], force: bool
+) -> None:
+    inner = {path.parent.name for head in heads for path in staged.glob(f"*/{head.name}")}
+    changes, rest = _Changes(), _files(staged)
+    for name in sorted(inner.union(parts)):
+        place, new = destination / name, _files(staged / name)
+        if new and os.path.lexists(place) and not place.is_dir():
+            changes.theirs.add(place)
+        changes.plan(staged / name, new, place, heads)
+        rest -= new
+    changes.plan(staged, rest, destination, heads)
+    refuse(changes.theirs, force=force)
+    changes.make(destination)
+
+
+def _files(place: Path) -> set[Path]:
+    return {path for path in place.rglob("*") if path.is_symlink() or not path.is_dir()}
+
+
+def _same(existing: Path, new: Path) -> bool:
+    return existing.is_file() and filecmp.cmp(existing, new, shallow=False)
+
+
+def _is_within(path: Path, place: Path) -> bool:
+    """Whether neither a link to a folder nor `..` leads from `place` to `path`."""
+    if not path.is_relative_to(place) or path.name == "..":
+        return False
+    return Path(os.path.realpath(path.parent)) == place.resolve() / path.parent.relative_to(place)
+
+
+def _is_plain(path: Path, place: Path) -> bool:
+    """We write no links, so one is the user's, wherever it leads."""
+    return _is_within(path, place) and path.is_file() and not path.is_symlink()
+
+
+def _in_the_way(path: Path, place: Path) -> list[Path]:
+    """What is at `path`, or stands where one of its folders must."""
+    for parent in reversed(path.relative_to(place).parents[:-1]):
+        step = place / parent
+        if step.is_symlink() or (step.exists() and not step.is_dir()):
+            return [step]
+    return [path] if os.path.lexists(path) else []
+
+
+def _left_in_data_sets(outdated: set[Path], wanted: Iterable[Path]) -> set[Path]:
+    """A data set must go whole: runners would take what is left of it for a broken one."""
+    emptied = {path.parent for path in outdated} - {path.parent for path in wanted}
+    places = (place for place in emptied if place in data_sets.find(place.parent))
+    return {path for place in places for path in _files(place)} - outdated

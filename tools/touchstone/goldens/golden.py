@@ -1,0 +1,129 @@
+"""Completes a draft into a golden, by asking an oracle or taking the values that it came with."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+
+from touchstone.cases.case import PENDING, SUPPLIED, Case, Format, Freedom, Tolerance
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Answer, Note, NoteKind
+from touchstone.cases.io import folder, model_files
+from touchstone.cases.values import Values, is_inexact
+from touchstone.check import weak_notes
+from touchstone.goldens import redraw, supplied
+from touchstone.oracle import fixed
+from touchstone.oracle.answer import onnx_answer
+from touchstone.oracle.graph.errors import RandomModel, Refused
+from touchstone.verdicts import outputs
+
+_ONNX_ORACLE = "onnx.reference in float64, corrected"
+_MAYBE_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
+
+
+def onnx_golden(draft: Case) -> Case:
+    """Raises Refused if there is no answer that the oracle can stand by."""
+    model = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
+
+    def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
+        return onnx_answer(model(), input_sets)
+
+    try:
+        return complete(draft, oracle, _ONNX_ORACLE, model)
+    except Refused as refusal:
+        if isinstance(refusal, RandomModel) or not _may_draw_again(draft):
+            raise
+        valid = redraw.repaired(draft, model())
+        if valid.notes == draft.notes:
+            raise
+    return complete(valid, oracle, _ONNX_ORACLE, model)
+
+
+def onnx_answers(draft: Case) -> Case:
+    """Only the oracle's answers, for an experiment that needs no notes. Raises Refused."""
+    answers = onnx_answer(model_files.load(draft.models[Format.ONNX]), draft.input_sets)
+    return dataclasses.replace(draft, answers=tuple(answers), oracle=_ONNX_ORACLE)
+
+
+def complete(
+    draft: Case, oracle: redraw.Oracle, oracle_name: str, graph: Callable[[], onnx.ModelProto]
+) -> Case:
+    """`graph` gives the draft's ONNX model, and is called only if it has one."""
+    if draft.oracle != PENDING:
+        golden = _with_supplied_values(draft, oracle)
+    else:
+        answers = tuple(oracle(draft.input_sets))
+        golden = dataclasses.replace(draft, answers=answers, oracle=oracle_name)
+        _check_known_values(draft.answers, golden)
+    if golden.weak_reason and golden.oracle == SUPPLIED:
+        return dataclasses.replace(golden, freedom=Freedom())
+    spots = None
+    with contextlib.suppress(Refused):
+        if Format.ONNX in draft.models and _may_draw_again(draft):
+            golden, spots = redraw.improved(golden, graph(), oracle)
+        elif Format.ONNX in draft.models:
+            spots = weak_notes.measure(golden, graph())
+    return weak_notes.added(dataclasses.replace(golden, freedom=Freedom()), spots)
+
+
+def save(case: Case, destination: Path) -> None:
+    folder.write(case, destination, _tolerance_for_other_runners(case))
+
+
+def advice(refusal: Refused) -> str:
+    """What to tell someone whose model has no golden."""
+    if isinstance(refusal, RandomModel):
+        return f"{NoteKind.RANDOM_MODEL}: {refusal}"
+    return f"the oracle refuses the model: {refusal}"
+
+
+def _may_draw_again(draft: Case) -> bool:
+    """Not if values were stated for its inputs, or if its author wants it as weak as it is."""
+    is_stated = any(answer.expected for answer in draft.answers)
+    return bool(draft.freedom.inputs) and not (is_stated or draft.weak_reason)
+
+
+def _check_known_values(known: Sequence[Answer], golden: Case) -> None:
+    for index, (stated, answer) in enumerate(zip(known, golden.answers, strict=False)):
+        last_bit = tuple(
+            Tolerance(float(ml_dtypes.finfo(value.dtype).eps), 0, "the last bit", name)
+            for name, value in stated.expected.items()
+            if isinstance(value, np.ndarray) and is_inexact(value.dtype)
+        )
+        strict = dataclasses.replace(golden, answers=(stated,), tolerances=last_bit)
+        given = {name: answer.expected[name] for name in stated.expected}
+        for difference in outputs.compare(strict, [given], None):
+            where = dataclasses.replace(difference, input_set=index)
+            raise InputError(f"the oracle disagrees with the known value: {where}")
+
+
+def _with_supplied_values(draft: Case, oracle: redraw.Oracle) -> Case:
+    """Supplied values stay as they are, but the oracle can still say how much error is fair."""
+    maybe_random = draft.dropout or any(op.startswith(_MAYBE_RANDOM) for op in draft.operators)
+    if _all_hand_set(draft) and not maybe_random:
+        return draft
+    try:
+        allowed = functools.partial(supplied.allowed_for, by_user=draft.oracle == SUPPLIED)
+        answers = tuple(map(allowed, draft.answers, oracle(draft.input_sets)))
+    except RandomModel as refusal:
+        note = Note(NoteKind.RANDOM_MODEL, str(refusal))
+        return dataclasses.replace(draft, notes=(*draft.notes, note))
+    except Refused:
+        return draft
+    return draft if _all_hand_set(draft) else dataclasses.replace(draft, answers=answers)
+
+
+def _tolerance_for_other_runners(case: Case) -> tuple[float, float]:
+    if not _all_hand_set(case):
+        return fixed.fair_tolerance(map(functools.partial(outputs.applied, case), case.answers))
+    stated = [t for name in case.output_names if (t := case.tolerance(name, None))]
+    return max(t.rtol for t in stated), max(t.atol for t in stated)
+
+
+def _all_hand_set(case: Case) -> bool:
+    return all(case.tolerance(name, None) for name in case.output_names)

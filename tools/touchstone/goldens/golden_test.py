@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import numpy as np
+from absl.testing import absltest
+
+from touchstone.authoring import Suite, Tolerance, source
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import NoteKind
+from touchstone.goldens import golden
+from touchstone.oracle.graph.errors import RandomModel
+from touchstone.verdicts import outputs
+
+X = np.float32([3, 5, 7])
+
+
+class GoldenTest(absltest.TestCase):
+    def golden(self, body="y = Reciprocal(x)", **options):
+        self.root = Path(self.create_tempdir())
+        suite = Suite()
+        graph = f"g (float[3] x) => (float[3] y) {{ {body} }}"
+        suite.onnx("a", graph, opset=20, inputs={"x": X}, **options)
+        return golden.onnx_golden(*source.build(suite, self.root, lambda name: True))
+
+    def test_known_values_check_the_oracle(self):
+        self.assertIn("float64", self.golden(known={"y": 1 / X}).oracle)
+        with self.assertRaisesRegex(InputError, "disagrees with the known value"):
+            self.golden(known={"y": [1 / 3, 1 / 5, 1.000001 / 7]})
+
+    def test_supplied_values_are_kept_even_when_wrong(self):
+        wrong = 1.01 / X
+        case = self.golden(expected={"y": wrong})
+        self.assertEmpty(outputs.compare(case, [{"y": np.nextafter(wrong, 0)}], None))
+        self.assertNotEmpty(outputs.compare(case, [{"y": 1 / X}], None))
+
+    def test_a_random_model_is_refused_or_noted(self):
+        with self.assertRaises(RandomModel):
+            self.golden("y = RandomUniformLike(x)")
+        (note,) = self.golden("y = RandomUniformLike(x)", expected={"y": X}).notes
+        self.assertEqual(note.kind, NoteKind.RANDOM_MODEL)
+
+    def test_a_golden_that_cannot_fail_is_flagged(self):
+        self.assertEmpty(self.golden().notes)
+        for weak in (
+            self.golden("y = Div(x, x)"),
+            self.golden(tolerances=[Tolerance(0, 9, "lax")]),
+        ):
+            self.assertEqual({note.kind for note in weak.notes}, {NoteKind.WEAK_GOLDEN})
+
+    def test_other_runners_get_a_fixed_tolerance(self):
+        def written(case):
+            golden.save(case, self.root / "out")
+            return json.loads((self.root / "out/data.json").read_text())
+
+        self.assertBetween(written(self.golden("y = Exp(x)"))["rtol"], 1e-7, 1e-5)
+        by_hand = self.golden(tolerances=[Tolerance(0.01, 0.001, "why")])
+        self.assertEqual(written(by_hand), {"rtol": 0.01, "atol": 0.001})
+
+
+if __name__ == "__main__":
+    absltest.main()

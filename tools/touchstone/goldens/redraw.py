@@ -1,0 +1,113 @@
+"""Draws again where the first inputs leave part of a model untested."""
+
+import contextlib
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import onnx
+
+from touchstone.cases.case import Case
+from touchstone.cases.golden import Answer, Note, NoteKind
+from touchstone.cases.input_hints import Hints
+from touchstone.cases.values import Values
+from touchstone.check import weak_notes
+from touchstone.goldens.candidates import Recipe
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.sight.blind_spots import WORK, BlindSpots
+from touchstone.oracle.sight.view import View
+from touchstone.verdicts import outputs
+
+Oracle = Callable[[Sequence[Values]], Sequence[Answer]]
+
+MOST_ADDED = 5
+_FEWEST_TRIES = 3
+# The most telling of a batch comes first, but no batch before a plainer one.
+_BATCH = 6
+
+
+def repaired(draft: Case, model: onnx.ModelProto) -> Case:
+    """With other inputs in place of drawn ones that the model has no answer for. Raises Refused."""
+    evaluator, hints = Evaluator(model), Hints(model).draws({})
+    input_sets, notes = [], []
+    for index, first in enumerate(draft.input_sets):
+        others = (recipe.draw(draft, first, hints) for recipe in Recipe.all())
+        for values in itertools.chain([first], others):
+            with contextlib.suppress(Refused):
+                evaluator.run(values)
+                break
+        else:
+            values = first
+        input_sets.append(values)
+        if values is not first:
+            notes.append(_chosen(f"input set {index} was drawn again, as the first was not valid"))
+    return dataclasses.replace(draft, input_sets=tuple(input_sets), notes=(*draft.notes, *notes))
+
+
+def improved(golden: Case, model: onnx.ModelProto, oracle: Oracle) -> tuple[Case, BlindSpots]:
+    """With each further input set that shows a fault which the others miss. Raises Refused."""
+    spots = weak_notes.measure(golden, model, all_kinds=True)
+    most_sets = len(golden.input_sets) + MOST_ADDED
+    candidates = _candidates(golden, model, spots)
+    while spots.missed and (batch := list(itertools.islice(candidates, _BATCH))):
+        while batch and len(golden.input_sets) < most_sets:
+            promise = [len(spots.leads(view)) for _, view in batch]
+            if not any(promise):
+                break
+            inputs, view = batch.pop(promise.index(max(promise)))
+            golden, spots = _with_set(golden, spots, inputs, view, oracle)
+    return golden, spots
+
+
+def _with_set(
+    golden: Case, spots: BlindSpots, inputs: Values, view: View, oracle: Oracle
+) -> tuple[Case, BlindSpots]:
+    """With those inputs too, or in place of the others, if the case is then the better."""
+    try:
+        (answer,) = oracle([inputs])
+    except Exception:  # A torch module may check what its export does not.
+        return golden, spots
+    allowances = outputs.applied(golden, answer).allowances
+    shown = [fault for fault in spots.leads(view) if view.failures(view.effect(fault), allowances)]
+    if not shown or _doubts(answer) > _doubts(golden.answers[0]):
+        return golden, spots
+    kept = len(golden.input_sets) if golden.freedom.more_sets else 0
+    better = BlindSpots(spots.subject, [*spots.sets[:kept], (view, allowances)])
+    if not kept and len(better.nodes) >= len(spots.nodes):
+        return golden, spots
+    node = spots.subject.flow.sites[shown[0].place].label
+    return dataclasses.replace(
+        golden,
+        input_sets=(*golden.input_sets[:kept], inputs),
+        answers=(*golden.answers[:kept], answer),
+        notes=(*golden.notes, _chosen(f"input set {kept} was drawn to test {node}")),
+    ), better
+
+
+def _candidates(
+    golden: Case, model: onnx.ModelProto, spots: BlindSpots
+) -> Iterator[tuple[Values, View]]:
+    """Valid input sets that bring no new overflow or NaN, on which backends may rightly differ."""
+    first, like = spots.sets[0][0], golden.input_sets[0]
+    hints = Hints(model)
+    tries = max(WORK // 10 // first.work, _FEWEST_TRIES if spots.nodes else 0)
+    for recipe in itertools.islice(Recipe.all(), tries):
+        inputs = recipe.draw(golden, like, hints.draws(first.shapes), first.constants)
+        with contextlib.suppress(Refused):
+            view = View(spots.subject, inputs, all_kinds=True, most_steps=50 * first.steps + 5000)
+            if (wider := hints.draws(view.shapes)) != hints.draws(first.shapes):
+                inputs = recipe.draw(golden, like, wider, first.constants)
+                view = View(spots.subject, inputs, all_kinds=True, most_steps=2 * view.steps + 100)
+            if view.out_of_range <= first.out_of_range:
+                yield inputs, view
+
+
+def _doubts(answer: Answer) -> tuple[bool, bool]:
+    """Whether it is weak; and whether it has ties of several ways, not all of which are known."""
+    others = [a.alternatives for a in answer.allowances.values() if a.alternatives is not None]
+    return bool(answer.notes), any(len(layers) > 1 for layers in others)
+
+
+def _chosen(detail: str) -> Note:
+    return Note(NoteKind.CHOSEN_INPUT, detail)

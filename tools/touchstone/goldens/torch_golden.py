@@ -1,0 +1,33 @@
+"""Goldens of torch modules, whose oracle is the module itself and never an export of it."""
+
+import functools
+from collections.abc import Sequence
+
+import torch
+
+from touchstone.authoring.declaration import Declaration
+from touchstone.authoring.torch.case import TorchCase
+from touchstone.cases.case import TORCH_MODULE, TORCH_PROGRAM, Case, Format
+from touchstone.cases.golden import Answer
+from touchstone.cases.io import model_files
+from touchstone.cases.torch_programs import FlatProgram
+from touchstone.cases.values import Values
+from touchstone.goldens import golden
+from touchstone.oracle.eager.answer import torch_answer
+
+
+def from_source(draft: Case, declaration: Declaration) -> Case:
+    if not isinstance(declaration, TorchCase):
+        return golden.onnx_golden(draft)
+    return from_module(draft, declaration.module(draft.name))
+
+
+def from_module(draft: Case, module: torch.nn.Module) -> Case:
+    export = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
+
+    def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
+        graph = export() if Format.ONNX in draft.models else None
+        return torch_answer(module, input_sets, draft.output_names, graph)
+
+    name = TORCH_PROGRAM if isinstance(module, FlatProgram) else TORCH_MODULE
+    return golden.complete(draft, oracle, name, export)

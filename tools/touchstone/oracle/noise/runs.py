@@ -1,0 +1,255 @@
+"""The ways in which the oracle runs a model, each as a visitor of its operations.
+
+Smooth rounding noise and the jumps of near ties are measured apart. A `NoisyRun` holds every
+decision (a comparison, an ArgMax, a Floor) to the golden's, and records how far its noise pushed
+the decision's inputs. A `TippedRun` has no noise, and pushes only the decisions.
+"""
+
+import collections
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from touchstone.cases.values import Tensor, Values
+from touchstone.oracle.graph.types import round_to
+from touchstone.oracle.noise import error_sizes, rounding
+from touchstone.oracle.noise.rounding import Operation, Rounding, finite, is_wide, precision
+
+Visitor: TypeAlias = Callable[[Operation], Sequence[Tensor]]
+# Runs a model on fixed inputs, going on with what the visitor returns; floats stay float64.
+Run: TypeAlias = Callable[[Visitor], Values]
+# An operation's name, and how often that name has run before.
+Key: TypeAlias = tuple[str, int]
+Watch: TypeAlias = Callable[[Key, Operation], Operation]
+# For each input of a decision, how far noise moved it.
+Push: TypeAlias = list["Tensor | None"]
+
+# How much further than the noise a decision's inputs are pushed, to find all its near ties.
+TIE_REACH = 4
+
+_DISCONTINUOUS = rounding.QUANTISERS | {Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
+_NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
+
+
+class KeyedRun:
+    """Gives each operation a key that finds it again in another run of the same model."""
+
+    def __init__(self) -> None:
+        self._counts: collections.Counter[str] = collections.Counter()
+
+    def __call__(self, operation: Operation) -> Sequence[Tensor]:
+        self._counts[operation.name] += 1
+        return self.visit((operation.name, self._counts[operation.name] - 1), operation)
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+
+class GoldenRun(KeyedRun):
+    """Changes nothing, and keeps what the other runs need."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.decisions: dict[Key, Operation] = {}
+        self.cast_inputs: dict[Key, Tensor] = {}
+        self.edge_operands: dict[Key, Tensor] = {}
+        self.surveys: dict[Key, error_sizes.Survey] = {}
+        self.overflowing_casts: list[str] = []
+        self.rounds = False
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        # Torch overwrites tensors in place, so what is kept is copied.
+        if _decides(operation):
+            self.decisions[key] = dataclasses.replace(
+                operation,
+                inputs=[x.copy() for x in operation.inputs],
+                outputs=[y.copy() for y in operation.outputs],
+            )
+        elif operation.rounding is Rounding.CAST:
+            self.cast_inputs[key] = operation.inputs[0].copy()
+            if overflows(operation.inputs[0], operation.outputs[0]).any():
+                self.overflowing_casts.append(operation.label)
+        if _rounded_outputs(operation) and (survey := error_sizes.survey(operation)):
+            self.surveys[key] = survey
+        if (operand := edge_operand(operation)) is not None:
+            self.edge_operands[key] = operand.copy()
+        self.rounds |= operation.rounding in rounding.QUANTISERS or bool(
+            _rounded_outputs(operation)
+        )
+        return operation.outputs
+
+
+class NoisyRun(KeyedRun):
+    """Adds to each result the error that a correct kernel might make."""
+
+    def __init__(
+        self, golden: GoldenRun, seed: int, watch: Watch | None = None, *, gain: float = 1
+    ) -> None:
+        """`watch` sees each operation first, and may change it. `gain` magnifies the noise."""
+        super().__init__()
+        self._watch = watch
+        self._gain = gain
+        self.pushes: dict[Key, Push] = {}
+        self._golden = golden
+        self._rng = np.random.default_rng(seed)
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        if operation.rounding is Rounding.CAST:
+            return self._cast(key, operation)
+        if self._watch:
+            operation = self._watch(key, operation)
+        outputs = list(operation.outputs)
+        rounded = _rounded_outputs(operation)
+        survey, is_magnified = self._golden.surveys.get(key), self._gain != 1
+        if rounded and operation.rounding in rounding.ROUNDS_INPUT:
+            shaken = self._with_rounded_input(
+                operation, error_sizes.input_roundings(operation, survey)
+            )
+            for index in rounded:
+                outputs[index] = shaken[index]
+        for index in rounded:
+            size = error_sizes.error_size(operation, index, survey, keeps_small=is_magnified)
+            noisy = outputs[index] + self._noise(size, outputs[index])
+            # A Tanh that is good to its last places may pass 1, which matters only at an edge.
+            if (
+                operation.rounding in rounding.BOUNDS
+                and noisy.dtype.kind == "f"
+                and not is_magnified
+            ):
+                noisy = np.clip(noisy, *rounding.BOUNDS[operation.rounding])
+            outputs[index] = np.asarray(noisy)
+        decision = self._golden.decisions.get(key)
+        if decision is not None and _same_shapes(decision.inputs, operation.inputs):
+            self._record_push(key, decision, operation)
+            for index in _decided_outputs(decision):
+                outputs[index] = decision.outputs[index].copy()
+        return outputs
+
+    def _noise(self, size: Tensor, like: Tensor) -> Tensor:
+        """Uniform, with deviation `size / 2`: few runs measure it better than a Gaussian."""
+        draw = self._rng.random(like.shape) - 0.5
+        if like.dtype.kind == "c":
+            draw = draw + 1j * (self._rng.random(like.shape) - 0.5)
+        noise: Tensor = self._gain * math.sqrt(3) * draw * size
+        return noise
+
+    def _relative_noise(self, epsilon: float, values: Tensor) -> Tensor:
+        return self._noise(epsilon * np.abs(finite(values)), values)
+
+    def _with_rounded_input(self, operation: Operation, roundings: float) -> Sequence[Tensor]:
+        if not operation.inputs or not is_wide(operation.inputs[0]):
+            return operation.outputs
+        first, *rest = operation.inputs
+        epsilon = roundings * precision(operation.input_dtypes[0]).inner_epsilon
+        shaken = np.asarray(first + self._relative_noise(epsilon, first))
+        try:
+            outputs = operation.compute([shaken, *rest])
+        except Exception:  # The input lay on the edge of the operator's domain.
+            return operation.outputs
+        return outputs if _same_shapes(outputs, operation.outputs) else operation.outputs
+
+    def _cast(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        """Pushes near ties over, so that their one-step jumps count as noise."""
+        values, *rest = operation.inputs
+        golden = self._golden.cast_inputs.get(key)
+        if golden is None or golden.shape != values.shape:
+            return operation.outputs
+        limit = precision(operation.output_dtypes[0]).ulp(finite(values)) / 2
+        push = np.clip((TIE_REACH - 1) * finite(values - golden), -limit, limit)
+        return operation.compute([np.where(push == 0, values, values + push), *rest])
+
+    def _record_push(self, key: Key, golden: Operation, operation: Operation) -> None:
+        epsilon = rounding.division_epsilon(operation)
+        push: Push = []
+        for x, x_golden in zip(operation.inputs, golden.inputs, strict=True):
+            moved = finite(x - x_golden) if is_wide(x) else np.zeros(())
+            if epsilon and is_wide(x):
+                moved = moved + self._relative_noise(epsilon, x)
+            push.append(moved if moved.any() else None)
+        if any(moved is not None for moved in push):
+            self.pushes[key] = push
+
+
+class TippedRun(KeyedRun):
+    """Lets near ties fall the other way, by pushing the inputs of decisions."""
+
+    def __init__(self, pushes: dict[Key, Push], reach: float) -> None:
+        super().__init__()
+        self._pushes = pushes
+        self._reach = reach
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        push = self._pushes.get(key)
+        if push is None or not _same_shapes(push, operation.inputs):
+            return operation.outputs
+        return tip(operation, push, self._reach)
+
+
+def stepwise_run(operation: Operation) -> Sequence[Tensor]:
+    """Rounds each result to its declared type, which shows overflow and ties that lean one way."""
+    outputs = list(operation.outputs)
+    for index in _rounded_outputs(operation):
+        result = outputs[index]
+        outputs[index] = round_to(result, operation.output_dtypes[index]).astype(result.dtype)
+    return outputs
+
+
+def overflows(exact: Tensor, rounded: Tensor) -> Tensor:
+    return np.asarray(np.isfinite(exact) & ~np.isfinite(rounded))
+
+
+def edge_operand(operation: Operation) -> Tensor | None:
+    """The real operand that must stay within the operation's domain, if it has one."""
+    if operation.domain is None or operation.domain.operand >= len(operation.inputs):
+        return None  # Torch also divides by plain numbers.
+    operand = operation.inputs[operation.domain.operand]
+    return operand if operand.dtype == np.float64 else None
+
+
+def tip(decision: Operation, push: Push, reach: float) -> Sequence[Tensor]:
+    """A decision's outputs when its inputs are pushed `reach` times as far as noise pushed them."""
+    inputs = [
+        x if moved is None else np.where(moved == 0, x, x + reach * moved)
+        for x, moved in zip(decision.inputs, push, strict=True)
+    ]
+    tipped = list(decision.compute(inputs))
+    if decision.rounding is Rounding.EQUALITY and len(inputs) == 2:
+        # Values that passed each other could have met.
+        before, after = (np.sign(np.real(a - b)) for a, b in (decision.inputs, inputs))
+        return [np.where(before * after < 0, ~decision.outputs[0], tipped[0])]
+    if decision.rounding is Rounding.JUMP or not _same_shapes(tipped, decision.outputs):
+        return tipped
+    decided = _decided_outputs(decision)
+    return [tipped[i] if i in decided else y for i, y in enumerate(decision.outputs)]
+
+
+def tips_over(decision: Operation, push: Push, reach: float) -> bool:
+    pairs = zip(tip(decision, push, reach), decision.outputs, strict=True)
+    return not all(np.array_equal(a, b, equal_nan=is_wide(b)) for a, b in pairs)
+
+
+def _decides(operation: Operation) -> bool:
+    return any(map(is_wide, operation.inputs)) and (
+        operation.rounding in _DISCONTINUOUS or not all(map(is_wide, operation.outputs))
+    )
+
+
+def _decided_outputs(decision: Operation) -> list[int]:
+    """The outputs that move only by jumping: TopK's indices, but not its values."""
+    steps = decision.rounding in (Rounding.STEP, Rounding.QUANTISER)
+    return [i for i, y in enumerate(decision.outputs) if steps or not is_wide(y)]
+
+
+def _rounded_outputs(operation: Operation) -> list[int]:
+    if operation.rounding in _NOISELESS:
+        return []
+    return [i for i, y in enumerate(operation.outputs) if is_wide(y) and y.size]
+
+
+def _same_shapes(these: Sequence[Tensor | None], those: Sequence[Tensor]) -> bool:
+    return len(these) == len(those) and all(
+        a is None or a.shape == b.shape for a, b in zip(these, those, strict=True)
+    )

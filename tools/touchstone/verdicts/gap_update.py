@@ -1,0 +1,89 @@
+"""Brings a known-gap file in line with results, keeping its comments and its reasons."""
+
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from touchstone.cases.io import files
+from touchstone.cases.verdict import Verdict
+from touchstone.verdicts import gap_file
+from touchstone.verdicts.result import Result
+
+_PATTERN_LENGTH = 100
+
+
+def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) -> int:
+    """Drops what no longer holds, and lists each failure. Gives the number of reasons to write.
+
+    Args:
+        unexpected: May also hold results with a predicted gap, which then stops being a prediction.
+    """
+    text = f"version = {gap_file.VERSION}\n"
+    if path.exists():
+        gap_file.read(path)  # Any other file is refused, and so never rewritten.
+        text = files.read_text(path)
+    document = tomlkit.parse(text)
+    outdated = {*vanished, *(result.case for result in unexpected)}
+    passes = [case for case in _listed(document, "passes") if case not in outdated]
+    passes += [r.case for r in unexpected if r.verdict is Verdict.PASS and _was_predicted(r)]
+    if passes:
+        _set_cases(document, passes, "passes")
+    else:
+        document.pop("passes", None)
+    entries = document.setdefault("gap", tomlkit.aot())
+    for entry in entries:
+        if outdated.intersection(_listed(entry, "cases")):
+            _set_cases(entry, [case for case in _listed(entry, "cases") if case not in outdated])
+    for result in unexpected:
+        if result.verdict not in (Verdict.PASS, Verdict.UNAVAILABLE):
+            entry = _entry_for(result, entries)
+            _set_cases(entry, [*_listed(entry, "cases"), result.case])
+    for index in reversed(range(len(entries))):
+        if not entries[index]["cases"]:
+            del entries[index]
+    # A comment above the version is about no entry, so it outlasts them, as a link does.
+    if entries or passes or text.lstrip().startswith("#") or path.is_symlink():
+        files.write_text(path, tomlkit.dumps(document))
+    else:
+        path.unlink(missing_ok=True)
+    return sum(not entry.get("reason", "").strip() for entry in entries)
+
+
+def _was_predicted(result: Result) -> bool:
+    return result.gap is not None and result.gap.predicted
+
+
+def _entry_for(result: Result, entries: Any) -> Any:
+    """A new failure never joins an entry that has a reason: nobody has said that it applies."""
+    reason = result.gap.reason if result.gap and result.expected else ""  # A prediction came true.
+    message = "|".join(dict.fromkeys(map(_pattern, result.failures)))
+    fields = {"verdict": str(result.verdict), "message": message, "reason": reason}
+    for entry in entries:
+        if all(entry.get(key) == value for key, value in fields.items()):
+            return entry
+    entry = tomlkit.table()
+    entry.update({"cases": [], **fields})
+    entry["message"] = tomlkit.string(fields["message"], literal=True)
+    entries.append(entry)
+    return entries[-1]
+
+
+def _pattern(message: str) -> str:
+    """The end of a message's first line, where engines put the cause, without values or paths."""
+    line = message.strip().partition("\n")[0].partition("; the worst")[0][-_PATTERN_LENGTH:]
+    escaped = re.sub(r"[][\\^$.|?*+(){}]", r"\\\g<0>", line)
+    without_paths = re.sub(r"\S*/\S*", r"\\S+", escaped)
+    return re.sub(r"['\x00-\x1f\x7f\ud800-\udfff]", ".", without_paths) or "."
+
+
+def _listed(entry: Any, key: str) -> list[str]:
+    listed = entry.get(key, [])
+    return [str(item) for item in (listed if isinstance(listed, list) else [listed])]
+
+
+def _set_cases(entry: Any, cases: Sequence[str], key: str = "cases") -> None:
+    entry[key] = tomlkit.array().multiline(len(cases) > 1)
+    entry[key].extend(sorted(cases))

@@ -1,0 +1,127 @@
+"""Compares what a backend gave with a case's golden."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from touchstone.cases.case import Case
+from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.values import Tensor, Value, Values, describe, is_inexact, leaves
+from touchstone.verdicts import dropout, tensors
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """One way in which one input set's outputs are wrong.
+
+    Attributes:
+        output: The tensor's label, or "" when the outputs' names are at fault.
+        errors: Per element, where shapes and types agree.
+    """
+
+    input_set: int
+    output: str
+    detail: str
+    errors: tensors.Errors | None = None
+
+    def __str__(self) -> str:
+        subject = f"output {self.output!r} of " if self.output else ""
+        return f"{subject}input set {self.input_set}: {self.detail}"
+
+
+def compare(case: Case, output_sets: Sequence[Values], backend: str | None) -> list[Difference]:
+    """Every difference that counts, under the tolerances that `case` sets for `backend`."""
+    return [
+        difference
+        for index, (answer, actual) in enumerate(zip(case.answers, output_sets, strict=True))
+        for difference in _compare_set(case, index, answer, actual, backend)
+    ]
+
+
+def allowance_for(
+    case: Case, answer: Answer, name: str, backend: str | None
+) -> dict[str, Allowance]:
+    """For each tensor of one output: the hand-set bound, the derived one, or the fallback."""
+    tolerance = case.tolerance(name, backend)
+    allowances = {}
+    for label, expected in leaves({name: answer.expected[name]}):
+        allowance = answer.allowances.get(label)
+        if tolerance or not allowance:
+            error = tensors.fixed_allowance(expected, tolerance, case.fallback).error
+            allowance = dataclasses.replace(allowance or Allowance(), error=error)
+        if case.dropout:
+            allowance = Allowance(allowance.error, np.zeros_like(expected)[np.newaxis])
+        allowances[label] = allowance
+    return allowances
+
+
+def applied(case: Case, answer: Answer) -> Answer:
+    """The answer with the allowances that hold for it on any backend."""
+    allowances: dict[str, Allowance] = {}
+    for name in answer.expected:
+        allowances |= allowance_for(case, answer, name, None)
+    return Answer(answer.expected, allowances)
+
+
+def fallback_notes(case: Case, backend: str | None) -> Iterator[Note]:
+    """Says which outputs are held to a bound that is neither derived nor the case's own."""
+    outputs: dict[float, dict[str, None]] = {}
+    for answer in case.answers:
+        for name, value in answer.expected.items():
+            for label, tensor in () if case.tolerance(name, backend) else leaves({name: value}):
+                if label not in answer.allowances and is_inexact(tensor.dtype):
+                    outputs.setdefault(tensors.fallback_rtol(tensor, case.fallback), {})[name] = (
+                        None
+                    )
+    for rtol, names in outputs.items():
+        atol = case.fallback.atol
+        bound = f"rtol {rtol:g} and " + (
+            "as much of the median" if atol is None else f"atol {atol:g}"
+        )
+        detail = f"no error could be derived for {', '.join(map(repr, names))}, so it is {bound}"
+        yield Note(NoteKind.FALLBACK_TOLERANCE, f"{detail}; --rtol and --atol set that")
+
+
+def _compare_set(
+    case: Case, index: int, answer: Answer, actual: Values, backend: str | None
+) -> Iterator[Difference]:
+    if actual.keys() != answer.expected.keys():
+        yield Difference(index, "", f"the outputs are {list(actual)}, not {list(answer.expected)}")
+        return
+    for name, expected in answer.expected.items():
+        if unlike := next(_unlike(name, actual[name], expected), None):
+            yield Difference(index, *unlike)
+            continue
+        allowances = allowance_for(case, answer, name, backend)
+        pairs = zip(leaves({name: actual[name]}), leaves({name: expected}), strict=True)
+        for (label, got), (_, want) in pairs:
+            errors = tensors.measure(got, want, allowances[label])
+            if errors.wrong.any():
+                yield Difference(index, label, _summarize(errors, got, want), errors)
+            elif case.dropout and (fault := dropout.fault_in_mask(got, want, case.dropout)):
+                yield Difference(index, label, fault)
+
+
+def _unlike(label: str, actual: Value, expected: Value) -> Iterator[tuple[str, str]]:
+    """Differences of kind, length, type or shape."""
+    if describe(actual) != describe(expected):
+        yield label, f"got {describe(actual)}, expected {describe(expected)}"
+    elif isinstance(actual, list) and isinstance(expected, list):
+        for index, pair in enumerate(zip(actual, expected, strict=True)):
+            yield from _unlike(f"{label}[{index}]", *pair)
+
+
+def _summarize(errors: tensors.Errors, actual: Tensor, expected: Tensor) -> str:
+    at = errors.worst()
+    summary = (
+        f"{np.count_nonzero(errors.wrong)} of {expected.size} elements differ; "
+        f"the worst, at {list(at)}, is {_show(actual[at])}, expected {_show(expected[at])}"
+    )
+    if is_inexact(expected.dtype) and np.isfinite(errors.distance[at]):
+        summary += f" (off by {errors.distance[at]:.3g}, allowed {errors.allowed[at]:.3g})"
+    return summary
+
+
+def _show(element: object) -> str:
+    return repr(element[:200]) if isinstance(element, str) else str(element)
