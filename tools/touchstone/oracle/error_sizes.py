@@ -123,8 +123,8 @@ def _scales(operation: Operation) -> list[Tensor]:
                 slope = np.fmax(slope, side * inflow.of_pixels(operation, image) / 2)
             return [np.fmin(side * image.max(initial=0) / 2, 4 * slope)]
         case Rounding.SPECTRUM:
-            flow = np.atleast_1d(*inflow.by_nudging(operation)).max(axis=-1, keepdims=True)
-            return [_step(operation.outputs[0], flow)]
+            (flow,) = inflow.by_nudging(operation)
+            return [_step(operation.outputs[0], np.atleast_1d(flow).max(axis=-1, keepdims=True))]
         case Rounding.FUSED:
             pairs = zip(operation.outputs, inflow.by_nudging(operation), strict=True)
             return [_step(y, flow) if is_wide(y) else np.zeros(()) for y, flow in pairs]
