@@ -17,7 +17,7 @@ def data_path(path: str) -> Path:
     return found[0]
 
 
-def add_roots(folders: list[str]) -> None:
+def set_roots(folders: list[str]) -> None:
     """Lets sources read data from `folders`, and import from them."""
-    roots.extend(map(Path, folders))
-    sys.path.extend(folders)
+    roots[:] = map(Path, folders)
+    sys.path.extend(folder for folder in folders if folder not in sys.path)

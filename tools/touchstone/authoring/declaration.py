@@ -78,6 +78,15 @@ class Declaration:
         """Writes the models of the named cases, each in its folder in `root`, and yields drafts."""
         raise NotImplementedError
 
+    def lasting_options(self) -> Options:
+        """Those that hold for any inputs."""
+        options = self.options.copy()
+        for name in ("known", "expected"):
+            if not callable(options.get(name)):
+                options.pop(name, None)
+        options.pop("notes", None)
+        return options
+
     def plan(self, specs: Sequence[InputSpec]) -> InputPlan:
         return InputPlan(
             specs, self.options.get("dims", {}), self.options.get("sets", 1), self.seed

@@ -25,7 +25,8 @@ def load(path: Path) -> Suite:
     code = files.read_bytes(path, files.MAX_TEXT_BYTES)
     module = sys.modules[_MODULE_NAME] = types.ModuleType(_MODULE_NAME)
     module.__file__ = str(path)
-    sys.path.append(str(path.parent.absolute()))
+    if (home := str(path.parent.absolute())) not in sys.path:
+        sys.path.append(home)
     random.seed(0)
     np.random.seed(0)
     with locating(str(path)):

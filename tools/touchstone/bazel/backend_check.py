@@ -9,17 +9,17 @@ from pathlib import Path
 
 from absl import app, flags
 
+from touchstone import api
 from touchstone.bazel import test_environment
-from touchstone.cases.case import Chunk, Format
+from touchstone.cases.case import Chunk
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
-from touchstone.cases.io import folder
 from touchstone.cases.verdict import Verdict
-from touchstone.check import actual_outputs, harness
+from touchstone.check import actual_outputs
 from touchstone.report import records
 from touchstone.report.junit import JUnitSuite
 from touchstone.runtimes import backend
-from touchstone.runtimes.process import DEFAULT_TIMEOUT, PATIENT_START, Process
+from touchstone.runtimes.process import DEFAULT_TIMEOUT
 from touchstone.verdicts import gap_file, terminal
 from touchstone.verdicts.result import Result
 
@@ -119,28 +119,40 @@ def main(argv: Sequence[str]) -> int:
 
 def _check_suite(log: _Log) -> list[str]:
     """Checks this shard's cases. Gives the names in its known gaps that are no case's."""
-    tested = backend.read(Path(_BACKEND.value))
-    log.start(tested.name)
-    gaps = gap_file.read(Path(_GAPS.value)) if _GAPS.value else {}
+    log.start(backend.read(Path(_BACKEND.value)).name)
     goldens, chunk = Path(_GOLDENS.value), Chunk.parse(_CHUNK.value)
+    present: list[str] = []
+    waiting: list[str] = []
+
+    def choose(names: Sequence[str]) -> Sequence[str]:
+        present.extend(names)
+        log.left_out += test_environment.this_shard(
+            [n for n in names if not test_environment.selected(n)]
+        )
+        waiting.extend(test_environment.this_shard(list(filter(test_environment.selected, names))))
+        return waiting
+
     # Bazel leaves an empty folder out of runfiles, and only a chunk can be empty.
-    paths = folder.find(goldens) if goldens.exists() or chunk.count == 1 else []
-    chosen = [path for path in paths if test_environment.selected(path.name)]
-    filtered = [path.name for path in paths if not test_environment.selected(path.name)]
-    log.left_out += test_environment.this_shard(filtered)
-    with Process(tested, _TIMEOUT.value, PATIENT_START) as process:
-        for path in test_environment.this_shard(chosen):
+    if goldens.exists() or chunk.count == 1:
+        for result in api.each_result(
+            goldens,
+            backends=_BACKEND.value,
+            cases=choose,
+            gaps=_GAPS.value or None,
+            timeout=_TIMEOUT.value,
+            keep_warm=False,
+            as_suite=True,
+        ):
+            assert isinstance(result, Result)  # A golden is never refused.
+            log.add(result)
             if log.unexpected and test_environment.fails_fast():
-                log.left_out.append(path.name)
-                continue
-            case, gap = folder.read(path), gaps.get(path.name)
-            # A torch suite may hold ONNX graphs too, which are nothing to a backend of programs.
-            if gap or tested.format is Format.ONNX or case.is_from_torch:
-                log.add(harness.check(case, process, gap))
-    absent = sorted(gaps.keys() - {path.name for path in paths})
+                log.left_out += waiting[waiting.index(result.case) + 1 :]
+                break
+    gaps = gap_file.read(Path(_GAPS.value)) if _GAPS.value else {}
+    absent = sorted(gaps.keys() - present)
     vanished = [name for name in absent if chunk.holds(name) and test_environment.selected(name)]
     for name in test_environment.this_shard(vanished):
-        message = f"{_GAPS_SOURCE.value} lists {name!r}, which is not the exact name of a case"
+        message = api.StaleGap(name, _GAPS_SOURCE.value)
         log.add_problem(name, f"{message}\n    update the known gaps: {_update_command()}")
     return vanished
 

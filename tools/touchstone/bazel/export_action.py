@@ -13,7 +13,7 @@ from touchstone.cases.io import folder
 
 def export(arguments: Sequence[str]) -> None:
     args = _parse(arguments)
-    data.add_roots(args.import_root)
+    data.set_roots(args.import_root)
     if args.onnx_file:
         options = file_case.FileOptions(
             args.inputs, args.expected, args.shape, args.range, args.seed, args.sets, args.weak

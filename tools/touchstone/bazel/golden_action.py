@@ -1,16 +1,18 @@
 """The action that completes a suite's drafts into goldens."""
 
 import argparse
+import collections
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.bazel import worker
 from touchstone.cases.case import PENDING, Case
-from touchstone.cases.errors import InputError
-from touchstone.cases.io import files, folder
-from touchstone.goldens import golden
-from touchstone.oracle.graph.errors import Refused
+from touchstone.cases.io import folder
+from touchstone.check.subjects import Subject
+from touchstone.goldens import golden, writing
+
+_ADVICE = "Give the case `expected` values, or give its goldens a `from_backend`."
 
 
 def parse(arguments: Sequence[str]) -> argparse.Namespace:
@@ -25,17 +27,9 @@ def generate(args: argparse.Namespace, complete: Callable[[Case], Case]) -> None
     args.out.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         supply = _backend_values(args.from_backend, stack) if args.from_backend else None
-        for path in folder.find(args.models) if args.models.exists() else ():
-            draft = folder.read(path, draft=True)
-            with files.blame(f"case {draft.name}"):
-                try:
-                    case = complete(supply(draft) if supply and draft.oracle == PENDING else draft)
-                except Refused as refusal:
-                    raise InputError(
-                        f"{golden.advice(refusal)}\nGive the case `expected` values, or give its "
-                        "goldens a `from_backend`."
-                    ) from refusal
-            golden.save(case, args.out / case.name)
+        paths = folder.find(args.models) if args.models.exists() else ()
+        subjects = (Subject(folder.read(path, draft=True), complete) for path in paths)
+        collections.deque(writing.write_all(subjects, args.out, _ADVICE, supply=supply), maxlen=0)
 
 
 def _backend_values(path: Path, stack: contextlib.ExitStack) -> Callable[[Case], Case]:
@@ -45,7 +39,7 @@ def _backend_values(path: Path, stack: contextlib.ExitStack) -> Callable[[Case],
     from touchstone.runtimes.process import PATIENT_START, Process
 
     process = stack.enter_context(Process(backend.read(path), start_timeout=PATIENT_START))
-    return lambda draft: backend_values.supply(draft, process)
+    return lambda draft: backend_values.supply(draft, process) if draft.oracle == PENDING else draft
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from touchstone.goldens import torch_golden
 
 def generate(arguments: Sequence[str]) -> None:
     args = golden_action.parse(arguments)
-    data.add_roots(args.import_root)
+    data.set_roots(args.import_root)
     torch.manual_seed(0)  # As when the models were exported.
     suite = source.load(args.source)
     golden_action.generate(args, lambda draft: torch_golden.from_source(draft, suite[draft.name]))

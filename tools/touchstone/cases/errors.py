@@ -1,5 +1,31 @@
-"""The one error that is the user's to fix."""
+"""The errors that need no traceback."""
+
+from collections.abc import Sequence
+from typing import Any
 
 
 class InputError(Exception):
-    """A file or an argument is wrong. The message names which, and why, and needs no traceback."""
+    """A file or an argument is wrong. The message names which, and why."""
+
+
+class NothingToCompare(InputError):
+    """A case has no expected values, and the oracle refuses it. `results` are the other cases'."""
+
+    def __init__(self, message: str, results: Sequence[Any] = ()) -> None:
+        super().__init__(message)
+        self.results = results
+
+
+class NoAnswer(Exception):
+    """The oracle refuses a model. It can be caught without importing the oracle."""
+
+    @property
+    def advice(self) -> str:
+        return f"the oracle refuses the model: {self}"
+
+
+def missing_extra(error: Exception) -> str | None:
+    """What to install, if that is what `error` comes to."""
+    if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "onnxscript", "onnx_ir"):
+        return f"{error}; install Touchstone with its torch extra"
+    return None

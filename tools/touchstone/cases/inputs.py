@@ -95,6 +95,10 @@ def as_value(given: Any, port: Port) -> Value:
         return None
     if port.kind is not protos.Kind.TENSOR and isinstance(given, list | tuple):
         return [as_value(item, Port(port.name)) for item in given]
+    if hasattr(given, "detach"):  # Whoever has a tensor of torch's has torch.
+        from touchstone.cases import torch_tensors
+
+        return torch_tensors.to_numpy(given.cpu())
     if hasattr(given, "__array__") or port.dtype is None:
         return protos.normalize(np.asarray(given))
     return protos.normalize(np.array(given, dtype=port.dtype))

@@ -1,11 +1,14 @@
 """The command line's grammar and help."""
 
 import argparse
+import json
 import textwrap
 from pathlib import Path
 from typing import Any
 
 from absl.flags import argparse_flags
+
+from touchstone.runtimes.backend import DEFAULT
 
 _MODEL_HELP = "an .onnx or .pt2 file, a Python source of cases, a case folder, or a folder of them"
 _BACKEND_HELP = "onnxruntime (the default), torch, torch_export, popart, or a backend's file"
@@ -37,15 +40,24 @@ def _add_check(commands: Any) -> None:
         touchstone check model.onnx
         touchstone check model.pt2 --backend onnxruntime --backend torch_export
         touchstone check model.onnx --inputs in.npz --expected out.npz --json
-        touchstone check model_zoo/resnet50/
+        touchstone check model.onnx --inputs in.npz --actual from_phone.npz
+        touchstone check model.onnx --python app/bin/python --option optimization_level=basic
+        touchstone check conformance/ --backend mine.json --gaps mine.toml --jobs 8
         """,
     )
     command.add_argument("model", metavar="MODEL", type=Path, help=_MODEL_HELP)
     _add_inputs(command)
     command.add_argument("--backend", metavar="NAME", action="append", help=_BACKEND_HELP)
+    text = "judge these outputs, from anywhere, in the formats of --inputs; no backend runs"
+    command.add_argument("--actual", metavar="FILE", action="append", default=[], help=text)
+    command.add_argument("--gaps", metavar="FILE", type=Path, help="the backend's known gaps")
+    text = "bring that file in line with the results"
+    command.add_argument("--update-gaps", action="store_true", help=text)
+    text = "how many cases run at once (default 1)"
+    command.add_argument("--jobs", metavar="N", type=_count, help=text)
     text = "exit with 1 on a pass that is noted as a weak golden or a self-comparison"
     command.add_argument("--strict", action="store_true", help=text)
-    _add_timeout(command)
+    _add_running(command)
     _add_json(command)
 
 
@@ -68,12 +80,12 @@ def _add_golden(commands: Any) -> None:
         "--format",
         choices=("onnx", "npz"),
         default="onnx",
-        help="ONNX's test-data layout (the default), or input.npz and output.npz",
+        help="ONNX's test-data layout (the default), or an input and an output npz for each set",
     )
     command.add_argument(
         "--from-backend", metavar="NAME", help="take expected values from this backend"
     )
-    _add_timeout(command)
+    _add_running(command)
     older = command.add_argument_group("flags of the older golden script, which write npz")
     older.add_argument("--modelFile", metavar="FILE", type=Path, help="the .onnx file")
     older.add_argument("--savePath", metavar="DIR", type=Path, help="the folder to write")
@@ -95,9 +107,8 @@ def _add_explain(commands: Any) -> None:
         """,
     )
     command.add_argument("model", metavar="MODEL", type=Path, help=_MODEL_HELP)
-    command.add_argument("--case", metavar="NAME", help="which case, where MODEL has several")
     _add_inputs(command)
-    command.add_argument("--backend", metavar="NAME", default="onnxruntime", help=_BACKEND_HELP)
+    command.add_argument("--backend", metavar="NAME", default=DEFAULT, help=_BACKEND_HELP)
     command.add_argument("--out", metavar="DIR", type=Path, help="where to write the repro")
     _add_force(command)
     command.add_argument(
@@ -105,7 +116,7 @@ def _add_explain(commands: Any) -> None:
     )
     text = "give the best answer so far after this long (default 300)"
     command.add_argument("--time-limit", metavar="SECONDS", type=_seconds, default=300, help=text)
-    _add_timeout(command)
+    _add_running(command)
     _add_json(command)
 
 
@@ -163,9 +174,12 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     def repeated(flag: str, metavar: str, text: str) -> None:
         command.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
 
+    repeated("--case", "GLOB", "which cases, where MODEL has several")
     repeated("--inputs", "FILE", f"inputs, in place of drawn ones: {_FILES_HELP}")
     repeated("--expected", "FILE", "expected values, in place of the oracle's, in the same formats")
-    repeated("--shape", "NAME=1x16", "the shape of an input, or the size of a named dimension")
+    repeated(
+        "--shape", "NAME=1x16", "an input's shape or a dimension's size; repeat it for more sets"
+    )
     repeated("--range", "NAME=LOW:HIGH", "draw an input from LOW up to, but not including, HIGH")
     command.add_argument("--seed", metavar="N", type=_count, help="for drawn inputs (default 0)")
     command.add_argument("--sets", metavar="N", type=_count, help="input sets to draw (default 1)")
@@ -174,7 +188,13 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     command.add_argument("--atol", metavar="X", type=_bound, help=text.format("absolute"))
 
 
-def _add_timeout(command: argparse.ArgumentParser) -> None:
+def _add_running(command: argparse.ArgumentParser) -> None:
+    text = "an option of the backend; a value is JSON if it parses, and otherwise text"
+    command.add_argument(
+        "--option", metavar="KEY=VALUE", type=_option, action="append", default=[], help=text
+    )
+    text = "run the backend in this interpreter's environment, which need not have Touchstone"
+    command.add_argument("--python", metavar="PATH", type=Path, help=text)
     text = "how long a backend may take to start, and over one case (default 600)"
     command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=600, help=text)
 
@@ -188,6 +208,16 @@ def _add_json(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--json", action="store_true", help="print one JSON document, nothing else"
     )
+
+
+def _option(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    try:
+        return key, json.loads(value)
+    except (ValueError, RecursionError):
+        return key, value
 
 
 def _count(text: str) -> int:

@@ -1,92 +1,88 @@
 """`touchstone check`."""
 
 import argparse
-import contextlib
+import dataclasses
 import json
-import tempfile
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator
+from typing import TextIO
 
-from touchstone.cases.case import Format
+from touchstone import api
 from touchstone.cases.golden import NoteKind
-from touchstone.cases.verdict import Verdict
-from touchstone.cli import console
+from touchstone.cli import console, keywords
 from touchstone.report import records
-from touchstone.runtimes import backend
-from touchstone.runtimes.process import Process
-from touchstone.verdicts import terminal
-from touchstone.verdicts.result import Result
-
-NOTHING_TO_COMPARE = (
-    "There is nothing to compare with. Give --inputs and --expected, or check the folder that "
-    "`touchstone golden MODEL --out DIR --from-backend NAME` writes."
-)
-
-_NO_PROOF = (NoteKind.WEAK_GOLDEN, NoteKind.SELF_COMPARISON)
+from touchstone.verdicts import gap_file, terminal
 
 
 def run(args: argparse.Namespace) -> int:
-    backends = [backend.resolve(name) for name in dict.fromkeys(args.backend or [backend.DEFAULT])]
-    results: list[Result] = []
-    recorded = []
-    refusals: dict[str, str] = {}
-    with console.results() as out, contextlib.ExitStack() as stack:
-        processes = [stack.enter_context(Process(each, args.timeout)) for each in backends]
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-")))
-        for result in _check(args, processes, scratch, refusals):
-            results.append(result.without_tensors())
-            if args.json:
-                recorded.append(records.record(result))
+    log = _Log(args)
+    with console.results() as out:
+        for outcome in api.each_result(
+            args.model,
+            args.inputs or None,
+            backends=args.backend,
+            actual=args.actual or None,
+            gaps=args.gaps,
+            update_gaps=args.update_gaps,
+            jobs=args.jobs,
+            keep_warm=False,
+            **keywords.common(args),
+        ):
+            log.add(outcome, out)
+        log.finish(out)
+    for remark in log.remarks():
+        console.tell(terminal.printable(remark))
+    return log.status()
+
+
+class _Log:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self._args = args
+        self._results: list[api.Result] = []
+        self._records: list[object] = []
+        self._refusals: list[api.Refusal] = []
+        self._problems: list[str] = []
+
+    def add(self, outcome: api.Result | api.Refusal | api.StaleGap, out: TextIO) -> None:
+        if isinstance(outcome, api.Refusal):
+            self._refusals.append(outcome)
+        elif isinstance(outcome, api.StaleGap):
+            self._problems.append(str(outcome))
+        else:
+            self._results.append(api.Result.of(outcome.without_tensors()))
+            if self._args.strict:
+                pass_of = f"--strict rejects the pass of {outcome.case} on {outcome.backend}"
+                self._problems += [f"{pass_of}: {note}" for note in outcome.doubts]
+            if self._args.json:
+                self._records.append(records.record(outcome))
             else:
-                print(terminal.describe(result), file=out)
-        if args.json:
-            refused = [{"case": case, "reason": reason} for case, reason in refusals.items()]
-            document = {"results": recorded} | ({"refusals": refused} if refused else {})
+                print(outcome, file=out)
+
+    def finish(self, out: TextIO) -> None:
+        if self._args.json:
+            refused = list(map(dataclasses.asdict, self._refusals))
+            document = {"results": self._records} | ({"refusals": refused} if refused else {})
             print(json.dumps(document, indent=2), file=out)
-        elif len(results) > 1:
-            print(terminal.totals(map(terminal.outcome, results)), file=out)
-    doubts = list(_doubts(results)) if args.strict else []
-    complaints = [*doubts, *(f"{case}: {reason}" for case, reason in refusals.items())]
-    for complaint in complaints:
-        console.tell(terminal.printable(f"touchstone: {complaint}"))
-    if refusals:
-        console.tell(NOTHING_TO_COMPARE)
-    if doubts or not all(result.expected for result in results):
-        return 1
-    return console.BAD_INPUT if refusals else 0
+        elif len(self._results) > 1:
+            print(terminal.totals(map(terminal.outcome, self._results)), file=out)
 
+    def remarks(self) -> Iterator[str]:
+        args = self._args
+        kinds = {note.kind for result in self._results for note in result.notes}
+        if (args.rtol, args.atol) != (None, None) and NoteKind.FALLBACK_TOLERANCE not in kinds:
+            yield "note: --rtol and --atol do not apply: each error is derived, or set by its case"
+        yield from (f"touchstone: {problem}" for problem in self._problems)
+        if self._refusals:
+            yield f"touchstone: {api.nothing_to_compare(self._refusals)}"
+        if args.update_gaps:
+            gaps = gap_file.read(args.gaps) if args.gaps.exists() else {}
+            yield f"Updated {args.gaps}."
+            if count := sum(not gap.reason.strip() for gap in gaps.values()):
+                yield f"{count} of its cases need a reason before the check can pass."
 
-def _doubts(results: Sequence[Result]) -> Iterator[str]:
-    """Why `--strict` does not take a pass for proof."""
-    for result in results:
-        for note in result.notes:
-            if result.verdict is Verdict.PASS and note.kind in _NO_PROOF:
-                yield f"--strict rejects the pass of {result.case} on {result.backend}: {note}"
-
-
-def _check(
-    args: argparse.Namespace, processes: Sequence[Process], scratch: Path, refusals: dict[str, str]
-) -> Iterator[Result]:
-    """Each result. A case that runs but has no golden gives none, and is added to `refusals`."""
-    # Imported here, so that it happens while the engines load.
-    from touchstone.check import harness
-    from touchstone.cli import subjects
-    from touchstone.goldens import golden
-    from touchstone.oracle.graph.errors import Refused
-
-    needs_onnx = any(process.backend.format is Format.ONNX for process in processes)
-    loading = subjects.load(args, scratch, needs_onnx=needs_onnx)
-    for subject in console.each(loading, f"Loading {args.model}"):
-        case, refusal = subject.draft, None
-        try:
-            with console.progress(f"Computing the golden of {case.name}"):
-                case = subject.complete(case)
-        except Refused as error:
-            refusal = golden.advice(error)
-        for process in processes:
-            with console.progress(f"Running {case.name} on {process.backend.name}"):
-                result = harness.failure(case, process) if refusal else harness.check(case, process)
-            if result:
-                yield result
-            elif refusal:
-                refusals[case.name] = refusal
+    def status(self) -> int:
+        wrong = [result.verdict for result in self._results if not result.expected]
+        if self._args.update_gaps:  # It has recorded all but that.
+            wrong = [verdict for verdict in wrong if verdict is api.Verdict.UNAVAILABLE]
+        if wrong or self._problems:
+            return 1
+        return console.BAD_INPUT if self._refusals else 0

@@ -6,9 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import TextIO, TypeVar
-
-T = TypeVar("T")
+from typing import TextIO
 
 BAD_INPUT = 2  # The exit status.
 
@@ -47,16 +45,6 @@ def progress(activity: str) -> Iterator[None]:
         yield
     finally:
         done.set()
-
-
-def each(items: Iterator[T], activity: str) -> Iterator[T]:
-    """`items`, with progress shown while waiting for the next."""
-    while True:
-        with progress(activity):
-            item = next(items, None)
-        if item is None:
-            return
-        yield item
 
 
 def tell(message: str) -> None:

@@ -7,7 +7,7 @@ import re
 import signal
 import sys
 
-from touchstone.cases.errors import InputError
+from touchstone.cases.errors import InputError, missing_extra
 from touchstone.cli import arguments, console
 
 # How torch, protobuf, the loader and Python's threads say that they ran out.
@@ -40,9 +40,7 @@ def _for_the_user(error: Exception) -> str | None:
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
         detail = f" ({error})" if str(error) else ""
         return f"out of memory{detail}; use smaller inputs, or a machine with more"
-    if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "onnxscript", "onnx_ir"):
-        return f"{error}; install Touchstone with its torch extra"
-    return None
+    return missing_extra(error)
 
 
 def run() -> None:

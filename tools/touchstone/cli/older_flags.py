@@ -3,24 +3,23 @@
 import argparse
 import ast
 import dataclasses
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 
-from touchstone.authoring.declaration import Options
-from touchstone.authoring.onnx_case import OnnxCase
+from touchstone import api
 from touchstone.cases import signature
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Tensor
-from touchstone.cli import console
-from touchstone.cli.subjects import Subject, with_flags
-from touchstone.goldens import golden
+from touchstone.cli import console, keywords
+from touchstone.runtimes import backend
 
 T = TypeVar("T")
 
@@ -32,16 +31,32 @@ def are_used(args: argparse.Namespace) -> bool:
     return any(getattr(args, flag) is not None for flag in _OLDER)
 
 
-def translate(args: argparse.Namespace) -> None:
+def golden(args: argparse.Namespace) -> list[api.Golden]:
+    """As that script did, it overwrites its two files, and asks a backend where it must."""
     if not (args.modelFile and args.savePath) or any(getattr(args, flag) for flag in _NEWER):
         raise InputError(
             "the older flags need --modelFile and --savePath, and take no newer inputs"
         )
-    args.model, args.out, args.format = args.modelFile, args.savePath, "npz"
+    args.format = "npz"
+    write = functools.partial(
+        api.golden,
+        args.modelFile,
+        _inputs(args) or None,
+        out=args.savePath,
+        format="npz",
+        force=True,
+        **keywords.common(args),
+    )
+    try:
+        return write(from_backend=args.from_backend)
+    except api.NothingToCompare as refusal:
+        problem = str(refusal).rpartition("\n")[0]
+    console.tell(f"note: {problem}; taking the expected values from {backend.DEFAULT}")
+    return write(from_backend=backend.DEFAULT)
 
 
-def load(args: argparse.Namespace) -> Iterator[Subject]:
-    path: Path = args.model
+def _inputs(args: argparse.Namespace) -> dict[str, Draw | Tensor]:
+    path: Path = args.modelFile
     ports = signature.inputs(model_files.load_graph(path))
     if args.inputShape:
         shapes = _one_per_input(_parse_shapes(args.inputShape), ports, "--inputShape")
@@ -52,9 +67,7 @@ def load(args: argparse.Namespace) -> Iterator[Subject]:
         spec = {port.name: _read(Path(n), port) for port, n in zip(ports, names, strict=True)}
     elif args.inputShape:
         spec = {port.name: Draw(shape=shape) for port, shape in zip(ports, shapes, strict=True)}
-    case = OnnxCase(path.stem, str(path), Options(seed=args.seed or 0), path, None, [spec], None)
-    with files.blame(path):
-        yield with_flags(Subject(case.draft(path), golden.onnx_golden), args)
+    return spec
 
 
 def _parse_shapes(text: str) -> list[tuple[int, ...]]:

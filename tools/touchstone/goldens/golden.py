@@ -75,13 +75,6 @@ def save(case: Case, destination: Path) -> None:
     folder.write(case, destination, _tolerance_for_other_runners(case))
 
 
-def advice(refusal: Refused) -> str:
-    """What to tell someone whose model has no golden."""
-    if isinstance(refusal, RandomModel):
-        return f"{NoteKind.RANDOM_MODEL}: {refusal}"
-    return f"the oracle refuses the model: {refusal}"
-
-
 def _may_draw_again(draft: Case) -> bool:
     """Not if values were stated for its inputs, or if its author wants it as weak as it is."""
     is_stated = any(answer.expected for answer in draft.answers)

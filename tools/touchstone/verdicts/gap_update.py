@@ -26,6 +26,8 @@ def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) 
         gap_file.read(path)  # Any other file is refused, and so never rewritten.
         text = files.read_text(path)
     document = tomlkit.parse(text)
+    # A backend that could not run has shown nothing.
+    unexpected = [result for result in unexpected if result.verdict is not Verdict.UNAVAILABLE]
     outdated = {*vanished, *(result.case for result in unexpected)}
     passes = [case for case in _listed(document, "passes") if case not in outdated]
     passes += [r.case for r in unexpected if r.verdict is Verdict.PASS and _was_predicted(r)]
@@ -38,7 +40,7 @@ def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) 
         if outdated.intersection(_listed(entry, "cases")):
             _set_cases(entry, [case for case in _listed(entry, "cases") if case not in outdated])
     for result in unexpected:
-        if result.verdict not in (Verdict.PASS, Verdict.UNAVAILABLE):
+        if result.verdict is not Verdict.PASS:
             entry = _entry_for(result, entries)
             _set_cases(entry, [*_listed(entry, "cases"), result.case])
     for index in reversed(range(len(entries))):

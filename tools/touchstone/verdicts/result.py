@@ -76,3 +76,25 @@ class Result:
 
     def _is_covered_by(self, gap: Gap) -> bool:
         return gap.covers(self.verdict, "\n".join(self.failures))
+
+
+@dataclasses.dataclass(frozen=True)
+class Refusal:
+    """A case that runs, but has no golden to be judged by."""
+
+    case: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.case}: {self.reason}"
+
+
+@dataclasses.dataclass(frozen=True)
+class StaleGap:
+    """A name in a known-gap file that is no case's."""
+
+    case: str
+    file: str
+
+    def __str__(self) -> str:
+        return f"{self.file} lists {self.case!r}, which is not the exact name of a case"

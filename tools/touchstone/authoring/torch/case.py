@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import torch
 from torch.utils import _pytree as pytree
 
 from touchstone.authoring.declaration import Declaration
+from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.torch import binding, exporters, indices, seeding
 from touchstone.cases import graphs, torch_tensors
 from touchstone.cases.case import Case, Format, Freedom
@@ -19,7 +20,7 @@ from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
-from touchstone.cases.io import model_files
+from touchstone.cases.io import model_files, tensor_files
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Value, Values, is_float
 from touchstone.cases.verdict import Gap, Verdict
@@ -29,7 +30,15 @@ DYNAMO, TORCHSCRIPT, FLOAT16, PT2 = "dynamo", "torchscript", "float16", "pt2"
 
 @dataclasses.dataclass(frozen=True)
 class TorchCase(Declaration):
-    """See `Suite.torch`."""
+    """See `Suite.torch`.
+
+    Attributes:
+        declared: The inputs as a source declares them, if others have taken their place.
+        prefers_keys: Whether a dict's keys name its outputs even where nothing asks for them. Under
+            Bazel they do not, since locks and known gaps hold the numbered names.
+        expected_files: Expected values, which can be read only once the outputs are known.
+        input_seed: For the inputs alone, since the case's own seed also makes the weights.
+    """
 
     make: Callable[[], Callable[..., Any]]
     specs: Sequence[InputSpec]
@@ -39,6 +48,10 @@ class TorchCase(Declaration):
     torchscript_opset: int | None
     float16: bool
     gaps: Mapping[str, Gap]
+    declared: Sequence[Port] = ()
+    prefers_keys: bool = False
+    expected_files: Sequence[tensor_files.Source] = ()
+    input_seed: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -51,6 +64,51 @@ class TorchCase(Declaration):
 
     def case_names(self) -> list[str]:
         return list(self._variants())
+
+    def with_inputs(self, given: FileOptions, ports: Sequence[Port]) -> "TorchCase":
+        """With other inputs, for which it is exported anew. Its dynamic axes stay dynamic."""
+        free = [dataclasses.replace(port, shape=None) for port in ports] if given.inputs else ports
+        specs, options = dataclasses.replace(given, expected=()).interpret(free, [])
+        if not given.inputs:
+            if given.expected:
+                raise InputError(
+                    "expected values need the inputs that they are for; give those too"
+                )
+            own = self.specs[0]
+            specs = [own | {n: _like(own[n], draw) for n, draw in spec.items()} for spec in specs]
+        kept = self.lasting_options()
+        if given.expected:
+            kept.pop("known", None)
+        return dataclasses.replace(
+            self,
+            specs=specs,
+            options=kept | options | {"seed": self.seed},
+            declared=ports,
+            expected_files=given.expected,
+            input_seed=given.seed,
+        )
+
+    def plan(self, specs: Sequence[InputSpec]) -> InputPlan:
+        plan = super().plan(specs)
+        return plan if self.input_seed is None else dataclasses.replace(plan, seed=self.input_seed)
+
+    def ports(self) -> list[Port]:
+        """An axis is dynamic if it has a name, or if the input sets differ in its size."""
+        declared = {port.name: port.shape or () for port in self.declared}
+        ports, names = [], dict[tuple[Any, ...], str]()
+        for name, given in self.specs[0].items():
+            port = _port(name, given)
+            others = [spec[name] for spec in self.specs[1:] if name in spec]
+            shapes = [port.shape or (), *(_shape(other) or port.shape or () for other in others)]
+            shape = list(shapes[0])
+            for axis, sizes in enumerate(zip(*shapes, strict=False)):
+                stated = (*declared.get(name, ())[axis:], None)[0]
+                if isinstance(stated, str) and len(declared[name]) == len(shape):
+                    shape[axis] = stated
+                elif len(set(sizes)) > 1 and isinstance(sizes[0], int):
+                    shape[axis] = names.setdefault(sizes, f"size_{len(names)}")
+            ports.append(dataclasses.replace(port, shape=tuple(shape)))
+        return ports
 
     def module(self, case_name: str) -> torch.nn.Module:
         """A new copy of the module behind one of the cases."""
@@ -65,7 +123,7 @@ class TorchCase(Declaration):
 
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         drawn, notes = self._draw(self.plan(self.specs))
-        freedom = float_freedom(self.plan(self.specs), self._ports(), drawn[0])
+        freedom = float_freedom(self.plan(self.specs), self.ports(), drawn[0])
         example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
         for name in names:
@@ -74,7 +132,7 @@ class TorchCase(Declaration):
             input_sets = tuple(map(_to_float16, drawn)) if half else drawn
             if half not in exports:
                 values = _to_float16(example) if half else example
-                exports[half] = _Export(self.module(name), values, dynamic, self.outputs)
+                exports[half] = _Export(self.module(name), values, dynamic, self._output_names)
             export = exports[half]
             draft = Case(name, {}, input_sets, export.output_names, notes=notes, freedom=freedom)
             (root / name).mkdir(parents=True)
@@ -91,13 +149,17 @@ class TorchCase(Declaration):
             options = self.options.copy()
             if half:
                 options.pop("known", None)
+            if self.expected_files:
+                options["expected"] = tensor_files.read_sets(
+                    self.expected_files, export.output_ports, "output"
+                )
             yield dataclasses.replace(self, options=options).apply_options(
                 draft, export.output_ports, "onnxscript", "torch"
             )
 
     def example(self) -> tuple[Values, exporters.DynamicAxes]:
         """The first input set, but with no dynamic size below 2, which torch takes as fixed."""
-        ports = self._ports()
+        ports = self.ports()
         dynamic = {
             port.name: {i: size for i, size in enumerate(port.shape or ()) if isinstance(size, str)}
             for port in ports
@@ -106,13 +168,28 @@ class TorchCase(Declaration):
         stated = self.options.get("dims", {})
         dims = {name: max(2, int(np.ravel(stated.get(name, 2))[0])) for name in names}
         (example,), _ = self._draw(InputPlan(self.specs[:1], dims, seed=self.seed))
+        for name, axes in dynamic.items():  # Values that were given have the sizes that they have.
+            for axis in axes:
+                if isinstance(x := example[name], np.ndarray) and x.shape[axis] == 1:
+                    example[name] = x.repeat(2, axis)
         return example, dynamic
 
     def _draw(self, plan: InputPlan) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
-        return indices.draw(plan, self._ports(), lambda: self.module(self.name))
+        return indices.draw(plan, self.ports(), lambda: self.module(self.name))
 
-    def _ports(self) -> list[Port]:
-        return [_port(name, given) for name, given in self.specs[0].items()]
+    def _output_names(self, result: Any) -> Sequence[str] | None:
+        stated = self.options.get("expected", self.options.get("known", {}))
+        if self.outputs or callable(stated):
+            return self.outputs
+        named = {
+            name for each in ([stated] if isinstance(stated, Mapping) else stated) for name in each
+        }
+        named |= {each.output for each in self.options.get("tolerances", ()) if each.output}
+        keys = output_keys(result, self.specs[0])
+        prefers = self.prefers_keys and not any(
+            "output" in gap.message for gap in self.gaps.values()
+        )
+        return keys if (named <= {*keys} if named else prefers) else None
 
     def _variants(self) -> dict[str, str]:
         variants = {self.name: DYNAMO}
@@ -143,11 +220,15 @@ class _Export:
         module: torch.nn.Module,
         example: Values,
         dynamic: exporters.DynamicAxes,
-        names: Sequence[str] | None,
+        name_outputs: Callable[[Any], Sequence[str] | None],
     ) -> None:
         self._module, self._values, self._dynamic = module, example, dynamic
         with torch.no_grad():
-            results = [r for r in pytree.tree_leaves(module(*self._example())) if r is not None]
+            result = module(*self._example())
+        names, results = (
+            name_outputs(result),
+            [r for r in pytree.tree_leaves(result) if r is not None],
+        )
         self.output_names = tuple(names or default_output_names(len(results)))
         if len(self.output_names) != len(results):
             raise InputError(f"the module gives {len(results)} outputs, not {list(names or ())}")
@@ -178,6 +259,15 @@ def float_freedom(plan: InputPlan, ports: Sequence[Port], made: Values) -> Freed
     """Only the module knows which integers it takes, and an export may have fixed any size."""
     floats = {port.name for port in ports if port.dtype is not None and is_float(port.dtype)}
     return Freedom({name: () for name in plan.freedom(ports, made).inputs if name in floats})
+
+
+def output_keys(result: Any, input_names: Collection[str]) -> list[str]:
+    """Names for the tensors of a result that is a dict, such as `logits` or `boxes.0`; or none."""
+    if not isinstance(result, Mapping):
+        return []
+    paths = [path for path, leaf in pytree.tree_leaves_with_path(result) if leaf is not None]
+    names = [".".join(str(*vars(step).values()) for step in path) for path in paths]
+    return names if len({*names, *input_names, ""}) == len(names) + len(input_names) + 1 else []
 
 
 def default_output_names(count: int) -> list[str]:
@@ -214,6 +304,22 @@ def _port(name: str, given: Any) -> Port:
     # As in torch, plain Python floats are float32.
     array = np.asarray(given if hasattr(given, "__array__") else torch.tensor(given))
     return Port(name, dtype=array.dtype.newbyteorder("="), shape=array.shape)
+
+
+def _shape(given: Any) -> Sequence[int | str] | None:
+    return given.shape if isinstance(given, Draw) else np.shape(given)
+
+
+def _like(own: Any, draw: Draw) -> Draw:
+    """A draw from the flags, with the type and shape of the source's input where it has none."""
+    port = _port("", own)
+    base = own if isinstance(own, Draw) and type(draw) is Draw else draw
+    shape = [
+        size
+        for size in (port.shape if draw.shape is None else draw.shape) or ()
+        if size is not None
+    ]
+    return dataclasses.replace(base, shape=shape, dtype=port.dtype)
 
 
 def _to_float16(values: Values) -> Values:

@@ -29,7 +29,7 @@ def program(
     shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     for tensor, axes in zip(example, dynamic.values(), strict=True):
         shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
-    with _quiet():
+    with quiet():
         exported = torch.export.export(
             module, tuple(example), dynamic_shapes=shapes if any(dynamic.values()) else None
         )
@@ -41,14 +41,14 @@ def program(
 
 
 def save_program(exported: ExportedProgram, path: Path) -> None:
-    with _quiet():
+    with quiet():
         torch.export.save(exported, path)
 
 
 def dynamo(
     exported: ExportedProgram, path: Path, dynamic: DynamicAxes, outputs: Sequence[str], opset: int
 ) -> None:
-    with _quiet(), mock.patch.object(_registration.ONNXRegistry, "from_torchlib", _cached_registry):
+    with quiet(), mock.patch.object(_registration.ONNXRegistry, "from_torchlib", _cached_registry):
         result = torch.onnx.export(
             exported,
             input_names=list(dynamic),
@@ -76,7 +76,7 @@ def torchscript(
     outputs: Sequence[str],
     opset: int,
 ) -> None:
-    with _quiet(), _native_output_dropped():
+    with quiet(), _native_output_dropped():
         torch.onnx.export(
             module,
             tuple(example),
@@ -109,8 +109,9 @@ def _name_dimensions(graph: onnx_ir.Graph, dynamic: DynamicAxes) -> None:
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    logging.disable(logging.ERROR)
+def quiet() -> Iterator[None]:
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.ERROR))
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -119,7 +120,7 @@ def _quiet() -> Iterator[None]:
         ):
             yield
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)
 
 
 @contextlib.contextmanager

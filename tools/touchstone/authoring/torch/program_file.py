@@ -1,7 +1,6 @@
 """A case from a `.pt2` file. Loading one runs code, so it must come from someone trusted."""
 
 import dataclasses
-import logging
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from torch.utils import _pytree as pytree
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.torch import exporters, indices
-from touchstone.authoring.torch.case import default_output_names, float_freedom
+from touchstone.authoring.torch.case import default_output_names, float_freedom, output_keys
 from touchstone.cases import graphs, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
@@ -28,7 +27,10 @@ def draft(path: Path, options: FileOptions, export_to: Path | None) -> tuple[Cas
     examples = {node.name: node.meta.get("val") for node in program.graph.nodes}
     inputs = [_port(name, examples[name]) for name in module.input_names]
     results = [r for r in program.graph_signature.user_outputs if r is not None]
-    names = default_output_names(len(results))
+    everything = pytree.tree_unflatten(
+        program.graph_signature.user_outputs, program.call_spec.out_spec
+    )
+    names = output_keys(everything, module.input_names) or default_output_names(len(results))
     outputs = [_port(name, examples.get(str(r))) for name, r in zip(names, results, strict=True)]
     tensors = [t for t in pytree.tree_leaves(program.example_inputs) if torch.is_tensor(t)]
     stored = dict(zip(module.input_names, map(torch_tensors.to_numpy, tensors), strict=False))
@@ -55,9 +57,9 @@ def _load(path: Path) -> torch.export.ExportedProgram:
         if not zipfile.is_zipfile(path):
             files.read_bytes(path, 1 << 40)  # This names a missing file or a Git LFS pointer.
             raise InputError("empty, cut off, or not a .pt2 file")
-        logging.getLogger("torch.export").setLevel(logging.CRITICAL)  # It logs a traceback.
         try:
-            return torch.export.load(path)
+            with exporters.quiet():  # It logs a traceback.
+                return torch.export.load(path)
         except Exception as error:
             raise InputError(f"torch.export.load cannot read it: {error}") from error
 

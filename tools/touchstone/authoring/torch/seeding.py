@@ -14,7 +14,7 @@ _NORMAL = {"randn", "randn_like", "normal_"}
 
 @contextlib.contextmanager
 def seeded(seed: int) -> Iterator[None]:
-    torch.manual_seed(seed)  # Integer draws do not depend on the CPU.
+    torch.default_generator.manual_seed(seed)  # Integer draws do not depend on the CPU.
     with _DrawFromNumpy(np.random.default_rng(seed)):
         yield
 

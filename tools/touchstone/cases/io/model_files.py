@@ -44,6 +44,18 @@ def load(path: Path) -> onnx.ModelProto:
     return model
 
 
+def save(model: onnx.ModelProto, path: Path) -> None:
+    """Writes a model that is in memory, and leaves it as it is."""
+    if _external_tensors(model):
+        raise InputError("the model's external data is not loaded; give the model's path")
+    if sum(tensor.ByteSize() for tensor in graphs.all_tensors(model)) < 0.95 * MAX_PROTO_BYTES:
+        path.write_bytes(model.SerializeToString())
+        return
+    large = onnx.ModelProto()
+    large.CopyFrom(model)
+    onnx.save(large, path, save_as_external_data=True, location=f"{path.name}.data")
+
+
 def copy(source: Path, destination: Path) -> None:
     """Copies a model byte for byte, with its external data beside it."""
     copy_external_data(source, destination.parent)

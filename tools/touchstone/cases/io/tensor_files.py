@@ -2,8 +2,10 @@
 
 import base64
 import binascii
+import functools
 import io
 import math
+import os
 import re
 import urllib.parse
 import zipfile
@@ -16,27 +18,42 @@ import numpy as np
 
 from touchstone.cases import signature
 from touchstone.cases.errors import InputError
+from touchstone.cases.inputs import as_value
 from touchstone.cases.io import data_sets, files, protos
 from touchstone.cases.io.protos import Kind
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Tensor, Value, Values, describe, is_inexact
 
+# `FILE` or `NAME=FILE`; or tensors in memory, by name or in the model's order.
+Source = str | os.PathLike[str] | Mapping[str, Any] | tuple[Any, ...]
+
 MAX_BYTES = 8 << 30
+# Names that only say an order: those of np.savez, and of a torch model's outputs without keys.
+_NUMBERED = re.compile(r"arr_\d+|output_\d+|output")
 _RAW_SUFFIXES = (".bin", ".raw")
 _DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, binascii.Error, RuntimeError)
 # As a path, such a name is absolute or climbs out of its folder; or it holds the escape of one.
 _NO_MEMBER = re.compile(r"^([a-z]:)?/|(^|/)\.\./|[\\\0]|%(25)*(2f|5c|00)", re.IGNORECASE)
 
 
-def read_sets(arguments: Sequence[str], ports: Sequence[Port], role: str) -> list[Values]:
-    """The input or output sets that some `FILE` or `NAME=FILE` arguments give.
+def read_sets(
+    sources: Sequence[Source], ports: Sequence[Port], role: str, *, as_they_are: bool = False
+) -> list[Values]:
+    """The input or output sets that some sources give.
 
-    Each file that holds whole sets adds them. Files of one tensor make up one set together.
+    Each source that holds whole sets adds them. Files of one tensor make up one set together.
+
+    Args:
+        as_they_are: Whether a missing tensor, or a wrong type or shape, is left for a verdict.
     """
+    fit = functools.partial(_fit, ports=ports, role=role, as_they_are=as_they_are)
     sets: list[Values] = []
     single: Values = {}
-    for argument in arguments:
-        port, path = _split(argument, ports, role)
+    for source in sources:
+        if isinstance(source, Mapping | tuple):
+            sets.append(fit(_from_memory(source, ports, role)))
+            continue
+        port, path = _split(os.fspath(source), ports, role)
         with files.blame(path, *_DAMAGE):
             if port or path.suffix.lower() in (".npy", ".pb", *_RAW_SUFFIXES):
                 name, value = _read_single(path, port, ports, role)
@@ -44,11 +61,21 @@ def read_sets(arguments: Sequence[str], ports: Sequence[Port], role: str) -> lis
                     raise InputError(f"{role} {name!r} is given twice")
                 single[name] = value
             else:
-                sets += [_fit(each, ports, role) for each in _read_whole(path, ports, role)]
+                sets += map(fit, _read_whole(path, ports, role))
     if single:
-        with files.blame(", ".join(arguments)):
-            sets.append(_fit(single, ports, role))
+        with files.blame(
+            ", ".join(os.fspath(s) for s in sources if isinstance(s, str | os.PathLike))
+        ):
+            sets.append(fit(single))
     return sets
+
+
+def names_in(source: str | os.PathLike[str]) -> list[str]:
+    """The names that an npz or a JSON file gives its tensors, for a model that declares none."""
+    if (path := Path(source)).suffix.lower() not in (".npz", ".json"):
+        return []
+    with files.blame(path, *_DAMAGE):
+        return [name for name in _read_whole(path, (), "input")[0] if not _NUMBERED.fullmatch(name)]
 
 
 def read_raw(path: Path, port: Port) -> Tensor:
@@ -180,13 +207,36 @@ def _read_polygraphy(path: Path) -> list[dict[str, Tensor]]:
             raise InputError("not JSON that Polygraphy saved") from error
 
 
-def _fit(values: Mapping[str, Value], ports: Sequence[Port], role: str) -> Values:
+def _from_memory(
+    given: Mapping[str, Any] | tuple[Any, ...], ports: Sequence[Port], role: str
+) -> Values:
+    if isinstance(given, tuple):
+        names = _in_order(ports, len(given))
+        if len(names) != len(given):
+            raise InputError(f"{len(given)} {role}s are given, but the model has {names}")
+        given = dict(zip(names, given, strict=True))
+    by_name = {port.name: port for port in ports}
+    values = {}
+    for name, value in given.items():
+        with files.blame(f"{role} {name!r}", ValueError, TypeError, OverflowError):
+            values[name] = as_value(value, by_name.get(name, Port(name)))
+    return values
+
+
+def _in_order(ports: Sequence[Port], count: int) -> list[str]:
+    return [port.name for port in (ports if count == len(ports) else signature.required(ports))]
+
+
+def _fit(
+    values: Mapping[str, Value], ports: Sequence[Port], role: str, as_they_are: bool
+) -> Values:
     dtypes = {port.name: port.dtype for port in ports}
-    in_order = [p.name for p in (ports if len(values) == len(ports) else signature.required(ports))]
+    in_order = _in_order(ports, len(values))
     if len(values) == len(in_order) and all(
-        re.fullmatch(r"arr_\d+", n) and n not in dtypes for n in values
+        _NUMBERED.fullmatch(n) and n not in dtypes for n in values
     ):
-        values = dict(zip(in_order, values.values(), strict=True))  # np.savez was given no names.
+        numbered = sorted(values, key=lambda name: (len(name), name))
+        values = {name: values[number] for name, number in zip(in_order, numbered, strict=True)}
 
     def restore(value: Value, dtype: np.dtype[Any] | None) -> Value:
         if not isinstance(value, np.ndarray):
@@ -197,7 +247,11 @@ def _fit(values: Mapping[str, Value], ports: Sequence[Port], role: str) -> Value
         value = protos.normalize(value)
         return _as_declared(value, dtype) if role == "output" and dtype is not None else value
 
-    return signature.bind({n: restore(v, dtypes.get(n)) for n, v in values.items()}, ports, role)
+    restored = {name: restore(value, dtypes.get(name)) for name, value in values.items()}
+    if as_they_are:
+        signature.check_names(restored, ports, role)
+        return restored
+    return signature.bind(restored, ports, role)
 
 
 def _as_declared(expected: Tensor, dtype: np.dtype[Any]) -> Tensor:

@@ -1,12 +1,19 @@
 """The oracle is right, or it refuses."""
 
+from touchstone.cases.errors import NoAnswer
+from touchstone.cases.golden import NoteKind
 
-class Refused(Exception):
+
+class Refused(NoAnswer):
     """The oracle has no answer that it can stand by. The message names what it cannot answer."""
 
 
 class RandomModel(Refused):
     """The model draws random numbers, so no one answer is right."""
+
+    @property
+    def advice(self) -> str:
+        return f"{NoteKind.RANDOM_MODEL}: {self}"
 
 
 class Undefined(Refused):

@@ -1,0 +1,268 @@
+"""Touchstone from Python: `check`, `assert_correct`, `golden` and `explain`. See docs/python.md.
+
+Whatever is slow to import, or needs a library that may be missing, is imported when it is used.
+That also keeps it out of the keys of Bazel's tests, which come in by `each_result`.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, ParamSpec, TypeVar, Unpack
+
+from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import InputError, NothingToCompare, missing_extra
+from touchstone.cases.verdict import Verdict
+from touchstone.check import pool
+from touchstone.report.shown import Explanation, Golden, Result, Results
+from touchstone.request import AnyPath, Checking, Common, Model, Request, Tensors, listed, next_step
+from touchstone.runtimes import backend as backend_files
+from touchstone.verdicts import gap_file
+from touchstone.verdicts.result import Refusal, StaleGap
+
+__all__ = [
+    "Explanation",
+    "Golden",
+    "InputError",
+    "NothingToCompare",
+    "Refusal",
+    "Result",
+    "Results",
+    "StaleGap",
+    "Verdict",
+    "assert_correct",
+    "check",
+    "close",
+    "each_result",
+    "explain",
+    "golden",
+]
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MOST_JOBS = 256
+_GIVE_VALUES = "Give --inputs and --expected, or --from-backend NAME."
+_NOTHING_TO_COMPARE = (
+    "There is nothing to compare with. Give --inputs and --expected, or check the folder that "
+    "`touchstone golden MODEL --out DIR --from-backend NAME` writes."
+)
+
+
+def _public(verb: Callable[P, T]) -> Callable[P, T]:
+    """Makes all that is the caller's to fix an InputError, with none of our frames."""
+
+    @functools.wraps(verb)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        __tracebackhide__ = True  # For pytest.
+        try:
+            return verb(*args, **kwargs)
+        except InputError as error:
+            raise error.with_traceback(None) from None
+        except OSError as error:
+            raise InputError(str(error)) from None
+        except ModuleNotFoundError as error:
+            if not (advice := missing_extra(error)):
+                raise
+            raise InputError(advice) from None
+
+    return call
+
+
+@_public
+def check(model: Model, inputs: Tensors | None = None, **keywords: Unpack[Checking]) -> Results:
+    """The result of each case on each backend.
+
+    Raises:
+        InputError: A file or an argument is wrong. If the oracle refuses a case that has no
+            expected values, it is a NothingToCompare, whose `results` are those of the others.
+    """
+    outcomes = list(each_result(model, inputs, **keywords))
+    problems = (str(each) for each in outcomes if isinstance(each, StaleGap))
+    results = Results((each for each in outcomes if isinstance(each, Result)), problems)
+    if refusals := [each for each in outcomes if isinstance(each, Refusal)]:
+        raise nothing_to_compare(refusals, results)
+    return results
+
+
+@_public
+def assert_correct(
+    model: Model, inputs: Tensors | None = None, **keywords: Unpack[Checking]
+) -> Results:
+    """As `check`, but strict: raises AssertionError unless each result is proof, or a known gap."""
+    __tracebackhide__ = True
+    results = check(model, inputs, **keywords)
+    wrong = [result for result in results if not result.expected or result.doubts]
+    if wrong or results.problems:
+        steps = [f"{result}\n    {next_step(result, model, inputs, keywords)}" for result in wrong]
+        raise AssertionError("\n".join([*steps, *results.problems]))
+    return results
+
+
+def each_result(
+    model: Model,
+    inputs: Tensors | None = None,
+    *,
+    keep_warm: bool = True,
+    as_suite: bool = False,
+    **keywords: Unpack[Checking],
+) -> Iterator[Result | Refusal | StaleGap]:
+    """What `check` gathers, as it comes.
+
+    Args:
+        keep_warm: Whether the runtimes stay for the next call.
+        as_suite: For Bazel, whose `model` is a folder of goldens: a runtime may be slow to start,
+            and a backend of programs passes over the cases that are not from torch.
+    """
+    request = Request(model, inputs, keywords, Checking)
+    names, actual = keywords.get("backends"), keywords.get("actual")
+    if actual is not None:
+        if names or keywords.get("options") or keywords.get("python"):
+            raise InputError("outputs that are given are judged as they are, with no backend")
+        names = []
+    elif not names:
+        names = [backend_files.DEFAULT]
+    backends = [request.backend(name) for name in dict.fromkeys(listed(names))]
+    path, is_update = keywords.get("gaps"), bool(keywords.get("update_gaps"))
+    if (is_update and not path) or (path and len(backends) > 1):
+        raise InputError("known gaps need a file, and are those of one backend")
+    is_new = is_update and not os.path.lexists(path or "")
+    gaps = gap_file.read(Path(path)) if path and not is_new else {}
+    jobs = 1 if keywords.get("jobs") is None else keywords["jobs"]
+    if not isinstance(jobs, int) or not 1 <= jobs <= MOST_JOBS:
+        raise InputError(f"jobs must be from 1 to {MOST_JOBS}, not {jobs!r}")
+    outdated = []
+    with contextlib.ExitStack() as stack:
+        lease = functools.partial(
+            pool.lease, timeout=request.timeout, keep=keep_warm, patient=as_suite
+        )
+        crews = [[stack.enter_context(lease(each)) for each in backends] for _ in range(jobs)]
+        from touchstone.check import given_outputs, loop  # While the engines load.
+
+        needs_onnx = any(each.format is Format.ONNX for each in backends)
+        cases = request.load(stack, needs_onnx=needs_onnx, only_one=actual is not None)
+        if actual is None:
+            outcomes = loop.Loop(crews, gaps, request.progress, as_suite).run(cases)
+        else:
+            request.require_inputs("outputs")
+            outcomes = given_outputs.check(cases, listed(actual), gaps, request.progress)
+        for outcome in outcomes:
+            if not isinstance(outcome, Refusal) and not outcome.expected and is_update:
+                outdated.append(outcome.without_tensors())
+            yield outcome if isinstance(outcome, Refusal) else Result.of(outcome)
+    vanished = request.absent(gaps)
+    if is_update:
+        from touchstone.verdicts import gap_update
+
+        gap_update.update(Path(path or ""), outdated, vanished)
+    else:
+        yield from (StaleGap(name, str(path)) for name in vanished)
+
+
+@_public
+def golden(
+    model: Model,
+    inputs: Tensors | None = None,
+    *,
+    out: AnyPath,
+    format: Literal["onnx", "npz"] = "onnx",
+    from_backend: AnyPath | None = None,
+    force: bool = False,
+    **keywords: Unpack[Common],
+) -> list[Golden]:
+    """Writes each case's inputs and right outputs to `out`, whole or not at all."""
+    from touchstone.cases.io import publish
+    from touchstone.goldens import backend_values, writing
+    from touchstone.goldens.golden import save
+
+    request = Request(model, inputs, keywords, Common)
+    if format not in ("onnx", "npz"):
+        raise InputError(f"the format is onnx or npz, not {format!r}")
+    if from_backend and keywords.get("expected") is not None:
+        raise InputError("give --expected or --from-backend, not both")
+    with contextlib.ExitStack() as stack:
+        supply = None
+        if from_backend:
+            lease = pool.lease(request.backend(from_backend), request.timeout, keep=False)
+            supply = functools.partial(backend_values.supply, process=stack.enter_context(lease))
+        heads = publish.CASE if format == "onnx" else publish.NPZ
+        written = writing.write_all(
+            request.load(stack, more_sets=format == "onnx"),
+            stack.enter_context(publish.staging(Path(out), heads, force=force)),
+            _GIVE_VALUES,
+            supply=supply,
+            save=save if format == "onnx" else writing.save_npz,
+            in_subfolders=request.has_several_cases,
+            progress=request.progress,
+        )
+        return [Golden.of(case, Path(out) / place) for place, case in written]
+
+
+@_public
+def explain(
+    model: Model,
+    inputs: Tensors | None = None,
+    *,
+    backend: AnyPath = backend_files.DEFAULT,
+    case: str | None = None,
+    out: AnyPath | None = None,
+    force: bool = False,
+    anonymize: bool = False,
+    time_limit: float = 300,
+    tell: Callable[[str], None] = lambda step: None,
+    **keywords: Unpack[Common],
+) -> Explanation:
+    """Finds who is at fault when a backend fails one case, and writes a repro to `out`.
+
+    Args:
+        tell: Is given each step of the search as it starts.
+    """
+    from touchstone.check import loop
+    from touchstone.explain import repro, session, summary
+    from touchstone.explain.findings import Culprit
+    from touchstone.explain.lab import Lab
+
+    request = Request(model, inputs, {**keywords, "cases": case or keywords.get("cases")}, Common)
+    if out:
+        repro.check_destination(Path(out), request.path or Path(os.devnull), force=force)
+    chosen, refusals = request.backend(backend), list[Refusal]()
+    with contextlib.ExitStack() as stack:
+
+        def load() -> Case:
+            tell("Loading the case and its expected values")
+            (subject,) = request.load(stack, needs_onnx=chosen.format is Format.ONNX, only_one=True)
+            whole, refusal = loop.completed(subject, request.progress)
+            refusals.extend([refusal] if refusal else [])
+            return whole
+
+        # The repro and that of its cause reach `out` together, or not at all.
+        staged = stack.enter_context(repro.staging(Path(out), force=force)) if out else None
+        lab = stack.enter_context(Lab(chosen, request.timeout, tell))
+        found = session.explain(load, lab, session.Settings(time_limit, staged, anonymize))
+    passed = found.result is not None and found.result.verdict is Verdict.PASS
+    if refusals and passed:
+        raise nothing_to_compare(refusals)
+    found.evidence[:0] = map(str, refusals)
+    if out and found.repro:
+        found.repro = dataclasses.replace(found.repro, path=Path(out).absolute())
+    if out and found.cause:
+        found.cause = dataclasses.replace(found.cause, path=Path(out).absolute() / repro.CAUSE)
+    ok = (
+        found.culprit is Culprit.NONE
+        if passed
+        else bool(found.result and found.result.is_known_gap)
+    )
+    return Explanation(**summary.record(found), ok=ok, text=summary.text(found))
+
+
+def close() -> None:
+    """Ends the warm runtimes, so that the next call starts its backend afresh."""
+    pool.close()
+
+
+def nothing_to_compare(refusals: Sequence[Refusal], results: Sequence[Result] = ()) -> InputError:
+    return NothingToCompare("\n".join([*map(str, refusals), _NOTHING_TO_COMPARE]), results)

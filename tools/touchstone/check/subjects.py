@@ -1,0 +1,72 @@
+"""Cases on their way to being goldens, and how some are chosen by name."""
+
+import dataclasses
+import difflib
+import fnmatch
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from touchstone.cases.case import Case
+from touchstone.cases.errors import InputError
+from touchstone.cases.io import folder
+
+_NAMES_SHOWN = 5
+
+# Picks from the names of a source's or a folder's cases, so that no other is built.
+Choice = Callable[[Sequence[str]], Sequence[str]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Subject:
+    """A case, and the function that makes a golden of it, which may raise Refused."""
+
+    draft: Case
+    complete: Callable[[Case], Case] = lambda case: case
+
+
+def matches(name: str, globs: Sequence[str]) -> bool:
+    return not globs or any(name == glob or fnmatch.fnmatchcase(name, glob) for glob in globs)
+
+
+def matching(globs: Sequence[str]) -> Choice:
+    def choose(names: Sequence[str]) -> Sequence[str]:
+        for glob in globs:  # To check nothing would pass for checking it.
+            if not any(matches(name, [glob]) for name in names):
+                raise InputError(f"there is no case {glob!r}; {_advice(glob, names)}")
+        return [name for name in names if matches(name, globs)]
+
+    return choose
+
+
+def only_one(choose: Choice) -> Choice:
+    def one(names: Sequence[str]) -> Sequence[str]:
+        if len(chosen := choose(names)) != 1:
+            raise InputError(f"there are {len(chosen)} cases; {_advice('', chosen)}")
+        return chosen
+
+    return one
+
+
+def from_folders(path: Path, choose: Choice) -> Iterator[Subject]:
+    """The cases of a case folder, or of a folder of them."""
+    if folder.is_case_folder(path):
+        subject = _from_folder(path)
+        yield from (subject for _ in choose([subject.draft.name]))
+        return
+    for name in choose([each.name for each in folder.find(path)]):
+        subject = _from_folder(path / name)
+        # A copied folder keeps its case's name inside.
+        yield dataclasses.replace(subject, draft=dataclasses.replace(subject.draft, name=name))
+
+
+def _from_folder(path: Path) -> Subject:
+    if (path / folder.MANIFEST).exists():
+        return Subject(folder.read(path))
+    from touchstone.check import weak_notes  # Our own goldens spare a test importing the oracle.
+
+    return Subject(folder.read(path), weak_notes.measured)
+
+
+def _advice(wanted: str, names: Sequence[str]) -> str:
+    near = difflib.get_close_matches(wanted, names, _NAMES_SHOWN) or names[:_NAMES_SHOWN]
+    return f"name one with --case, such as: {', '.join(near)}"

@@ -1,0 +1,145 @@
+"""Turns a model file, a source or a model in memory into cases."""
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+
+from touchstone.authoring import data, file_case, source
+from touchstone.authoring.declaration import Declaration
+from touchstone.authoring.file_case import FileOptions
+from touchstone.authoring.onnx_case import OnnxCase
+from touchstone.authoring.suite import Suite
+from touchstone.cases.case import Case
+from touchstone.cases.errors import InputError
+from touchstone.cases.io import files, model_files
+from touchstone.check import subjects
+from touchstone.check.subjects import Choice, Subject
+from touchstone.goldens import golden, guest
+from touchstone.oracle.graph.errors import Refused
+
+_NAME = "model"
+
+
+def load(
+    model: object,
+    given: FileOptions | None,
+    scratch: Path,
+    choose: Choice,
+    *,
+    needs_onnx: bool = True,
+) -> Iterator[Subject]:
+    """The cases, one at a time. Models that must be built go into `scratch`."""
+    options = given or FileOptions()
+    torch = sys.modules.get("torch")  # Whoever has a module has imported it.
+    if torch and isinstance(model, torch.nn.Module):
+        yield from _as_guest(_from_module(model, options, scratch, choose))
+        return
+    if torch and isinstance(model, torch.export.ExportedProgram):
+        with files.blame("the exported program", Exception), guest.Visit().block():
+            torch.export.save(model, model := scratch / f"{_NAME}.pt2")
+    elif isinstance(model, onnx.ModelProto):
+        model_files.save(model, model := scratch / f"{_NAME}.onnx")
+    if not isinstance(model, str | os.PathLike):
+        raise InputError(
+            "a model is a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram, "
+            f"not {type(model).__name__}"
+        )
+    path = Path(model)
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    if path.suffix == ".py":
+        yield from _as_guest(_from_source(path, given, scratch, choose))
+    elif choose([path.stem]) and path.suffix.lower() == ".pt2":
+        yield from _as_guest(_from_program(path, options, scratch if needs_onnx else None))
+    else:
+        declaration = file_case.declare(path.stem, path, options)
+        with files.blame(path):
+            draft = declaration.draft(path)
+        yield Subject(draft, golden.onnx_golden)
+
+
+def _from_source(
+    path: Path, given: FileOptions | None, scratch: Path, choose: Choice
+) -> Iterator[Subject]:
+    data.set_roots([str(Path.cwd())])  # The root of its repository, as under Bazel.
+    suite = source.load(path)
+    names = [name for each in suite.declarations for name in each.case_names()]
+    chosen = (subjects.only_one(choose) if given else choose)(names)
+    own = Suite()
+    for declaration in {suite[name].name: suite[name] for name in chosen}.values():
+        with source.locating(declaration.location, declaration.name):
+            own.add(_as_asked(declaration, given))
+    yield from _built(own, scratch, set(chosen).__contains__)
+
+
+def _as_asked(declaration: Declaration, given: FileOptions | None) -> Declaration:
+    """A source's case with the caller's inputs, if there are any, in place of its own."""
+    if isinstance(declaration, OnnxCase):
+        return file_case.with_inputs(declaration, given) if given else declaration
+    from touchstone.authoring.torch.case import TorchCase
+
+    assert isinstance(declaration, TorchCase)
+    keyed = dataclasses.replace(declaration, prefers_keys=True)
+    return keyed.with_inputs(given, keyed.ports()) if given else keyed
+
+
+def _from_module(
+    module: Any, options: FileOptions, scratch: Path, choose: Choice
+) -> Iterator[Subject]:
+    from touchstone.authoring.torch import module_case
+
+    suite = Suite()
+    suite.add(module_case.declare(module, options))
+    choose(suite.declarations[0].case_names())
+    yield from _built(suite, scratch, lambda name: True)
+
+
+def _built(suite: Suite, scratch: Path, wanted: Callable[[str], bool]) -> Iterator[Subject]:
+    for draft in source.build(suite, scratch, wanted, strict=False):
+        yield Subject(draft, _completer(suite[draft.name]))
+
+
+def _completer(declaration: Declaration) -> Callable[[Case], Case]:
+    if isinstance(declaration, OnnxCase):
+        return golden.onnx_golden
+    from touchstone.goldens import torch_golden  # torch is optional, and slow to import.
+
+    return _running_torch(lambda draft: torch_golden.from_source(draft, declaration))
+
+
+def _from_program(path: Path, options: FileOptions, export_in: Path | None) -> Iterator[Subject]:
+    from touchstone.authoring.torch import program_file
+    from touchstone.goldens import torch_golden
+
+    draft, module = program_file.draft(path, options, export_in and export_in / f"{_NAME}.onnx")
+    yield Subject(draft, _running_torch(lambda draft: torch_golden.from_module(draft, module)))
+
+
+def _running_torch(complete: Callable[[Case], Case]) -> Callable[[Case], Case]:
+    """A module is its author's code, and may raise anything on inputs that it does not take."""
+
+    def guarded(draft: Case) -> Case:
+        try:
+            with guest.Visit().block():
+                return complete(draft)
+        except (Refused, InputError, MemoryError):
+            raise
+        except Exception as error:
+            raise Refused(f"torch raises on its inputs: {type(error).__name__}: {error}") from error
+
+    return guarded
+
+
+def _as_guest(made: Iterator[Subject]) -> Iterator[Subject]:
+    visit = guest.Visit()
+    while True:
+        with visit.block():
+            subject = next(made, None)
+        if subject is None:
+            return
+        yield subject

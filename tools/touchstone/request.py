@@ -1,0 +1,236 @@
+"""What a caller of `api` asked for: its keywords, checked, and the cases that they mean."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import os
+import tempfile
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+
+from touchstone.cases.case import Fallback, Freedom
+from touchstone.cases.errors import InputError
+from touchstone.cases.verdict import Verdict
+from touchstone.runtimes import backend as backend_files
+from touchstone.verdicts.result import Result
+
+if TYPE_CHECKING:
+    import onnx
+    import torch
+
+    from touchstone.check.loop import Progress
+    from touchstone.check.subjects import Choice, Subject
+
+AnyPath: TypeAlias = str | os.PathLike[str]
+Model: TypeAlias = "AnyPath | onnx.ModelProto | torch.nn.Module | torch.export.ExportedProgram"
+# A file; a dict of arrays or tensors; a tuple in the model's order; or a list of those, a set each.
+Tensors: TypeAlias = AnyPath | Mapping[str, Any] | tuple[Any, ...] | list[Any]
+
+TIMEOUT = 600.0
+_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets")
+_HOLD_TENSORS = ("model", "inputs", "expected")
+
+
+class Common(TypedDict, total=False):
+    """The keywords of every verb. Each is the flag of its name, and None is its default.
+
+    Attributes:
+        shapes: By input or by named dimension. A list of several gives an input set for each.
+        ranges: By input, the low end and the high end to draw from.
+        cases: Names or globs, for a model that has several cases.
+        options: Laid over the backend's own.
+        python: The interpreter in whose environment the backend runs.
+        progress: Is given a line for each long step, and its result is entered for that long.
+    """
+
+    expected: Tensors | None
+    shapes: Mapping[str, Any] | Sequence[str] | None
+    ranges: Mapping[str, tuple[float, float]] | Sequence[str] | None
+    seed: int | None
+    sets: int | None
+    rtol: float | None
+    atol: float | None
+    cases: str | Sequence[str] | Choice | None
+    options: Mapping[str, Any] | None
+    python: AnyPath | None
+    timeout: float | None
+    progress: Progress | None
+
+
+class Checking(Common, total=False):
+    """The keywords of `check`.
+
+    Attributes:
+        backends: Built-in names, or backends' files.
+        actual: Outputs from anywhere, to judge in place of a backend's.
+        gaps: A known-gap file, which `update_gaps` brings in line with the results.
+        jobs: How many cases run at once.
+    """
+
+    backends: AnyPath | Sequence[AnyPath] | None
+    actual: Tensors | None
+    gaps: AnyPath | None
+    update_gaps: bool
+    jobs: int | None
+
+
+class Request:
+    """One call. Raises InputError."""
+
+    def __init__(
+        self, model: Model, inputs: Tensors | None, keywords: Mapping[str, Any], known: type
+    ) -> None:
+        for name in sorted(keywords.keys() - known.__annotations__.keys()):
+            raise InputError(f"unknown keyword {name!r}; use {', '.join(known.__annotations__)}")
+        self._model, self._inputs = model, inputs
+        self._given = {name: value for name, value in keywords.items() if value is not None}
+        for name in ("rtol", "atol", "timeout", "seed", "sets"):
+            value, is_whole = self._given.get(name, 0), name in ("seed", "sets")
+            if not isinstance(value, int if is_whole else int | float) or not 0 <= value < math.inf:
+                kind = "whole" if is_whole else "finite"
+                raise InputError(f"{name} must be a {kind} number, zero or more, not {value!r}")
+        self._names: Sequence[str] = ()
+        self.path = Path(model) if isinstance(model, str | os.PathLike) else None
+        self.timeout: float = self._given.get("timeout", TIMEOUT)
+        self.progress: Progress = self._given.get("progress", contextlib.nullcontext)
+
+    @property
+    def has_several_cases(self) -> bool:
+        """Whether the model is a source or a folder of case folders, however many they hold."""
+        from touchstone.cases.io import folder
+
+        if self.path is None:
+            return False
+        return (
+            not folder.is_case_folder(self.path)
+            if self.path.is_dir()
+            else self.path.suffix == ".py"
+        )
+
+    def backend(self, name: AnyPath) -> backend_files.Backend:
+        if not isinstance(name, str | os.PathLike):
+            raise InputError(f"a backend is a name or a file, not {type(name).__name__}")
+        python = Path(self._given["python"]) if "python" in self._given else None
+        return backend_files.resolve(os.fspath(name), self._given.get("options"), python)
+
+    def load(
+        self,
+        stack: contextlib.ExitStack,
+        *,
+        needs_onnx: bool = True,
+        only_one: bool = False,
+        more_sets: bool = True,
+    ) -> Iterator[Subject]:
+        """The chosen cases, whose files last until `stack` closes.
+
+        Args:
+            more_sets: Whether a case of one input set may get further ones.
+        """
+        from touchstone.check import loop, subjects
+
+        wanted = self._given.get("cases", [])
+        chosen = wanted if callable(wanted) else subjects.matching(listed(wanted))
+
+        def choose(names: Sequence[str]) -> Sequence[str]:
+            self._names = names
+            if not names and not callable(wanted):
+                raise InputError(f"{self.path}: neither a case folder nor a folder of them")
+            return (subjects.only_one(chosen) if only_one else chosen)(names)
+
+        if self.path and self.path.is_dir() and not self._has_own_inputs():
+            found = subjects.from_folders(self.path, choose)
+        else:
+            found = self._built(stack, choose, needs_onnx)
+        fallback = Fallback(self._given.get("rtol"), self._given.get("atol"))
+        for subject in loop.while_waiting(
+            found, self.progress, f"Loading {self.path or 'the model'}"
+        ):
+            draft = subject.draft
+            if fallback != Fallback():
+                draft = dataclasses.replace(draft, fallback=fallback)
+            if not more_sets and len(draft.input_sets) == 1:
+                draft = dataclasses.replace(draft, freedom=Freedom(draft.freedom.inputs, False))
+            yield dataclasses.replace(subject, draft=draft)
+
+    def absent(self, names: Collection[str]) -> list[str]:
+        """Once the cases are loaded: those of `names` that were asked for, and are no case's."""
+        from touchstone.check import subjects
+
+        wanted = self._given.get("cases", [])
+        if callable(wanted) or not self.has_several_cases:
+            return []
+        return [n for n in sorted({*names} - {*self._names}) if subjects.matches(n, listed(wanted))]
+
+    def require_inputs(self, purpose: str) -> None:
+        """Refuses a model file whose inputs would be drawn, since nobody has run on those."""
+        is_onnx = not self.path or (self.path.is_file() and self.path.suffix not in (".py", ".pt2"))
+        is_drawn = self._inputs is None and (is_onnx and not hasattr(self._model, "example_inputs"))
+        if is_drawn:
+            raise InputError(f"{purpose} need the inputs that they are for; give those too")
+
+    def _has_own_inputs(self) -> bool:
+        return self._inputs is not None or any(self._given.get(k, []) != [] for k in _OF_INPUTS)
+
+    def _built(
+        self, stack: contextlib.ExitStack, choose: Choice, needs_onnx: bool
+    ) -> Iterator[Subject]:
+        from touchstone.authoring.file_case import FileOptions, spelled
+        from touchstone.goldens import loading
+
+        if self.path and self.path.is_dir():
+            raise InputError(f"{self.path} has its own inputs; to give others, name its model file")
+        options = FileOptions(
+            listed(self._inputs),
+            listed(self._given.get("expected")),
+            spelled(self._given.get("shapes", ()), "x"),
+            spelled(self._given.get("ranges", ()), ":"),
+            self._given.get("seed", 0),
+            self._given.get("sets", 1),
+        )
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-")))
+        own = options if self._has_own_inputs() else None
+        return loading.load(self._model, own, scratch, choose, needs_onnx=needs_onnx)
+
+
+def listed(given: Any) -> list[Any]:
+    """One thing or a list of them, as a list. Tensors side by side make up one set."""
+    if given is None:
+        return []
+    if isinstance(given, str | os.PathLike | Mapping):
+        return [given]
+    if not isinstance(given, list | tuple):
+        return [(given,)]  # The model's only tensor.
+    is_set = (
+        (str, os.PathLike, Mapping, tuple, list) if isinstance(given, list) else (str, os.PathLike)
+    )
+    if all(isinstance(each, is_set) for each in given) and (given or isinstance(given, list)):
+        return [tuple(each) if isinstance(each, list) else each for each in given]
+    return [tuple(given)]
+
+
+def next_step(result: Result, model: Model, inputs: Tensors | None, keywords: Checking) -> str:
+    """What to do about a result that is not proof: most often, a call of `explain`."""
+    if result.expected:
+        return "This pass is no proof. Give other inputs, or use api.check to accept it."
+    if result.verdict in (Verdict.PASS, Verdict.UNAVAILABLE) or keywords.get("actual") is not None:
+        return "There is no failed run to explain."
+
+    def source(name: str, value: object) -> str:
+        if isinstance(value, str | os.PathLike):
+            return repr(os.fspath(value))
+        return name if name in _HOLD_TENSORS else repr(value)
+
+    request = Request(model, inputs, keywords, Checking)
+    backends = listed(keywords.get("backends")) or [backend_files.DEFAULT]
+    given = {"inputs": inputs, **{k: v for k, v in keywords.items() if k in Common.__annotations__}}
+    given |= {
+        "backend": next(each for each in backends if request.backend(each).name == result.backend),
+        "case": result.case if request.has_several_cases else None,
+        "cases": None,
+        "progress": None,
+    }
+    words = [f"{name}={source(name, value)}" for name, value in given.items() if value is not None]
+    return f"explain: api.explain({', '.join([source('model', model), *words])})"
