@@ -5,15 +5,17 @@ from collections.abc import Iterator, Sequence
 from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values, is_inexact, leaves
-from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import Process
 from touchstone.verdicts import outputs, tensors
 
 
-def of_pass(case: Case, output_sets: Sequence[Values], process: Process) -> Iterator[Note]:
-    if reason := _self_comparison(case, process):
+def of_pass(
+    case: Case, output_sets: Sequence[Values], backend: str, process: Process | None
+) -> Iterator[Note]:
+    """`process` is what gave the outputs, unless the user did."""
+    if process and (reason := _self_comparison(case, process)):
         yield Note(NoteKind.SELF_COMPARISON, reason)
-    for detail in dict.fromkeys(_overflows(case, output_sets, process.backend)):
+    for detail in dict.fromkeys(_overflows(case, output_sets, backend)):
         yield Note(NoteKind.WEAK_GOLDEN, detail)
 
 
@@ -36,13 +38,13 @@ def _has_narrow_floats(case: Case) -> bool:
     return any(is_inexact(x.dtype) and x.dtype.char not in "dD" for x in given)
 
 
-def _overflows(case: Case, output_sets: Sequence[Values], backend: Backend) -> Iterator[str]:
+def _overflows(case: Case, output_sets: Sequence[Values], backend: str) -> Iterator[str]:
     for index, (answer, actual) in enumerate(zip(case.answers, output_sets, strict=True)):
         if not any(allowance.overflow for allowance in answer.allowances.values()):
             continue
         expected = dict(leaves(answer.expected))
         for name in answer.expected:
-            allowances = outputs.allowance_for(case, answer, name, backend.name)
+            allowances = outputs.allowance_for(case, answer, name, backend)
             for label, tensor in leaves({name: actual[name]}):
                 allowance = allowances[label]
                 if tensors.measure(

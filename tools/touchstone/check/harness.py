@@ -4,10 +4,11 @@ import dataclasses
 import functools
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import foreign_folder, model_files
 from touchstone.cases.values import Values
@@ -15,6 +16,7 @@ from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import caveats, older_version, replay
 from touchstone.runtimes.process import PartialRun, Process, RunFailed
 from touchstone.verdicts import outputs
+from touchstone.verdicts.outputs import Difference
 from touchstone.verdicts.result import Result
 
 _DIFFERENCES_SHOWN = 5
@@ -22,7 +24,23 @@ _DIFFERENCES_SHOWN = 5
 
 def check(case: Case, process: Process, gap: Gap | None = None) -> Result:
     """The result of a golden on a backend, given the backend's own known gap for it, if any."""
-    return _attempt(case, process, gap, functools.partial(_judge, process))
+    return _attempt(case, process, gap, functools.partial(_judge_run, process))
+
+
+def check_outputs(case: Case, output_sets: Sequence[Values], name: str) -> Result:
+    """The result of outputs that came from elsewhere, with `name` in place of a backend's.
+
+    No known gap applies, since there is no telling which of the case's models gave them.
+    """
+    if not case.answers:
+        raise InputError(f"{case.name} has no expected values to compare the outputs with")
+    if len(output_sets) != len(case.answers):
+        raise InputError(
+            f"{case.name} needs a set of outputs for each input set: "
+            f"{len(case.answers)}, not {len(output_sets)}"
+        )
+    result = Result(case.name, name, Verdict.PASS, operators=case.operators)
+    return _judge(case, [foreign_folder.post_process(case, each) for each in output_sets], result)
 
 
 def failure(case: Case, process: Process) -> Result | None:
@@ -96,23 +114,33 @@ def _run_model(model: Path, case: Case, process: Process) -> tuple[list[Values],
     return output_sets, ()
 
 
-def _judge(process: Process, case: Case, output_sets: list[Values], result: Result) -> Result:
+def _judge_run(process: Process, case: Case, output_sets: list[Values], result: Result) -> Result:
     output_sets = [foreign_folder.post_process(case, values) for values in output_sets]
     noted = dataclasses.replace(case, notes=result.notes)
     case, illegal = replay.follow(noted, output_sets, process.backend, lambda c: run(c, process)[0])
-    fallbacks = outputs.fallback_notes(case, result.backend)
-    result = dataclasses.replace(result, notes=(*case.notes, *fallbacks))
-    differences = illegal + outputs.compare(case, output_sets, result.backend)
-    if differences:
-        lines = [str(difference) for difference in differences[:_DIFFERENCES_SHOWN]]
-        if hidden := differences[_DIFFERENCES_SHOWN:]:
-            lines.append(f"and {len(hidden)} more")
-        return dataclasses.replace(
-            result,
-            verdict=Verdict.MISMATCH,
-            message="\n".join(lines),
-            differences=differences,
-            actual=output_sets,
-        )
-    notes = caveats.of_pass(case, output_sets, process)
-    return dataclasses.replace(result, notes=(*result.notes, *notes))
+    return _judge(case, output_sets, result, illegal, process)
+
+
+def _judge(
+    case: Case,
+    output_sets: list[Values],
+    result: Result,
+    illegal: Sequence[Difference] = (),
+    process: Process | None = None,
+) -> Result:
+    notes = (*case.notes, *outputs.fallback_notes(case, result.backend))
+    differences = [*illegal, *outputs.compare(case, output_sets, result.backend)]
+    if not differences:
+        notes += tuple(caveats.of_pass(case, output_sets, result.backend, process))
+        return dataclasses.replace(result, notes=notes)
+    lines = [str(difference) for difference in differences[:_DIFFERENCES_SHOWN]]
+    if hidden := differences[_DIFFERENCES_SHOWN:]:
+        lines.append(f"and {len(hidden)} more")
+    return dataclasses.replace(
+        result,
+        verdict=Verdict.MISMATCH,
+        message="\n".join(lines),
+        notes=notes,
+        differences=differences,
+        actual=output_sets,
+    )

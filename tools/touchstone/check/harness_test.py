@@ -8,6 +8,7 @@ from absl.testing import absltest, parameterized
 
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Allowance, Answer, NoteKind
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import harness, older_version
@@ -106,6 +107,29 @@ class HarnessTest(parameterized.TestCase):
         self.assertEqual((result.verdict, result.message[-8:]), (Verdict.UNSUPPORTED, "it broke"))
         with Process(backend.Backend("none", ("/no/such/program",))) as missing:
             self.assertEqual(harness.check(case, missing).verdict, Verdict.UNAVAILABLE)
+
+
+class GivenOutputsTest(absltest.TestCase):
+    def check(self, *given, answer=None):
+        answer = answer or Answer({"y": -X}, {"y": Allowance()})
+        case = Case("c", {}, ({"x": X},), ("y",), (answer,))
+        return harness.check_outputs(case, given, "phone")
+
+    def test_tells_right_from_wrong(self):
+        right = self.check({"y": -X})
+        self.assertEqual((right.verdict, right.backend, right.notes), (Verdict.PASS, "phone", ()))
+        for wrong in ({"y": X}, {"z": -X}, {"y": -X[:2]}, {}):
+            self.assertEqual(self.check(wrong).verdict, Verdict.MISMATCH)
+
+    def test_a_pass_has_the_notes_of_a_run(self):
+        overflowing = Answer({"y": X}, {"y": Allowance(None, -X[None], "Mul 'p' overflows")})
+        for answer, kind in ((overflowing, "weak golden"), (Answer({"y": -X}), "fallback")):
+            self.assertStartsWith(str(*self.check({"y": -X}, answer=answer).notes), kind)
+
+    def test_nothing_to_compare_is_no_pass(self):
+        self.assertRaisesRegex(InputError, "each input set: 1, not 0", self.check)
+        with self.assertRaisesRegex(InputError, "no expected values"):
+            harness.check_outputs(Case("c", {}, (), ()), [], "phone")
 
 
 class OlderVersionTest(absltest.TestCase):
