@@ -15,6 +15,7 @@ from touchstone.cases.case import Case, Format, Tolerance
 from touchstone.cases.io import model_files
 from touchstone.cases.values import Values, leaves
 from touchstone.check import replay
+from touchstone.check.rewritten import Run
 from touchstone.oracle.replay import expose
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process, RunFailed
@@ -102,11 +103,11 @@ class Trials:
                 model, case.input_sets, [*names], {"optimization_level": level}
             )
 
-        def run_exposed(exposed: Case) -> list[Values]:
+        def run_exposed(exposed: Case) -> Run:
             model = expose(model_files.load(path))
             assert model is not None
             onnx.save(model, exposed.models[Format.ONNX])
-            return run(exposed.models[Format.ONNX], exposed.output_names)
+            return Run(run(exposed.models[Format.ONNX], exposed.output_names))
 
         actual = run(path, case.output_names)
         followed, illegal = replay.follow(case, actual, self._process.backend, run_exposed)

@@ -53,7 +53,7 @@ _enabled = rule(
     implementation = _enabled_impl,
     attrs = {
         "program": attr.label(executable = True, cfg = "target"),
-        "_conversion": attr.label(default = "//tools/touchstone/popart:on_demand"),
+        "_conversion": attr.label(default = "//tools/touchstone/popart:rewrite"),
         "_sdk": attr.label(default = "@touchstone_poplar_sdk//:sdk"),
     },
     executable = True,

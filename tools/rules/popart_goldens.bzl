@@ -27,7 +27,7 @@ _ATTRS = BOOT_ATTRS | {
 def _popart_goldens_impl(ctx):
     return _derive(
         ctx,
-        "touchstone.bazel.popart_fit_action",
+        "touchstone.bazel.popart.fit_action",
         mnemonic = "TouchstonePopartFit",
         progress_message = "Fitting the models of %{label} to PopART",
     )
@@ -35,14 +35,14 @@ def _popart_goldens_impl(ctx):
 popart_goldens = rule(
     doc = "Goldens with models that PopART can load, and a predicted gap for each that it cannot.",
     implementation = _popart_goldens_impl,
-    attrs = _ATTRS | {"_action": attr.label(default = "//tools/touchstone/bazel:popart_fit")},
+    attrs = _ATTRS | {"_action": attr.label(default = "//tools/touchstone/bazel/popart:fit")},
     provides = [GoldensInfo],
 )
 
 def _conversion_goldens_impl(ctx):
     return _derive(
         ctx,
-        "touchstone.bazel.popart_conversion_action",
+        "touchstone.bazel.popart.conversion_action",
         [file for file in ctx.files.engine_gaps if file.basename == ctx.attr.suite + ".toml"],
         mnemonic = "TouchstonePopartConversion",
         progress_message = "Preparing the conversion check %{label}",
@@ -54,7 +54,7 @@ conversion_goldens = rule(
     attrs = _ATTRS | {
         "engine_gaps": attr.label(doc = "That engine's known-gap files. Those of `suite` carry over."),
         "suite": attr.string(doc = "The suite's name.", mandatory = True),
-        "_action": attr.label(default = "//tools/touchstone/bazel:popart_conversion"),
+        "_action": attr.label(default = "//tools/touchstone/bazel/popart:conversion"),
     },
     provides = [GoldensInfo],
 )

@@ -21,6 +21,27 @@ def subgraphs(node: onnx.NodeProto) -> Iterator[onnx.GraphProto]:
         yield from attribute.graphs
 
 
+def names_read(node: onnx.NodeProto) -> list[str]:
+    """The node's inputs and what its subgraphs take from around it, each once.
+
+    The torch runtime has its own, so that it cannot share a mistake with the oracle.
+    """
+    captured = (name for graph in subgraphs(node) for name in captures(graph))
+    return list(dict.fromkeys(filter(None, (*node.input, *captured))))
+
+
+def captures(graph: onnx.GraphProto) -> list[str]:
+    """The names that a graph uses without having defined them, each once."""
+    defined = {"", *(info.name for info in graph.input), *(t.name for t in graph.initializer)}
+    defined.update(sparse.values.name for sparse in graph.sparse_initializer)
+    taken = []
+    for node in graph.node:
+        taken += [name for name in names_read(node) if name not in defined]
+        defined.update(node.output)
+    taken += [info.name for info in graph.output if info.name not in defined]
+    return list(dict.fromkeys(taken))
+
+
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
     """The nodes of the graph, its subgraphs and the model's functions."""
 

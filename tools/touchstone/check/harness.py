@@ -2,10 +2,8 @@
 
 import dataclasses
 import functools
-import tempfile
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
@@ -13,7 +11,8 @@ from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import foreign_folder, model_files
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.check import caveats, older_version, replay
+from touchstone.check import caveats, older_version, replay, rewritten
+from touchstone.check.rewritten import Run
 from touchstone.runtimes.process import PartialRun, Process, RunFailed
 from touchstone.verdicts import outputs
 from touchstone.verdicts.outputs import Difference
@@ -75,49 +74,48 @@ def _attempt(
     )
 
 
-def run(case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
-    """The backend's outputs for every input set, and notes on how they came. Raises RunFailed."""
+def run(case: Case, process: Process) -> Run:
+    """Runs a case in the form that the backend needs. Raises RunFailed."""
     process.wait_until_ready()  # `unavailable` comes before any other verdict.
     kind = process.backend.format
     if kind not in case.models:
         why = case.export_failures.get(kind, "it was not written in that form")
         raise RunFailed(Verdict.UNSUPPORTED, f"the case has no {kind.file_name}: {why}")
-    if "popart" in process.versions and not any(n.kind is NoteKind.CONVERTED for n in case.notes):
-        from touchstone.popart import on_demand  # Only PopART's tests depend on the conversion.
+    is_converted = any(note.kind is NoteKind.CONVERTED for note in case.notes)  # By a build step.
+    return _run_wanted(case, process, () if is_converted else process.description.rewrites)
 
-        return on_demand.run(case, process)
+
+def _run_wanted(case: Case, process: Process, wanted: Sequence[str]) -> Run:
+    """`wanted` names rewrites, which are imported only now, so that no other test needs them."""
+    if wanted:
+        rest = functools.partial(_run_wanted, process=process, wanted=wanted[1:])
+        return rewritten.run(case, rewritten.load(wanted[0]), rest) or rest(case)
+    plainly = functools.partial(_run_as_it_is, process=process)
     try:
-        return _run_model(case.models[kind], case, process)
+        return plainly(case)
     except RunFailed as error:
-        if kind is not Format.ONNX or not error.accepts:
-            raise
-        model = model_files.load_graph(case.models[kind])
-        if not (change := older_version.restamp(model, error.accepts)):
-            raise
-    with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
-        path = Path(folder, kind.file_name)
-        model_files.copy_external_data(case.models[kind], path.parent)
-        path.write_bytes(model.SerializeToString())
-        note = Note(NoteKind.OLDER_OPSET, f"run at {change}; none of its operators differs")
-        output_sets, notes = _run_model(path, case, process)
-        return output_sets, (note, *notes)
+        if process.backend.format is Format.ONNX and error.accepts:
+            older = functools.partial(older_version.rewrite, error.accepts)
+            if ran := rewritten.run(case, older, plainly):
+                return ran
+        raise
 
 
-def _run_model(model: Path, case: Case, process: Process) -> tuple[list[Values], tuple[Note, ...]]:
-    input_sets = case.input_sets
+def _run_as_it_is(case: Case, process: Process) -> Run:
+    model, input_sets = case.models[process.backend.format], case.input_sets
     if case.is_from_torch and process.backend.format is Format.ONNX:  # Exports drop unused inputs.
         used = {info.name for info in model_files.load_graph(model).graph.input}
         input_sets = tuple({n: x for n, x in each.items() if n in used} for each in input_sets)
     output_sets = process.run(model, input_sets, case.output_names)
     if isinstance(output_sets, PartialRun):
-        return output_sets, (Note(NoteKind.PARTLY_RUN, output_sets.detail),)
-    return output_sets, ()
+        return Run(output_sets, (Note(NoteKind.PARTLY_RUN, output_sets.detail),))
+    return Run(output_sets)
 
 
 def _judge_run(process: Process, case: Case, output_sets: list[Values], result: Result) -> Result:
     output_sets = [foreign_folder.post_process(case, values) for values in output_sets]
     noted = dataclasses.replace(case, notes=result.notes)
-    case, illegal = replay.follow(noted, output_sets, process.backend, lambda c: run(c, process)[0])
+    case, illegal = replay.follow(noted, output_sets, process.backend, lambda c: run(c, process))
     return _judge(case, output_sets, result, illegal, process)
 
 

@@ -1,11 +1,23 @@
 """Restamps a model with the newest versions that a backend accepts, where that changes nothing."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import onnx
 
-from touchstone.cases import graphs
+from touchstone.cases import graphs, rewriting
+from touchstone.cases.case import Case, Format
+from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.io import model_files
+from touchstone.cases.rewriting import Rewritten
+
+
+def rewrite(accepts: Mapping[str, Any], case: Case, folder: Path) -> Iterator[Rewritten]:
+    model = model_files.load_graph(case.models[Format.ONNX])
+    if change := restamp(model, accepts):
+        note = Note(NoteKind.OLDER_OPSET, f"run at {change}; none of its operators differs")
+        yield Rewritten(case, rewriting.with_graph(case, model, folder), (note,))
 
 
 def restamp(model: onnx.ModelProto, accepts: Mapping[str, Any]) -> str | None:

@@ -5,15 +5,19 @@ when the run that gave them has the same outputs, to the bit, as the run of the 
 Nor may it overrule the golden: the model must be the one that gives the golden's own values.
 """
 
+import contextlib
 import dataclasses
-import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from touchstone.cases import rewriting
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import model_files
+from touchstone.cases.rewriting import Rewritten
 from touchstone.cases.values import Values, describe, leaves
+from touchstone.check import rewritten
+from touchstone.check.rewritten import Run
 from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import RunFailed
@@ -24,7 +28,7 @@ _REPLAYED = Note(NoteKind.REPLAYED, "the oracle followed the integers of this ba
 
 
 def follow(
-    case: Case, output_sets: Sequence[Values], backend: Backend, run: Callable[[Case], list[Values]]
+    case: Case, output_sets: Sequence[Values], backend: Backend, run: Callable[[Case], Run]
 ) -> tuple[Case, list[Difference]]:
     """The case with the answers and notes of a replay, where one counts; and any illegal rounding.
 
@@ -32,15 +36,18 @@ def follow(
         output_sets: What the backend gave for the case as it is.
         run: Runs another case on the same backend.
     """
-    exposed_sets = _run_exposed(case, run) if _applies(case, backend) else None
-    if exposed_sets is None:
+    second = None
+    if _applies(case, backend):
+        with contextlib.suppress(RunFailed):  # That is another model, so no verdict on the case.
+            second = rewritten.run(case, _expose, run)
+    if not second:
         return case, []
     from touchstone.check import weak_notes
     from touchstone.oracle.replay import IllegalRounding, gives, replay
 
     model = model_files.load(case.models[Format.ONNX])
     answers, illegal, replayed = list(case.answers), [], 0
-    for index, (actual, exposed) in enumerate(zip(output_sets, exposed_sets, strict=True)):
+    for index, (actual, exposed) in enumerate(zip(output_sets, second.output_sets, strict=True)):
         if _bits(actual) != _bits({name: exposed.get(name) for name in actual}):
             continue
         try:
@@ -74,22 +81,14 @@ def _applies(case: Case, backend: Backend) -> bool:
     )
 
 
-def _run_exposed(case: Case, run: Callable[[Case], list[Values]]) -> list[Values] | None:
+def _expose(case: Case, folder: Path) -> Iterator[Rewritten]:
+    """The rewrite that makes the quantisers' integers outputs too."""
     from touchstone.oracle.replay import expose  # Most tests are spared importing the oracle.
 
-    source = case.models[Format.ONNX]
-    exposed = expose(model_files.load_graph(source))
-    if exposed is None:
-        return None
-    names = tuple(info.name for info in exposed.graph.output)
-    with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
-        path = Path(folder, Format.ONNX.file_name)
-        model_files.copy_external_data(source, path.parent)
-        path.write_bytes(exposed.SerializeToString())
-        try:
-            return run(dataclasses.replace(case, models={Format.ONNX: path}, output_names=names))
-        except RunFailed:  # That is another model than the case's, so no verdict on the case.
-            return None
+    if model := expose(model_files.load_graph(case.models[Format.ONNX])):
+        names = tuple(info.name for info in model.graph.output)
+        exposed = rewriting.with_graph(case, model, folder)
+        yield Rewritten(case, dataclasses.replace(exposed, output_names=names))
 
 
 def _bits(values: Values) -> list[tuple[str, str, object]]:

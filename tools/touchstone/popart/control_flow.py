@@ -1,18 +1,15 @@
 """Lowers the nodes that have bodies. PopART needs every shape in a body to be fixed."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx
 
-from touchstone.popart.graph import Scope, Type, Unfit
-from touchstone.popart.nodes import attributes, names_read, needed
-
-if TYPE_CHECKING:
-    from touchstone.popart.lowering import Lowering
+from touchstone.cases import graphs
+from touchstone.cases.rewriting import Unfit
+from touchstone.popart.graph import Scope, Type
+from touchstone.popart.lowering import Lowering
+from touchstone.popart.nodes import attributes, needed
 
 MAX_ITERATIONS = 256
 
@@ -128,4 +125,4 @@ def _add(
             attribute.g.CopyFrom(bodies[attribute.name])
     lowering.graph.add_control_flow(node)
     for name, result in zip(node.output, results, strict=True):
-        lowering.computed(name, result, sorted(names_read([node])))
+        lowering.computed(name, result, graphs.names_read(node))

@@ -13,10 +13,11 @@ from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import model_files
+from touchstone.cases.rewriting import Unfit
 from touchstone.cases.values import Tensor, Values
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.popart import lowering, prediction
-from touchstone.popart.graph import Type, Unfit, narrow
+from touchstone.popart import control_flow, lowering, prediction
+from touchstone.popart.graph import Type, narrow
 from touchstone.popart.lowering import Lowered
 
 IR_VERSION = 6
@@ -84,7 +85,7 @@ def convert(case: Case) -> Conversion:
         known.on_device()  # The plainest reason comes first.
     source = model_files.load(case.models[Format.ONNX])
     variants = [
-        lowering.lower(source, inputs, case.output_names, known)
+        lowering.lower(source, inputs, case.output_names, known, control_flow.lower)
         for inputs, known in zip(input_sets, known_sets, strict=True)
     ]
     fitted = dataclasses.replace(

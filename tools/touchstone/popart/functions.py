@@ -1,6 +1,6 @@
-"""The bodies of function calls, whether the model defines the function or ONNX does."""
+"""The bodies of the operators that ONNX defines as functions."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import onnx
 import onnx.parser
@@ -58,23 +58,3 @@ def _layer_normalization(node: onnx.NodeProto, types: Mapping[str, Type]) -> onn
             Y = {"Add (scaled, B)" if has_bias else "Identity (scaled)"}
         }}
     """)
-
-
-def bind(function: onnx.FunctionProto, call: onnx.NodeProto) -> list[onnx.NodeProto]:
-    """The function's nodes, with the call's attributes in place of references to them."""
-    body = onnx.GraphProto(node=function.node)
-    _substitute(body.node, {a.name: a for a in (*function.attribute_proto, *call.attribute)})
-    return list(body.node)
-
-
-def _substitute(nodes: Iterable[onnx.NodeProto], given: Mapping[str, onnx.AttributeProto]) -> None:
-    for node in nodes:
-        for attribute in list(node.attribute):
-            name, reference = attribute.name, attribute.ref_attr_name
-            if reference in given:
-                attribute.CopyFrom(given[reference])
-                attribute.name = name
-            elif reference:
-                node.attribute.remove(attribute)
-            elif attribute.HasField("g"):
-                _substitute(attribute.g.node, given)

@@ -10,10 +10,11 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper, shape_inference
 
+from touchstone.cases.rewriting import Unfit
 from touchstone.cases.values import Tensor
 from touchstone.popart.operators import PARAMETERS
 
-# From the names in a graph or a function to those in a `Graph`.
+# From the names in a graph or a function to those in a `DeviceGraph`.
 Scope = dict[str, str]
 
 _NARROWER = {TensorProto.INT64: TensorProto.INT32, TensorProto.UINT64: TensorProto.UINT32}
@@ -23,10 +24,6 @@ _DEVICE_TYPES = {
     *(TensorProto.UINT8, TensorProto.UINT16, TensorProto.UINT32),
 }
 _LARGEST_PARAMETER = 1024  # Shape inference is spared a copy of the weights.
-
-
-class Unfit(Exception):
-    """A model cannot be put in a form that PopART takes. The message names what is in the way."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +64,7 @@ def narrow(tensor: Tensor, what: str) -> Tensor:
     return narrowed
 
 
-class Graph:
+class DeviceGraph:
     """Nodes that are valid at `opset`, and what is known of every tensor.
 
     Attributes:

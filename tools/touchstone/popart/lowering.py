@@ -6,17 +6,23 @@ constants. An output is never folded: a pass would then be ours, and not PopART'
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeAlias
 
 import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
+from touchstone.cases.rewriting import Unfit
 from touchstone.cases.values import Tensor
-from touchstone.popart import control_flow, folding, functions, rewrites
-from touchstone.popart.graph import Graph, Scope, Type, Unfit, infer
-from touchstone.popart.nodes import STANDARD_DOMAINS, names_read, needed, opset_of
+from touchstone.oracle.graph.functions import instantiate
+from touchstone.popart import folding, functions, old_forms
+from touchstone.popart.graph import DeviceGraph, Scope, Type, infer
+from touchstone.popart.nodes import STANDARD_DOMAINS, needed, opset_of
 from touchstone.popart.operators import NEWEST_OPSET, OLDEST_OPSET, PARAMETERS, VERSIONS
+
+# Lowers a node that has bodies, given its scope and opset.
+LowerBodies: TypeAlias = Callable[["Lowering", onnx.NodeProto, Scope, int], None]
 
 _LARGEST_FIXED_INPUT = 64
 _RANDOM = ("Random", "Bernoulli", "Multinomial")
@@ -50,6 +56,7 @@ def lower(
     inputs: Mapping[str, Tensor],
     outputs: Sequence[str],
     known: Mapping[str, Type],
+    lower_bodies: LowerBodies,
 ) -> Lowered:
     """Raises Unfit. `known` stands in where ONNX cannot infer the shape of an output."""
     if opset_of(model) < OLDEST_OPSET:
@@ -57,7 +64,7 @@ def lower(
     fixed: frozenset[str] = frozenset()
     while True:
         try:
-            return Lowering(model, inputs, known, fixed).run(outputs)
+            return Lowering(model, inputs, known, fixed, lower_bodies).run(outputs)
         except _NeedsValues as need:
             fixed |= need.inputs
 
@@ -71,7 +78,9 @@ class Lowering:
         inputs: Mapping[str, Tensor],
         known: Mapping[str, Type],
         fixed: frozenset[str],
+        lower_bodies: LowerBodies,
     ) -> None:
+        self._lower_bodies = lower_bodies
         self._model, self._inputs, self._known, self._fixed = model, inputs, dict(known), fixed
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         names = [*inputs, *(tensor.name for tensor in model.graph.initializer)]
@@ -79,7 +88,7 @@ class Lowering:
         self._scope = {name: name for name in names}  # The main graph keeps its names.
         # For each tensor that is not a constant: the inputs that it depends on.
         self._sources: dict[str, frozenset[str]] = {}
-        self.graph = Graph(min(opset_of(model), NEWEST_OPSET), names)
+        self.graph = DeviceGraph(min(opset_of(model), NEWEST_OPSET), names)
         self.expanded: set[str] = set()
 
     def run(self, outputs: Sequence[str]) -> Lowered:
@@ -99,7 +108,7 @@ class Lowering:
                     "nothing to compute"
                 )
         nodes = needed(graph.nodes, outputs)
-        read = names_read(nodes) | set(outputs)
+        read = {name for node in nodes for name in graphs.names_read(node)} | set(outputs)
         fed = [name for name in self._inputs if name in read and name not in self._fixed]
         proto = graph.proto(source.name or "main", nodes, fed, outputs)
         weights = {name: value for name, value in graph.initializers.items() if name in read}
@@ -164,7 +173,7 @@ class Lowering:
         if operator.startswith(_RANDOM):
             raise Unfit(f"the values of {operator} are PopART's own choice")
         if any(graphs.subgraphs(node)):
-            return control_flow.lower(self, node, scope, opset)
+            return self._lower_bodies(self, node, scope, opset)
         if folding.fold(self.graph, node, opset):
             return None
         if operator in VERSIONS and onnx.defs.has(operator, self.graph.opset):
@@ -193,7 +202,7 @@ class Lowering:
             results = self._known
         if not all(name in results for name in outputs):
             raise Unfit(f"the shape that {node.op_type} gives is not known before it runs")
-        rewrites.add(graph, node, opset, results)
+        old_forms.add(graph, node, opset, results)
         for name in outputs:
             wanted = results[name].on_device()
             # Where no type could be inferred, nothing has narrowed it.
@@ -202,7 +211,7 @@ class Lowering:
             self.computed(name, results[name], node.input)
 
     def _inline(self, function: onnx.FunctionProto, call: onnx.NodeProto, opset: int) -> None:
-        nodes = functions.bind(function, call)
+        nodes = instantiate(function, call).node
         made = {name for node in nodes for name in node.output}
         scope = dict.fromkeys(function.input, "")
         scope.update(zip(function.input, call.input, strict=False))

@@ -6,6 +6,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
+from touchstone.cases import graphs
 from touchstone.popart.operators import NEWEST_OPSET
 
 STANDARD_DOMAINS = ("", "ai.onnx")
@@ -26,14 +27,5 @@ def needed(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[onnx
     for node in reversed(nodes):
         if wanted.intersection(node.output):
             kept.append(node)
-            wanted |= names_read([node])
+            wanted.update(graphs.names_read(node))
     return kept[::-1]
-
-
-def names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:
-    names: set[str] = set()
-    for node in nodes:
-        names.update(node.input)
-        for body in (each.g for each in node.attribute if each.HasField("g")):
-            names |= names_read(body.node) | {output.name for output in body.output}
-    return names - {""}

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import contextvars
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 import onnx
 
+from touchstone.cases import graphs
 from touchstone.cases.values import Value, Values, leaves
 from touchstone.oracle.graph import control_flow
 from touchstone.oracle.graph.attributes import read_attributes, read_constant
@@ -49,6 +51,10 @@ class Step:
 # Called after every node, also inside subgraphs and functions. Returns the outputs to go on with.
 Hook: TypeAlias = Callable[[Step], list[Value]]
 
+# Called before every node, by any evaluator in this thread. To end a long run it may raise, though
+# not an Exception, which would count as a refusal.
+WATCHDOG = contextvars.ContextVar[Callable[[], None]]("watchdog", default=lambda: None)
+
 _FunctionName: TypeAlias = tuple[str, str, str]  # Its domain, name and overload.
 
 
@@ -57,7 +63,9 @@ class Evaluator:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._graph = _Graph(model.graph, _Library(_versions(model.opset_import), functions))
+        self._graph = _PreparedGraph(
+            model.graph, _Library(_versions(model.opset_import), functions)
+        )
         self._input_types = {}
         for info in model.graph.input:
             with _refusing(f"input {info.name!r}"):
@@ -121,11 +129,12 @@ class _Frame:
     depth: int
 
 
-class _Graph:
+class _PreparedGraph:
     def __init__(self, proto: onnx.GraphProto, library: _Library, home: Place = ()) -> None:
         self.proto = proto
         self.inputs = [info.name for info in proto.input]
         self.outputs = [info.name for info in proto.output]
+        self.captures = set(graphs.captures(proto))
         self.constants = {}
         initializers: list[tuple[str, onnx.TensorProto | onnx.SparseTensorProto]] = [
             *((tensor.name, tensor) for tensor in proto.initializer),
@@ -145,20 +154,16 @@ class _Graph:
         for name in last_use.keys() - self.outputs:
             self._dead_after[last_use[name]].append(name)
 
-        defined = {"", *self.inputs, *self.constants}
-        self.captures: set[str] = set()
-        for node in self._nodes:
-            self.captures |= node.reads - defined
-            defined.update(node.outputs)
-        self.captures |= set(self.outputs) - defined
-
     def run(self, arguments: Sequence[Typed], outer: _Frame) -> list[Typed]:
         if undefined := self.captures - outer.values.keys():
             raise Refused(f"{min(undefined)!r} is used before anything defines it")
         values = {name: outer.values[name] for name in self.captures} | self.constants
         values.update(zip(self.inputs, arguments, strict=False))
         frame = _Frame(values, outer.hook, outer.depth)
+        watchdog = WATCHDOG.get()
+        watchdog()  # A loop's body may have no node.
         for index, node in enumerate(self._nodes):
+            watchdog()
             inputs = [values[name] if name else ABSENT for name in node.inputs]
             values.update(zip(node.outputs, node.run(inputs, frame), strict=True))
             for name in self._dead_after[index]:
@@ -177,17 +182,16 @@ class _Node:
         operator = f"{domain}.{proto.op_type}" if domain else proto.op_type
         name = proto.name or next(filter(None, proto.output), "")
         self._label = f"node {name!r} ({operator}, opset {self._opset})"
-        self._captures: set[str] = set()
+        self.reads = graphs.names_read(proto)
         with _refusing(self._label):
             self._evaluate = self._prepare(domain, library)
-        self.reads = {*self.inputs, *self._captures}
 
     def run(self, inputs: Sequence[Typed], frame: _Frame) -> list[Typed]:
         outputs = self._outputs(inputs, frame)
         if frame.hook is None:
             return outputs
         # A step may outlive the run, so it keeps hold of what its subgraphs read.
-        unhooked = _Frame({name: frame.values[name] for name in self._captures}, None, frame.depth)
+        unhooked = _Frame({name: frame.values[name] for name in self.reads}, None, frame.depth)
 
         def compute(values: Sequence[Value]) -> list[Value]:
             with np.errstate(all="ignore"):
@@ -220,7 +224,7 @@ class _Node:
             require(called not in library.callers, "the function calls itself")
             opsets = {**library.opsets, **_versions(function.opset_import)}
             inner = _Library(opsets, library.functions, (*library.callers, called))
-            body = _Graph(instantiate(function, node), inner, self._place)
+            body = _PreparedGraph(instantiate(function, node), inner, self._place)
             omitted = [ABSENT] * len(body.inputs)
             return lambda inputs, frame: body.run(
                 [*inputs, *omitted], _Frame({}, frame.hook, frame.depth + 1)
@@ -232,16 +236,16 @@ class _Node:
             return lambda inputs, _: kernel_node(inputs)
 
         attributes = read_attributes(node, schema)
-        graphs = {
-            name: _Graph(graph, library, (*self._place, name)) for name, graph in subgraphs(node)
+        prepared = {
+            name: _PreparedGraph(graph, library, (*self._place, name))
+            for name, graph in subgraphs(node)
         }
-        self._captures.update(*(graph.captures for graph in graphs.values()))
 
         def run_subgraphs(inputs: Sequence[Typed], frame: _Frame) -> list[Typed]:
             inner = _Frame(frame.values, frame.hook, frame.depth + 1)
             bodies = {
                 name: control_flow.Body(graph.proto, functools.partial(graph.run, outer=inner))
-                for name, graph in graphs.items()
+                for name, graph in prepared.items()
             }
             return list(kernel(*inputs, **attributes | bodies))
 

@@ -1,4 +1,7 @@
-"""Turns a call of a function into a graph."""
+"""Turns a call of a function into a graph.
+
+The torch runtime does this with code of its own, so that it cannot share a mistake with the oracle.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 

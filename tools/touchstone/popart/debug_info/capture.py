@@ -1,6 +1,7 @@
 """Runs a case on PopART with its debug info captured, and checks both."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
-from touchstone.check import harness
 from touchstone.popart.debug_info import checks
 from touchstone.popart.nodes import attributes, opset_of
 from touchstone.runtimes.backend import Backend
@@ -28,15 +28,17 @@ def capture(
     backend: Backend,
     path: Path,
     expectation: checks.Expectation,
+    check: Callable[[Case, Process], Result],
     *,
     builder: bool,
     timeout: float,
-) -> tuple[Result, checks.Findings | None]:
+) -> tuple[Result, checks.Inspection | None]:
     """The case's result, and if it ran, what the checks find in the debug info left at `path`.
 
     Args:
         case: One that has been fitted to PopART.
         path: Ends in `.json` or `.cbor`, which chooses the format.
+        check: Runs and judges a case.
         builder: Whether to make the model anew with PopART's Builder, once capture has started.
     """
     if Format.ONNX not in case.models:
@@ -51,7 +53,7 @@ def capture(
         options["builder"] = _recipe(model)
     path.unlink(missing_ok=True)
     with Process(dataclasses.replace(backend, options=options), timeout, PATIENT_START) as process:
-        result = harness.check(dataclasses.replace(case, gaps={}), process)
+        result = check(dataclasses.replace(case, gaps={}), process)
     if result.verdict not in (Verdict.PASS, Verdict.MISMATCH):
         return result, None
     # The Builder chooses names of its own, so only a loaded model can be traced.

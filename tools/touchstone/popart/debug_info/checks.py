@@ -34,7 +34,7 @@ class Expectation:
 
 
 @dataclasses.dataclass(frozen=True)
-class Findings:
+class Inspection:
     """`problems` has a line for each check that failed."""
 
     contexts: int
@@ -47,7 +47,7 @@ class Findings:
         return "\n    ".join([headline, *self.problems])
 
 
-def check(path: Path, expectation: Expectation) -> Findings:
+def check(path: Path, expectation: Expectation) -> Inspection:
     """Raises InputError if the file is missing, or is neither JSON nor CBOR."""
     survey = _Survey(expectation)
     with reading.open_file(path) as source, files.blame(path):
@@ -60,8 +60,8 @@ def check(path: Path, expectation: Expectation) -> Findings:
                 f"the file is cut short after {survey.contexts} contexts; PopART completes it "
                 "in closePoplarDebugInfo()"
             )
-            return Findings(survey.contexts, survey.strings, [problem])
-    return Findings(survey.contexts, survey.strings, survey.conclude())
+            return Inspection(survey.contexts, survey.strings, [problem])
+    return Inspection(survey.contexts, survey.strings, survey.conclude())
 
 
 class _Survey:

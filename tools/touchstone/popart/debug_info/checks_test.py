@@ -50,7 +50,7 @@ class ChecksTest(parameterized.TestCase):
     def test_a_sound_file_passes_in_either_order(self, encode):
         document = sound() | {"more": [[1], {"a": 2}], "version": {"major": 1}}
         for ordered in (document, dict(reversed(document.items()))):
-            self.assertEqual(self.check(encode(ordered)), checks.Findings(3, 3, []))
+            self.assertEqual(self.check(encode(ordered)), checks.Inspection(3, 3, []))
 
     @parameterized.parameters(
         ("contexts", None, "a list is missing: contexts"),

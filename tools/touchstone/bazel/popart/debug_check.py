@@ -9,6 +9,7 @@ from absl import app, flags
 from touchstone.bazel import test_environment
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import folder
+from touchstone.check import harness
 from touchstone.popart.debug_info import capture, checks
 from touchstone.report.junit import JUnitSuite
 from touchstone.runtimes import backend
@@ -46,22 +47,23 @@ def _check(path: Path, junit: JUnitSuite) -> bool:
     case = Path(_GOLDENS.value, _CASE.value)
     if not case.is_dir():
         raise InputError(f"{case.parent.name} has no case {_CASE.value!r}")
-    result, findings = capture.capture(
+    result, inspection = capture.capture(
         folder.read(case),
         backend.read(Path(_BACKEND.value)),
         path,
         checks.Expectation(_MIN_CONTEXTS.value, _EXPECT.value),
+        harness.check,
         builder=_BUILDER.value,
         timeout=_TIMEOUT.value,
     )
     print(details := terminal.describe(result))
     junit.add(result, details)
-    if findings is None:
+    if inspection is None:
         return False
-    print(terminal.printable(findings.describe(path.name)))
-    for problem in findings.problems:
+    print(terminal.printable(inspection.describe(path.name)))
+    for problem in inspection.problems:
         junit.add_failure(path.name, problem)
-    return result.expected and not findings.problems
+    return result.expected and not inspection.problems
 
 
 if __name__ == "__main__":

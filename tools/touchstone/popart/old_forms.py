@@ -1,6 +1,6 @@
 """Says a node of a newer opset in the terms of opset 11.
 
-Most operators have only gained types or attributes since then, and need no entry in `_REWRITES`.
+Most operators have only gained types or attributes since then, and need no entry in `_FORMS`.
 """
 
 import dataclasses
@@ -11,8 +11,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
+from touchstone.cases.rewriting import Unfit
 from touchstone.cases.values import Tensor, is_float
-from touchstone.popart.graph import Graph, Type, Unfit, device_element, narrow
+from touchstone.popart.graph import DeviceGraph, Type, device_element, narrow
 from touchstone.popart.nodes import attributes
 from touchstone.popart.operators import VERSIONS
 
@@ -26,7 +27,7 @@ class Draft:
         results: The types of its outputs in the source model.
     """
 
-    graph: Graph
+    graph: DeviceGraph
     operator: str
     version: int
     inputs: list[str]
@@ -50,12 +51,12 @@ class Draft:
         return Unfit(f"{self.operator} has no {what} at opset {self.graph.opset}")
 
 
-def add(graph: Graph, node: onnx.NodeProto, opset: int, results: Mapping[str, Type]) -> None:
+def add(graph: DeviceGraph, node: onnx.NodeProto, opset: int, results: Mapping[str, Type]) -> None:
     """Adds to `graph` what computes `node`, which comes from a model of `opset`."""
     schema = onnx.defs.get_schema(node.op_type, opset)
     ends = list(node.input), list(node.output)
     draft = Draft(graph, node.op_type, schema.since_version, *ends, attributes(node), results)
-    first_version, rewrite = _REWRITES.get(node.op_type, (0, None))
+    first_version, rewrite = _FORMS.get(node.op_type, (0, None))
     epilogue = rewrite(draft) if rewrite and draft.version >= first_version else None
 
     old = onnx.defs.get_schema(draft.operator, graph.opset).attributes
@@ -204,7 +205,7 @@ def _resize(node: Draft) -> None:
 
 # For each operator: its first version that needs rewriting, and how. A rewrite edits the draft,
 # and may give a node to put after it.
-_REWRITES: dict[str, tuple[int, Callable[[Draft], onnx.NodeProto | None]]] = {
+_FORMS: dict[str, tuple[int, Callable[[Draft], onnx.NodeProto | None]]] = {
     "AveragePool": (19, _pool),
     "Cast": (6, _cast),
     "CumSum": (11, _narrow_parameter),

@@ -7,7 +7,7 @@ from pathlib import Path
 from touchstone.bazel import worker
 from touchstone.cases.case import Format
 from touchstone.cases.io import files, folder
-from touchstone.popart import fit, folding
+from touchstone.popart import fit
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -24,4 +24,4 @@ def main(arguments: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    worker.main(main, folding.warm_up)
+    worker.main(main)
