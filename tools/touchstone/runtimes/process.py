@@ -17,6 +17,7 @@ from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
 from touchstone.runtimes import child, protocol
 from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.description import Description
 
 DEFAULT_TIMEOUT = 60.0
 PATIENT_START = 300.0  # Importing a large engine on a busy machine is no fault of a case.
@@ -83,6 +84,14 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self._kill()
+
+    @property
+    def description(self) -> Description:
+        """Of its engine. Since the greeting tells which that is, this waits for the first."""
+        if not self.versions:
+            with contextlib.suppress(RunFailed):
+                self.wait_until_ready()
+        return self.backend.describe(self.versions)
 
     def wait_until_ready(self) -> None:
         """Raises RunFailed if the engine is unavailable or does not start."""

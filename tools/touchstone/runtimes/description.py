@@ -1,0 +1,155 @@
+"""What the harness knows of an engine without importing it.
+
+A built-in engine has a `DESCRIPTION` in its folder's description.py. A backend's file can say much
+the same, with the keys in docs/adding-a-backend.md.
+"""
+
+import dataclasses
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from touchstone.cases.case import Format
+from touchstone.cases.errors import InputError
+
+Options = Mapping[str, Any]
+
+
+def _as_json(options: Options) -> str:
+    return f"the options {json.dumps(options)}"
+
+
+@dataclasses.dataclass(frozen=True)
+class Optimizer:
+    """The options that turn an engine's optimiser off, wholly or in part.
+
+    Attributes:
+        levels: The values of `level_option` that optimise, lowest first. The last is the default.
+        passes_option: It takes a list of passes to leave out.
+        passes: Their names, likelier culprits first.
+        list_passes: Options under which the runtime gives more such names in place of outputs.
+        spare: Patterns for passes that are blamed only if the rest cure nothing, widest first.
+        spell: Says how the engine's own users would set some options.
+    """
+
+    off: Options
+    level_option: str = ""
+    levels: tuple[str | int, ...] = ()
+    passes_option: str = ""
+    passes: tuple[str, ...] = ()
+    list_passes: Options = dataclasses.field(default_factory=dict)
+    spare: tuple[str, ...] = ()
+    spell: Callable[[Options], str] = _as_json
+
+
+@dataclasses.dataclass(frozen=True)
+class Script:
+    """How to run a model with the engine and numpy alone.
+
+    Attributes:
+        body: Given a backend's options, lines of Python. They find the model at `path` and a list
+            of arrays in `inputs`, and leave a list in `outputs`.
+        imports: What follows `import`, for each library but numpy.
+        env: Variables to try the script with.
+        error_mark: Text that is in every error that the engine raises.
+    """
+
+    body: Callable[[Options], str]
+    imports: tuple[str, ...] = ()
+    env: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    error_mark: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Description:
+    """The defaults describe an engine of which nothing is known.
+
+    Attributes:
+        module: The command is Python, running this.
+        python_variable: If `module` goes on to a Python of its own, the variable that names it.
+        library: A runtime of this format whose greeting names this library is this engine.
+        library_alone: Unless it names others too: many engines are built on this library.
+        install: What to do if it is not installed.
+        rewrites: What to do to a case before it runs: callables, as `package.module:name`.
+        shares_oracle_kernels: Whether it runs the kernels that give a torch model's right answer.
+    """
+
+    module: str = ""
+    python_variable: str = ""
+    format: Format = Format.ONNX
+    library: str = ""
+    library_alone: bool = False
+    install: str = ""
+    rewrites: tuple[str, ...] = ()
+    optimizer: Optimizer | None = None
+    script: Script | None = None
+    shares_oracle_kernels: bool = False
+
+
+def parse(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes of a Description that the optional keys of a backend's file give."""
+    parsed = _checked(fields, KEYS)
+    for path in parsed.get("rewrites", ()):
+        if not re.fullmatch(r"\w+(\.\w+)*:\w+", path):
+            raise InputError(f'a rewrite is written like "package.module:name", not {path!r}')
+    if (switches := parsed.get("optimizer")) is not None:
+        parsed["optimizer"] = _optimizer(switches)
+    if (lines := parsed.get("script")) is not None:
+        parsed["script"] = _script(lines)
+    return parsed
+
+
+# For each key: what it must be, its types, and the types of its items if it is a list.
+_Shape = tuple[str, tuple[type, ...], tuple[type, ...]]
+_TEXT: _Shape = ("a string", (str,), ())
+_TEXTS: _Shape = ("a list of strings", (list,), (str,))
+_OPTIONS: _Shape = ("an object of options", (dict,), ())
+KEYS: Mapping[str, _Shape] = {
+    "install": _TEXT,
+    "optimizer": ('like {"off": {"optimize": false}}, or null', (dict, type(None)), ()),
+    "rewrites": _TEXTS,
+    "script": ("a list of lines, or null", (list, type(None)), (str,)),
+    "shares_oracle_kernels": ("true or false", (bool,), ()),
+}
+_OPTIMIZER_KEYS: Mapping[str, _Shape] = {
+    "off": _OPTIONS,
+    "level_option": _TEXT,
+    "levels": ("a list of strings or integers", (list,), (str, int)),
+    "passes_option": _TEXT,
+    "passes": _TEXTS,
+    "list_passes": _OPTIONS,
+}
+
+
+def _checked(
+    fields: Mapping[str, Any], shapes: Mapping[str, _Shape], prefix: str = ""
+) -> dict[str, Any]:
+    for key, value in fields.items():
+        if key not in shapes:
+            raise InputError(f"unknown key {prefix + key!r}; the keys are {list(shapes)}")
+        wanted, types, item_types = shapes[key]
+        items = value if isinstance(value, list) else ()
+        if type(value) not in types or any(type(item) not in item_types for item in items):
+            raise InputError(f"{prefix}{key} must be {wanted}, not {json.dumps(value)}")
+    return {key: tuple(x) if isinstance(x, list) else x for key, x in fields.items()}
+
+
+def _optimizer(fields: Mapping[str, Any]) -> Optimizer:
+    optimizer = Optimizer(**{"off": {}, **_checked(fields, _OPTIMIZER_KEYS, "optimizer.")})
+    if not optimizer.off:
+        raise InputError('optimizer.off must give the options that turn it off, like {"level": 0}')
+    if bool(optimizer.level_option) != bool(optimizer.levels):
+        raise InputError("optimizer.level_option and optimizer.levels go together")
+    if bool(optimizer.passes_option) != bool(optimizer.passes or optimizer.list_passes):
+        raise InputError("optimizer.passes_option goes together with passes or list_passes")
+    return optimizer
+
+
+def _script(lines: tuple[str, ...]) -> Script:
+    text = "".join(f"{line}\n" for line in lines)
+    try:
+        compile(text, "script", "exec")
+    except SyntaxError as error:
+        raise InputError(f"script is not Python: {error}") from error
+    return Script(lambda options: f"options = {dict(options)!r}\n{text}")

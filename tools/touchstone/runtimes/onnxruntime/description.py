@@ -1,0 +1,58 @@
+"""onnxruntime, as the harness and `explain` know it."""
+
+from touchstone.runtimes.description import Description, Optimizer, Options, Script
+
+_RUN = """\
+names = [x.name for x in session.get_inputs() + session.get_overridable_initializers()]
+outputs = session.run(None, dict(zip(names, inputs)))
+"""
+
+
+def _script(options: Options) -> str:
+    providers = options.get("providers", ["CPUExecutionProvider"])
+    if settings := options.get("provider_options"):
+        providers = [(name, settings.get(name, {})) for name in providers]
+    lines = ["options = ort.SessionOptions()", "options.intra_op_num_threads = 1"]
+    if level := options.get("optimization_level"):
+        lines.append(_set_level(level))
+    lines += [f"options.{k} = {v!r}" for k, v in options.get("session_options", {}).items()]
+    config = options.get("session_config", {})
+    lines += [f"options.add_session_config_entry({k!r}, {v!r})" for k, v in config.items()]
+    disabled = options.get("disabled_optimizers")
+    more = f", disabled_optimizers={disabled!r}" if disabled else ""
+    lines.append(f"session = ort.InferenceSession(path, options, {providers!r}{more})")
+    return "\n".join([*lines, _RUN])
+
+
+def _spell(workaround: Options) -> str:
+    if passes := workaround.get("disabled_optimizers"):
+        return f"InferenceSession(..., disabled_optimizers={passes!r})"
+    return _set_level(workaround["optimization_level"])
+
+
+def _set_level(level: str) -> str:
+    name = "DISABLE_ALL" if level == "disable" else f"ENABLE_{str(level).upper()}"
+    return f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{name}"
+
+
+DESCRIPTION = Description(
+    module="touchstone.runtimes.onnxruntime.main",
+    library="onnxruntime",
+    install="pip install onnxruntime, or the build of it that you ship",
+    optimizer=Optimizer(
+        off={"optimization_level": "disable"},
+        level_option="optimization_level",
+        levels=("basic", "extended", "layout", "all"),
+        passes_option="disabled_optimizers",
+        list_passes={"list_optimizers": True},
+        # To turn these off often cures a fusion's fault, only because its pattern no longer forms.
+        spare=("Eliminat|^Constant|RuleBasedTransformer", "RuleBasedTransformer"),
+        spell=_spell,
+    ),
+    script=Script(
+        _script,
+        imports=("onnxruntime as ort",),
+        env={"ORT_DISABLE_TELEMETRY": "1"},
+        error_mark="[ONNXRuntimeError]",
+    ),
+)

@@ -1,0 +1,10 @@
+"""PopART, as the harness knows it. Its runtime says for itself what an installation lacks."""
+
+from touchstone.runtimes.description import Description
+
+DESCRIPTION = Description(
+    module="touchstone.runtimes.popart.launch",
+    python_variable="POPART_PYTHON",
+    library="popart",
+    rewrites=("touchstone.popart.rewrite:for_device",),
+)
