@@ -81,9 +81,10 @@ class Declaration:
     def lasting_options(self) -> Options:
         """Those that hold for any inputs."""
         options = self.options.copy()
-        for name in ("known", "expected"):
-            if not callable(options.get(name)):
-                options.pop(name, None)
+        if not callable(options.get("known")):
+            options.pop("known", None)
+        if not callable(options.get("expected")):
+            options.pop("expected", None)
         options.pop("notes", None)
         return options
 

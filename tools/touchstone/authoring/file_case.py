@@ -121,9 +121,10 @@ def with_inputs(case: OnnxCase, options: FileOptions) -> OnnxCase:
     else:
         model = graphs.to_model(case.source, case.opset)
     specs, interpreted = options.interpret(signature.all_inputs(model), signature.outputs(model))
-    return dataclasses.replace(
-        case, specs=specs, options=case.lasting_options() | interpreted, gap=None
-    )
+    kept = case.lasting_options()
+    if options.expected:
+        kept.pop("known", None)
+    return dataclasses.replace(case, specs=specs, options=kept | interpreted, gap=None)
 
 
 def declare(name: str, path: Path, options: FileOptions) -> OnnxCase:

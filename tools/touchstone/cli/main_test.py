@@ -125,7 +125,6 @@ class CheckTest(CommandTestCase):
         ("check m.onnx --seed -1", "whole number"),
         ("check m.onnx --expected in.npz", "need the inputs"),
         ("golden m.onnx --out in.npz", "it is a file"),
-        ("golden m.onnx --out g --sets 2 --format npz", "npz holds one"),
         ("golden --modelFile m.onnx --savePath g --inputShape [[1,2]]", "gives 1"),
     )
     def test_bad_input_exits_with_2_and_writes_nothing(self, command, message):

@@ -74,11 +74,12 @@ class TorchCase(Declaration):
                 raise InputError(
                     "expected values need the inputs that they are for; give those too"
                 )
-            own = self.specs[0]
+            own = dict(self.specs[0])
             specs = [own | {n: _like(own[n], draw) for n, draw in spec.items()} for spec in specs]
         kept = self.lasting_options()
         if given.expected:
             kept.pop("known", None)
+        options["dims"] = options["dims"] or ({} if given.inputs else kept.get("dims", {}))
         return dataclasses.replace(
             self,
             specs=specs,
@@ -266,7 +267,7 @@ def output_keys(result: Any, input_names: Collection[str]) -> list[str]:
     if not isinstance(result, Mapping):
         return []
     paths = [path for path, leaf in pytree.tree_leaves_with_path(result) if leaf is not None]
-    names = [".".join(str(*vars(step).values()) for step in path) for path in paths]
+    names = [".".join(str(*dataclasses.astuple(step)) for step in path) for path in paths]
     return names if len({*names, *input_names, ""}) == len(names) + len(input_names) + 1 else []
 
 
