@@ -4,7 +4,6 @@ A small graph is run once for each fault. A large one gets as many runs as a fix
 allows: first for the faults that hardly move their own node, and then for a sample of the rest.
 """
 
-import dataclasses
 import random
 from collections.abc import Mapping, Sequence
 
@@ -111,20 +110,36 @@ class BlindSpots:
             return True  # In a branch that ran, this is only a constant.
         if not (self.sets[0][0].all_kinds or self._is_blind_spot(fault)):
             return True
+        if self._is_plainly_seen(fault):
+            return True
         for view, allowances in self.sets:
             if not view.moves(fault):
                 continue
             if self._runs <= 0:
                 self._is_sample |= self._is_blind_spot(fault)
                 return True
-            self._runs -= 1
+            self._runs -= not view.has_run(fault)
             effect = view.effect(fault)
-            if failures := view.failures(effect, allowances):
-                if failures >= _MANY and fault.kind in (Kind.GROSS, Kind.MILD):
-                    self.missed.pop(dataclasses.replace(fault, which=1 - fault.which), None)
+            if view.failures(effect, allowances):
                 return True
             if fault.kind is Kind.GROSS and 0 < effect.distance < _UNDONE:
                 return True
+        return False
+
+    def _is_plainly_seen(self, fault: Fault) -> bool:
+        """A fault in all of a result shows if a mild one fails many elements, which saves runs."""
+        is_of_result = fault.kind in (Kind.GROSS, Kind.MILD)
+        is_of_all = (
+            is_of_result
+            or fault.kind is Kind.DEAF
+            or (fault.kind is Kind.MISREADS and fault.which in self._sites[fault.place].varying)
+        )
+        mild = Fault(fault.place, Kind.MILD)
+        for view, allowances in self.sets if is_of_all else ():
+            if view.moves(fault) > _GROSS and view.moves(mild) and self._runs > 0:
+                self._runs -= not view.has_run(mild)
+                if view.failures(view.effect(mild), allowances) >= _MANY:
+                    return True
         return False
 
     def _names(self, places: Sequence[Place]) -> str:

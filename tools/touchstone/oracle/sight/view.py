@@ -83,6 +83,9 @@ class View:
         is_other_shape = fault.kind is Kind.PASSES_ON and fault.place in self._turns
         return self.at_node.get(fault, np.inf if is_other_shape else 0)
 
+    def has_run(self, fault: Fault) -> bool:
+        return fault in self._effects
+
     def effect(self, fault: Fault) -> Effect:
         """Costs a run, the first time."""
 
