@@ -98,7 +98,7 @@ def export_overflows(case: Case, inputs: Values, answer: Answer) -> bool:
     model = model_files.load(case.models[Format.ONNX])
     used = {info.name: inputs[info.name] for info in graphs.real_inputs(model)}
     try:
-        exported = dict(leaves(Evaluator(model).run(used, hook_for(model, stepwise_run))))
+        exported = dict(leaves(Evaluator(model).run(used, hook_for(stepwise_run))))
     except Refused:
         return False
     pairs = ((right, exported[label]) for label, right in leaves(answer.expected))

@@ -28,7 +28,7 @@ def graph_outputs(case: Case, *, rounded: bool = False) -> list[Values]:
     """What the ONNX graph gives on the oracle: exactly, or `rounded` to its type at each node."""
     model = model_files.load(case.models[Format.ONNX])
     evaluator, names = Evaluator(model), {info.name for info in model.graph.input}
-    hook = hook_for(model, stepwise_run) if rounded else None
+    hook = hook_for(stepwise_run) if rounded else None
     used = ({k: v for k, v in inputs.items() if k in names} for inputs in case.input_sets)
     return [evaluator.run(inputs, hook) for inputs in used]
 

@@ -22,7 +22,7 @@ def onnx_answer(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[An
     evaluator = Evaluator(model)
 
     def run(inputs: Values, visitor: Visitor) -> Values:
-        return evaluator.run_wide(inputs, hook_for(model, visitor))
+        return evaluator.run_wide(inputs, hook_for(visitor))
 
     return [
         derive_answer(evaluator.run(inputs), functools.partial(run, inputs))

@@ -14,10 +14,11 @@ import onnx
 from touchstone.cases.golden import Allowance, Answer
 from touchstone.cases.values import Tensor, Value, Values, describe, leaves
 from touchstone.oracle.graph.evaluator import Evaluator, Step
+from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.types import widen
 from touchstone.oracle.noise import runs
 from touchstone.oracle.noise.allowance import derive_answer
-from touchstone.oracle.noise.onnx_operations import as_operation, hook_for, named_rounding
+from touchstone.oracle.noise.onnx_operations import as_operation, hook_for
 from touchstone.oracle.noise.outcomes import agree
 from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, finite, is_wide, precision
 
@@ -87,7 +88,7 @@ def replay(model: onnx.ModelProto, inputs: Values, exposed_outputs: Values) -> A
         )
 
     def run(visitor: runs.Visitor) -> Values:
-        hook = hook_for(model, visitor)
+        hook = hook_for(visitor)
         return evaluator.run_wide(inputs, lambda step: hook(follow(step)))
 
     def widen_legal_ranges(noisy: runs.NoisyRun) -> None:
@@ -103,10 +104,10 @@ def replay(model: onnx.ModelProto, inputs: Values, exposed_outputs: Values) -> A
 
 def _integer_outputs(node: onnx.NodeProto) -> dict[int, str]:
     """By position, the outputs of a quantiser that are rounded to its narrow type."""
-    rounding = named_rounding(node.op_type)
-    if node.domain not in ("", "ai.onnx") or rounding not in QUANTISERS:
+    roundings = {each.rounding for each in table.records(node.domain, node.op_type).values()}
+    if not roundings & QUANTISERS:
         return {}
-    scale = 1 if rounding is Rounding.DYNAMIC_QUANTISER else None
+    scale = 1 if Rounding.DYNAMIC_QUANTISER in roundings else None
     return {index: name for index, name in enumerate(node.output) if name and index != scale}
 
 

@@ -42,7 +42,11 @@ def read_attributes(node: onnx.NodeProto, schema: onnx.defs.OpSchema) -> dict[st
     for proto in node.attribute:
         require(proto.name in schema.attributes, f"it has no attribute {proto.name!r}")
         protos[proto.name] = proto
-    return {name: _plain(onnx.helper.get_attribute_value(proto)) for name, proto in protos.items()}
+    return {name: plain_value(proto) for name, proto in protos.items()}
+
+
+def plain_value(attribute: onnx.AttributeProto) -> Any:
+    return _plain(onnx.helper.get_attribute_value(attribute))
 
 
 def _plain(value: Any) -> Any:

@@ -10,6 +10,7 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators.family import Family
 from touchstone.oracle.graph.types import Type, Typed
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
@@ -25,12 +26,12 @@ class Body:
     run: Callable[[Sequence[Typed]], list[Typed]]
 
 
-@OPERATORS.define("If")
+@OPERATORS.define("If", Rounding.PASSIVE)
 def if_(condition: Typed, *, then_branch: Body, else_branch: Body) -> list[Typed]:
     return (then_branch if condition.value.item() else else_branch).run([])
 
 
-@OPERATORS.define("Loop")
+@OPERATORS.define("Loop", Rounding.PASSIVE)
 def loop(limit: Typed, condition: Typed, *initial: Typed, body: Body) -> list[Typed]:
     has_condition = condition.value is not None
     require(
@@ -55,7 +56,7 @@ def loop(limit: Typed, condition: Typed, *initial: Typed, body: Body) -> list[Ty
     ]
 
 
-@OPERATORS.define("Scan", since=9)
+@OPERATORS.define("Scan", Rounding.PASSIVE, since=9)
 def scan(
     *inputs: Typed,
     body: Body,
@@ -84,7 +85,7 @@ def scan(
     return state + outputs
 
 
-@OPERATORS.define("Scan", since=8)
+@OPERATORS.define("Scan", Rounding.PASSIVE, since=8)
 def scan_batches(
     lengths: Typed, *inputs: Typed, body: Body, num_scan_inputs: int, directions: Sequence[int] = ()
 ) -> list[Typed]:
@@ -106,7 +107,7 @@ def scan_batches(
     return [_stack([row[i] for row in rows], info) for i, info in enumerate(body.proto.output)]
 
 
-@OPERATORS.define("SequenceMap")
+@OPERATORS.define("SequenceMap", Rounding.PASSIVE)
 def sequence_map(*inputs: Typed, body: Body) -> list[Typed]:
     count = len(inputs[0].value)
     columns = [

@@ -17,6 +17,7 @@ from touchstone.oracle.graph.errors import Refused, require
 from touchstone.oracle.graph.functions import instantiate, subgraphs
 from touchstone.oracle.graph.nodes import KernelNode
 from touchstone.oracle.graph.operators import table
+from touchstone.oracle.graph.operators.family import Operator
 from touchstone.oracle.graph.types import ABSENT, DType, Type, Typed, narrow, wide_dtype, widen
 
 # Where a node is: its index, after the place of the node around it and the name of its subgraph.
@@ -33,6 +34,7 @@ class Step:
         input_dtypes: The declared types, of the elements for a sequence. So `output_dtypes`.
         depth: How many subgraphs and function bodies lie around the node.
         compute: Evaluates the same node on other inputs, calling no hook.
+        operator: None for a call of one of the model's functions.
     """
 
     node: onnx.NodeProto
@@ -44,6 +46,7 @@ class Step:
     depth: int
     compute: Callable[[Sequence[Value]], list[Value]]
     place: Place = ()
+    operator: Operator | None = None
 
 
 # Called after every node, also inside subgraphs and functions. Returns the outputs to go on with.
@@ -178,6 +181,7 @@ class _Node:
         name = proto.name or next(filter(None, proto.output), "")
         self._label = f"node {name!r} ({operator}, opset {self._opset})"
         self._captures: set[str] = set()
+        self._operator: Operator | None = None
         with _refusing(self._label):
             self._evaluate = self._prepare(domain, library)
         self.reads = {*self.inputs, *self._captures}
@@ -203,6 +207,7 @@ class _Node:
             depth=frame.depth,
             compute=compute,
             place=self._place,
+            operator=self._operator,
         )
         return _replace(outputs, frame.hook(step))
 
@@ -226,8 +231,9 @@ class _Node:
                 [*inputs, *omitted], _Frame({}, frame.hook, frame.depth + 1)
             )
 
-        schema, kernel = table.find(domain, node.op_type, self._opset)
-        if node.op_type not in control_flow.OPERATORS.kernels:
+        schema, self._operator = table.find(domain, node.op_type, self._opset)
+        kernel = self._operator.kernel
+        if self._operator not in control_flow.OPERATORS:
             kernel_node = KernelNode(node, schema, library.opsets, kernel)
             return lambda inputs, _: kernel_node(inputs)
 

@@ -22,7 +22,8 @@ T = TypeVar("T")
 class Rounding(enum.Enum):
     """The ways in which operators round. docs/tolerances.md gives the size of each."""
 
-    EXACT = enum.auto()  # Moves or selects values.
+    PASSIVE = enum.auto()  # Rounds nothing and decides nothing, so no run looks at it.
+    EXACT = enum.auto()  # Moves or selects values, and may decide by them.
     ARITHMETIC = enum.auto()  # Correctly rounded, so exact when the result fits its type.
     SUM = enum.auto()  # Adds up the elements of one operand.
     MEAN = enum.auto()  # A sum that is not exact even on whole numbers.
@@ -43,7 +44,7 @@ class Rounding(enum.Enum):
     SAMPLING = enum.auto()  # The same, at coordinates that it is given in pixels.
     GRID_SAMPLING = enum.auto()  # The same, at coordinates from -1 to 1.
     SPECTRUM = enum.auto()  # Gives complex numbers as pairs, whose parts share their errors.
-    FUSED = enum.auto()  # Several steps in one; also any operator that no table names.
+    FUSED = enum.auto()  # Several steps in one; also a torch operator that no table names.
     CAST = enum.auto()  # Really rounds, to a narrower float type.
     STEP = enum.auto()  # Constant between its jumps.
     EQUALITY = enum.auto()

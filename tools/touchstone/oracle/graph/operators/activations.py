@@ -16,23 +16,28 @@ from touchstone.oracle.graph.operators.checks import (
     require_ordered,
 )
 from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
-OPERATORS.add("LeakyRelu", lambda x, *, alpha: np.where(x < 0, alpha * x, x))
-OPERATORS.add("Mish", lambda x: x * np.tanh(np.logaddexp(0, x)))
-OPERATORS.add("PRelu", lambda x, slope: np.where(x < 0, np.broadcast_to(slope, x.shape) * x, x))
-OPERATORS.add("Softsign", lambda x: x / (1 + np.abs(x)))
+OPERATORS.add("LeakyRelu", Rounding.ARITHMETIC, lambda x, *, alpha: np.where(x < 0, alpha * x, x))
+OPERATORS.add("Mish", Rounding.GATE, lambda x: x * np.tanh(np.logaddexp(0, x)))
+OPERATORS.add(
+    "PRelu",
+    Rounding.ARITHMETIC,
+    lambda x, slope: np.where(x < 0, np.broadcast_to(slope, x.shape) * x, x),
+)
+OPERATORS.add("Softsign", Rounding.FUNCTION, lambda x: x / (1 + np.abs(x)))
 
 _COARSE_CONSTANTS = "in float64, the spec's formula and its function's float32 constants differ"
 
 
-@OPERATORS.define("HardSwish")
+@OPERATORS.define("HardSwish", Rounding.GATE)
 def hard_swish(x: Tensor, *, call: Call) -> Any:
     require(call.output_dtype != np.float64, _COARSE_CONSTANTS)
     return x * np.clip(x / 6 + 0.5, 0, 1)
 
 
-@OPERATORS.define("Gelu")
+@OPERATORS.define("Gelu", Rounding.GATE)
 def gelu(x: Tensor, *, approximate: str, call: Call) -> Any:
     require(approximate == "none" or call.output_dtype != np.float64, _COARSE_CONSTANTS)
     return _gelu(x, approximate)
@@ -46,13 +51,13 @@ def _gelu(x: Tensor, approximate: str) -> Any:
     return x * scipy.special.expit(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
 
 
-@OPERATORS.define("GeGLU")
+@OPERATORS.define("GeGLU", Rounding.FUSED)
 def geglu(gate: Tensor, value: Tensor, *, approximate: str) -> Any:
     require(gate.shape == value.shape, "the inputs differ in shape")
     return _gelu(gate, approximate) * value
 
 
-@OPERATORS.define("Shrink")
+@OPERATORS.define("Shrink", Rounding.JUMP)
 def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
     if is_integer(x):
         require(bias % 1 == 0, "the spec does not say how to round shrunk integers")
@@ -60,13 +65,13 @@ def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
     return np.where(x < -lambd, x + bias, np.where(x > lambd, x - bias, 0))
 
 
-@OPERATORS.define("Dropout", since=7)
+@OPERATORS.define("Dropout", Rounding.PASSIVE, since=7)
 def dropout_without_training(x: Tensor, *, ratio: float, call: Call) -> tuple[Tensor, Tensor]:
     del ratio  # These versions have no way to ask for training.
     return x, np.ones(x.shape, bool if call.version >= 10 else x.dtype)
 
 
-@OPERATORS.define("Dropout", since=12)
+@OPERATORS.define("Dropout", Rounding.PASSIVE, since=12)
 def dropout(
     x: Tensor, ratio: Tensor | None = None, training_mode: Tensor | None = None, *, seed: int = 0
 ) -> tuple[Tensor, Tensor]:
@@ -76,17 +81,17 @@ def dropout(
     return x, np.ones(x.shape, bool)
 
 
-@OPERATORS.define("Softmax")
+@OPERATORS.define("Softmax", Rounding.SOFTMAX)
 def softmax(x: Tensor, *, axis: int, call: Call) -> Tensor:
     return _along_axis("Softmax", x, axis, call.version)
 
 
-@OPERATORS.define("LogSoftmax")
+@OPERATORS.define("LogSoftmax", Rounding.LOG_SOFTMAX)
 def log_softmax(x: Tensor, *, axis: int, call: Call) -> Tensor:
     return _along_axis("LogSoftmax", x, axis, call.version)
 
 
-@OPERATORS.define("Hardmax")
+@OPERATORS.define("Hardmax", Rounding.STEP)
 def hardmax(x: Tensor, *, axis: int, call: Call) -> Tensor:
     require_ordered(x)
     return _along_axis("Hardmax", x, axis, call.version)

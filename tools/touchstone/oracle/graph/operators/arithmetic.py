@@ -7,14 +7,15 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import is_integer, require_ordered, truncate
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Call, Family, Use
 from touchstone.oracle.graph.types import limits
+from touchstone.oracle.noise.rounding import DIVISOR, Rounding, power_domain
 
 OPERATORS = Family()
-OPERATORS.add("Erf", lambda x: scipy.special.erf(x))
+OPERATORS.add("Erf", Rounding.UNIT_FUNCTION, lambda x: scipy.special.erf(x))
 
 
-@OPERATORS.define("Div")
+@OPERATORS.define("Div", Rounding.ARITHMETIC, edges=DIVISOR)
 def div(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
     if is_integer(a):
         require_defined((b != 0).all(), "integer division by zero is undefined")
@@ -23,7 +24,7 @@ def div(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
     return reference.run("Div", call.version, a, b)
 
 
-@OPERATORS.define("Mod")
+@OPERATORS.define("Mod", Rounding.JUMP)
 def mod(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
     if is_integer(a):
         require_defined((b != 0).all(), "integer division by zero is undefined")
@@ -32,7 +33,11 @@ def mod(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
     return reference.run("Mod", call.version, a, b, fmod=fmod)
 
 
-@OPERATORS.define("Pow")
+def _power_rounding(use: Use) -> Rounding:
+    return Rounding.ARITHMETIC if np.all(use.inputs[1] == 2) else Rounding.FUNCTION
+
+
+@OPERATORS.define("Pow", _power_rounding, edges=lambda use: power_domain(use.inputs[1]))
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     real: Tensor = np.power(base.astype(np.float64), exponent.astype(np.float64))
     if not is_integer(base):
@@ -44,13 +49,13 @@ def power(base: Tensor, exponent: Tensor) -> Tensor:
     return np.where(whole, exact, nearly)
 
 
-@OPERATORS.define("Sign")
+@OPERATORS.define("Sign", Rounding.STEP)
 def sign(x: Tensor) -> Tensor:
     require_ordered(x)
     return np.asarray(np.sign(x))
 
 
-@OPERATORS.define("BitShift")
+@OPERATORS.define("BitShift", Rounding.PASSIVE)
 def bit_shift(x: Tensor, amount: Tensor, *, direction: str, call: Call) -> Tensor:
     require(
         call.version >= 28 or (amount < 8 * x.itemsize).all(),
@@ -59,7 +64,7 @@ def bit_shift(x: Tensor, amount: Tensor, *, direction: str, call: Call) -> Tenso
     return reference.run("BitShift", call.version, x, amount, direction=direction)
 
 
-@OPERATORS.define("Clip")
+@OPERATORS.define("Clip", Rounding.PASSIVE)
 def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None, *, call: Call) -> Tensor:
     widest = limits(call.output_dtype)
     if call.version >= 13:
@@ -71,7 +76,7 @@ def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None, *, cal
     return np.asarray(np.minimum(np.maximum(x, low), high))
 
 
-@OPERATORS.define("Gemm")
+@OPERATORS.define("Gemm", Rounding.PRODUCT)
 def gemm(
     a: Tensor,
     b: Tensor,
@@ -91,7 +96,7 @@ def gemm(
     return y if c is None or beta == 0 else y + beta * np.broadcast_to(c, y.shape)
 
 
-@OPERATORS.define("GroupedMatMul")
+@OPERATORS.define("GroupedMatMul", Rounding.FUSED)
 def grouped_matmul(
     x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int
 ) -> Tensor:

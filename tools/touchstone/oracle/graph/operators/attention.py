@@ -11,11 +11,12 @@ from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import one_of, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("Attention")
+@OPERATORS.define("Attention", Rounding.FUSED)
 def attention(
     q: Tensor,
     k: Tensor,
@@ -83,7 +84,7 @@ def _mask_bias(mask: Tensor, keys: int, version: int) -> Tensor:
     return np.pad(bias, [(0, 0)] * (mask.ndim - 1) + [(0, missing)], constant_values=-np.inf)
 
 
-@OPERATORS.define("LinearAttention")
+@OPERATORS.define("LinearAttention", Rounding.FUSED)
 def linear_attention(
     q: Tensor,
     k: Tensor,
@@ -127,7 +128,7 @@ def linear_attention(
     return _join_heads(y) * (scale or 1 / math.sqrt(width)), state, states
 
 
-@OPERATORS.define("RotaryEmbedding")
+@OPERATORS.define("RotaryEmbedding", Rounding.FUSED)
 def rotary_embedding(
     x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None, **attributes: Any
 ) -> Tensor:
@@ -135,7 +136,7 @@ def rotary_embedding(
     return reference.run("RotaryEmbedding", 23, x, cos, sin, positions, **attributes)
 
 
-@OPERATORS.define("TensorScatter")
+@OPERATORS.define("TensorScatter", Rounding.PASSIVE)
 def tensor_scatter(
     cache: Tensor, update: Tensor, starts: Tensor | None = None, **attributes: Any
 ) -> Tensor:

@@ -8,8 +8,9 @@ import numpy as np
 from touchstone.cases.values import Tensor, is_float
 from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators.checks import choose, truncate
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Call, Family, Use
 from touchstone.oracle.graph.types import DType, limits, round_to
+from touchstone.oracle.noise.rounding import Rounding, cast_rounding
 
 OPERATORS = Family()
 
@@ -17,8 +18,12 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 _FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf)|nan", re.IGNORECASE)
 
 
-@OPERATORS.define("Cast")
-@OPERATORS.define("CastLike")
+def _cast_rounding(use: Use) -> Rounding:
+    return cast_rounding(use.input_dtypes[0], use.output_dtypes[0])
+
+
+@OPERATORS.define("Cast", _cast_rounding)
+@OPERATORS.define("CastLike", _cast_rounding)
 def cast(
     x: Tensor,
     like: Tensor | None = None,
@@ -58,7 +63,7 @@ def _rounded_within_range(x: Tensor, dtype: DType) -> Tensor:
     return np.where(is_lost, x, rounded)
 
 
-@OPERATORS.define("BitCast")
+@OPERATORS.define("BitCast", Rounding.PASSIVE)
 def bit_cast(x: Tensor, *, to: int, call: Call) -> Tensor:
     del to
     require(x.dtype.kind != "f" or not np.isnan(x).any(), "the oracle does not keep a NaN's bits")

@@ -7,29 +7,30 @@ from touchstone.oracle.graph.errors import require_defined
 from touchstone.oracle.graph.operators.checks import integers
 from touchstone.oracle.graph.operators.family import Family
 from touchstone.oracle.graph.operators.shapes import cut
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("Optional")
+@OPERATORS.define("Optional", Rounding.PASSIVE)
 def optional(content: Value = None, *, type: onnx.TypeProto | None = None) -> Value:
     del type
     return content
 
 
-@OPERATORS.define("SequenceAt")
+@OPERATORS.define("SequenceAt", Rounding.PASSIVE)
 def sequence_at(sequence: list[Tensor], position: Tensor) -> Tensor:
     return sequence[int(position.item())]
 
 
-@OPERATORS.define("SequenceErase")
+@OPERATORS.define("SequenceErase", Rounding.PASSIVE)
 def sequence_erase(sequence: list[Tensor], position: Tensor | None = None) -> list[Tensor]:
     rest = list(sequence)
     del rest[-1 if position is None else position.item()]
     return rest
 
 
-@OPERATORS.define("SequenceInsert")
+@OPERATORS.define("SequenceInsert", Rounding.PASSIVE)
 def sequence_insert(
     sequence: list[Tensor], tensor: Tensor, position: Tensor | None = None
 ) -> list[Tensor]:
@@ -38,7 +39,7 @@ def sequence_insert(
     return [*sequence[:index], tensor, *sequence[index:]]
 
 
-@OPERATORS.define("SplitToSequence")
+@OPERATORS.define("SplitToSequence", Rounding.PASSIVE)
 def split_to_sequence(
     x: Tensor, split: Tensor | None = None, *, axis: int, keepdims: int
 ) -> list[Tensor]:

@@ -1,4 +1,4 @@
-"""How an operator is written: as a plain function, which a family lists under its ONNX name.
+"""How an operator is written: as a plain function, which a family records with its rounding.
 
 Inputs are positional, None when omitted, and hold wide values that must not be changed. Attributes
 are keywords, with the defaults of the node's own version filled in, so an attribute that a function
@@ -6,10 +6,17 @@ does not name is refused and never ignored. A function that takes `call` also le
 """
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
+import onnx
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.attributes import plain_value
+from touchstone.oracle.graph.errors import Undefined
 from touchstone.oracle.graph.types import DType
+from touchstone.oracle.noise.rounding import Domain, Rounding
 
 Kernel: TypeAlias = Callable[..., Any]
 _KernelT = TypeVar("_KernelT", bound=Kernel)
@@ -39,18 +46,78 @@ class Call:
         return index < len(self.output_dtypes) and self.output_dtypes[index] is not None
 
 
-class Family:
-    """Related operators: `kernels[name][since]` serves from version `since` until the next."""
+@dataclasses.dataclass(frozen=True)
+class Use:
+    """A node that has just run, with those of its values that are tensors."""
 
-    def __init__(self) -> None:
-        self.kernels: dict[str, dict[int, Kernel]] = {}
+    node: onnx.NodeProto
+    inputs: Sequence[Tensor]
+    outputs: Sequence[Tensor]
+    input_dtypes: Sequence[DType]
+    output_dtypes: Sequence[DType]
 
-    def add(self, name: str, kernel: Kernel, since: int = 1) -> None:
-        self.kernels.setdefault(name, {})[since] = kernel
+    def attribute(self, name: str, default: Any) -> Any:
+        given = (plain_value(each) for each in self.node.attribute if each.name == name)
+        return next(given, default)
 
-    def define(self, name: str, since: int = 1) -> Callable[[_KernelT], _KernelT]:
+
+RoundingRule: TypeAlias = Rounding | Callable[[Use], Rounding]
+
+
+@dataclasses.dataclass(frozen=True)
+class Operator:
+    """All that the oracle knows of one operator, from version `since` until its next record.
+
+    Attributes:
+        rounding: How a correct backend may round it, or a function if that differs by node.
+        edges: Where it is finite, unless that is everywhere. Likewise a value or a function.
+        schema: Its inputs, outputs and attributes, if the onnx package does not know them.
+    """
+
+    name: str
+    rounding: RoundingRule
+    kernel: Kernel
+    domain: str = ""
+    since: int = 1
+    edges: Domain | Callable[[Use], Domain | None] | None = None
+    schema: onnx.defs.OpSchema | None = None
+
+    def rounding_of(self, use: Use) -> Rounding:
+        return self.rounding(use) if callable(self.rounding) else self.rounding
+
+    def edges_of(self, use: Use) -> Domain | None:
+        return self.edges(use) if callable(self.edges) else self.edges
+
+
+class Family(list[Operator]):
+    """Related operators. `more` is for the other fields of `Operator`."""
+
+    def add(self, name: str, rounding: RoundingRule, kernel: Kernel, **more: Any) -> None:
+        self.append(Operator(name, rounding, _checked_by_numpy(kernel), **more))
+
+    def define(
+        self, name: str, rounding: RoundingRule, **more: Any
+    ) -> Callable[[_KernelT], _KernelT]:
         def register(kernel: _KernelT) -> _KernelT:
-            self.add(name, kernel, since)
+            self.add(name, rounding, kernel, **more)
             return kernel
 
         return register
+
+
+def _checked_by_numpy(kernel: Kernel) -> Kernel:
+    """Kernels leave it to numpy to find shapes that do not fit, and indices out of range."""
+
+    @functools.wraps(kernel)
+    def checked(*inputs: Any, **attributes: Any) -> Any:
+        try:
+            return kernel(*inputs, **attributes)
+        except (IndexError, ValueError, TypeError) as error:
+            cause = error.__cause__ or error  # The reference wraps some in a TypeError.
+            # The reference also fails on some empty tensors that are valid.
+            empty = any(getattr(x, "size", None) == 0 for x in inputs)
+            if empty or not isinstance(cause, IndexError | ValueError):
+                raise
+            raise Undefined(f"{type(cause).__name__}: {cause}") from error
+
+    return checked

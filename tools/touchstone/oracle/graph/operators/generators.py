@@ -11,22 +11,23 @@ from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import integers, is_integer, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
 from touchstone.oracle.graph.types import dtype_of, wide_dtype
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("Constant")
+@OPERATORS.define("Constant", Rounding.PASSIVE)
 def constant(*, call: Call, **attributes: Any) -> Tensor:
     (value,) = attributes.values()
     return np.asarray(value, wide_dtype(call.output_dtype))
 
 
-@OPERATORS.define("ConstantOfShape")
+@OPERATORS.define("ConstantOfShape", Rounding.PASSIVE)
 def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
     return np.full(integers(shape), 0.0 if value is None else value.reshape(()))
 
 
-@OPERATORS.define("Range")
+@OPERATORS.define("Range", Rounding.RANGE)
 def range_(
     start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1, call: Call
 ) -> Tensor:
@@ -48,19 +49,19 @@ def _count(start: float, limit: float, delta: float) -> int:
     return max(math.ceil((limit - start) / delta), 0)
 
 
-@OPERATORS.define("HannWindow")
+@OPERATORS.define("HannWindow", Rounding.FUSED)
 def hann_window(size: Tensor, **attributes: int) -> Tensor:
     return _cosine_window(size, 0.5, 0.5, 0, **attributes)
 
 
-@OPERATORS.define("HammingWindow")
+@OPERATORS.define("HammingWindow", Rounding.FUSED)
 def hamming_window(
     size: Tensor, *, alpha: float = 25 / 46, beta: float = 21 / 46, **attributes: int
 ) -> Tensor:
     return _cosine_window(size, alpha, beta, 0, **attributes)
 
 
-@OPERATORS.define("BlackmanWindow")
+@OPERATORS.define("BlackmanWindow", Rounding.FUSED)
 def blackman_window(size: Tensor, **attributes: int) -> Tensor:
     return _cosine_window(size, 0.42, 0.5, 0.08, **attributes)
 

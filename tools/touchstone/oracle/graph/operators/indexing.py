@@ -8,14 +8,15 @@ import numpy as np
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require_defined
 from touchstone.oracle.graph.operators.checks import axis_of, choose, is_integer, truncate
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Call, Family, Use
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
 _REDUCTIONS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
-@OPERATORS.define("GatherND")
+@OPERATORS.define("GatherND", Rounding.PASSIVE)
 def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     require_defined(
         x.shape[:batch_dims] == indices.shape[:batch_dims], "the batch dimensions differ"
@@ -24,8 +25,13 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return x[*batch, *np.moveaxis(indices, -1, 0), ...]
 
 
-@OPERATORS.define("Scatter")
-@OPERATORS.define("ScatterElements")
+def _scatter_rounding(use: Use) -> Rounding:
+    kinds = {"add": Rounding.SUM, "mul": Rounding.FACTORS}
+    return kinds.get(use.attribute("reduction", "none"), Rounding.EXACT)
+
+
+@OPERATORS.define("Scatter", Rounding.PASSIVE)
+@OPERATORS.define("ScatterElements", _scatter_rounding)
 def scatter_elements(
     x: Tensor, indices: Tensor, updates: Tensor, *, axis: int, reduction: str = "none"
 ) -> Tensor:
@@ -35,7 +41,7 @@ def scatter_elements(
     return _scatter(x, _places(x)[tuple(index)], updates, reduction)
 
 
-@OPERATORS.define("ScatterND")
+@OPERATORS.define("ScatterND", _scatter_rounding)
 def scatter_nd(x: Tensor, indices: Tensor, updates: Tensor, *, reduction: str = "none") -> Tensor:
     shape = indices.shape[:-1] + x.shape[indices.shape[-1] :]
     places = np.broadcast_to(_places(x)[*np.moveaxis(indices, -1, 0), ...], shape)
@@ -66,7 +72,7 @@ def _scatter(x: Tensor, places: Tensor, updates: Tensor, reduction: str) -> Tens
     return y.reshape(x.shape)
 
 
-@OPERATORS.define("OneHot")
+@OPERATORS.define("OneHot", Rounding.PASSIVE)
 def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int, call: Call) -> Tensor:
     int64 = np.dtype(np.int64)
     classes = indices.astype(int64) if is_integer(indices) else truncate(indices, int64)

@@ -10,11 +10,12 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("BatchNormalization")
+@OPERATORS.define("BatchNormalization", Rounding.FUSED)
 def batch_normalization(
     x: Tensor,
     scale: Tensor,
@@ -48,7 +49,7 @@ def batch_normalization(
     return y.reshape(x.shape), *running
 
 
-@OPERATORS.define("LayerNormalization")
+@OPERATORS.define("LayerNormalization", Rounding.FUSED)
 def layer_normalization(
     x: Tensor,
     scale: Tensor,
@@ -67,7 +68,7 @@ def layer_normalization(
     return y if bias is None else y + np.broadcast_to(bias, x.shape), mean, inverse_deviation
 
 
-@OPERATORS.define("RMSNormalization")
+@OPERATORS.define("RMSNormalization", Rounding.FUSED)
 def rms_normalization(
     x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int, call: Call
 ) -> Any:
@@ -78,7 +79,7 @@ def rms_normalization(
     )
 
 
-@OPERATORS.define("GroupNormalization", since=21)
+@OPERATORS.define("GroupNormalization", Rounding.FUSED, since=21)
 def group_normalization(
     x: Tensor,
     scale: Tensor,
@@ -101,7 +102,7 @@ def group_normalization(
     return y * scale.reshape(_per_channel(x)) + bias.reshape(_per_channel(x))
 
 
-@OPERATORS.define("MeanVarianceNormalization")
+@OPERATORS.define("MeanVarianceNormalization", Rounding.FUSED)
 def mean_variance_normalization(x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9) -> Any:
     reduced = axes_of(axes, x.ndim) or None
     return (x - x.mean(reduced, keepdims=True)) / (x.std(reduced, keepdims=True) + epsilon)

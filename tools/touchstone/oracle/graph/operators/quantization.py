@@ -11,13 +11,14 @@ from touchstone.oracle.graph.operators.casts import as_declared, to_float
 from touchstone.oracle.graph.operators.checks import axis_of
 from touchstone.oracle.graph.operators.family import Call, Family
 from touchstone.oracle.graph.types import DType, dtype_of, limits
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
 _FLOAT32 = np.dtype(np.float32)
 
 
-@OPERATORS.define("QuantizeLinear")
+@OPERATORS.define("QuantizeLinear", Rounding.QUANTISER)
 def quantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -45,7 +46,7 @@ def quantize_linear(
     return _saturate(np.rint(steps) + offset, call.output_dtype)
 
 
-@OPERATORS.define("DequantizeLinear")
+@OPERATORS.define("DequantizeLinear", Rounding.ARITHMETIC)
 def dequantize_linear(
     x: Tensor,
     scale: Tensor,
@@ -60,7 +61,7 @@ def dequantize_linear(
     return steps * _spread(scale, x, axis, block_size)
 
 
-@OPERATORS.define("DynamicQuantizeLinear")
+@OPERATORS.define("DynamicQuantizeLinear", Rounding.DYNAMIC_QUANTISER)
 def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     x = x.astype(np.float32)
     require(np.isfinite(x).all(), "quantising NaN or an infinity is undefined")
@@ -71,14 +72,14 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return _saturate(np.rint(x / scale) + zero_point, uint8), np.asarray(scale), zero_point
 
 
-@OPERATORS.define("MatMulInteger")
+@OPERATORS.define("MatMulInteger", Rounding.PASSIVE)
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
 ) -> Tensor:
     return _accumulator(_centred(a, _per_row(a_zero_point)) @ _centred(b, b_zero_point))
 
 
-@OPERATORS.define("QLinearMatMul")
+@OPERATORS.define("QLinearMatMul", Rounding.QUANTISER)
 def qlinear_matmul(
     a: Tensor,
     a_scale: Tensor,
@@ -98,7 +99,7 @@ def qlinear_matmul(
     return _saturate(np.rint(steps) + y_zero_point.item(), call.output_dtype)
 
 
-@OPERATORS.define("ConvInteger")
+@OPERATORS.define("ConvInteger", Rounding.PASSIVE)
 def conv_integer(
     x: Tensor,
     w: Tensor,
@@ -111,7 +112,7 @@ def conv_integer(
     return _accumulator(reference.run("Conv", 11, x, w, **attributes))
 
 
-@OPERATORS.define("QLinearConv")
+@OPERATORS.define("QLinearConv", Rounding.QUANTISER)
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,

@@ -10,6 +10,7 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.checks import choose
 from touchstone.oracle.graph.operators.family import Family
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
@@ -33,7 +34,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Any], tuple[float | None, ...]]] = {
 }
 
 
-@OPERATORS.define("RNN")
+@OPERATORS.define("RNN", Rounding.RECURRENT)
 def rnn(
     x: Tensor,
     w: Tensor,
@@ -54,7 +55,7 @@ def rnn(
     return _unroll(cell, names, x, w, r, bias, lengths, [initial_h], **attributes)
 
 
-@OPERATORS.define("GRU")
+@OPERATORS.define("GRU", Rounding.RECURRENT)
 def gru(
     x: Tensor,
     w: Tensor,
@@ -80,7 +81,7 @@ def gru(
     return _unroll(cell, names, x, w, r, bias, lengths, [initial_h], **attributes)
 
 
-@OPERATORS.define("LSTM")
+@OPERATORS.define("LSTM", Rounding.RECURRENT)
 def lstm(
     x: Tensor,
     w: Tensor,

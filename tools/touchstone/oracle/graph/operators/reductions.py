@@ -16,12 +16,20 @@ from touchstone.oracle.graph.operators.checks import (
     one_of,
     require_ordered,
 )
-from touchstone.oracle.graph.operators.family import Call, Family, Kernel
+from touchstone.oracle.graph.operators.family import Call, Family, Kernel, Use
+from touchstone.oracle.noise.rounding import Rounding, mean_rounding
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("ReduceMean")
+def _mean_rounding(use: Use) -> Rounding:
+    return mean_rounding(use.inputs[0].size / max(use.outputs[0].size, 1))
+
+
+OPERATORS.add("GlobalAveragePool", _mean_rounding, reference.borrow("GlobalAveragePool"))
+
+
+@OPERATORS.define("ReduceMean", _mean_rounding)
 def reduce_mean(
     x: Tensor,
     axes: Tensor | Sequence[int] | None = None,
@@ -41,7 +49,7 @@ def reduce_mean(
     return np.asarray(np.sign(total) * (np.abs(total) // count)).astype(x.dtype)
 
 
-@OPERATORS.define("ReduceLogSum")
+@OPERATORS.define("ReduceLogSum", Rounding.LOG_SOFTMAX)
 def reduce_log_sum(
     x: Tensor,
     axes: Tensor | Sequence[int] | None = None,
@@ -53,7 +61,7 @@ def reduce_log_sum(
     return np.log(x.sum(_reduced_axes(x, axes, noop_with_empty_axes), keepdims=bool(keepdims)))
 
 
-@OPERATORS.define("ReduceLogSumExp")
+@OPERATORS.define("ReduceLogSumExp", Rounding.LOG_SOFTMAX)
 def reduce_log_sum_exp(
     x: Tensor,
     axes: Tensor | Sequence[int] | None = None,
@@ -110,15 +118,18 @@ def _ranking(name: str) -> Kernel:
     return kernel
 
 
-for _name in ("ReduceL1", "ReduceL2", "ReduceProd", "ReduceSum", "ReduceSumSquare"):
-    OPERATORS.add(_name, _total(_name))
-for _name in ("CumProd", "CumSum"):
-    OPERATORS.add(_name, _cumulative(_name))
-for _name in ("ArgMax", "ArgMin", "GlobalMaxPool", "Unique"):
-    OPERATORS.add(_name, _ranking(_name))
+for _name in ("ReduceL1", "ReduceSum", "ReduceSumSquare"):
+    OPERATORS.add(_name, Rounding.SUM, _total(_name))
+OPERATORS.add("ReduceL2", Rounding.NORM, _total("ReduceL2"))
+OPERATORS.add("ReduceProd", Rounding.FACTORS, _total("ReduceProd"))
+OPERATORS.add("CumSum", Rounding.SUM, _cumulative("CumSum"))
+OPERATORS.add("CumProd", Rounding.FACTORS, _cumulative("CumProd"))
+for _name in ("ArgMax", "ArgMin", "Unique"):
+    OPERATORS.add(_name, Rounding.EXACT, _ranking(_name))
+OPERATORS.add("GlobalMaxPool", Rounding.PASSIVE, _ranking("GlobalMaxPool"))
 
 
-@OPERATORS.define("TopK")
+@OPERATORS.define("TopK", Rounding.EXACT)
 def top_k(
     x: Tensor, k: Tensor | int, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Tensor, Tensor]:
@@ -133,7 +144,7 @@ def top_k(
     return np.take_along_axis(x, indices, axis), indices
 
 
-@OPERATORS.define("NegativeLogLikelihoodLoss")
+@OPERATORS.define("NegativeLogLikelihoodLoss", Rounding.FUSED)
 def negative_log_likelihood(
     log_probabilities: Tensor,
     target: Tensor,
@@ -154,7 +165,7 @@ def negative_log_likelihood(
     return loss.sum() if reduction == "sum" else loss.sum() / weight.sum()
 
 
-@OPERATORS.define("SoftmaxCrossEntropyLoss")
+@OPERATORS.define("SoftmaxCrossEntropyLoss", Rounding.LOG_SOFTMAX)
 def softmax_cross_entropy(
     scores: Tensor, labels: Tensor, weights: Tensor | None = None, **attributes: Any
 ) -> tuple[Tensor, Tensor]:

@@ -8,36 +8,9 @@ from onnx.reference.ops import load_op
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.operators.family import Call, Family, Kernel
+from touchstone.oracle.noise.rounding import NOT_NEGATIVE, NOT_ZERO, Domain, Rounding
 
 OPERATORS = Family()
-
-# Each was read against every version of its spec since opset 7, and stays in float64.
-# fmt: off
-_RIGHT = (
-    "Abs", "Acos", "Acosh", "Add", "Asin", "Asinh", "Atan", "Atanh", "Ceil", "Cos", "Cosh", "Exp",
-    "Expm1", "Floor", "Log", "Log1p", "Max", "Mean", "Min", "Mul", "Neg", "Reciprocal", "Round",
-    "Sin", "Sinh", "Sqrt", "Sub", "Sum", "Tan", "Tanh",
-
-    "And", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor", "Equal", "Greater",
-    "GreaterOrEqual", "IsInf", "IsNaN", "Less", "LessOrEqual", "Not", "Or", "Where", "Xor",
-
-    "Celu", "Elu", "HardSigmoid", "Relu", "Selu", "Sigmoid", "Softplus", "SwiGLU", "Swish",
-    "ThresholdedRelu",
-
-    "LogCumSumExp", "ReduceMax", "ReduceMin",
-
-    "Col2Im", "Conv", "Det", "Einsum", "GlobalAveragePool", "InstanceNormalization", "LRN",
-    "LpNormalization", "MatMul", "MaxUnpool",
-
-    "CenterCropPad", "Compress", "Concat", "DepthToSpace", "EyeLike", "Gather", "GatherElements",
-    "NonZero", "Pack", "Reshape", "Shape", "Size", "SpaceToDepth", "Transpose", "Unpack",
-
-    "ConcatFromSequence", "OptionalGetElement", "OptionalHasElement", "SequenceConstruct",
-    "SequenceEmpty", "SequenceLength", "StringSplit",
-
-    "DFT", "MelWeightMatrix", "STFT",
-)
-# fmt: on
 
 
 def run(name: str, version: int, *inputs: Any, **attributes: Any) -> Tensor:
@@ -74,12 +47,48 @@ def _load(
     return operator
 
 
-def _borrow(name: str) -> Kernel:
+def borrow(name: str) -> Kernel:
     def kernel(*inputs: Any, call: Call, **attributes: Any) -> tuple[Any, ...]:
         return run_all(name, call.version, len(call.output_dtypes), *inputs, **attributes)
 
     return kernel
 
 
-for _name in _RIGHT:
-    OPERATORS.add(_name, _borrow(_name))
+def _right(names: str, rounding: Rounding, edges: Domain | None = None) -> None:
+    for name in names.split():
+        OPERATORS.add(name, rounding, borrow(name), edges=edges)
+
+
+# Each was read against every version of its spec since opset 7, and stays in float64.
+_right("Abs Max Min Neg ReduceMax ReduceMin Relu Where", Rounding.PASSIVE)
+_right("And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Not Or Xor", Rounding.PASSIVE)
+_right("CenterCropPad Compress Concat DepthToSpace EyeLike Gather GatherElements", Rounding.PASSIVE)
+_right("MaxUnpool Pack Reshape Shape Size SpaceToDepth Transpose Unpack", Rounding.PASSIVE)
+_right("ConcatFromSequence SequenceConstruct SequenceEmpty SequenceLength", Rounding.PASSIVE)
+_right("OptionalGetElement OptionalHasElement StringSplit", Rounding.PASSIVE)
+
+_right("Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual NonZero", Rounding.EXACT)
+_right("Equal", Rounding.EQUALITY)
+_right("Ceil Floor Round", Rounding.STEP)
+_right("ThresholdedRelu", Rounding.JUMP)
+
+_right("Add Mul Sub", Rounding.ARITHMETIC)
+_right("Reciprocal", Rounding.ARITHMETIC, NOT_ZERO)
+_right("Sqrt", Rounding.ARITHMETIC, NOT_NEGATIVE)
+_right("Asinh Atan Cosh Exp Sinh Tan", Rounding.FUNCTION)
+_right("Acos Asin Atanh", Rounding.FUNCTION, Domain(-1, 1))
+_right("Acosh", Rounding.FUNCTION, Domain(1))
+_right("Log", Rounding.FUNCTION, NOT_NEGATIVE)
+_right("Cos Sin Tanh", Rounding.UNIT_FUNCTION)
+_right("Celu Elu Selu Softplus", Rounding.OFFSET)
+_right("HardSigmoid Sigmoid", Rounding.SIGMOID)
+_right("Swish", Rounding.GATE)
+
+_right("Col2Im Sum", Rounding.SUM)
+_right("Mean", Rounding.MEAN)
+_right("Einsum MatMul", Rounding.PRODUCT)
+_right("Conv", Rounding.CONVOLUTION)
+_right("LpNormalization", Rounding.NORM)
+_right("DFT STFT", Rounding.SPECTRUM)
+_right("Det Expm1 InstanceNormalization Log1p LogCumSumExp LRN", Rounding.FUSED)
+_right("MelWeightMatrix SwiGLU", Rounding.FUSED)

@@ -13,7 +13,8 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import axes_of, choose, integers, one_of
-from touchstone.oracle.graph.operators.family import Family
+from touchstone.oracle.graph.operators.family import Family, Use
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
@@ -69,7 +70,12 @@ class _Axis:
         return sources
 
 
-@OPERATORS.define("Resize", since=11)
+def _rounding(use: Use) -> Rounding:
+    is_nearest = use.attribute("mode", "nearest") == "nearest"
+    return Rounding.EXACT if is_nearest else Rounding.INTERPOLATION
+
+
+@OPERATORS.define("Resize", _rounding, since=11)
 def resize(
     x: Tensor,
     roi: Tensor | None = None,
@@ -123,8 +129,8 @@ def resize(
     return np.where(outside, np.array(extrapolation_value, x.dtype), x) if outside.any() else x
 
 
-@OPERATORS.define("Resize", since=10)
-@OPERATORS.define("Upsample")
+@OPERATORS.define("Resize", _rounding, since=10)
+@OPERATORS.define("Upsample", _rounding)
 def upsample(x: Tensor, scales: Tensor | Sequence[float], *, mode: str) -> Tensor:
     """These versions name no coordinates. ONNX's version converter reads them as asymmetric."""
     one_of("mode", mode, ["nearest", "linear"])

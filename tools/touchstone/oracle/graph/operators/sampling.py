@@ -14,11 +14,12 @@ from touchstone.oracle.graph.operators.checks import choose, integers, one_of, t
 from touchstone.oracle.graph.operators.family import Call, Family
 from touchstone.oracle.graph.operators.resize import cubic_weight, linear_weight
 from touchstone.oracle.graph.operators.windows import spatial_axes
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("AffineGrid")
+@OPERATORS.define("AffineGrid", Rounding.FUSED)
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Any:
     lengths = integers(size)[2:]
     require(not align_corners or min(lengths) > 1, "one pixel cannot lie in both corners")
@@ -27,7 +28,7 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Any:
     return np.einsum("nij,...j->n...i", theta, points)
 
 
-@OPERATORS.define("GridSample")
+@OPERATORS.define("GridSample", Rounding.GRID_SAMPLING)
 def grid_sample(
     x: Tensor, grid: Tensor, *, align_corners: int, mode: str, padding_mode: str, call: Call
 ) -> Tensor:
@@ -86,7 +87,7 @@ def _pad(
     return np.clip(index, 0, length - 1), weight
 
 
-@OPERATORS.define("DeformConv")
+@OPERATORS.define("DeformConv", Rounding.SAMPLING)
 def deform_conv(
     x: Tensor,
     w: Tensor,
@@ -119,7 +120,7 @@ def deform_conv(
     return y if bias is None else y + bias.reshape(len(w), *[1] * rank)
 
 
-@OPERATORS.define("RoiAlign")
+@OPERATORS.define("RoiAlign", Rounding.SAMPLING)
 def roi_align(
     x: Tensor,
     rois: Tensor,
@@ -155,7 +156,7 @@ def roi_align(
     return y
 
 
-@OPERATORS.define("NonMaxSuppression")
+@OPERATORS.define("NonMaxSuppression", Rounding.EXACT)
 def non_max_suppression(
     boxes: Tensor, scores: Tensor, *limits: Tensor | None, center_point_box: int
 ) -> Tensor:

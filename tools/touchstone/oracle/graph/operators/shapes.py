@@ -11,21 +11,22 @@ from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, integers, one_of
 from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
-OPERATORS.add("Identity", lambda x: x)
+OPERATORS.add("Identity", Rounding.PASSIVE, lambda x: x)
 
 # Older versions take these lists as attributes, under the names of the later inputs.
 _Integers = Tensor | Sequence[int]
 
 
-@OPERATORS.define("Flatten")
+@OPERATORS.define("Flatten", Rounding.PASSIVE)
 def flatten(x: Tensor, *, axis: int) -> Tensor:
     require_defined(abs(axis) <= x.ndim, f"axis {axis} is out of range for rank {x.ndim}")
     return x.reshape(math.prod(x.shape[:axis]), math.prod(x.shape[axis:]))
 
 
-@OPERATORS.define("Squeeze")
+@OPERATORS.define("Squeeze", Rounding.PASSIVE)
 def squeeze(x: Tensor, axes: _Integers | None = None) -> Tensor:
     require(
         axes is None or len(integers(axes)) or 1 not in x.shape, "empty axes may mean none or all"
@@ -33,23 +34,23 @@ def squeeze(x: Tensor, axes: _Integers | None = None) -> Tensor:
     return x.squeeze(None if axes is None else axes_of(axes, x.ndim))
 
 
-@OPERATORS.define("Unsqueeze")
+@OPERATORS.define("Unsqueeze", Rounding.PASSIVE)
 def unsqueeze(x: Tensor, axes: _Integers) -> Tensor:
     return np.expand_dims(x, integers(axes))
 
 
-@OPERATORS.define("Expand")
+@OPERATORS.define("Expand", Rounding.PASSIVE)
 def expand(x: Tensor, shape: Tensor) -> Tensor:
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, integers(shape))).copy()
 
 
-@OPERATORS.define("Tile")
+@OPERATORS.define("Tile", Rounding.PASSIVE)
 def tile(x: Tensor, repeats: Tensor) -> Tensor:
     require_defined(repeats.shape == (x.ndim,), "repeats must have one entry for each axis")
     return np.tile(x, integers(repeats))
 
 
-@OPERATORS.define("Slice")
+@OPERATORS.define("Slice", Rounding.PASSIVE)
 def slice_(
     x: Tensor,
     starts: _Integers,
@@ -69,7 +70,7 @@ def slice_(
     return x[tuple(index)]
 
 
-@OPERATORS.define("Split")
+@OPERATORS.define("Split", Rounding.PASSIVE)
 def split(
     x: Tensor, split: _Integers | None = None, *, axis: int, num_outputs: int = 0, call: Call
 ) -> tuple[Tensor, ...]:
@@ -91,7 +92,7 @@ def cut(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     return np.split(x, np.cumsum(sizes, dtype=np.int64), axis)[:-1]
 
 
-@OPERATORS.define("Pad")
+@OPERATORS.define("Pad", Rounding.PASSIVE)
 def pad(
     x: Tensor, pads: _Integers, value: Any = None, axes: Tensor | None = None, *, mode: str
 ) -> Tensor:
@@ -114,7 +115,7 @@ def pad(
     return np.pad(x[tuple(kept)], added, **options)
 
 
-@OPERATORS.define("Trilu")
+@OPERATORS.define("Trilu", Rounding.PASSIVE)
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
     rows, columns = x.shape[-2:]
     diagonal = np.arange(columns) - np.arange(rows)[:, None]
@@ -122,7 +123,7 @@ def trilu(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
     return np.where(diagonal >= first if upper else diagonal <= first, x, _zero(x))
 
 
-@OPERATORS.define("ReverseSequence")
+@OPERATORS.define("ReverseSequence", Rounding.PASSIVE)
 def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: int) -> Tensor:
     require(
         lengths.shape == (x.shape[batch_axis],)

@@ -11,14 +11,15 @@ from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import choose
 from touchstone.oracle.graph.operators.family import Family
+from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
-OPERATORS.add("StringConcat", lambda x, y: np.add(x, y))
+OPERATORS.add("StringConcat", Rounding.PASSIVE, lambda x, y: np.add(x, y))
 
 _CASES: dict[str, Callable[[str], str]] = {"NONE": str, "LOWER": str.lower, "UPPER": str.upper}
 
 
-@OPERATORS.define("StringNormalizer")
+@OPERATORS.define("StringNormalizer", Rounding.PASSIVE)
 def string_normalizer(
     x: Tensor,
     *,
@@ -39,7 +40,7 @@ def string_normalizer(
     return np.array(words, object).reshape(*x.shape[:-1], len(words))
 
 
-@OPERATORS.define("RegexFullMatch")
+@OPERATORS.define("RegexFullMatch", Rounding.PASSIVE)
 def regex_full_match(x: Tensor, *, pattern: str) -> Tensor:
     require(
         not any(syntax in pattern for syntax in ("[:", "{,"))
@@ -50,7 +51,7 @@ def regex_full_match(x: Tensor, *, pattern: str) -> Tensor:
     return np.array(matches, bool).reshape(x.shape)
 
 
-@OPERATORS.define("TfIdfVectorizer")
+@OPERATORS.define("TfIdfVectorizer", Rounding.FUSED)
 def tf_idf_vectorizer(
     x: Tensor,
     *,

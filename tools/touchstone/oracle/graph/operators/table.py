@@ -1,12 +1,9 @@
-"""Finds the kernel for a version of an operator. What has not been audited is refused."""
-
-import functools
-from typing import Any
+"""Finds the record for a version of an operator. What has not been audited is refused."""
 
 import onnx
 
 from touchstone.oracle.graph import control_flow
-from touchstone.oracle.graph.errors import RandomModel, Undefined, require
+from touchstone.oracle.graph.errors import RandomModel, require
 from touchstone.oracle.graph.operators import (
     activations,
     arithmetic,
@@ -26,7 +23,7 @@ from touchstone.oracle.graph.operators import (
     strings,
     windows,
 )
-from touchstone.oracle.graph.operators.family import Kernel
+from touchstone.oracle.graph.operators.family import Operator
 
 # Before raising the newest, read what it changes in each operator.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -51,7 +48,10 @@ FAMILIES = (
     strings.OPERATORS,
     windows.OPERATORS,
 )
-KERNELS = {name: versions for family in FAMILIES for name, versions in family.kernels.items()}
+_VERSIONS: dict[tuple[str, str], dict[int, Operator]] = {}
+for _family in FAMILIES:
+    for _operator in _family:
+        _VERSIONS.setdefault((_operator.domain, _operator.name), {})[_operator.since] = _operator
 
 RANDOM = frozenset(
     {
@@ -70,13 +70,20 @@ UNANSWERED = {
 }
 
 
-def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema, Kernel]:
-    require(not domain, f"the oracle knows only the default domain's operators, not {domain}'s")
+def records(domain: str, name: str) -> dict[int, Operator]:
+    """An operator's records, by the first version of each."""
+    return _VERSIONS.get(("" if domain == "ai.onnx" else domain, name), {})
+
+
+def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema, Operator]:
+    if domain:
+        return _find_in_other_domain(domain, name, opset)
     require(opset <= NEWEST_OPSET, f"opsets after {NEWEST_OPSET} have not been audited")
     require(opset and onnx.defs.has(name, opset), "that opset has no such operator")
     if name in RANDOM:
         raise RandomModel("it draws random numbers")
-    require(name in KERNELS, UNANSWERED.get(name, "the operator has not been audited"))
+    known = records(domain, name)
+    require(known, UNANSWERED.get(name, "the operator has not been audited"))
     schema = onnx.defs.get_schema(name, opset)
     version = schema.since_version
     require(not schema.deprecated, f"version {version} of the operator is withdrawn")
@@ -84,24 +91,17 @@ def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema, Kernel
         opset >= OLDEST_OPSET or version == onnx.defs.get_schema(name, OLDEST_OPSET).since_version,
         f"version {version} ended before opset {OLDEST_OPSET}, and has not been audited",
     )
-    kernel = KERNELS[name][max(since for since in KERNELS[name] if since <= version)]
-    return schema, _checked_by_numpy(kernel)
+    return schema, known[max(since for since in known if since <= version)]
 
 
-@functools.cache
-def _checked_by_numpy(kernel: Kernel) -> Kernel:
-    """Kernels leave it to numpy to find shapes that do not fit, and indices out of range."""
-
-    @functools.wraps(kernel)
-    def checked(*inputs: Any, **attributes: Any) -> Any:
-        try:
-            return kernel(*inputs, **attributes)
-        except (IndexError, ValueError, TypeError) as error:
-            cause = error.__cause__ or error  # The reference wraps some in a TypeError.
-            # The reference also fails on some empty tensors that are valid.
-            empty = any(getattr(x, "size", None) == 0 for x in inputs)
-            if empty or not isinstance(cause, IndexError | ValueError):
-                raise
-            raise Undefined(f"{type(cause).__name__}: {cause}") from error
-
-    return checked
+def _find_in_other_domain(
+    domain: str, name: str, opset: int
+) -> tuple[onnx.defs.OpSchema, Operator]:
+    """No opset of these is audited as a whole, so a record serves only its own version."""
+    known = records(domain, name)
+    require(known, f"the oracle knows only the default domain's operators, not {domain}'s")
+    is_in_onnx = onnx.defs.has(name, opset, domain)
+    version = onnx.defs.get_schema(name, opset, domain).since_version if is_in_onnx else opset
+    require(version in known, f"version {version} of the operator has not been audited")
+    operator = known[version]
+    return operator.schema or onnx.defs.get_schema(name, opset, domain), operator

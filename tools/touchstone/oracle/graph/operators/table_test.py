@@ -1,6 +1,7 @@
 """Values worked out from the spec where `onnx.reference` errs, and what the spec leaves open."""
 
 import math
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -10,11 +11,15 @@ from onnx import TensorProto, helper
 from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operators import table
+from touchstone.oracle.graph.operators.family import Family
+from touchstone.oracle.noise.onnx_operations import hook_for
+from touchstone.oracle.noise.rounding import NOT_NEGATIVE, Rounding
 
 INF, NAN = np.inf, np.nan
 f32, i32, i64, u8 = np.float32, np.int32, np.int64, np.uint8
 ROW = f32([[[1, 2, 3, 4]]])
 UNIT = f32([[[1]]])
+RECORDS = [operator for family in table.FAMILIES for operator in family]
 
 
 def words(*items):
@@ -42,11 +47,67 @@ def run(op_type, opset, inputs, attributes, outputs=1):
 class CoverageTest(absltest.TestCase):
     def test_every_operator_has_one_answer(self):
         standard = [schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain]
-        defined = [name for family in table.FAMILIES for name in family.kernels]
+        defined = {each.name for each in RECORDS if not each.domain}
         self.assertCountEqual([*defined, *table.RANDOM, *table.UNANSWERED], standard)
+        self.assertLen({(each.domain, each.name, each.since) for each in RECORDS}, len(RECORDS))
+
+    def test_every_operator_states_its_rounding(self):
+        for each in RECORDS:
+            self.assertTrue(isinstance(each.rounding, Rounding) or callable(each.rounding), each)
+        with self.assertRaises(TypeError):
+            Family().define("Unstated")
 
     def test_the_installed_spec_is_the_audited_one(self):
         self.assertEqual(onnx.defs.onnx_opset_version(), table.NEWEST_OPSET)
+
+
+class OtherDomainsTest(absltest.TestCase):
+    def add(self, name, rounding, kernel, **more):
+        family = Family()
+        family.add(name, rounding, kernel, **more)
+        (operator,) = family
+        added = {(operator.domain, name): {operator.since: operator}}
+        self.enter_context(mock.patch.dict(table._VERSIONS, added))
+
+    def operations(self, call, domain, opset):
+        """What the noisy runs are shown of a model of one node."""
+        model = onnx.parser.parse_model(
+            f'<ir_version: 10, opset_import: ["": 21, "{domain}": {opset}]>'
+            f"g (float[2] x) => (float[2] y) {{ y = {domain}.{call}(x) }}"
+        )
+        seen = []
+        Evaluator(model).run({"x": f32([1, 4])}, hook_for(lambda o: seen.append(o) or o.outputs))
+        return seen
+
+    def test_one_record_adds_an_operator_that_onnx_does_not_know(self):
+        Schema = onnx.defs.OpSchema
+        schema = Schema(
+            "Relu",
+            "vendor",
+            1,
+            inputs=[Schema.FormalParameter("x", "T")],
+            outputs=[Schema.FormalParameter("y", "T")],
+            type_constraints=[("T", ["tensor(float)"], "")],
+            attributes=[Schema.Attribute("gain", helper.make_attribute("gain", 1.0), "")],
+        )
+        # Its name is a standard operator's, whose rounding must not be taken for its own.
+        fields = {"domain": "vendor", "edges": NOT_NEGATIVE, "schema": schema}
+        self.add("Relu", Rounding.FUNCTION, lambda x, *, gain: gain * np.sqrt(x), **fields)
+        (operation,) = self.operations("Relu<gain = 3.0>", "vendor", 1)
+        self.assertEqual(operation.outputs[0].tolist(), [3, 6])
+        self.assertEqual((operation.rounding, operation.domain), (Rounding.FUNCTION, NOT_NEGATIVE))
+        with self.assertRaisesRegex(Refused, "version 2 of the operator has not been audited"):
+            self.operations("Relu", "vendor", 2)
+
+    def test_onnx_gives_the_schemas_of_its_own_domains(self):
+        self.add(
+            "Binarizer",
+            Rounding.STEP,
+            lambda x, *, threshold: (x > threshold).astype(float),
+            domain="ai.onnx.ml",
+        )
+        (operation,) = self.operations("Binarizer<threshold = 2.0>", "ai.onnx.ml", 3)
+        self.assertEqual(operation.outputs[0].tolist(), [0, 1])
 
 
 class CorrectionsTest(parameterized.TestCase):

@@ -11,7 +11,8 @@ import scipy  # It loads `special`, which is slow, on first use.
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Call, Family, Use
+from touchstone.oracle.noise.rounding import Rounding, mean_rounding
 
 OPERATORS = Family()
 
@@ -107,19 +108,26 @@ def _counts(axes: Sequence[Axis], ceil_mode: int, include_pad: int) -> Tensor:
     return counts
 
 
-@OPERATORS.define("AveragePool")
+def _average_rounding(use: Use) -> Rounding:
+    is_padded = any(use.attribute("pads", ())) or "SAME" in use.attribute("auto_pad", "NOTSET")
+    if is_padded or use.attribute("ceil_mode", 0):
+        return Rounding.MEAN  # Not every window is whole.
+    return mean_rounding(math.prod(use.attribute("kernel_shape", ())))
+
+
+@OPERATORS.define("AveragePool", _average_rounding)
 def average_pool(x: Tensor, *, count_include_pad: int, ceil_mode: int = 0, **geometry: Any) -> Any:
     axes = _pool_axes(x, ceil_mode, **geometry)
     return _windows(x, axes, ceil_mode, 0).sum(-1) / _counts(axes, ceil_mode, count_include_pad)
 
 
-@OPERATORS.define("LpPool")
+@OPERATORS.define("LpPool", Rounding.NORM)
 def lp_pool(x: Tensor, *, p: int, ceil_mode: int = 0, **geometry: Any) -> Any:
     axes = _pool_axes(x, ceil_mode, **geometry)
     return _windows(np.abs(x) ** p, axes, ceil_mode, 0).sum(-1) ** (1 / p)
 
 
-@OPERATORS.define("GlobalLpPool")
+@OPERATORS.define("GlobalLpPool", Rounding.NORM)
 def global_lp_pool(x: Tensor, *, p: int) -> Any:
     magnitudes, axes = np.abs(x), tuple(range(2, x.ndim))
     peak = magnitudes.max(axes, keepdims=True, initial=0)
@@ -127,7 +135,7 @@ def global_lp_pool(x: Tensor, *, p: int) -> Any:
     return unit * ((magnitudes / unit) ** p).sum(axes, keepdims=True) ** (1 / p)
 
 
-@OPERATORS.define("MaxPool")
+@OPERATORS.define("MaxPool", Rounding.EXACT)
 def max_pool(
     x: Tensor, *, ceil_mode: int = 0, storage_order: int = 0, call: Call, **geometry: Any
 ) -> tuple[Tensor, ...]:
@@ -146,7 +154,7 @@ def max_pool(
     return y, np.take_along_axis(indices, first, -1)[..., 0]
 
 
-@OPERATORS.define("ConvTranspose")
+@OPERATORS.define("ConvTranspose", Rounding.CONVOLUTION)
 def conv_transpose(
     x: Tensor,
     w: Tensor,
@@ -199,7 +207,7 @@ def conv_transpose(
     return y if bias is None else y + bias.reshape(channels, *[1] * len(axes))
 
 
-@OPERATORS.define("CausalConvWithState")
+@OPERATORS.define("CausalConvWithState", Rounding.FUSED)
 def causal_conv_with_state(
     x: Tensor,
     w: Tensor,
