@@ -1,20 +1,14 @@
 """Finds the outputs that a wrong backend could give, whatever the graph behind them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
-from touchstone.cases.values import Tensor, Values, is_inexact, leaves
+from touchstone.cases.values import Tensor, is_inexact, leaves
 
 # An output is too loose when most of it may be off by this share of its mean magnitude.
 LOOSE = 0.1
-
-
-def weak_notes(expected: Values, allowed: Mapping[str, Tensor]) -> tuple[Note, ...]:
-    """As `of_outputs`, for one input set and the absolute error allowed in each tensor."""
-    allowances = {label: Allowance(error) for label, error in allowed.items()}
-    return tuple(of_outputs([Answer(expected, allowances)]))
 
 
 def of_outputs(

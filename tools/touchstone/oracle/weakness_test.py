@@ -2,8 +2,12 @@ import ml_dtypes
 import numpy as np
 from absl.testing import absltest, parameterized
 
-from touchstone.cases.golden import NoteKind
-from touchstone.oracle.weakness import weak_notes
+from touchstone.cases.golden import Allowance, Answer, NoteKind
+from touchstone.oracle.weakness import of_outputs
+
+
+def notes_on(tensor, error):
+    return of_outputs([Answer({"y": tensor}, {"y": Allowance(np.array(error))})])
 
 
 class WeaknessTest(parameterized.TestCase):
@@ -17,7 +21,7 @@ class WeaknessTest(parameterized.TestCase):
         (np.float32([1000, 1001]), 1, "varies by less than its allowed error"),
     )
     def test_flags(self, tensor, error, reason):
-        (note,) = weak_notes({"y": tensor}, {"y": np.array(error)})
+        (note,) = notes_on(tensor, error)
         self.assertEqual(note.kind, NoteKind.WEAK_GOLDEN)
         self.assertIn(f"output 'y' {reason}", note.detail)
 
@@ -32,10 +36,10 @@ class WeaknessTest(parameterized.TestCase):
         (np.zeros((0, 3)), 9),
     )
     def test_leaves_alone(self, tensor, error):
-        self.assertEmpty(weak_notes({"y": tensor}, {"y": np.array(error)}))
+        self.assertEmpty(notes_on(tensor, error))
 
     def test_names_the_weak_tensor_of_a_sequence(self):
-        (note,) = weak_notes({"y": [np.arange(3), np.ones(3)], "z": None}, {})
+        (note,) = of_outputs([Answer({"y": [np.arange(3), np.ones(3)], "z": None})])
         self.assertIn("'y[1]'", note.detail)
 
 

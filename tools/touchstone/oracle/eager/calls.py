@@ -10,9 +10,10 @@ import torch
 from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
+from touchstone.cases.torch_tensors import numpy_dtype
 from touchstone.cases.values import Tensor
-from touchstone.oracle.eager import tensors
 from touchstone.oracle.eager.kinds import domain_of, rounding_of
+from touchstone.oracle.eager.shadows import wide_dtype
 from touchstone.oracle.graph.types import round_to
 from touchstone.oracle.noise.rounding import Rounding, cast_rounding
 
@@ -48,8 +49,8 @@ class Call:
             source = self._arguments[_CASTS[self.name]]
             self._cast_to = self._arguments.get("dtype") or self._arguments["self"].dtype
             self.rounding = cast_rounding(
-                tensors.numpy_dtype(torch.as_tensor(source).dtype),
-                tensors.numpy_dtype(self._cast_to),
+                numpy_dtype(torch.as_tensor(source).dtype),
+                numpy_dtype(self._cast_to),
             )
 
     def widened(self, result_dtype: torch.dtype, coarse_scalars: bool) -> "WideCall":
@@ -73,7 +74,7 @@ class Call:
             if isinstance(argument, list | tuple):
                 return [widen(name, item) for item in argument]
             if isinstance(argument, torch.dtype):
-                return tensors.wide_dtype(argument)
+                return wide_dtype(argument)
             if isinstance(argument, float) and dtype and inexact and self._is_operand(name):
                 return torch.tensor(argument, dtype=torch.float64).to(dtype).item()
             return False if name == "half_to_float" else argument
@@ -139,13 +140,13 @@ class WideCall:
         operands = [x.clone() if i in self._written else x for i, x in enumerate(operands)]
         results = targets(self.raw(operands), [operands[i] for i in self._written])
         if self._rounds_to is not None and self._rounds_to.is_floating_point:
-            dtype = tensors.numpy_dtype(self._rounds_to)
-            narrowed = round_to(tensors.to_numpy(results[0]), dtype)
+            dtype = numpy_dtype(self._rounds_to)
+            narrowed = round_to(results[0].numpy(force=True), dtype)
             return [torch.from_numpy(narrowed.astype(np.float64))]
         return results
 
     def on_arrays(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        return [tensors.to_numpy(y) for y in self([torch.from_numpy(x) for x in operands])]
+        return [y.numpy(force=True) for y in self([torch.from_numpy(x) for x in operands])]
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:

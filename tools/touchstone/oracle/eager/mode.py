@@ -14,9 +14,10 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from touchstone.oracle.eager import kinds, sorting, tensors
+from touchstone.cases.torch_tensors import numpy_dtype
+from touchstone.oracle.eager import kinds, sorting
 from touchstone.oracle.eager.calls import Call, WideCall, targets
-from touchstone.oracle.eager.shadows import Shadows
+from touchstone.oracle.eager.shadows import Shadows, is_inexact
 from touchstone.oracle.graph.errors import RandomModel, Refused
 from touchstone.oracle.noise.rounding import Operation, Rounding
 from touchstone.oracle.noise.runs import Visitor
@@ -116,10 +117,10 @@ class WideMode(TorchDispatchMode):
         operation = Operation(
             name=call.name,
             rounding=call.rounding,
-            inputs=[tensors.to_numpy(x) for x in operands],
-            outputs=[tensors.to_numpy(y) for y in wides],
-            input_dtypes=[tensors.numpy_dtype(x.dtype) for x in call.operands],
-            output_dtypes=[tensors.numpy_dtype(y.dtype) for y in reals],
+            inputs=[x.numpy(force=True) for x in operands],
+            outputs=[y.numpy(force=True) for y in wides],
+            input_dtypes=[numpy_dtype(x.dtype) for x in call.operands],
+            output_dtypes=[numpy_dtype(y.dtype) for y in reals],
             compute=wide_call.on_arrays,
             label=str(call.operator),
             domain=call.domain,
@@ -163,4 +164,4 @@ def _require_plain(values: Sequence[torch.Tensor], func: OpOverload) -> None:
 
 
 def _any_inexact(values: Sequence[torch.Tensor]) -> bool:
-    return any(tensors.is_inexact(tensor.dtype) for tensor in values)
+    return any(is_inexact(tensor.dtype) for tensor in values)

@@ -10,9 +10,8 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
-from touchstone.cases.torch_tensors import from_numpy
+from touchstone.cases.torch_tensors import from_numpy, numpy_dtype
 from touchstone.cases.values import Tensor, Values
-from touchstone.oracle.eager import tensors
 from touchstone.oracle.eager.mode import WideMode
 from touchstone.oracle.eager.shadows import Shadows
 from touchstone.oracle.graph.errors import Refused, require
@@ -70,11 +69,11 @@ class Program:
 
     def _read(self, output: object) -> tuple[Tensor, DType]:
         if isinstance(output, bool | int | float):
-            return np.asarray(output), tensors.numpy_dtype(torch.tensor(output).dtype)
+            return np.asarray(output), numpy_dtype(torch.tensor(output).dtype)
         if not isinstance(output, torch.Tensor):
             raise Refused(f"the module returns a {type(output).__name__}, which is not a tensor")
-        wide = tensors.to_numpy(self._shadows.read(output))
-        return wide.copy(), tensors.numpy_dtype(output.dtype)
+        wide = self._shadows.read(output).numpy(force=True)
+        return wide.copy(), numpy_dtype(output.dtype)
 
 
 @contextlib.contextmanager

@@ -4,7 +4,15 @@ import weakref
 
 import torch
 
-from touchstone.oracle.eager.tensors import is_inexact
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def wide_dtype(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point else dtype
 
 
 class Shadows:

@@ -17,7 +17,7 @@ Scope: TypeAlias = "Mapping[str, Value]"
 Call: TypeAlias = "Callable[[list[Value], Scope], Sequence[Value]]"
 
 
-class Graph:
+class CompiledGraph:
     def __init__(self, proto: onnx.GraphProto, bind: Callable[[onnx.NodeProto], Call]) -> None:
         self.inputs = [info.name for info in proto.input]
         self.outputs = list(proto.output)
@@ -54,7 +54,7 @@ class Graph:
 class Subgraph:
     """A graph attribute as an operator gets it: a function that sees the scope around its node."""
 
-    graph: Graph
+    graph: CompiledGraph
     outer: Scope
 
     def __call__(self, *inputs: Value) -> list[Any]:

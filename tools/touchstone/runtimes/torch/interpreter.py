@@ -13,7 +13,7 @@ from onnx import AttributeProto, defs, helper
 from touchstone.cases.values import Values
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch import protos, registry, tensors
-from touchstone.runtimes.torch.graph import Call, Graph, Scope, Subgraph
+from touchstone.runtimes.torch.graph import Call, CompiledGraph, Scope, Subgraph
 from touchstone.runtimes.torch.ops import (  # noqa: F401 (importing a family registers it)
     activations,
     casts,
@@ -61,8 +61,8 @@ class Interpreter:
             for info, result in zip(graph.outputs, results, strict=True)
         }
 
-    def _compile(self, graph: onnx.GraphProto, opsets: Opsets) -> Graph:
-        return Graph(graph, lambda node: self._bind(node, opsets))
+    def _compile(self, graph: onnx.GraphProto, opsets: Opsets) -> CompiledGraph:
+        return CompiledGraph(graph, lambda node: self._bind(node, opsets))
 
     def _bind(self, node: onnx.NodeProto, opsets: Opsets) -> Call:
         attributes = {attribute.name: attribute for attribute in node.attribute}

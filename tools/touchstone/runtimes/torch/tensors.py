@@ -1,4 +1,8 @@
-"""ONNX's element types on torch, and the way in and out through numpy."""
+"""ONNX's element types on torch, and the way in and out through numpy.
+
+This repeats some of `cases.torch_tensors` on purpose. The oracle uses that module, so a fault in
+it would otherwise be in the right answer and in this runtime's alike.
+"""
 
 import dataclasses
 from collections.abc import Iterable, Sequence
