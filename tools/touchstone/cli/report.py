@@ -9,7 +9,7 @@ from pathlib import Path
 from touchstone.cases.errors import InputError
 from touchstone.cli import console
 from touchstone.report import document, markdown, page, report_files, sources, stored
-from touchstone.report.findings import Findings
+from touchstone.report.findings import Inventory
 from touchstone.verdicts import terminal
 
 DEFAULT_PAGE = Path("report.html")
@@ -21,7 +21,7 @@ def run(args: argparse.Namespace) -> int:
     renderers = {path: kind for path, kind in ((out, page), (args.markdown, markdown)) if path}
     declared = json.loads(os.environ.get("TOUCHSTONE_DECLARED", "{}"))  # By the `report` rule.
     gc.disable()  # All that is read lives to the end, and the collector would go over and over it.
-    found = Findings()
+    found = Inventory()
     with console.progress("Reading results"):
         for path in args.results or [sources.default(Path.cwd())]:
             found.extend(sources.read(path, **declared))

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from touchstone.report import changes, records
-from touchstone.report.findings import Entry, Findings, Outcome, State, Status, Test, merge
+from touchstone.report.findings import Entry, Inventory, Outcome, State, Status, Test, merge
 
 Document = dict[str, Any]
 
 
-def build(found: Findings, earlier: Findings | None = None) -> Document:
+def build(found: Inventory, earlier: Inventory | None = None) -> Document:
     entries = merge(found.entries)
     fresh = [entry for entry in entries if entry.state is not State.STALE]
     tests = sorted(found.tests, key=lambda test: test.label)
@@ -90,7 +90,7 @@ def _versions(entries: Iterable[Entry]) -> list[str]:
     return [f"{library} {version}" for library, version in sorted(pairs)]
 
 
-def _since(earlier: Findings, fresh: Sequence[Entry]) -> dict[str, Any]:
+def _since(earlier: Inventory, fresh: Sequence[Entry]) -> dict[str, Any]:
     before = [entry for entry in merge(earlier.entries) if entry.state is not State.STALE]
     found = changes.between(before, fresh)
     counts = collections.Counter(change["kind"] for change in found)

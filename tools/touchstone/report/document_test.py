@@ -104,11 +104,14 @@ class DocumentTest(parameterized.TestCase):
         ("3", 'no "results" list'),
         ({"version": 2, "results": []}, "reads version 1, not 2"),
         ({"test": "//:t", "finished": False, "results": []}, "one part of a test"),
-        ({"results": [3]}, r"results\[0\]: it is not an object"),
-        ({"results": [record("a"), record("b", "fine")]}, r"results\[1\]: 'fine' is not"),
-        ({"results": [record("a", expected="no")]}, "expected has the wrong type"),
-        ({"results": [record("a", notes=[{"kind": "k"}])]}, "detail is missing"),
-        ({"results": [record("a", seconds=float("nan"))]}, "seconds is out of range"),
+        ({"results": [3]}, r"results\[0\]: Expected `object`, got `int`"),
+        ({"results": [record("a"), record("b", "fine")]}, r"results\[1\]: .*'fine'.*verdict"),
+        ({"results": [record("a", expected="no")]}, "Expected `bool.*got `str`.*expected"),
+        ({"results": [record("a", notes=[{"kind": "k"}])]}, r"missing.*`detail`.*notes\[0\]"),
+        ({"results": [record("a", seconds=float("nan"))]}, ">= 0.*seconds"),
+        ({"results": [{"case": "a", "verdict": "pass"}]}, "missing.*`backend`"),
+        ({"results": [], "tests": [{"label": 3}]}, r"got `int`.*tests\[0\]\.label"),
+        ({"results": {}}, '"results" is not a list'),
     )
     def test_bad_input_is_named(self, content, cause):
         with self.assertRaisesRegex(InputError, f"given.json: .*{cause}"):

@@ -98,7 +98,7 @@ class Test:
 
 
 @dataclasses.dataclass
-class Findings:
+class Inventory:
     """All that was read.
 
     Attributes:
@@ -116,7 +116,7 @@ class Findings:
     backends: list[str] = dataclasses.field(default_factory=list)
     suites: list[str] = dataclasses.field(default_factory=list)
 
-    def extend(self, other: "Findings") -> None:
+    def extend(self, other: "Inventory") -> None:
         for name, items in vars(other).items():
             getattr(self, name).extend(items)
 

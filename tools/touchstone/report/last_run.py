@@ -9,7 +9,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
 from touchstone.report import build_events
 from touchstone.report.build_events import Run, Target
-from touchstone.report.findings import Entry, Findings, State, Status, Test
+from touchstone.report.findings import Entry, Inventory, State, Status, Test
 from touchstone.report.log_folder import Logs
 from touchstone.report.stored import Part
 
@@ -31,7 +31,7 @@ _NO_RESULTS = {
 }
 
 
-def unconfirmed(logs: Logs, why: str, found: Findings) -> Findings:
+def unconfirmed(logs: Logs, why: str, found: Inventory) -> Inventory:
     """Adds the newest results of each test to `found`, when Bazel cannot vouch for them."""
     if not logs.parts and not logs.unreadable:
         raise InputError(f"{logs.root}: no backend test has left results here; run the tests first")
@@ -46,7 +46,7 @@ def unconfirmed(logs: Logs, why: str, found: Findings) -> Findings:
     return found
 
 
-def confirmed(logs: Logs, run: Run, found: Findings) -> Findings:
+def confirmed(logs: Logs, run: Run, found: Inventory) -> Inventory:
     """Adds the results of `run` to `found`, and whatever else the logs hold as stale."""
     ended = datetime.datetime.fromtimestamp(run.ended, datetime.UTC)
     found.sources.append(f"bazel test {' '.join(run.patterns)}, {ended:%Y-%m-%d %H:%M} UTC")
@@ -73,7 +73,7 @@ def confirmed(logs: Logs, run: Run, found: Findings) -> Findings:
 
 
 def _add_target(
-    found: Findings, target: Target, logs: Logs, old: Sequence[Part], name: "Part | _Name"
+    found: Inventory, target: Target, logs: Logs, old: Sequence[Part], name: "Part | _Name"
 ) -> None:
     if target.skipped or target.build_failed or not any(target.statuses.values()):
         status, detail = Status.NOT_RUN, "Bazel did not start it"
@@ -128,7 +128,7 @@ def _entries(parts: Sequence[Part], state: State) -> list[Entry]:
     )
 
 
-def _add_unavailable(found: Findings) -> None:
+def _add_unavailable(found: Inventory) -> None:
     """Gives a skipped test the cases that its suite has on other backends."""
     skipped = {(t.suite, t.backend): t for t in found.tests if t.status is Status.UNAVAILABLE}
     cases: dict[str, dict[str, list[str]]] = {}
@@ -151,7 +151,7 @@ class _Name:
 class _Names:
     """Names a test that has never written results, from `<suite>[_<chunk>]_<backend>`."""
 
-    def __init__(self, found: Findings, logs: Logs) -> None:
+    def __init__(self, found: Inventory, logs: Logs) -> None:
         self._suites: Collection[str] = {*found.suites, *(p.suite for p in logs.parts.values())}
         self._backends = {*found.backends, *(p.backend for p in logs.parts.values())}
 

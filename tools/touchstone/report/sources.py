@@ -5,7 +5,7 @@ from pathlib import Path
 
 from touchstone.cases.errors import InputError
 from touchstone.report import build_events, last_run, log_folder, stored
-from touchstone.report.findings import Findings
+from touchstone.report.findings import Inventory
 
 _LOGS_LINK = "bazel-testlogs"
 _WORKSPACE_FILES = ("WORKSPACE", "WORKSPACE.bazel", "MODULE.bazel", "REPO.bazel")
@@ -22,9 +22,9 @@ def default(start: Path) -> Path:
     raise InputError(f"{start} is in no Bazel workspace; name test logs or `check --json` files")
 
 
-def read(path: Path, backends: Sequence[str] = (), suites: Sequence[str] = ()) -> Findings:
+def read(path: Path, backends: Sequence[str] = (), suites: Sequence[str] = ()) -> Inventory:
     """`backends` and `suites` are those that a full test run would have."""
-    known = Findings(backends=[*backends], suites=[*suites])
+    known = Inventory(backends=[*backends], suites=[*suites])
     if path.is_dir():
         return _read_logs(path.absolute().parent / build_events.FILE_NAME, path, known)
     if path.name == build_events.FILE_NAME or build_events.is_event_file(path):
@@ -32,7 +32,7 @@ def read(path: Path, backends: Sequence[str] = (), suites: Sequence[str] = ()) -
     return stored.read(path)
 
 
-def _read_logs(events: Path, given: Path | None, known: Findings) -> Findings:
+def _read_logs(events: Path, given: Path | None, known: Inventory) -> Inventory:
     """The logs in `given`, or else wherever `events` says that they are."""
     link = events.with_name(_LOGS_LINK)
     try:
