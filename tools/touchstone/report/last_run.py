@@ -12,9 +12,8 @@ from touchstone.report.build_events import Run, Target
 from touchstone.report.findings import Entry, Inventory, State, Status, Test
 from touchstone.report.log_folder import Logs
 from touchstone.report.stored import Part
+from touchstone.runtimes.backend import ENGINES
 
-# By the first word of a backend's name.
-_HOW_TO_ENABLE = {"popart": "To enable it, set POPLAR_SDK: see docs/popart.md."}
 _SKIPPED = "Bazel skipped its tests as incompatible with this machine."
 _UNCONFIRMED = (
     "These results are unconfirmed ({}). Some may be left from earlier runs, and a test that "
@@ -78,8 +77,7 @@ def _add_target(
     if target.skipped or target.build_failed or not any(target.statuses.values()):
         status, detail = Status.NOT_RUN, "Bazel did not start it"
         if target.skipped:
-            status = Status.UNAVAILABLE
-            detail = f"{_SKIPPED} {_HOW_TO_ENABLE.get(name.backend.split('_')[0], '')}".strip()
+            status, detail = Status.UNAVAILABLE, _why_skipped(name.backend)
         elif target.build_failed:
             status, detail = Status.BROKEN, "it failed to build"
         found.tests.append(Test(target.label, name.suite, name.backend, status, detail))
@@ -99,6 +97,13 @@ def _add_target(
     found.entries += _entries(sound, State.CURRENT)
     if target.flaky:
         found.warnings.append(f"{target.label} is flaky: it failed some of its attempts.")
+
+
+def _why_skipped(backend: str) -> str:
+    engine = ENGINES.get(
+        backend.split("_")[0]
+    )  # A backend's name tends to start with its engine's.
+    return f"{_SKIPPED} {engine.if_skipped if engine else ''}".strip()
 
 
 def _passes(part: Part) -> bool:

@@ -71,6 +71,7 @@ class Description:
         library: A runtime of this format whose greeting names this library is this engine.
         library_alone: Unless it names others too: many engines are built on this library.
         install: What to do if it is not installed.
+        if_skipped: What a report advises if Bazel skipped its tests.
         rewrites: What to do to a case before it runs: callables, as `package.module:name`.
         shares_oracle_kernels: Whether it runs the kernels that give a torch model's right answer.
     """
@@ -81,6 +82,7 @@ class Description:
     library: str = ""
     library_alone: bool = False
     install: str = ""
+    if_skipped: str = ""
     rewrites: tuple[str, ...] = ()
     optimizer: Optimizer | None = None
     script: Script | None = None
