@@ -182,7 +182,7 @@ class FormatsTest(ReleaseTest):
         self.case("a")
         self.write("s.lock", LOCK)
         self.run_module(*arguments)
-        self.write("s.lock", LOCK.replace("| 0.01", "| 0.02"))
+        self.write("s.lock", LOCK.replace("| 0.01", "| 0.005"))
         self.assertIn("its allowed error went", self.run_module(*arguments, status=1))
         workspace = {"BUILD_WORKSPACE_DIRECTORY": str(self.folder)}
         self.run_module(*arguments, "--lock_source=s.lock", "--accept", env=workspace)

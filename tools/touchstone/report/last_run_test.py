@@ -70,7 +70,7 @@ class LastRunTest(parameterized.TestCase):
         report = self.report()
         self.assertEqual(report["headline"], "4 broken tests")
         self.assertRegex(
-            report["tests"][1]["detail"], r"results.json: results\[0\]: \w+ is missing"
+            report["tests"][1]["detail"], r"results.json: results\[0\]: .*missing.*`backend`"
         )
 
     def test_parts_of_another_layout_are_ignored(self):
