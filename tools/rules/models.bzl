@@ -65,7 +65,7 @@ def _tool_attrs(environment, exporter):
     }
 
 _ONNX_TOOLS = _tool_attrs("@touchstone_onnx//:environment", "//tools/touchstone/bazel:export")
-_TORCH_TOOLS = _tool_attrs("@touchstone_torch//:environment", "//tools/touchstone/bazel:torch_export")
+_TORCH_TOOLS = _tool_attrs("@touchstone_torch//:environment", "//tools/touchstone/bazel:torch_models")
 
 _SOURCE_ATTRS = {
     "chunk": attr.int(doc = "Which of the `chunks` to build, from 0."),
@@ -84,7 +84,7 @@ onnx_models = rule(
 
 torch_models = rule(
     doc = "The models of a Python source of torch modules: ONNX exports and `.pt2` programs.",
-    implementation = lambda ctx: _from_source(ctx, "touchstone.bazel.torch_export_action", is_torch = True),
+    implementation = lambda ctx: _from_source(ctx, "touchstone.bazel.torch_models_action", is_torch = True),
     attrs = _SOURCE_ATTRS | _TORCH_TOOLS,
     provides = [ModelsInfo],
 )
