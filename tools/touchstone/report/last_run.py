@@ -9,12 +9,11 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
 from touchstone.report import build_events
 from touchstone.report.build_events import Run, Target
-from touchstone.report.findings import Entry, Findings, State, Status, Test
+from touchstone.report.findings import Entry, Inventory, State, Status, Test
 from touchstone.report.log_folder import Logs
 from touchstone.report.stored import Part
+from touchstone.runtimes.backend import ENGINES
 
-# By the first word of a backend's name.
-_HOW_TO_ENABLE = {"popart": "To enable it, set POPLAR_SDK: see docs/popart.md."}
 _SKIPPED = "Bazel skipped its tests as incompatible with this machine."
 _UNCONFIRMED = (
     "These results are unconfirmed ({}). Some may be left from earlier runs, and a test that "
@@ -31,7 +30,7 @@ _NO_RESULTS = {
 }
 
 
-def unconfirmed(logs: Logs, why: str, found: Findings) -> Findings:
+def unconfirmed(logs: Logs, why: str, found: Inventory) -> Inventory:
     """Adds the newest results of each test to `found`, when Bazel cannot vouch for them."""
     if not logs.parts and not logs.unreadable:
         raise InputError(f"{logs.root}: no backend test has left results here; run the tests first")
@@ -46,7 +45,7 @@ def unconfirmed(logs: Logs, why: str, found: Findings) -> Findings:
     return found
 
 
-def confirmed(logs: Logs, run: Run, found: Findings) -> Findings:
+def confirmed(logs: Logs, run: Run, found: Inventory) -> Inventory:
     """Adds the results of `run` to `found`, and whatever else the logs hold as stale."""
     ended = datetime.datetime.fromtimestamp(run.ended, datetime.UTC)
     found.sources.append(f"bazel test {' '.join(run.patterns)}, {ended:%Y-%m-%d %H:%M} UTC")
@@ -73,13 +72,12 @@ def confirmed(logs: Logs, run: Run, found: Findings) -> Findings:
 
 
 def _add_target(
-    found: Findings, target: Target, logs: Logs, old: Sequence[Part], name: "Part | _Name"
+    found: Inventory, target: Target, logs: Logs, old: Sequence[Part], name: "Part | _Name"
 ) -> None:
     if target.skipped or target.build_failed or not any(target.statuses.values()):
         status, detail = Status.NOT_RUN, "Bazel did not start it"
         if target.skipped:
-            status = Status.UNAVAILABLE
-            detail = f"{_SKIPPED} {_HOW_TO_ENABLE.get(name.backend.split('_')[0], '')}".strip()
+            status, detail = Status.UNAVAILABLE, _why_skipped(name.backend)
         elif target.build_failed:
             status, detail = Status.BROKEN, "it failed to build"
         found.tests.append(Test(target.label, name.suite, name.backend, status, detail))
@@ -99,6 +97,13 @@ def _add_target(
     found.entries += _entries(sound, State.CURRENT)
     if target.flaky:
         found.warnings.append(f"{target.label} is flaky: it failed some of its attempts.")
+
+
+def _why_skipped(backend: str) -> str:
+    engine = ENGINES.get(
+        backend.split("_")[0]
+    )  # A backend's name tends to start with its engine's.
+    return f"{_SKIPPED} {engine.if_skipped if engine else ''}".strip()
 
 
 def _passes(part: Part) -> bool:
@@ -128,7 +133,7 @@ def _entries(parts: Sequence[Part], state: State) -> list[Entry]:
     )
 
 
-def _add_unavailable(found: Findings) -> None:
+def _add_unavailable(found: Inventory) -> None:
     """Gives a skipped test the cases that its suite has on other backends."""
     skipped = {(t.suite, t.backend): t for t in found.tests if t.status is Status.UNAVAILABLE}
     cases: dict[str, dict[str, list[str]]] = {}
@@ -151,7 +156,7 @@ class _Name:
 class _Names:
     """Names a test that has never written results, from `<suite>[_<chunk>]_<backend>`."""
 
-    def __init__(self, found: Findings, logs: Logs) -> None:
+    def __init__(self, found: Inventory, logs: Logs) -> None:
         self._suites: Collection[str] = {*found.suites, *(p.suite for p in logs.parts.values())}
         self._backends = {*found.backends, *(p.backend for p in logs.parts.values())}
 
