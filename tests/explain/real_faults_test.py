@@ -11,7 +11,7 @@ from absl.testing import absltest, parameterized
 from tests.explain.command import GOLDENS, ExplainTestCase
 from touchstone.cases import testing
 from touchstone.cases.io import folder
-from touchstone.explain import torch_export
+from touchstone.reduce.torch_to_onnx import Exporter
 
 REGRESSIONS = GOLDENS / "regressions"
 
@@ -93,8 +93,8 @@ class TorchTest(ExplainTestCase):
 
     def test_the_exporter_is_known_by_its_model(self):
         case = folder.read(GOLDENS / "exporter_regressions/torch_avgpool_divisor")
-        self.assertTrue(torch_export.Exporter.of(case).dynamo)
-        self.assertFalse(torch_export.Exporter.of(folder.read(REGRESSIONS / "pow_int64")).dynamo)
+        self.assertTrue(Exporter.of(case).dynamo)
+        self.assertFalse(Exporter.of(folder.read(REGRESSIONS / "pow_int64")).dynamo)
 
 
 if __name__ == "__main__":

@@ -214,6 +214,7 @@ class CaptureTest(DoubleTestCase):
             backend.resolve("popart"),
             self.folder / name,
             checks.Expectation(41, ["data", "filter", "conv1", "conv2"]),
+            harness.check,
             builder=builder,
             timeout=60,
         )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case, Format
+from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values, is_inexact, leaves
 from touchstone.runtimes.process import Process
@@ -22,7 +22,7 @@ def of_pass(
 def _self_comparison(case: Case, process: Process) -> str | None:
     if case.oracle == FROM_BACKEND + process.backend.name:
         return "the expected values came from this backend"
-    if process.backend.format is not Format.PT2 or set(process.versions) != {"torch"}:
+    if not process.description.shares_oracle_kernels:
         return None
     if case.oracle == TORCH_PROGRAM:
         return "the expected values came from torch running this very program, in float64"

@@ -9,14 +9,26 @@ from absl.testing import absltest, parameterized
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Allowance, Answer, NoteKind
+from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.rewriting import Rewritten
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import harness, older_version
 from touchstone.runtimes import backend
+from touchstone.runtimes.description import Description
 from touchstone.runtimes.process import Process
 
 X = np.float32([1, -2, 3])
 NEGATE = "g (float[3] x) => (float[3] y) { y = Neg(x) }"
+DOUBLED = Note(NoteKind.CONVERTED, "doubled")
+
+
+def doubled(case, folder):
+    changed = dataclasses.replace(case, input_sets=({"x": 2 * X},))
+    yield Rewritten(case, changed, (DOUBLED,), lambda outputs: {"y": outputs["y"] / 2})
+
+
+def twice(case, folder):
+    return [Rewritten(case, case)] * 2
 
 
 class HarnessTest(parameterized.TestCase):
@@ -100,6 +112,22 @@ class HarnessTest(parameterized.TestCase):
 
         self.assertTrue(result(*[X] * 7).is_known_gap)
         self.assertFalse(result(*[X] * 6, X[:2]).expected)
+
+    def check_rewritten(self, path):
+        with mock.patch.object(Process, "description", Description(rewrites=(path,))):
+            return self.check()
+
+    def test_a_backends_rewrite_runs_in_place_of_the_case_which_is_still_what_is_judged(self):
+        result = self.check_rewritten(f"{__name__}:doubled")
+        self.assertEqual((result.verdict, result.notes), (Verdict.PASS, (DOUBLED,)))
+
+    @parameterized.parameters(
+        ("no.such:rewrite", "cannot import"),
+        ("math:pi", "not a function"),
+        (f"{__name__}:twice", "made 2 input sets of the case's 1"),
+    )
+    def test_a_bad_rewrite(self, path, message):
+        self.assertRaisesRegex(InputError, message, self.check_rewritten, path)
 
     def test_unavailable_comes_before_a_missing_model(self):
         case = Case("c", {}, ({},), (), export_failures={Format.ONNX: "it broke"})

@@ -13,6 +13,7 @@ from touchstone.cases.verdict import Verdict
 from touchstone.check import harness
 from touchstone.oracle.answer import onnx_answer
 from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.description import Description
 from touchstone.runtimes.process import RunFailed
 
 f32 = np.float32
@@ -40,6 +41,7 @@ class FakeProcess:
     plain: dict
     exposed: dict | None
     backend = Backend("fake", ("fake",))
+    description = Description()
     versions = ()
 
     def wait_until_ready(self):

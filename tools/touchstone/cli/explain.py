@@ -13,7 +13,7 @@ from touchstone.cases.verdict import Verdict
 from touchstone.cli import console, subjects
 from touchstone.cli.check import NOTHING_TO_COMPARE
 from touchstone.explain import repro, session, summary
-from touchstone.explain.findings import Culprit, Findings
+from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab
 from touchstone.goldens import golden
 from touchstone.oracle.graph.errors import Refused
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
     return int(not (found.result and found.result.is_known_gap))
 
 
-def _explain(args: argparse.Namespace, refusals: list[str]) -> Findings:
+def _explain(args: argparse.Namespace, refusals: list[str]) -> Explanation:
     """The repro and that of its cause reach `--out` together, or not at all."""
     chosen = backend.resolve(args.backend)
     staging = repro.staging(args.out, force=args.force) if args.out else contextlib.nullcontext()

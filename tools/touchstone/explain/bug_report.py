@@ -10,7 +10,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.io import model_files
 from touchstone.cases.values import describe, leaves
 from touchstone.explain import scripts
-from touchstone.explain.findings import Culprit, Findings
+from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.verdicts.result import Result
 from touchstone.verdicts.terminal import printable
 
@@ -20,7 +20,9 @@ _MAX_ELEMENTS = 32
 _MAX_CHARACTERS = 4000
 
 
-def markdown(found: Findings, case: Case, result: Result, script: str, script_fails: bool) -> str:
+def markdown(
+    found: Explanation, case: Case, result: Result, script: str, script_fails: bool
+) -> str:
     operators = ", ".join(_code(name) for name in case.operators[:8]) or "a torch program"
     parts = [f"# {_code(result.backend)}: {result.verdict} in {operators}", _block(result.message)]
     if found.culprit is Culprit.OPTIMIZER and found.workaround:

@@ -1,11 +1,18 @@
-"""A time limit that also stops the oracle, which never looks at a clock."""
+"""A time limit for this thread's experiments.
+
+It is looked at between steps: the oracle's nodes, a backend's runs and the pieces of a search. To
+break in anywhere, as a signal does, could leave the caller's torch in the middle of an export.
+"""
 
 import contextlib
-import signal
+import contextvars
+import math
+import time
 from collections.abc import Iterator
-from typing import NoReturn
 
-_AGAIN_SECONDS = 1  # An exception that lands in a finaliser is lost.
+from touchstone.oracle.graph.evaluator import WATCHDOG
+
+_ENDS = contextvars.ContextVar("ends", default=math.inf)
 
 
 class OutOfTime(BaseException):
@@ -14,15 +21,25 @@ class OutOfTime(BaseException):
 
 @contextlib.contextmanager
 def after(seconds: float) -> Iterator[None]:
-    """Raises OutOfTime in the block, which must run in the main thread, once `seconds` pass."""
-
-    def expire(*_: object) -> NoReturn:
-        raise OutOfTime
-
-    before = signal.signal(signal.SIGALRM, expire)
+    """Has the block raise OutOfTime, at its next step, once `seconds` pass."""
+    ends, watchdog = _ENDS.set(time.monotonic() + seconds), WATCHDOG.set(check)
     try:
-        signal.setitimer(signal.ITIMER_REAL, seconds, _AGAIN_SECONDS)
         yield
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+        WATCHDOG.reset(watchdog)
+        _ENDS.reset(ends)
+
+
+def check() -> None:
+    if time.monotonic() >= _ENDS.get():
+        raise OutOfTime
+
+
+@contextlib.contextmanager
+def waiting(timeout: float) -> Iterator[float]:
+    """Gives how long the block may wait. If the limit cuts that short, it counts as no hang."""
+    check()
+    try:
+        yield min(timeout, _ENDS.get() - time.monotonic())
+    finally:
+        check()

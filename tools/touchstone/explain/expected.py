@@ -18,7 +18,7 @@ def from_oracle(case: Case, kind: Format) -> Case:
     """The case with the oracle's answers for one of its models. Raises Refused."""
     draft = dataclasses.replace(case, answers=(), oracle=PENDING, tolerances=(), notes=(), gaps={})
     if kind is Format.PT2:
-        from touchstone.explain import torch_graph  # torch is optional, and slow to import.
+        from touchstone.reduce import torch_graph  # torch is optional, and slow to import.
 
         return torch_graph.program_golden(draft)
     return golden.onnx_answers(dataclasses.replace(draft, models={kind: case.models[kind]}))

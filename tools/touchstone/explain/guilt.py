@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, cast
 
 from touchstone.cases.verdict import Verdict
-from touchstone.explain.onnx_graph import OnnxGraph
-from touchstone.explain.pieces import Graph
 from touchstone.explain.reduction import Reduction
 from touchstone.oracle.graph.errors import Refused
+from touchstone.reduce.onnx_graph import OnnxGraph
+from touchstone.reduce.pieces import Cuttable
 from touchstone.verdicts import outputs
 
 if TYPE_CHECKING:  # torch is optional.
-    from touchstone.explain.torch_graph import TorchGraph
+    from touchstone.reduce.torch_graph import TorchGraph
 
 _FIRST_WRONG = "is the first whose output is wrong"
 _CURES = "is the first whose replacement by its right value cures them"
 
 
-def find(graph: Graph, kept: Sequence[int], reduction: Reduction) -> tuple[int, str]:
+def find(graph: Cuttable, kept: Sequence[int], reduction: Reduction) -> tuple[int, str]:
     """The node, and what is true of it. The others may only be the setting that a fault needs."""
     if isinstance(graph, OnnxGraph):
         return _in_onnx(graph, kept, reduction)
@@ -30,7 +30,7 @@ def _in_torch(graph: "TorchGraph", kept: Sequence[int], reduction: Reduction) ->
         return index, "writes in place, to a tensor that the others share"
     if graph.exporter:  # Its judge does not round, so no node inherits an error.
         for end, index in enumerate(kept, 1):
-            if reduction.is_shown_by(graph.cut(kept[:end], all_shown=True)):
+            if reduction.is_shown_by(graph.cut_open(kept[:end])):
                 return index, _FIRST_WRONG
     return kept[0], _CURES
 

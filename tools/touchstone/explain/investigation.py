@@ -1,22 +1,25 @@
 """Decides who is at fault, by experiment. docs/explain.md gives the reasoning."""
 
 import contextlib
-import dataclasses
 
 import onnx
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import model_files
+from touchstone.cases.rewriting import single_sets
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import expected, guilt, optimizer, screen, severity
-from touchstone.explain.findings import Culprit, Findings
+from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab, control
-from touchstone.explain.onnx_graph import OnnxGraph
-from touchstone.explain.pieces import Graph
 from touchstone.explain.reduction import Failure, Reduction
 from touchstone.explain.symptom import Symptom
 from touchstone.oracle.graph.errors import Refused
+from touchstone.reduce.onnx_graph import OnnxGraph
+from touchstone.reduce.pieces import Cuttable
 from touchstone.verdicts.result import Result
+
+# An error or a hang, by contrast, may be a fair answer to an invalid model.
+_ALWAYS_THE_BACKENDS = (Verdict.MISMATCH, Verdict.CRASH, Verdict.UNSUPPORTED)
 
 
 class Investigation:
@@ -24,10 +27,10 @@ class Investigation:
 
     Attributes:
         reduction: Of the failure, once there is one to show.
-        cause: See `Findings.cause`.
+        cause: See `Explanation.cause`.
     """
 
-    def __init__(self, lab: Lab, found: Findings) -> None:
+    def __init__(self, lab: Lab, found: Explanation) -> None:
         self.reduction: Reduction | None = None
         self.cause: Reduction | None = None
         self._lab, self._found = lab, found
@@ -123,7 +126,7 @@ class Investigation:
         found = self._found
         if self._kind is not Format.ONNX or not case.answers:
             return False
-        for index, single in enumerate(_single_sets(case)):
+        for index, single in enumerate(single_sets(case)):
             if refusal := expected.why_undefined(single):
                 because = f"torch runs input set {index}, but model.onnx has no result on it"
                 found.blame(Culprit.EXPORTER, f"{because}: {refusal}")
@@ -158,16 +161,17 @@ class Investigation:
         if Format.PT2 not in case.models:
             self._found.evidence.append("With no model.pt2 to cut, there is no repro.")
             return
-        from touchstone.explain import torch_export, torch_graph  # torch is optional.
+        from touchstone.explain import export_trial  # torch is optional.
+        from touchstone.reduce import torch_graph, torch_to_onnx
 
         self._lab.tell("Exporting the torch program piece by piece")
-        exporter = torch_export.Exporter.of(case)
-        for whole in torch_export.failures(_single_sets(case)):
+        exporter = torch_to_onnx.Exporter.of(case)
+        for whole in export_trial.failures(single_sets(case)):
             graph = torch_graph.TorchGraph(whole.case, exporter)
             everything = range(len(graph.nodes))
-            if failure := torch_export.reproduce(graph.cut(everything), whole, self._lab):
+            if failure := export_trial.reproduce(graph.cut(everything), whole, self._lab):
                 symptom = Symptom(failure.result, graph.names)
-                self.reduction = Reduction(self._lab, failure, symptom, torch_export.judge)
+                self.reduction = Reduction(self._lab, failure, symptom, export_trial.judge)
                 kept = self.reduction.cut(graph, whole, everything)
                 how = "does not export" if case.export_failures else "is exported wrongly"
                 if kept:
@@ -179,11 +183,9 @@ class Investigation:
 
     def _examine_backend(self, whole: Case, result: Result) -> None:
         lab, found = self._lab, self._found
-        self.reduction = reduction = Reduction(
-            lab, Failure(whole, result), Symptom(result), lab.check
-        )
+        reduction = self._reduce(Failure(whole, result))
         if len(whole.input_sets) > 1:
-            attempts = (Failure(case, lab.check(case)) for case in _single_sets(whole))
+            attempts = (Failure(case, lab.check(case)) for case in single_sets(whole))
             alike = (each for each in attempts if each.result.verdict is result.verdict)
             if result.verdict is Verdict.MISMATCH:
                 alone = max(alike, key=lambda failure: failure.severity, default=None)
@@ -192,7 +194,7 @@ class Investigation:
             if not alone:
                 found.evidence.append("Each input set passes alone: one run affects the next.")
                 return
-            reduction.best = alone
+            reduction = self._reduce(alone)
         case, result = reduction.best.case, reduction.best.result
         self._try_optimizer(reduction)
         if not (graph := self._graph(case, result)):
@@ -207,9 +209,16 @@ class Investigation:
         if not (kept := reduction.cut(graph, reduction.best, sorted(nodes), suspects)):
             found.evidence.append("No piece of the model that can be judged fails in the same way.")
             return
+        tripping = None
+        if len(kept) > 1 and result.verdict is not Verdict.MISMATCH:
+            tripping = next((i for i in kept if self._gives_wrong_values(graph, i)), None)
         if found.culprit is not Culprit.OPTIMIZER:
-            self._blame_piece(reduction, case)
-        self._find_node(graph, kept, reduction, case)
+            self._blame_piece(graph, kept, reduction, case)
+        self._find_node(graph, kept, tripping, reduction, case)
+
+    def _reduce(self, failure: Failure) -> Reduction:
+        self.reduction = Reduction(self._lab, failure, Symptom(failure.result), self._lab.check)
+        return self.reduction
 
     def _try_optimizer(self, reduction: Reduction) -> bool:
         lab, found, case = self._lab, self._found, reduction.best.case
@@ -226,11 +235,11 @@ class Investigation:
         optimizer.find_passes(lab, case, found)
         return True
 
-    def _graph(self, case: Case, result: Result) -> Graph | None:
+    def _graph(self, case: Case, result: Result) -> Cuttable | None:
         """The model, ready to cut, unless nothing could be learned that way."""
         lab, found = self._lab, self._found
         if self._kind is Format.PT2:
-            from touchstone.explain import torch_graph  # torch is optional.
+            from touchstone.reduce import torch_graph  # torch is optional.
 
             return torch_graph.TorchGraph(case)
         model = model_files.load(case.models[Format.ONNX])
@@ -246,7 +255,9 @@ class Investigation:
         lab.tell("Computing each node's right value")
         return OnnxGraph(model, case.input_sets[0], lab.outputs)
 
-    def _blame_piece(self, reduction: Reduction, whole: Case) -> None:
+    def _blame_piece(
+        self, graph: Cuttable, kept: tuple[int, ...], reduction: Reduction, whole: Case
+    ) -> None:
         found, case, verdict = self._found, reduction.best.case, reduction.best.result.verdict
         if self._try_optimizer(reduction):
             if not optimizer.cured_by(self._lab, whole, found.workaround):
@@ -254,21 +265,40 @@ class Investigation:
             return
         path = case.models.get(Format.ONNX) if self._kind is Format.ONNX else None
         invalid = path and model_files.full_check(path)
-        if verdict is Verdict.UNSUPPORTED:
-            found.blame(Culprit.KERNEL, "The backend lacks a kernel: a limit, not a wrong answer.")
-        elif verdict in (Verdict.MISMATCH, Verdict.CRASH) or (case.answers and not invalid):
-            found.culprit = Culprit.KERNEL
-        else:
+        if verdict not in _ALWAYS_THE_BACKENDS and (invalid or not case.answers):
             why = invalid or "has no answer on the oracle either"
             found.evidence.append(f"The model or its inputs may be invalid: the piece {why}.")
+        elif len(kept) > 1 and not self.cause and not self._lab.description.optimizer:
+            self._blame_together(graph, kept)
+        elif verdict is Verdict.UNSUPPORTED:
+            found.blame(Culprit.KERNEL, "The backend lacks a kernel: a limit, not a wrong answer.")
+        else:
+            found.culprit = Culprit.KERNEL
+
+    def _blame_together(self, graph: Cuttable, kept: tuple[int, ...]) -> None:
+        """With no optimiser to turn off, a bad fusion looks just like kernels that are wrong."""
+        lab, found = self._lab, self._found
+        lab.tell("Making the values between those nodes outputs")
+        with contextlib.suppress(Refused):
+            piece = graph.cut_open(kept)
+            if lab.check(piece.complete(piece.draft(lab.new_folder()))).verdict is Verdict.PASS:
+                because = "The failing nodes pass when the values between them are made outputs."
+                found.blame(Culprit.OPTIMIZER, because)
+                return
+        found.evidence.append(
+            "The nodes fail only together, and the backend has no switch for an optimiser: "
+            "nothing shows whether that or a kernel is at fault."
+        )
 
     def _find_node(
-        self, graph: Graph, kept: tuple[int, ...], reduction: Reduction, whole: Case
+        self,
+        graph: Cuttable,
+        kept: tuple[int, ...],
+        suspect: int | None,
+        reduction: Reduction,
+        whole: Case,
     ) -> None:
         lab, found = self._lab, self._found
-        suspect = None
-        if len(kept) > 1 and reduction.best.result.verdict is not Verdict.MISMATCH:
-            suspect = next((i for i in kept if self._gives_wrong_values(graph, i)), None)
         if suspect is not None:
             found.node = graph.nodes[suspect]
             because = f"{found.node} gives wrong values on right inputs, which trips a later node."
@@ -282,7 +312,7 @@ class Investigation:
             outcome = "no longer fails" if cured else "still fails, so it has further faults"
             found.evidence.append(f"With the right value in its place, the model {outcome}.")
 
-    def _gives_wrong_values(self, graph: Graph, index: int) -> bool:
+    def _gives_wrong_values(self, graph: Cuttable, index: int) -> bool:
         """If it does, it becomes the cause."""
         lab, piece = self._lab, graph.cut([index])
         with contextlib.suppress(Refused):
@@ -294,7 +324,7 @@ class Investigation:
         return self.cause is not None
 
     def _name_node(
-        self, graph: Graph, kept: tuple[int, ...], reduction: Reduction, alone: str
+        self, graph: Cuttable, kept: tuple[int, ...], reduction: Reduction, alone: str
     ) -> int:
         found = self._found
         index, because = kept[0], alone
@@ -306,13 +336,6 @@ class Investigation:
         found.node = graph.nodes[index]
         found.evidence.append(f"{found.node} {because}.")
         return index
-
-
-def _single_sets(case: Case) -> list[Case]:
-    return [
-        dataclasses.replace(case, input_sets=(inputs,), answers=case.answers[index : index + 1])
-        for index, inputs in enumerate(case.input_sets)
-    ]
 
 
 def _fits_one_file(model: onnx.ModelProto) -> bool:

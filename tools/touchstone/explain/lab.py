@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import onnx
@@ -16,23 +16,35 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness, older_version
-from touchstone.explain.onnx_piece import OnnxPiece, declare
-from touchstone.explain.pieces import Piece
+from touchstone.explain import deadline
+from touchstone.reduce.onnx_piece import OnnxPiece, declare
+from touchstone.reduce.pieces import Piece
 from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.description import Description
 from touchstone.runtimes.process import Process, RunFailed
 from touchstone.verdicts.result import Result
 
 Options = Mapping[str, object]
 
 
+class _TimedProcess(Process):
+    """Waits for no greeting or answer past the time limit."""
+
+    def _receive(self, timeout: float, request: bytes = b"") -> dict[str, Any]:
+        with deadline.waiting(timeout) as seconds:
+            return super()._receive(seconds, request)
+
+
 class Lab:
     """A backend's process and a scratch folder, within a `with` block.
 
     Attributes:
-        tell: Shows a line of progress.
+        tell: Is given each line of progress.
     """
 
-    def __init__(self, backend: Backend, timeout: float, tell: Callable[[str], None]) -> None:
+    def __init__(
+        self, backend: Backend, timeout: float, tell: Callable[[str], None] = lambda step: None
+    ) -> None:
         self.backend, self.timeout, self.tell = backend, timeout, tell
         self._running = contextlib.ExitStack()
 
@@ -48,7 +60,11 @@ class Lab:
     def restart(self) -> None:
         """Needed after a run was interrupted, since its answer may still come."""
         self._running.close()
-        self._process = self._running.enter_context(Process(self.backend, self.timeout))
+        self._process = self._running.enter_context(_TimedProcess(self.backend, self.timeout))
+
+    @property
+    def description(self) -> Description:
+        return self._process.description
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))

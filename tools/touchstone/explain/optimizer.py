@@ -7,9 +7,9 @@ import numpy as np
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import search
-from touchstone.explain.findings import Findings
+from touchstone.explain.explanation import Explanation
 from touchstone.explain.lab import Lab, Options, control
+from touchstone.reduce import search
 from touchstone.verdicts.result import Result
 
 OFF: Options = {"optimization_level": "disable"}
@@ -28,7 +28,7 @@ def cured_by(lab: Lab, case: Case, options: Options) -> bool:
     return lab.check(case, options).verdict is Verdict.PASS
 
 
-def find_passes(lab: Lab, case: Case, found: Findings) -> None:
+def find_passes(lab: Lab, case: Case, found: Explanation) -> None:
     """For a case that passes with the optimiser off: where it starts to fail, and what cures it."""
     lab.tell("Looking for the lowest level that fails")
     found.level, found.workaround = _own_level(lab), OFF

@@ -1,21 +1,19 @@
-"""Makes a failing model smaller, one experiment at a time."""
+"""Makes a failure smaller, without letting it turn into another."""
 
 import contextlib
 import dataclasses
 import functools
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from touchstone.cases.case import Case
-from touchstone.cases.values import Tensor
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import search, severity, symptom
+from touchstone.explain import deadline, severity, symptom
 from touchstone.explain.lab import Lab
-from touchstone.explain.pieces import Graph, Piece
 from touchstone.oracle.graph.errors import Refused
+from touchstone.reduce.pieces import Cuttable, Piece
+from touchstone.reduce.shrinker import Best, Candidate, Shrinker
 from touchstone.verdicts.result import Result
 
 
@@ -36,32 +34,32 @@ class Failure:
         return severity.of(self.case, self.result)
 
 
-@dataclasses.dataclass
 class Reduction:
-    """Holds the smallest failure so far.
+    """Tells a shrinker what it is to fail in the same way.
 
     Attributes:
         judge: Runs a case.
         is_cured: Tells the fault from others with the same symptom, by what cures it.
     """
 
-    lab: Lab
-    best: Failure
-    symptom: symptom.Symptom
-    judge: Callable[[Case], Result]
-    is_cured: Callable[[Case], bool] = lambda case: True
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self, lab: Lab, first: Failure, symptom: symptom.Symptom, judge: Callable[[Case], Result]
+    ) -> None:
+        self.lab, self.symptom, self.judge = lab, symptom, judge
+        self.is_cured: Callable[[Case], bool] = lambda case: True
+        self._first = first
+        self._shrinker = Shrinker(Best(first.piece, first) if first.piece else None)
         # Of the best piece before its tensors are changed, or many small steps could lose it.
-        self._severity = self.best.severity if self.best.piece else 0
+        self._severity = first.severity if first.piece else 0
+
+    @property
+    def best(self) -> Failure:
+        """The smallest failure so far."""
+        return self._shrinker.best.proof if self._shrinker.best else self._first
 
     def attempt(self, piece: Piece) -> bool:
-        """Whether the best piece still fails in the same way once altered, and is now `piece`.
-
-        Made-up tensors could be invalid, or show other faults. So it must have a right answer, and
-        fail as clearly and as grossly as before.
-        """
-        return self._adopt(piece, self._is_faithful, altered=True)
+        """Whether the best piece still fails in the same way once altered, and is now `piece`."""
+        return self._shrinker.attempt(Candidate(piece), self._fails_when_altered)
 
     def is_shown_by(self, piece: Piece) -> bool:
         """Whether another piece fails as the best does. It does not become the best."""
@@ -71,7 +69,7 @@ class Reduction:
         return failure is not None and self._is_as_gross(failure)
 
     def cut(
-        self, graph: Graph, whole: Failure, indices: Sequence[int], suspects: Sequence[int] = ()
+        self, graph: Cuttable, whole: Failure, indices: Sequence[int], suspects: Sequence[int] = ()
     ) -> tuple[int, ...]:
         """The fewest of those nodes that still fail, or none if even all of them do not.
 
@@ -84,59 +82,55 @@ class Reduction:
         def is_cause(some: Sequence[int], failure: Failure) -> bool:
             if failure.severity >= least:
                 return True
-            outputs = graph.outputs_after(
-                some, failure.result.actual[0]
-            )  # The rest may amplify it.
+            # The rest may amplify it.
+            outputs = graph.outputs_after(some, failure.result.actual[0])
             return outputs is None or severity.accounts_for([outputs], whole.case, whole.result)
 
-        def fails(some: Sequence[int]) -> bool:
-            if failed := self._adopt(graph.cut(some), functools.partial(is_cause, some)):
+        def fails(candidate: Candidate) -> Failure | None:
+            some = candidate.indices
+            if failure := self._accepted(candidate.piece, functools.partial(is_cause, some)):
+                self._severity = failure.severity
                 self.lab.tell(f"Still fails with {len(some)} of {len(graph.nodes)} nodes")
-            return failed
+            return failure
 
-        def first_alone(some: Sequence[int]) -> tuple[int, ...]:
-            return next(((index,) for index in some if fails([index])), ())
-
-        if kept := first_alone(suspects):
-            return kept
-        kept = search.minimize(indices, fails)
-        if not kept or (len(kept) == len(indices) and not fails(kept)):
-            return ()
-        if len(kept) > 1:
-            kept = first_alone(kept) or kept
-        self.complete()
+        if kept := self._shrinker.cut(graph, fails, indices, suspects):
+            self.complete()
         return kept
 
     def complete(self) -> None:
         """Asks the oracle about the best piece. To see an error or a crash, there was no need."""
-        if self.best.piece and not self.best.case.answers:
+        if (piece := self.best.piece) and not self.best.case.answers:
             with contextlib.suppress(Refused):
-                case = self.best.piece.complete(self.best.case)
-                self.best = dataclasses.replace(self.best, case=case)
+                case = piece.complete(self.best.case)
+                self._shrinker.best = Best(piece, dataclasses.replace(self.best, case=case))
 
     def shrink(self) -> None:
         """Halves the best piece's tensors for as long as it still fails."""
         self.lab.tell("Shrinking the tensors")
-        while (piece := self.best.piece) and self.best.case.answers:
-            smaller = map(piece.with_tensors, _halved(piece.tensors()))
-            if not any(map(self.attempt, smaller)):
-                return
+        if self.best.case.answers:
+            self._shrinker.halve(self._fails_when_altered)
 
-    def _adopt(
+    def _fails_when_altered(self, candidate: Candidate) -> Failure | None:
+        """Made-up tensors could be invalid, or show other faults.
+
+        So the piece must have a right answer, and fail as clearly and as grossly as before.
+        """
+        return self._accepted(candidate.piece, self._is_faithful, altered=True)
+
+    def _accepted(
         self, piece: Piece, accepts: Callable[[Failure], bool], *, altered: bool = False
-    ) -> bool:
+    ) -> Failure | None:
+        """The failure that is to be the best, if any. Only the best keeps its files."""
         folder = self.lab.new_folder()
         if not ((failure := self._failure(piece, folder, altered)) and accepts(failure)):
             shutil.rmtree(folder)
-            return False
-        outdated, self.best = self.best, failure
-        if not altered:
-            self._severity = failure.severity
-        if outdated.piece:
-            shutil.rmtree(next(iter(outdated.case.models.values())).parent)
-        return True
+            return None
+        if self.best.piece:
+            shutil.rmtree(next(iter(self.best.case.models.values())).parent)
+        return failure
 
     def _failure(self, piece: Piece, folder: Path, altered: bool) -> Failure | None:
+        deadline.check()
         mismatch = self.symptom.result.verdict is Verdict.MISMATCH
         try:
             case = piece.draft(folder)
@@ -162,16 +156,3 @@ class Reduction:
 
     def _is_as_gross(self, failure: Failure) -> bool:
         return severity.SLACK * failure.severity >= self._severity
-
-
-def _halved(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
-    """Axes of one size often have to agree, so they are cut together first, and then one by one."""
-    sizes = {size for tensor in tensors.values() for size in tensor.shape if size > 1}
-    for size in sorted(sizes, reverse=True):
-        axes = [(k, i) for k, x in tensors.items() for i, n in enumerate(x.shape) if n == size]
-        for group in [axes, *([axis] for axis in axes if len(axes) > 1)]:
-            for half in (range((size + 1) // 2), range(size // 2, size)):
-                changed: dict[str, Tensor] = {}
-                for key, axis in group:
-                    changed[key] = np.take(changed.get(key, tensors[key]), half, axis)
-                yield changed

@@ -12,7 +12,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, folder, model_files, publish, seals, unsealed
 from touchstone.explain import bug_report, script_files, scripts
-from touchstone.explain.findings import Culprit, Findings, Repro
+from touchstone.explain.explanation import Culprit, Explanation, Repro
 from touchstone.explain.reduction import Reduction
 from touchstone.explain.script_files import SCRIPT
 from touchstone.explain.symptom import Symptom
@@ -53,7 +53,7 @@ def staging(out: Path, *, force: bool = False) -> AbstractContextManager[Path]:
     return publish.staging(out, (*publish.CASE, _REPORT), force=force, parts=[CAUSE])
 
 
-def write(reduction: Reduction, found: Findings, out: Path) -> Repro:
+def write(reduction: Reduction, found: Explanation, out: Path) -> Repro:
     """Publishes the best failure in `out`. Raises NotReproduced unless that copy fails too."""
     best = reduction.best
     with staging(out) as staged:
@@ -81,7 +81,7 @@ class NotReproduced(Exception):
 
 
 def _write_script(
-    reduction: Reduction, case: Case, symptom: Symptom, found: Findings, staged: Path
+    reduction: Reduction, case: Case, symptom: Symptom, found: Explanation, staged: Path
 ) -> bool:
     """Keeps the plainest script that fails, or else the plainest of all."""
     lab, ending = reduction.lab, ""
@@ -102,7 +102,7 @@ def _write_script(
 
 
 def _scripts(
-    reduction: Reduction, case: Case, symptom: Symptom, found: Findings, staged: Path
+    reduction: Reduction, case: Case, symptom: Symptom, found: Explanation, staged: Path
 ) -> Iterator[str]:
     backend = reduction.lab.backend
     plain = script_files.write_inputs(case, staged)

@@ -9,7 +9,7 @@ import numpy as np
 from touchstone.cases.golden import Allowance
 from touchstone.cases.values import Value, describe, is_inexact
 from touchstone.explain.lab import Lab
-from touchstone.explain.onnx_graph import OnnxGraph
+from touchstone.reduce.onnx_graph import OnnxGraph
 from touchstone.verdicts import tensors
 
 _MAX_SUSPECTS = 16

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from touchstone.cases.case import Case
 from touchstone.explain import anonymize, deadline, repro
-from touchstone.explain.findings import Findings, Repro
+from touchstone.explain.explanation import Explanation, Repro
 from touchstone.explain.investigation import Investigation
 from touchstone.explain.lab import Lab
 from touchstone.explain.reduction import Reduction
@@ -26,9 +26,9 @@ class Settings:
     anonymize: bool = False
 
 
-def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Findings:
+def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Explanation:
     """Explains the case that `load` gives. The time that `load` takes counts toward the limit."""
-    found, ends = Findings(), time.monotonic() + settings.time_limit
+    found, ends = Explanation(), time.monotonic() + settings.time_limit
     investigation = Investigation(lab, found)
     try:
         with deadline.after(settings.time_limit):
@@ -55,7 +55,7 @@ def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Findings:
     return found
 
 
-def _write(reduction: Reduction, found: Findings, settings: Settings) -> Repro | None:
+def _write(reduction: Reduction, found: Explanation, settings: Settings) -> Repro | None:
     reduction.complete()
     if settings.anonymize:
         if not reduction.best.piece:

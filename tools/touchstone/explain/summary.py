@@ -1,14 +1,14 @@
-"""Findings, for a terminal and as JSON."""
+"""Explanation, for a terminal and as JSON."""
 
 import textwrap
 from typing import Any
 
 from touchstone.explain import repro, script_files, scripts
-from touchstone.explain.findings import Findings, Repro
+from touchstone.explain.explanation import Explanation, Repro
 from touchstone.verdicts import terminal
 
 
-def text(found: Findings) -> str:
+def text(found: Explanation) -> str:
     rows = [("culprit", found.culprit), ("node", found.node), ("passes", ", ".join(found.passes))]
     if found.workaround:
         rows.append(("level", f"fails from {found.level} up"))
@@ -22,7 +22,7 @@ def text(found: Findings) -> str:
     return terminal.printable("\n".join(lines))
 
 
-def record(found: Findings) -> dict[str, Any]:
+def record(found: Explanation) -> dict[str, Any]:
     result = found.result
     return {
         "culprit": found.culprit,

@@ -1,14 +1,25 @@
-"""What the experiments need of a model, be it an ONNX graph or a torch program."""
+"""What shrinking needs of a model, be it an ONNX graph or a torch program."""
 
+import dataclasses
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol, Self
 
 from touchstone.cases.case import Case
 from touchstone.cases.values import Tensor, Values
-from touchstone.explain.findings import Node
 
 NAME = "repro"
+
+
+@dataclasses.dataclass(frozen=True)
+class Node:
+    """A node of an ONNX graph or a torch program. One without a name goes by its first output."""
+
+    op_type: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.op_type} {self.name!r}"
 
 
 class Piece(Protocol):
@@ -33,7 +44,7 @@ class Piece(Protocol):
         """Adds the oracle's answer. Raises Refused."""
 
 
-class Graph(Protocol):
+class Cuttable(Protocol):
     """A model with one input set. Its nodes are in the order in which they run."""
 
     @property
@@ -49,6 +60,9 @@ class Graph(Protocol):
         Only what leaves the piece is an output, so a fusion inside it still applies. A value that
         cannot be fed, such as a sequence, brings along the node that makes it.
         """
+
+    def cut_open(self, indices: Collection[int]) -> Piece:
+        """As `cut`, but with all that those nodes make as outputs, so that none can be fused."""
 
     def outputs_after(self, indices: Collection[int], actual: Values) -> "Values | None":
         """The model's outputs if those nodes' piece gave `actual`, and all the rest were right.

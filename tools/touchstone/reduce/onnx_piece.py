@@ -13,9 +13,9 @@ from onnx import helper, numpy_helper
 from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
 from touchstone.cases.values import Tensor, Value, Values
-from touchstone.explain import onnx_names, pieces
-from touchstone.explain.findings import Node
 from touchstone.goldens import golden
+from touchstone.reduce import onnx_names, pieces
+from touchstone.reduce.pieces import Node
 
 
 @dataclasses.dataclass(frozen=True)

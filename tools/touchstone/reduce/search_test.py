@@ -2,7 +2,7 @@ from absl.testing import absltest
 from hypothesis import given, settings, strategies
 
 from touchstone.cases.testing import SEEDED
-from touchstone.explain.search import minimize
+from touchstone.reduce.search import minimize
 
 
 class MinimizeTest(absltest.TestCase):

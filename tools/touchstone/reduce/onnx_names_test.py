@@ -2,8 +2,8 @@ import numpy as np
 import onnx
 from absl.testing import absltest
 
-from touchstone.explain import onnx_names
 from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.reduce import onnx_names
 
 MODEL = """<ir_version: 9, opset_import: ["" : 20, "local" : 1], doc_string: "secret">
 secret (float[secret_n] secret_x) => (float[secret_n] secret_y) <bool secret_c = {1}> {

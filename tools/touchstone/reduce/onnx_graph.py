@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 
 import numpy as np
 import onnx
@@ -10,16 +10,16 @@ from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
 from touchstone.cases.values import Value, Values
-from touchstone.explain import onnx_names
-from touchstone.explain.onnx_piece import OnnxPiece, declare, describe_node
 from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.reduce import onnx_names
+from touchstone.reduce.onnx_piece import OnnxPiece, declare, describe_node
 
 _READS_ONLY_SHAPE = ("Shape", "Size")
 
 
 class OnnxGraph:
-    """See `pieces.Graph`.
+    """See `pieces.Cuttable`.
 
     Attributes:
         refused: The nodes that the oracle cannot evaluate.
@@ -37,7 +37,7 @@ class OnnxGraph:
         self.undefined: list[int] = []
         self._model = model
         self._values = dict(inputs)
-        self._reads = [list(dict.fromkeys(_reads(node))) for node in graph.node]
+        self._reads = [graphs.names_read(node) for node in graph.node]
         self._maker = {name: i for i, node in enumerate(graph.node) for name in node.output if name}
         self._readers = collections.defaultdict(set)
         self._inputs = {info.name: info for info in graph.input}
@@ -68,6 +68,9 @@ class OnnxGraph:
         ]
         piece = self._piece(kept, leaving)
         return piece if all(map(self._can_feed, leaving)) else piece.with_inferred_outputs()
+
+    def cut_open(self, indices: Collection[int]) -> OnnxPiece:
+        return self.cut(indices, shown=indices)
 
     def without(self, index: int) -> OnnxPiece | None:
         """The whole model, with the right values in place of one node, if anything is left."""
@@ -171,16 +174,6 @@ class OnnxGraph:
             return onnx.ValueInfoProto(name=output)
         element = helper.np_dtype_to_tensor_dtype(value.dtype)
         return helper.make_tensor_value_info(output, element, [None] * value.ndim)
-
-
-def _reads(node: onnx.NodeProto) -> Iterator[str]:
-    """Its inputs, and what its subgraphs take from outside."""
-    yield from filter(None, node.input)
-    for graph in graphs.subgraphs(node):
-        own = {info.name for info in graph.input} | {tensor.name for tensor in graph.initializer}
-        own.update(name for inner in graph.node for name in inner.output)
-        used = [name for inner in graph.node for name in _reads(inner)]
-        yield from (n for n in (*used, *(info.name for info in graph.output)) if n not in own)
 
 
 def _copy_called_functions(source: onnx.ModelProto, model: onnx.ModelProto) -> None:

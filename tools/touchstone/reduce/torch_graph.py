@@ -18,11 +18,11 @@ from touchstone.cases.io import files
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
 from touchstone.cases.values import Tensor, Values
-from touchstone.explain import pieces
-from touchstone.explain.findings import Node
-from touchstone.explain.torch_export import Exporter
 from touchstone.goldens import torch_golden
 from touchstone.oracle.graph.errors import Refused
+from touchstone.reduce import pieces
+from touchstone.reduce.pieces import Node
+from touchstone.reduce.torch_to_onnx import Exporter
 
 
 def program_golden(draft: Case) -> Case:
@@ -72,7 +72,7 @@ class TorchPiece:
 
 
 class TorchGraph:
-    """See `pieces.Graph`. With an `exporter`, each piece is exported to ONNX too."""
+    """See `pieces.Cuttable`. With an `exporter`, each piece is exported to ONNX too."""
 
     def __init__(self, case: Case, exporter: Exporter | None = None) -> None:
         program = _load(case)
@@ -109,6 +109,9 @@ class TorchGraph:
             copies[node].meta = {}
         graph.output([copies[node] for node in self._leaving(kept, all_shown)])
         return TorchPiece(fx.GraphModule(self._root, graph), inputs, self.exporter)
+
+    def cut_open(self, indices: Collection[int]) -> TorchPiece:
+        return self.cut(indices, all_shown=True)
 
     def outputs_after(self, indices: Collection[int], actual: Values) -> "Values | None":
         tensors = map(from_numpy, actual.values())

@@ -5,6 +5,7 @@ import enum
 from collections.abc import Mapping
 from pathlib import Path
 
+from touchstone.reduce.pieces import Node
 from touchstone.verdicts.result import Result
 
 
@@ -15,17 +16,6 @@ class Culprit(enum.StrEnum):
     GOLDEN = "golden"
     UNKNOWN = "unknown"
     NONE = "none"
-
-
-@dataclasses.dataclass(frozen=True)
-class Node:
-    """A node of an ONNX graph or a torch program. One without a name goes by its first output."""
-
-    op_type: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.op_type} {self.name!r}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +32,7 @@ class Repro:
 
 
 @dataclasses.dataclass
-class Findings:
+class Explanation:
     """The answer.
 
     Attributes:
