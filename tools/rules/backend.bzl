@@ -11,14 +11,23 @@ BackendInfo = provider(
     },
 )
 
+_OWN_KEYS = ["command", "env", "format", "name", "options", "version"]
+
+def _json_object(ctx, attribute):
+    decoded = json.decode(getattr(ctx.attr, attribute), default = None)
+    if type(decoded) != "dict":
+        fail('{0} must be a JSON object; write `{0} = json.encode({{"key": "value"}})`'.format(attribute))
+    return decoded
+
 def _backend_impl(ctx):
-    options = json.decode(ctx.attr.options, default = None)
-    if type(options) != "dict":
-        fail('options must be a JSON object; write `options = json.encode({"key": "value"})`')
+    options, described = _json_object(ctx, "options"), _json_object(ctx, "description")
+    for key in _OWN_KEYS:
+        if key in described:
+            fail("description cannot set {}, which the rule writes".format(key))
     description = ctx.actions.declare_file(ctx.label.name + ".json")
     name = ctx.label.name.rpartition("/")[2]
     fields = {"command": ["./" + name], "format": ctx.attr.format, "name": name, "options": options}
-    ctx.actions.write(description, json.encode_indent(fields | {"version": 1}) + "\n")
+    ctx.actions.write(description, json.encode_indent(described | fields | {"version": 1}) + "\n")
 
     words = [runfile(ctx.executable.runtime)] + [shell_quote(arg) for arg in ctx.attr.runtime_args]
     launcher = write_launcher(ctx, words, ctx.attr.runtime_env)
@@ -35,6 +44,7 @@ backend = rule(
     implementation = _backend_impl,
     attrs = {
         "data": attr.label_list(doc = "Further files that the runtime needs.", allow_files = True),
+        "description": attr.string(doc = "A JSON object of further keys for its file, such as `optimizer`.", default = "{}"),
         "format": attr.string(doc = "The model file that it runs.", default = "onnx", values = ["onnx", "pt2"]),
         "options": attr.string(doc = "A JSON object to send with each request.", default = "{}"),
         "runtime": attr.label(
@@ -51,7 +61,7 @@ backend = rule(
     provides = [BackendInfo],
 )
 
-def python_backend(name, module, environment, deps, options = {}, **kwargs):
+def python_backend(name, module, environment, deps, options = {}, description = {}, **kwargs):
     """A backend from a Python module that calls `touchstone.runtimes.child.serve`.
 
     Args:
@@ -60,6 +70,7 @@ def python_backend(name, module, environment, deps, options = {}, **kwargs):
         environment: The `python_environment` with the engine and numpy.
         deps: The `python_library` targets that hold the module.
         options: A dict to send with each request.
+        description: A dict of further keys for its file, such as `optimizer`.
         **kwargs: For `backend`.
     """
     python_binary(
@@ -71,7 +82,13 @@ def python_backend(name, module, environment, deps, options = {}, **kwargs):
         testonly = kwargs.get("testonly"),
         visibility = ["//visibility:private"],
     )
-    backend(name = name, runtime = name + "_runtime", options = json.encode(options), **kwargs)
+    backend(
+        name = name,
+        runtime = name + "_runtime",
+        options = json.encode(options),
+        description = json.encode(description),
+        **kwargs
+    )
 
 def onnxruntime_backend(name, environment = Label("@touchstone_onnxruntime//:environment"), **kwargs):
     """A backend on onnxruntime.

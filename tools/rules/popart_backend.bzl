@@ -59,13 +59,14 @@ _enabled = rule(
     executable = True,
 )
 
-def popart_backend(name, options = {}, environment = Label("@touchstone_popart//:environment"), **kwargs):
+def popart_backend(name, options = {}, environment = Label("@touchstone_popart//:environment"), description = {}, **kwargs):
     """A backend on PopART. Without a Poplar SDK it is skipped, with all that depends on it.
 
     Args:
         name: The backend's name.
         options: The device and the session's options; docs/popart.md lists them.
         environment: A `python_environment` with the SDK's version of Python, and numpy.
+        description: A dict of further keys for its file, such as `optimizer`.
         **kwargs: For `backend`.
     """
     private = {"tags": ["manual"], "testonly": kwargs.get("testonly"), "visibility": ["//visibility:private"]}
@@ -81,6 +82,7 @@ def popart_backend(name, options = {}, environment = Label("@touchstone_popart//
         name = name,
         runtime = name + "_runtime",
         options = json.encode(options),
+        description = json.encode(description),
         target_compatible_with = NEEDS_POPLAR_SDK,
         **kwargs
     )

@@ -4,7 +4,6 @@ Each request runs in a fork of the warm process. So nothing that a model source 
 next one, and a worker gives the same bytes as a fresh process.
 """
 
-import gc
 import json
 import os
 import sys
@@ -14,6 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
+from touchstone.runtimes import forking
 
 Action = Callable[[Sequence[str]], None]
 
@@ -28,7 +28,7 @@ def main(action: Action, warm_up: Callable[[], None] = lambda: None) -> None:
     responses = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     warm_up()
-    gc.freeze()  # Else a fork's collections copy every page of the heap.
+    forking.prepare(huge_pages=False)
     for line in sys.stdin:
         request = json.loads(line)
         status, output = _run_in_fork(action, request.get("arguments", []))
@@ -38,30 +38,23 @@ def main(action: Action, warm_up: Callable[[], None] = lambda: None) -> None:
 
 def _run_in_fork(action: Action, arguments: Sequence[str]) -> tuple[int, str]:
     """The exit status, and what to tell the user: nothing on success, as Bazel would print it."""
-    with tempfile.TemporaryFile() as log, tempfile.TemporaryFile("w+") as outcome:
-        if (pid := os.fork()) == 0:
-            try:
-                os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-                os.dup2(log.fileno(), 1)
-                os.dup2(log.fileno(), 2)
-                json.dump(_attempt(action, arguments), outcome)
-                outcome.flush()
-            finally:
-                os._exit(0)
-        code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-        outcome.seek(0)
-        if reported := outcome.read():
-            failure = json.loads(reported)
-            return (1, f"{failure}\n") if failure else (0, "")
-        log.seek(0)
-        return 1, f"{log.read().decode(errors='replace')}\nEnded early, with code {code}\n"
+    with tempfile.TemporaryFile() as log:
+        try:
+            failure = forking.run(lambda: _attempt(action, arguments, log.fileno()))
+        except forking.Died as death:
+            log.seek(0)
+            failure = f"{log.read().decode(errors='replace')}\nEnded early: it {death}"
+    return (1, f"{failure}\n") if failure else (0, "")
 
 
-def _attempt(action: Action, arguments: Sequence[str]) -> str | None:
+def _attempt(action: Action, arguments: Sequence[str], log: int) -> str:
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(log, 1)
+    os.dup2(log, 2)
     try:
         action(arguments)
     except InputError as error:
         return f"ERROR: {error}"
     except Exception:
         return traceback.format_exc()
-    return None
+    return ""

@@ -9,7 +9,6 @@ import onnx
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import model_files
 from touchstone.cases.values import describe, leaves
-from touchstone.explain import scripts
 from touchstone.explain.findings import Culprit, Findings
 from touchstone.verdicts.result import Result
 from touchstone.verdicts.terminal import printable
@@ -24,8 +23,8 @@ def markdown(found: Findings, case: Case, result: Result, script: str, script_fa
     operators = ", ".join(_code(name) for name in case.operators[:8]) or "a torch program"
     parts = [f"# {_code(result.backend)}: {result.verdict} in {operators}", _block(result.message)]
     if found.culprit is Culprit.OPTIMIZER and found.workaround:
-        parts.append(f"It fails from optimisation level `{found.level}` up, and passes with:")
-        parts.append(_block(scripts.session_option(found.workaround), "python"))
+        when = f"from optimisation level `{found.level}` up" if found.level else "when optimised"
+        parts += [f"It fails {when}, and passes with:", _block(found.workaround_text, "python")]
     elif found.culprit is Culprit.EXPORTER and result.differences:
         parts.append("The exported graph, evaluated in float64, departs from the torch program.")
     if Format.ONNX in case.models:

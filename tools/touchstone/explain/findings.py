@@ -50,6 +50,7 @@ class Findings:
         level: The lowest optimisation level at which it fails.
         passes: Turning off all of these cures it, and none can be left out.
         workaround: Options for the backend under which the case passes.
+        workaround_text: The same, as the engine's own users would write it.
         evidence: What each experiment showed, in order.
         cause: A second repro, of `node` alone, when that gives wrong values and so trips another.
     """
@@ -60,6 +61,7 @@ class Findings:
     level: str | None = None
     passes: tuple[str, ...] = ()
     workaround: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    workaround_text: str = ""
     evidence: list[str] = dataclasses.field(default_factory=list)
     repro: Repro | None = None
     cause: Repro | None = None

@@ -213,9 +213,9 @@ class Investigation:
 
     def _try_optimizer(self, reduction: Reduction) -> bool:
         lab, found, case = self._lab, self._found, reduction.best.case
-        if not optimizer.applies(lab, reduction.best.result):
+        if not (off := optimizer.off(lab)):
             return False
-        if not optimizer.cured_by(lab, case, optimizer.OFF):
+        if not optimizer.cured_by(lab, case, off):
             if not reduction.best.piece:
                 found.evidence.append("It fails with the optimiser off too.")
             return False

@@ -19,6 +19,7 @@ from touchstone.check import harness, older_version
 from touchstone.explain.onnx_piece import OnnxPiece, declare
 from touchstone.explain.pieces import Piece
 from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.description import Description
 from touchstone.runtimes.process import Process, RunFailed
 from touchstone.verdicts.result import Result
 
@@ -49,6 +50,10 @@ class Lab:
         """Needed after a run was interrupted, since its answer may still come."""
         self._running.close()
         self._process = self._running.enter_context(Process(self.backend, self.timeout))
+
+    @property
+    def description(self) -> Description:
+        return self._process.description
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))

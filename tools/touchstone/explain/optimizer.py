@@ -1,7 +1,8 @@
-"""Experiments with onnxruntime's optimiser: its levels, transformers and rewrite rules."""
+"""Experiments with a backend's optimiser, through the switches that its description gives."""
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +11,18 @@ from touchstone.cases.verdict import Verdict
 from touchstone.explain import search
 from touchstone.explain.findings import Findings
 from touchstone.explain.lab import Lab, Options, control
-from touchstone.verdicts.result import Result
-
-OFF: Options = {"optimization_level": "disable"}
-
-_LEVELS = ("disable", "basic", "extended", "layout", "all")
-_ALL_RULES = re.compile(r"RuleBasedTransformer")
-# To turn these off often cures a fusion's fault, only because its pattern no longer forms.
-_TIDYING = re.compile(r"Eliminat|^Constant|RuleBasedTransformer")
+from touchstone.runtimes.description import Optimizer
 
 
-def applies(lab: Lab, result: Result) -> bool:
-    return "onnxruntime" in result.versions and _own_level(lab) in _LEVELS[1:]
+def off(lab: Lab) -> Options | None:
+    """The options that turn the optimiser off, if there are any and it is on."""
+    if not (switches := lab.description.optimizer):
+        return None
+    own = lab.backend.options
+    if switches.levels and _own_level(lab, switches) not in switches.levels:
+        return None
+    is_off = all(key in own and own[key] == value for key, value in switches.off.items())
+    return None if is_off else switches.off
 
 
 def cured_by(lab: Lab, case: Case, options: Options) -> bool:
@@ -30,40 +31,56 @@ def cured_by(lab: Lab, case: Case, options: Options) -> bool:
 
 def find_passes(lab: Lab, case: Case, found: Findings) -> None:
     """For a case that passes with the optimiser off: where it starts to fail, and what cures it."""
-    lab.tell("Looking for the lowest level that fails")
-    found.level, found.workaround = _own_level(lab), OFF
-    for level in _LEVELS[1 : _LEVELS.index(found.level)]:
-        if not cured_by(lab, case, {"optimization_level": level}):
-            found.level = level
-            break
-        found.workaround = {"optimization_level": level}
+    switches = lab.description.optimizer
+    assert switches
+    _work_around(found, switches, switches.off)
+    if switches.levels:
+        _find_level(lab, case, found, switches)
+    if switches.passes_option:
+        _find_passes(lab, case, found, switches)
 
+
+def _find_level(lab: Lab, case: Case, found: Findings, switches: Optimizer) -> None:
+    own = _own_level(lab, switches)
+    lab.tell("Looking for the lowest level that fails")
+    found.level = str(own)
+    for level in switches.levels[: switches.levels.index(own)]:
+        if not cured_by(lab, case, lower := {switches.level_option: level}):
+            found.level = str(level)
+            return
+        _work_around(found, switches, lower)
+
+
+def _find_passes(lab: Lab, case: Case, found: Findings, switches: Optimizer) -> None:
     def without(passes: Sequence[str]) -> Options:
-        already = lab.backend.options.get("disabled_optimizers") or ()
-        return {"disabled_optimizers": [*already, *sorted(passes)]}
+        already = lab.backend.options.get(switches.passes_option) or ()
+        return {switches.passes_option: [*already, *sorted(passes)]}
 
     def cures(passes: Sequence[str]) -> bool:
         return cured_by(lab, case, without(passes))
 
-    names = _names(lab)
+    names = _names(lab, switches)
     lab.tell(f"Trying {len(names)} passes and rewrite rules")
-    for spared in (_TIDYING, _ALL_RULES, None):
-        suspects = [name for name in names if not (spared and spared.search(name))]
+    for spared in (*switches.spare, None):
+        suspects = [name for name in names if not (spared and re.search(spared, name))]
         if suspects and cures(suspects):
             found.passes = tuple(sorted(search.minimize(suspects, cures)))
-            found.workaround = without(found.passes)
+            _work_around(found, switches, without(found.passes))
             if len(found.passes) > 1:
                 found.evidence.append("With any one of those passes left on, it still fails.")
             return
     found.evidence.append(f"To turn off all {len(names)} passes that have names does not cure it.")
 
 
-def _own_level(lab: Lab) -> str:
-    return str(lab.backend.options.get("optimization_level", "all"))
+def _own_level(lab: Lab, switches: Optimizer) -> Any:
+    return lab.backend.options.get(switches.level_option, switches.levels[-1])
 
 
-def _names(lab: Lab) -> list[str]:
-    """Likelier culprits first: a rule is narrow, and a late pass builds on the early ones."""
-    listed = lab.outputs(control(), {"list_optimizers": True})
-    rules, transformers = (np.asarray(listed.get(key, [])) for key in ("rules", "transformers"))
-    return [*rules.tolist(), *reversed(transformers.tolist())]
+def _names(lab: Lab, switches: Optimizer) -> list[str]:
+    listed = lab.outputs(control(), switches.list_passes) if switches.list_passes else {}
+    more = (item for value in listed.values() for item in np.ravel(np.asarray(value)).tolist())
+    return list(dict.fromkeys(name for name in (*switches.passes, *more) if isinstance(name, str)))
+
+
+def _work_around(found: Findings, switches: Optimizer, options: Options) -> None:
+    found.workaround, found.workaround_text = options, switches.spell(options)

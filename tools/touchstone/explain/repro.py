@@ -17,15 +17,17 @@ from touchstone.explain.reduction import Reduction
 from touchstone.explain.script_files import SCRIPT
 from touchstone.explain.symptom import Symptom
 from touchstone.goldens import golden
+from touchstone.runtimes.backend import DEFAULT, ENGINES
 from touchstone.verdicts.terminal import printable
 
 REPORT = "report.md"
 CAUSE = "cause"
 
-_OTHER_SCRIPT = "repro_onnxruntime.py"
+_UNTRIED = "repro_{library}.py"
 _IMPORT_SECONDS = 15  # A script that is still loading its engine does not hang.
 _PATTERNS = (
-    *(REPORT, SCRIPT, _OTHER_SCRIPT, "input.npz", "expected.npz", "tolerance.npz", "request.json"),
+    *(REPORT, SCRIPT, "input.npz", "expected.npz", "tolerance.npz", "request.json"),
+    *(_UNTRIED.format(library=each.library) for each in ENGINES.values() if each.script),
     *(folder.MANIFEST, "allowed.npz", "data.json", "test_data_set_0/*put_*.pb"),
     *(kind.file_name for kind in Format),
 )
@@ -90,38 +92,38 @@ def _write_script(
         ending = scripts.COMPARE
     timeout = lab.timeout + _IMPORT_SECONDS
     path, tried = staged / SCRIPT, list[str]()
-    for text in _scripts(reduction, case, symptom, found, staged):
-        path.write_text(text + ending, encoding="utf-8")
-        if script_files.fails(path, symptom, lab.backend.env, timeout):
-            if tried and _has_other_onnxruntime(symptom):  # That one cannot be tried here.
-                (staged / _OTHER_SCRIPT).write_text(tried[0], encoding="utf-8")
+    for draft in _drafts(reduction, case, found, staged):
+        path.write_text(draft.text + ending, encoding="utf-8")
+        if script_files.fails(path, draft, symptom, timeout):
+            library = lab.description.library
+            if tried and not lab.backend.python and _has_other_version(library, symptom):
+                (staged / _UNTRIED.format(library=library)).write_text(tried[0], encoding="utf-8")
             return True
-        tried.append(text + ending)
+        tried.append(draft.text + ending)
     path.write_text(tried[0], encoding="utf-8")
     return False
 
 
-def _scripts(
-    reduction: Reduction, case: Case, symptom: Symptom, found: Findings, staged: Path
-) -> Iterator[str]:
+def _drafts(
+    reduction: Reduction, case: Case, found: Findings, staged: Path
+) -> Iterator[scripts.Draft]:
     backend = reduction.lab.backend
     plain = script_files.write_inputs(case, staged)
     if found.culprit is Culprit.EXPORTER:
         exporter = getattr(reduction.best.piece, "exporter")  # noqa: B009 - Its class needs torch.
         yield scripts.of_export(exporter.dynamo, exporter.opset)
         return
-    if plain and backend.format is Format.PT2:
-        yield scripts.on_torch()
-    elif plain and "onnxruntime" in symptom.result.versions:
-        yield scripts.on_onnxruntime(backend.options, found.workaround)
+    if plain and (script := reduction.lab.description.script):
+        yield scripts.on_engine(script, backend, found.workaround_text)
     script_files.write_request(case, backend, staged)
     yield scripts.on_child(backend)
 
 
-def _has_other_onnxruntime(symptom: Symptom) -> bool:
-    theirs = symptom.result.versions.get("onnxruntime")
-    ours = [each.version for each in metadata.distributions(name="onnxruntime")]
-    return theirs is not None and theirs not in ours[:1]
+def _has_other_version(library: str, symptom: Symptom) -> bool:
+    """If so, the plain script cannot be tried here."""
+    if (theirs := symptom.result.versions.get(library)) is None:
+        return False
+    return theirs not in [each.version for each in metadata.distributions(name=library)][:1]
 
 
 def _copy_models(case: Case, staged: Path) -> Case:
@@ -142,7 +144,7 @@ def _unsealed_files(report: Path) -> list[Path]:
     place, text = report.parent, report.read_text(encoding="utf-8", errors="replace")
     if not text.endswith(f"\n{bug_report.SIGNATURE}\n"):
         return []
-    paths = [report, place / _OTHER_SCRIPT, place / "input.npz"]
+    paths = [report, place / _UNTRIED.format(library=DEFAULT), place / "input.npz"]
     if "expected.npz" in text:
         paths += [place / "expected.npz", place / "tolerance.npz"]
     with contextlib.suppress(InputError):

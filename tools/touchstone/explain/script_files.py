@@ -5,8 +5,6 @@ import json
 import os
 import signal
 import subprocess
-import sys
-from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +15,7 @@ from touchstone.cases.values import Tensor, Values, is_inexact, leaves
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import scripts
 from touchstone.explain.symptom import UNDEFINED, Symptom
-from touchstone.runtimes import child, protocol
+from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.backend import Backend
 from touchstone.verdicts import outputs
 
@@ -33,8 +31,7 @@ def write_inputs(case: Case, folder: Path) -> bool:
 
 
 def write_request(case: Case, backend: Backend, folder: Path) -> None:
-    with contextlib.chdir(folder):  # So that the paths in it are relative.
-        sets = protocol.encode_sets(case.input_sets, Path(), "input")
+    sets = protocol.encode_sets(case.input_sets, folder, "input", relative=True)
     request = {
         "model": backend.format.file_name,
         "options": backend.options,
@@ -61,21 +58,15 @@ def write_expected(case: Case, backend: str, folder: Path) -> None:
     tensor_files.write_npz(folder / "tolerance.npz", allowed)
 
 
-def fails(script: Path, symptom: Symptom, env: Mapping[str, str], timeout: float) -> bool:
-    """Whether the script, run by this Python, fails in the same way."""
+def fails(script: Path, draft: scripts.Draft, symptom: Symptom, timeout: float) -> bool:
+    """Whether the script, written from `draft`, fails in the same way."""
     verdict = symptom.result.verdict
-    env = {
-        **os.environ,
-        "ORT_DISABLE_TELEMETRY": "1",
-        "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
-        **env,
-    }
     with subprocess.Popen(
-        [sys.executable, "-P", "-B", script],
+        [draft.python, "-B", script],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,
-        env=env,
+        env={**os.environ, **draft.env},
         start_new_session=True,  # So that a runtime that it starts can be killed with it.
     ) as process:
         try:
@@ -89,9 +80,10 @@ def fails(script: Path, symptom: Symptom, env: Mapping[str, str], timeout: float
     if verdict is Verdict.MISMATCH:
         return process.returncode == 1 and mismatch
     if symptom.result.message.startswith(UNDEFINED):  # The engine may raise, or give anything.
-        return process.returncode == 1 and (mismatch or "[ONNXRuntimeError]" in log)
+        raised = bool(draft.error_mark) and draft.error_mark in log
+        return process.returncode == 1 and (mismatch or raised)
     if verdict is Verdict.CRASH:
-        died_so = child.describe_exit(process.returncode) in symptom.result.message
+        died_so = forking.describe_exit(process.returncode) in symptom.result.message
         return f"\n{verdict}: " in log or (died_so and "Traceback" not in log)
     return process.returncode == 1 and symptom.told_in(log)
 

@@ -4,10 +4,12 @@ Each script reads its data from its own folder, and fails as the case does. Its 
 with a newline, since the engine may have left a line of its own unfinished.
 """
 
+import dataclasses
+import sys
 from collections.abc import Mapping
-from typing import Any
 
-from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.backend import DEFAULT, ENGINES, Backend, own_libraries
+from touchstone.runtimes.description import Script
 
 MISMATCH = "MISMATCH"
 
@@ -35,19 +37,16 @@ for actual, (name, expected) in zip(outputs, np.load("expected.npz").items()):
 raise SystemExit("\\n{MISMATCH}" if wrong else 0)
 """
 
-_RUN_SESSION = """\
-names = [x.name for x in session.get_inputs() + session.get_overridable_initializers()]
-outputs = session.run(None, dict(zip(names, np.load("input.npz").values())))
+_LOAD_MODEL = """\
+path = "{file}"
+inputs = list(np.load("input.npz").values())
 """
 
 _LOAD_PROGRAM = """\
 program = torch.export.load("model.pt2")
 inputs = [torch.from_numpy(x) for x in np.load("input.npz").values()]
-"""
-
-_RUN_PROGRAM = """\
-with torch.no_grad():
-    outputs = [y.numpy() for y in torch.utils._pytree.tree_leaves(program.module()(*inputs))]
+folder = tempfile.TemporaryDirectory()
+path = folder.name + "/exported.onnx"
 """
 
 _DYNAMO = """\
@@ -61,13 +60,10 @@ torch.onnx.export(module, tuple(inputs), path, opset_version={opset}, dynamo=Fal
                   input_names=list(np.load("input.npz")))
 """
 
-_RUN_EXPORT = """\
+_LOAD_EXPORT = """\
 onnx.checker.check_model(path, full_check=True)
-options = ort.SessionOptions()
-options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-session = ort.InferenceSession(path, options)
 data = np.load("input.npz")
-outputs = session.run(None, {x.name: data[x.name] for x in session.get_inputs()})
+inputs = [data[x.name] for x in onnx.load(path).graph.input if x.name in data]
 """
 
 _RUN_CHILD = """
@@ -108,51 +104,41 @@ with open("request.json") as file, tempfile.TemporaryDirectory() as directory:
 """
 
 
-def on_onnxruntime(options: Mapping[str, Any], workaround: Mapping[str, Any]) -> str:
-    providers = options.get("providers", ["CPUExecutionProvider"])
-    if settings := options.get("provider_options"):
-        providers = [(name, settings.get(name, {})) for name in providers]
-    lines = ["options = ort.SessionOptions()", "options.intra_op_num_threads = 1"]
-    if level := options.get("optimization_level"):
-        lines.append(_set_level(level))
-    lines += [f"options.{k} = {v!r}" for k, v in options.get("session_options", {}).items()]
-    config = options.get("session_config", {})
-    lines += [f"options.add_session_config_entry({k!r}, {v!r})" for k, v in config.items()]
-    if workaround:
-        lines.append(f"# It passes with {session_option(workaround)}")
-    disabled = options.get("disabled_optimizers")
-    more = f", disabled_optimizers={disabled!r}" if disabled else ""
-    lines.append(f'session = ort.InferenceSession("model.onnx", options, {providers!r}{more})')
-    return _start("onnxruntime as ort") + "\n".join([*lines, _RUN_SESSION])
+@dataclasses.dataclass(frozen=True)
+class Draft:
+    """A script up to its outputs, and how to try it. See `Script.error_mark`."""
+
+    text: str
+    env: Mapping[str, str]
+    error_mark: str = ""
+    python: str = sys.executable
 
 
-def on_torch() -> str:
-    return _start("torch") + _LOAD_PROGRAM + _RUN_PROGRAM
+def on_engine(script: Script, backend: Backend, workaround: str) -> Draft:
+    """It is for the backend's own Python, if the user chose one."""
+    start = _start(*script.imports) + _LOAD_MODEL.format(file=backend.format.file_name)
+    comment = f"# It passes with {workaround}\n" if workaround else ""
+    text, env = start + comment + script.body(backend.options), {**script.env, **backend.env}
+    if backend.python:
+        return Draft(text, env, script.error_mark, backend.python)
+    return Draft(text, own_libraries() | env, script.error_mark)
 
 
-def of_export(dynamo: bool, opset: int) -> str:
-    start = _start("onnx", "onnxruntime as ort", "torch", standard=("tempfile",))
-    path = 'folder = tempfile.TemporaryDirectory()\npath = folder.name + "/exported.onnx"\n'
+def of_export(dynamo: bool, opset: int) -> Draft:
+    """It runs the export on the default engine, unoptimised."""
+    script, optimizer = ENGINES[DEFAULT].script, ENGINES[DEFAULT].optimizer
+    assert script and optimizer
+    start = _start("onnx", *script.imports, "torch", standard=("tempfile",))
     export = (_DYNAMO if dynamo else _TORCHSCRIPT).format(opset=opset)
-    return start + _LOAD_PROGRAM + path + export + _RUN_EXPORT
+    text = start + _LOAD_PROGRAM + export + _LOAD_EXPORT + script.body(optimizer.off)
+    return Draft(text, {**own_libraries(), **script.env}, script.error_mark)
 
 
-def on_child(backend: Backend) -> str:
+def on_child(backend: Backend) -> Draft:
     """For any runtime: it starts the backend's command, and speaks the child protocol."""
     start = _start(standard=("json", "subprocess", "tempfile"))
-    return f"{start}COMMAND = {list(backend.command)!r}\nENV = {dict(backend.env)!r}\n{_RUN_CHILD}"
-
-
-def session_option(workaround: Mapping[str, Any]) -> str:
-    """A backend's options, as they are written in onnxruntime's Python API."""
-    if passes := workaround.get("disabled_optimizers"):
-        return f"InferenceSession(..., disabled_optimizers={passes!r})"
-    return _set_level(workaround["optimization_level"])
-
-
-def _set_level(level: str) -> str:
-    name = "DISABLE_ALL" if level == "disable" else f"ENABLE_{level.upper()}"
-    return f"options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_{name}"
+    text = f"{start}COMMAND = {list(backend.command)!r}\nENV = {dict(backend.env)!r}\n{_RUN_CHILD}"
+    return Draft(text, own_libraries())
 
 
 def _start(*libraries: str, standard: tuple[str, ...] = ()) -> str:

@@ -3,16 +3,15 @@
 import textwrap
 from typing import Any
 
-from touchstone.explain import repro, script_files, scripts
+from touchstone.explain import repro, script_files
 from touchstone.explain.findings import Findings, Repro
 from touchstone.verdicts import terminal
 
 
 def text(found: Findings) -> str:
     rows = [("culprit", found.culprit), ("node", found.node), ("passes", ", ".join(found.passes))]
-    if found.workaround:
-        rows.append(("level", f"fails from {found.level} up"))
-        rows.append(("workaround", scripts.session_option(found.workaround)))
+    rows.append(("level", found.level and f"fails from {found.level} up"))
+    rows.append(("workaround", found.workaround_text))
     rows += [("evidence" if index == 0 else "", line) for index, line in enumerate(found.evidence)]
     rows += [("repro", _folder(found.repro)), ("cause", _folder(found.cause))]
     lines = [terminal.describe(found.result)] if found.result else []

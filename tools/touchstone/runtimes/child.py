@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import faulthandler
+import functools
 import json
 import os
-import signal
 import sys
 import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
@@ -40,67 +40,70 @@ class PartlyRun:
 
 @dataclasses.dataclass(frozen=True)
 class Engine:
-    """`run` gives the outputs for each input set. `versions` names the libraries behind it."""
+    """A loaded engine.
+
+    Attributes:
+        run: Gives the outputs for each input set, by name.
+        versions: Of the libraries behind it.
+        forks: False if it would not survive a fork, as with a device that it has opened.
+    """
 
     run: Callable[[Request], Sequence[Values] | PartlyRun]
     versions: Mapping[str, str]
+    forks: bool = True
 
 
 def serve(load: Callable[[], Engine]) -> None:
     """Answers requests until standard input closes.
 
     Each case runs in a fork of this process, so that it starts warm, and can neither see what
-    an earlier case left nor take a later one down.
+    an earlier case left nor take a later one down. A process that has threads cannot safely fork,
+    so it runs one case and exits, and the harness starts another.
 
     Args:
-        load: Imports the engine. It must start no threads, since a fork would wait for them.
-            If the engine is not installed it raises Unavailable; any other exception is an `error`.
+        load: Imports the engine. If that is not installed it raises Unavailable; any other
+            exception is an `error`.
     """
     # Native code writes to descriptor 1 as it likes, so keep the real one for replies.
-    replies = os.fdopen(os.dup(1), "w")
+    say = functools.partial(print, file=os.fdopen(os.dup(1), "w"), flush=True)
     os.dup2(2, 1)
     faulthandler.enable()
     try:
         engine = load()
     except Unavailable as error:
-        print(
-            json.dumps({"verdict": "unavailable", "message": str(error)}), file=replies, flush=True
-        )
+        say(json.dumps({"verdict": "unavailable", "message": str(error)}))
         return
     except Exception as error:
-        print(json.dumps(_error(error)), file=replies, flush=True)
+        say(json.dumps(_error(error)))
         return
-    forking.prepare()
     hello = {"protocol": protocol.VERSION, "versions": engine.versions}
-    print(json.dumps(hello), file=replies, flush=True)
+    if not engine.forks or forking.has_threads():
+        say(json.dumps({**hello, "once": True}))
+        _answer_once(engine, say)
+    forking.prepare()
+    say(json.dumps(hello))
     for line in sys.stdin.buffer:
-        print(_answer_in_fork(engine, json.loads(line)), file=replies, flush=True)
+        say(_answer_in_fork(engine, json.loads(line)))
 
 
-def describe_exit(status: int) -> str:
-    """How a process ended, given its return code as `subprocess` has it."""
-    if status >= 0:
-        return f"exited with status {status}"
-    names = {int(known): known.name for known in signal.Signals}
-    return f"was killed by {names.get(-status, f'signal {-status}')}"
+def _answer_once(engine: Engine, say: Callable[[str], None]) -> NoReturn:
+    status = 1
+    try:
+        if line := sys.stdin.buffer.readline():
+            why = "has threads" if engine.forks else "does not fork"
+            print(f"note: this runtime {why}, so it starts anew for each case", file=sys.stderr)
+            say(json.dumps(_answer(engine, json.loads(line))))
+        status = 0
+    finally:
+        os._exit(status)  # An ordinary exit would wait for the threads.
 
 
 def _answer_in_fork(engine: Engine, request: Mapping[str, Any]) -> str:
-    reply = Path(request["directory"], "reply.json")
     protocol.load_types(request["input_sets"])
-    pid = forking.fork()
-    if pid == 0:
-        status = 1
-        try:
-            reply.write_text(json.dumps(_answer(engine, request)))
-            status = 0
-        finally:
-            os._exit(status)
-    _, status = os.waitpid(pid, 0)
-    if status == 0 and reply.exists():  # A native library may exit with 0 before it has answered.
-        return reply.read_text()
-    code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-    return json.dumps({"verdict": "crash", "message": f"the runtime {describe_exit(code)}"})
+    try:
+        return forking.run(lambda: json.dumps(_answer(engine, request)))
+    except forking.Died as death:
+        return json.dumps({"verdict": "crash", "message": f"the runtime {death}"})
 
 
 def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
@@ -112,6 +115,9 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
         reply: dict[str, Any] = {}
         if isinstance(outputs, PartlyRun):
             reply["partly_run"], outputs = outputs.detail, outputs.output_sets
+        outputs = list(outputs)
+        if not all(isinstance(each, Mapping) for each in outputs):
+            raise TypeError("`run` must give a list with a dict of outputs for each input set")
         reply["output_sets"] = protocol.encode_sets(outputs, Path(request["directory"]), "output")
         return reply
     except TooNew as error:

@@ -17,7 +17,7 @@ Options = Mapping[str, Any]
 
 
 def _as_json(options: Options) -> str:
-    return f"the options {json.dumps(options)}"
+    return f'"options": {json.dumps(options)}'
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,4 +1,8 @@
-"""Makes a warm process cheap to fork. Most of a small case's time is page faults."""
+"""Runs work in a fork of a warm process: for runtimes, and for Bazel's workers.
+
+A fork starts warm, sees nothing that an earlier one left, and takes nothing with it when it
+crashes. Most of a small case's time is page faults. This needs only the library of Python 3.8.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +10,75 @@ import contextlib
 import ctypes
 import gc
 import os
+import signal
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 _LIBC = ctypes.CDLL(None)
 _MADV_COLLAPSE = 25
 _LARGEST_MAPPING = 128 << 20  # Collapsing reads all of one, and a huge library is mostly unused.
+_FORK_SAFE_THREADS = ("jemalloc_bg_thd",)  # A fork does without them.
 
 
-def prepare() -> None:
+class Died(Exception):
+    """A fork ended before it had answered. The message says how."""
+
+
+def run(work: Callable[[], str]) -> str:
+    """What `work` gives in a fork of this process. Raises Died."""
+    with tempfile.TemporaryFile() as answer:
+        if (pid := _fork()) == 0:
+            status = 1
+            try:
+                answer.write(work().encode(errors="backslashreplace") + b"\n")
+                answer.flush()
+                status = 0
+            finally:
+                os._exit(status)
+        _, status = os.waitpid(pid, 0)
+        answer.seek(0)
+        if status == 0 and (text := answer.read()):  # A native library may exit with 0 too.
+            return text[:-1].decode()
+    code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+    raise Died(describe_exit(code))
+
+
+def describe_exit(status: int) -> str:
+    """How a process ended, given its return code as `subprocess` has it."""
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {int(known): known.name for known in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"
+
+
+def has_threads() -> bool:
+    """Whether a fork would lack threads that it might wait for, or find locks that they hold."""
+    if not _other_threads():
+        return False
+    if (pid := os.fork()) == 0:  # Some pools, such as OpenBLAS's, stop for a fork and come back.
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return bool(_other_threads())
+
+
+def prepare(*, huge_pages: bool = True) -> None:
+    """Makes this process cheap to fork, once it is warm."""
     gc.freeze()  # Else a fork's first collection copies every page of the heap.
-    _use_huge_pages()
+    if huge_pages:
+        _use_huge_pages()
 
 
-def fork() -> int:
+def _other_threads() -> list[str]:
+    names = []
+    for task in Path("/proc/self/task").iterdir():
+        with contextlib.suppress(OSError):  # It may have just ended.
+            if task.name != str(os.getpid()):
+                names.append((task / "comm").read_text(errors="replace").strip())
+    return [name for name in names if name not in _FORK_SAFE_THREADS]
+
+
+def _fork() -> int:
     """`os.fork`, for a parent that will only wait: the fork starts on the core that it frees.
 
     Linux would take the parent for busy, and queue the fork behind another test.

@@ -4,32 +4,26 @@ import contextlib
 import dataclasses
 import json
 import os
-import select
-import signal
-import subprocess
+import shutil
 import tempfile
-import time
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
-from touchstone.runtimes import child, protocol
+from touchstone.runtimes import protocol
 from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.connection import Connection, Lost
 from touchstone.runtimes.description import Description
 
 DEFAULT_TIMEOUT = 60.0
 PATIENT_START = 300.0  # Importing a large engine on a busy machine is no fault of a case.
 _SHORTEST_START = 5.0
-_MAX_LINE_BYTES = 256 << 20
-_LOG_TAIL_BYTES = 4000
-_PIPE_BYTES = 1 << 20  # The most that a pipe can hold.
 _FIRST_IR = 3  # Of any release of ONNX.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
-# Its input closes when the harness dies, however that comes about. It then kills a process group.
-_GUARD = ("/bin/sh", "-c", 'read -r _; kill -9 "-$0"')
 
 
 @dataclasses.dataclass
@@ -59,7 +53,10 @@ class PartialRun(list[Values]):
 
 
 class Process:
-    """Runs models on one backend, within a `with` block.
+    """Runs models on one backend, within a `with` block or for as long as the program lasts.
+
+    Threads take turns at it, and a fork of the program gets a child of its own. Between runs,
+    `timeout` may be set, and `backend` may be set to one that differs only in its options.
 
     `timeout` is in seconds, for each run. Unless `start_timeout` is given, it holds for the first
     start too, though that always gets a few seconds.
@@ -71,19 +68,25 @@ class Process:
         self.backend = backend
         self.timeout = timeout
         self.versions: Mapping[str, str] = {}
-        self._start_timeout = start_timeout or max(timeout, _SHORTEST_START)
-        self._child: subprocess.Popen[bytes] | None = None
-        self._guard: subprocess.Popen[bytes] | None = None
-        self._log = b""
-        self._greeted = False
+        self._start_timeout = start_timeout
+        self._child: Connection | None = None
+        self._greeting: Mapping[str, Any] | None = None
         self._cannot_start: RunFailed | None = None
+        self._locks: dict[int, threading.RLock] = {}
 
     def __enter__(self) -> Self:
-        self._launch()  # The engine loads while the caller prepares its first case.
+        with self._turn():
+            self._launch()  # The engine loads while the caller prepares its first case.
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._kill()
+        self.close()
+
+    def close(self) -> None:
+        """Ends the child. A later run starts another, even if this one could not start."""
+        with self._turn():
+            self._kill()
+            self._cannot_start = None
 
     @property
     def description(self) -> Description:
@@ -95,20 +98,12 @@ class Process:
 
     def wait_until_ready(self) -> None:
         """Raises RunFailed if the engine is unavailable or does not start."""
-        if not self._child and not self._cannot_start:
+        with self._turn():
             self._launch()
-        if not self._greeted and not self._cannot_start:
-            try:
+            if not self._greeting and not self._cannot_start:
                 self._greet()
-            except RunFailed as failure:
-                if failure.verdict is Verdict.TIMEOUT:
-                    failure.message = f"the backend did not start in {self._start_timeout:g} s"
-                elif failure.verdict is not Verdict.UNAVAILABLE:
-                    failure.verdict = Verdict.ERROR
-                    failure.message = f"the backend did not start: {failure.message}"
-                self._cannot_start = failure
-        if self._cannot_start:
-            raise dataclasses.replace(self._cannot_start)
+            if self._cannot_start:
+                raise dataclasses.replace(self._cannot_start)
 
     def run(
         self,
@@ -118,68 +113,80 @@ class Process:
         options: Mapping[str, Any] | None = None,
     ) -> list[Values]:
         """The outputs for each input set, with `options` laid over the backend's own."""
-        self.wait_until_ready()
-        self._read_log()
-        self._log = b""
-        with tempfile.TemporaryDirectory(prefix="touchstone-") as directory:
+        with self._turn(), _scratch() as directory:
+            self.wait_until_ready()
+            assert self._child and self._greeting
+            self._child.take_log()
             request = {
                 "model": str(_real_home(model)),
                 "options": {**self.backend.options, **(options or {})},
-                "input_sets": protocol.encode_sets(input_sets, Path(directory), "input"),
+                "input_sets": protocol.encode_sets(input_sets, directory, "input"),
                 "output_names": list(output_names),
-                "directory": directory,
+                "directory": str(directory),
             }
-            reply = self._receive(self.timeout, json.dumps(request).encode() + b"\n")
             try:
-                outputs = protocol.decode_sets(reply["output_sets"])
-            except _MALFORMED as error:
-                raise self._violation(f"{type(error).__name__}: {error}") from error
-        if len(outputs) != len(input_sets):
-            raise self._violation(f"{len(outputs)} output sets for {len(input_sets)} input sets")
-        share = reply.get("partly_run")
-        return PartialRun(outputs, str(share)) if share else outputs
+                reply = self._receive(self.timeout, json.dumps(request).encode() + b"\n")
+                return self._outputs(reply, len(input_sets))
+            finally:
+                if self._greeting.get("once"):
+                    self._kill()
 
-    def _greet(self) -> None:
-        hello = self._receive(self._start_timeout)
-        if hello.get("protocol") != protocol.VERSION:
-            raise self._violation(f'its first line lacks "protocol": {protocol.VERSION}')
-        versions = hello.get("versions", {})
-        if not isinstance(versions, dict) or any(
-            type(version) not in (str, int, float) for version in versions.values()
-        ):
-            raise self._violation('"versions" must be like {"my_engine": "2.0"}')
-        self.versions = {name: str(version) for name, version in versions.items()}
-        self._greeted = True
-        self._start_timeout = max(self._start_timeout, PATIENT_START)  # It is known to start.
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[None]:
+        # A lock for each process: in a fork, the thread that held the parent's is gone.
+        with self._locks.setdefault(os.getpid(), threading.RLock()):
+            try:
+                yield
+            except RunFailed:
+                raise
+            except BaseException:  # After an interruption, a late answer would pass for the next.
+                self._kill()
+                raise
 
     def _launch(self) -> None:
-        self._greeted = False
-        try:
-            self._child = subprocess.Popen(
-                self.backend.command,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE,
-                bufsize=0,
-                env={**os.environ, **_ONE_THREAD, **self.backend.env},
-                start_new_session=True,  # So that its own children can be killed with it.
-            )
-        except OSError as error:
-            message = f"cannot run {self.backend.command[0]}: {error.strerror}"
-            self._cannot_start = RunFailed(Verdict.UNAVAILABLE, message)
+        """Starts a child, unless there is one, or it is known that none can start."""
+        if self._child and self._greeting and self._child.has_died:
+            self._kill()  # It was idle, so no case is to blame.
+        if self._cannot_start or (self._child and not self._child.is_closed):
             return
-        assert self._child.stderr
-        os.set_blocking(self._child.stderr.fileno(), False)
-        self._guard = subprocess.Popen(
-            (*_GUARD, str(self._child.pid)),
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._greeting = None
+        try:
+            env = {**os.environ, **_ONE_THREAD, **self.backend.env}
+            self._child = Connection(self.backend.command, env)
+        except (OSError, ValueError) as error:
+            message = f"cannot run {self.backend.command[0]}: {getattr(error, 'strerror', error)}"
+            self._cannot_start = RunFailed(Verdict.UNAVAILABLE, message)
+
+    def _greet(self) -> None:
+        timeout = self._start_timeout or max(self.timeout, _SHORTEST_START)
+        try:
+            hello = self._receive(timeout)
+            if hello.get("protocol") != protocol.VERSION:
+                raise self._violation(f'its first line lacks "protocol": {protocol.VERSION}')
+            if not _is_versions(versions := hello.get("versions", {})):
+                raise self._violation('"versions" must be like {"my_engine": "2.0"}')
+        except RunFailed as failure:
+            self._kill()
+            if failure.verdict is Verdict.TIMEOUT:
+                failure.message = f"the backend did not start in {timeout:g} s"
+            elif failure.verdict is not Verdict.UNAVAILABLE:
+                failure.verdict = Verdict.ERROR
+                failure.message = f"the backend did not start: {failure.message}"
+            elif hint := self.backend.describe({}).install:
+                where = f"for {self.backend.python}, " if self.backend.python else ""
+                failure.message += f"; {where}{hint}"
+            self._cannot_start = failure
+            return
+        self.versions = {name: str(version) for name, version in versions.items()}
+        self._greeting = hello
+        self._start_timeout = max(timeout, PATIENT_START)  # It is known to start.
 
     def _receive(self, timeout: float, request: bytes = b"") -> dict[str, Any]:
-        line = self._exchange(request, timeout)
+        assert self._child
+        try:
+            line = self._child.exchange(request, timeout)
+        except Lost as lost:
+            raise RunFailed(lost.verdict, lost.message, self._child.take_log()) from None
         try:
             reply = dict(json.loads(line))
             verdict = Verdict(reply["verdict"]) if "verdict" in reply else None
@@ -191,71 +198,45 @@ class Process:
             raise self._violation('"accepts" must be like {"opsets": {"": 21}, "ir_version": 10}')
         if verdict:
             message = str(reply.get("message") or "it gave no reason")
-            raise RunFailed(verdict, message, self._log_tail(), accepts)
+            raise RunFailed(verdict, message, self._child.take_log(), accepts)
         return reply
 
-    def _exchange(self, request: bytes, timeout: float) -> bytes:
-        """Writes `request` and reads a line, against one deadline: either could block for ever."""
-        assert self._child and self._child.stdin and self._child.stdout and self._child.stderr
-        writer, reader = self._child.stdin.fileno(), self._child.stdout.fileno()
-        deadline = time.monotonic() + timeout
-        unsent, line = memoryview(request), bytearray()
-        sources = [reader, log := self._child.stderr.fileno()]
-        while not line.endswith(b"\n"):
-            left = deadline - time.monotonic()
-            if left <= 0:
-                self._kill()
-                raise RunFailed(Verdict.TIMEOUT, f"no answer in {timeout:g} s", self._log_tail())
-            readable, writable, _ = select.select(sources, [writer] if unsent else [], [], left)
-            if log in readable and not self._read_log():
-                sources.remove(log)  # It has been closed.
-            if reader in readable:
-                if not (piece := os.read(reader, 1 << 16)):
-                    message = f"the runtime {child.describe_exit(self._kill(grace=1))}"
-                    raise RunFailed(Verdict.CRASH, message, self._log_tail())
-                line += piece
-                if len(line) > _MAX_LINE_BYTES:
-                    raise self._violation(f"a line of over {_MAX_LINE_BYTES} bytes")
-            elif writable:
-                try:
-                    unsent = unsent[os.write(writer, unsent[: select.PIPE_BUF]) :]
-                except BrokenPipeError:
-                    unsent = unsent[:0]  # It has died, as the next read will show.
-        return bytes(line)
+    def _outputs(self, reply: Mapping[str, Any], count: int) -> list[Values]:
+        try:
+            outputs = protocol.decode_sets(reply["output_sets"])
+        except _MALFORMED as error:
+            raise self._violation(f"{type(error).__name__}: {error}") from error
+        if len(outputs) != count:
+            raise self._violation(f"{len(outputs)} output sets for {count} input sets")
+        share = reply.get("partly_run")
+        return PartialRun(outputs, str(share)) if share else outputs
 
     def _violation(self, cause: str) -> RunFailed:
+        assert self._child
         self._kill()  # Nothing more that it says can be matched to a request.
-        return RunFailed(
-            Verdict.ERROR, f"the runtime broke the protocol: {cause}", self._log_tail()
-        )
+        message = f"the runtime broke the protocol: {cause}"
+        return RunFailed(Verdict.ERROR, message, self._child.take_log())
 
-    def _kill(self, grace: float = 0) -> int:
-        """Ends the child and all that it started, and gives its return code."""
-        if not self._child:
-            return 0
-        with self._child as process:
-            try:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    process.wait(grace)
-                self._read_log()
-            finally:
-                self._child = None
-                with contextlib.suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                if self._guard:
-                    with self._guard:
-                        self._guard.kill()
-        return process.returncode
+    def _kill(self) -> None:
+        if self._child:
+            self._child.close()
 
-    def _read_log(self) -> bool:
-        """Empties the child's standard error, and keeps the end. Says whether there was any."""
-        piece = self._child and self._child.stderr and self._child.stderr.read(_PIPE_BYTES)
-        self._log = (self._log + (piece or b""))[-_LOG_TAIL_BYTES:]
-        return bool(piece)
 
-    def _log_tail(self) -> str:
-        self._read_log()
-        return self._log.decode(errors="replace").strip()
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    """Not a TemporaryDirectory, which a fork by another thread would remove in mid-run."""
+    owner, directory = os.getpid(), tempfile.mkdtemp(prefix="touchstone-")
+    try:
+        yield Path(directory)
+    finally:
+        if os.getpid() == owner:
+            shutil.rmtree(directory, ignore_errors=True)
+
+
+def _is_versions(versions: Any) -> bool:
+    return isinstance(versions, dict) and all(
+        type(version) in (str, int, float) for version in versions.values()
+    )
 
 
 def _is_accepts(accepts: Any) -> bool:

@@ -1,7 +1,10 @@
 """Both sides of the protocol, with test doubles for engines."""
 
+import concurrent.futures
+import dataclasses
 import os
 import select
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -33,6 +36,16 @@ from touchstone.runtimes import backend, process
 with process.Process(backend.Backend("shell", ("/bin/sh", "-c", sys.argv[1]))) as running:
     running.run(pathlib.Path("model.onnx"), [], [])
 """
+# A fork of it lives on, until its standard input closes.
+FORKING_HARNESS = HARNESS.replace(
+    "    running.run",
+    "    import os\n    os.fork() or os._exit(len(os.read(0, 1)))\n    running.run",
+)
+THREADED = """
+from concurrent.futures import ThreadPoolExecutor
+pool = ThreadPoolExecutor(1)
+pool.submit(int).result()
+"""
 HELLO = """echo '{"protocol": 1}'; read request; """
 INPUTS = [{"x": np.float32([1, 2])}]
 
@@ -48,6 +61,11 @@ def shell(script):
 
 def run(process, inputs=INPUTS, **options):
     return process.run(Path("model.onnx"), inputs, ["x"], options)
+
+
+def server(process):
+    """The id of the parent of the process that runs a case."""
+    return int(run(process, code="request.input_sets[0]['x'] = os.getppid()")[0]["x"])
 
 
 class ProcessTest(parameterized.TestCase):
@@ -147,18 +165,20 @@ class ProcessTest(parameterized.TestCase):
         self.assertEndsWith(failure.log, " size 0")
         self.assertLess(len(failure.log), 5000)
 
-    def test_the_child_does_not_outlive_a_killed_harness(self):
+    @parameterized.parameters(HARNESS, FORKING_HARNESS)
+    def test_the_child_does_not_outlive_a_killed_harness(self, code):
         fifo = Path(self.create_tempdir(), "held")
         os.mkfifo(fifo)
         command = [
             sys.executable,
             "-B",
             "-c",
-            HARNESS,
+            code,
             f"exec 3>{fifo}; {HELLO} echo >&3; sleep 99",
         ]
         env = {"PYTHONPATH": os.pathsep.join(sys.path), "TMPDIR": str(fifo.parent)}
-        with subprocess.Popen(command, env=env) as harness, fifo.open("rb", buffering=0) as held:
+        harness = subprocess.Popen(command, env=env, stdin=subprocess.PIPE)
+        with harness, fifo.open("rb", buffering=0) as held:
             held.read(1)
             harness.kill()
             self.assertTrue(select.select([held], [], [], 30)[0], "it still holds the pipe open")
@@ -181,6 +201,81 @@ class ProcessTest(parameterized.TestCase):
     def test_a_missing_program_is_unavailable(self):
         with Process(Backend("none", ("/no/such/program",))) as process:
             self.assert_fails(process, Verdict.UNAVAILABLE, "cannot run")
+
+    def test_an_engine_must_give_a_list_of_sets(self):
+        with echo(ECHO.replace("request.input_sets", "request.input_sets[0]")) as process:
+            self.assert_fails(process, Verdict.ERROR, "a dict of outputs for each input set")
+
+    def test_a_runtime_with_threads_starts_anew_for_each_case(self):
+        with echo(THREADED + ECHO) as process:
+            process.timeout = 20
+            run(process, code="os.environ['SEEN'] = pool.submit(str, 1).result()")
+            self.assert_fails(process, Verdict.CRASH, "SIGABRT", code="os.abort()")
+            failure = self.assert_fails(process, Verdict.ERROR, "SEEN", code="os.environ['SEEN']")
+        self.assertIn("has threads", failure.log)
+
+    def test_an_engine_can_decline_to_fork(self):
+        with echo(ECHO.replace('"1"}', '"1"}, forks=False')) as process:
+            self.assertEqual(server(process), os.getpid())
+
+    def test_the_threads_of_blas_do_not_stop_it_forking(self):
+        process = echo("import numpy; numpy.ones((300, 300)) @ numpy.ones((300, 300))" + ECHO)
+        env = {**process.backend.env, "OPENBLAS_NUM_THREADS": "2"}
+        with Process(dataclasses.replace(process.backend, env=env)) as process:
+            self.assertNotEqual(server(process), os.getpid())
+
+
+class WarmProcessTest(absltest.TestCase):
+    def setUp(self):
+        super().setUp()
+        self.process = echo()
+        self.addCleanup(self.process.close)
+
+    def test_it_outlives_the_thread_that_started_it(self):
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            first = pool.submit(server, self.process).result()
+        self.assertEqual(server(self.process), first)
+
+    def test_threads_get_their_own_answers(self):
+        def ask(number):
+            return run(self.process, [{"x": np.array(number)}])[0]["x"]
+
+        with concurrent.futures.ThreadPoolExecutor(4) as pool:
+            self.assertEqual(list(pool.map(ask, range(20))), list(range(20)))
+
+    def test_a_fork_has_a_child_of_its_own(self):
+        first = server(self.process)
+        if (pid := os.fork()) == 0:
+            status = 1
+            try:
+                status = int(server(self.process) == first)
+                self.process.close()
+            finally:
+                os._exit(status)
+        self.assertEqual(os.waitpid(pid, 0)[1], 0)
+        self.assertEqual(server(self.process), first)
+
+    def test_an_interrupted_run_leaves_no_answer_for_the_next(self):
+        self.addCleanup(signal.signal, signal.SIGUSR1, signal.getsignal(signal.SIGUSR1))
+        signal.signal(signal.SIGUSR1, signal.default_int_handler)
+        code = f"os.kill({os.getpid()}, signal.SIGUSR1); time.sleep(0.5)"
+        with self.assertRaises(KeyboardInterrupt):
+            run(self.process, code=code)
+        self.assertEqual(run(self.process, [{"x": np.array(7)}])[0]["x"], 7)
+
+    def test_a_death_between_runs_costs_no_case(self):
+        os.kill(first := server(self.process), signal.SIGKILL)
+        os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
+        self.assertNotEqual(server(self.process), first)
+
+    def test_options_can_change_without_a_new_child(self):
+        first = server(self.process)
+        self.process.backend = dataclasses.replace(self.process.backend, options={"code": "1 / 0"})
+        self.assertRaisesRegex(RunFailed, "ZeroDivision", run, self.process)
+        self.assertEqual(server(self.process), first)
+
+    def test_the_child_ends_with_a_process_that_is_dropped(self):
+        self.assertRaises(ProcessLookupError, os.kill, server(echo()), 0)
 
 
 if __name__ == "__main__":

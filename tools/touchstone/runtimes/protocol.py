@@ -5,9 +5,8 @@ Both sides use this module, so it needs only numpy and runs on Python 3.8.
 
 from __future__ import annotations
 
-import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,10 +18,18 @@ if TYPE_CHECKING:
 VERSION = 1
 
 
-def encode_sets(sets: Sequence[Mapping[str, Value]], folder: Path, prefix: str) -> list[Any]:
+def encode_sets(
+    sets: Sequence[Mapping[str, Value]], folder: Path, prefix: str, *, relative: bool = False
+) -> list[Any]:
     """The JSON for some input or output sets, whose tensors this writes into `folder`."""
-    paths = (folder / f"{prefix}_{number}.bin" for number in itertools.count())
-    return [[{"name": name, **_encode(v, paths)} for name, v in each.items()] for each in sets]
+    numbers = itertools.count()
+
+    def store(content: bytes) -> str:
+        path = folder / f"{prefix}_{next(numbers)}.bin"
+        path.write_bytes(content)
+        return path.name if relative else str(path)
+
+    return [[{"name": name, **_encode(v, store)} for name, v in each.items()] for each in sets]
 
 
 def decode_sets(sets: Sequence[Sequence[Mapping[str, Any]]]) -> list[Values]:
@@ -35,28 +42,34 @@ def decode_sets(sets: Sequence[Sequence[Mapping[str, Any]]]) -> list[Values]:
 def load_types(sets: Sequence[Sequence[Mapping[str, Any]]]) -> None:
     """Imports ml_dtypes if the sets need it. That takes a second, which no fork should repeat."""
     for name in {item["dtype"] for each in sets for item in each if "file" in item}:
-        with contextlib.suppress(ImportError):  # Decoding will report it.
-            dtype_named(name)
+        dtype_named(name)
 
 
 def dtype_named(name: str) -> np.dtype[Any]:
+    """Without ml_dtypes, one of its types is a record whose only field, so named, has the bits."""
     if name != "bool" and not hasattr(np, name):
-        import ml_dtypes  # noqa: F401 - It teaches numpy the names of its types.
+        try:
+            import ml_dtypes  # noqa: F401 - It teaches numpy the names of its types.
+        except ImportError:
+            return np.dtype([(name, "u2" if name == "bfloat16" else "u1")])
     return np.dtype(name)
 
 
-def _encode(value: Value, paths: Iterator[Path]) -> dict[str, Any]:
+def name_of(dtype: np.dtype[Any]) -> str:
+    return dtype.names[0] if dtype.names else dtype.name
+
+
+def _encode(value: Value, store: Callable[[bytes], str]) -> dict[str, Any]:
     if value is None:
         return {"none": True}
     if isinstance(value, (list, tuple)):
-        return {"sequence": [_encode(item, paths) for item in value]}
+        return {"sequence": [_encode(item, store) for item in value]}
     array = np.asarray(value)
     if array.dtype.kind in "OUS":
         strings = [s.decode() if isinstance(s, bytes) else s for s in array.ravel().tolist()]
         return {"dtype": "string", "shape": array.shape, "strings": strings}
-    path = next(paths)
-    path.write_bytes((array if array.dtype.isnative else array.byteswap()).tobytes())
-    return {"dtype": array.dtype.name, "shape": array.shape, "file": str(path)}
+    file = store((array if array.dtype.isnative else array.byteswap()).tobytes())
+    return {"dtype": name_of(array.dtype), "shape": array.shape, "file": file}
 
 
 def _decode(item: Mapping[str, Any]) -> Value:

@@ -10,6 +10,7 @@ outputs = session.run(None, dict(zip(names, inputs)))
 
 def _script(options: Options) -> str:
     providers = options.get("providers", ["CPUExecutionProvider"])
+    providers = [providers] if isinstance(providers, str) else providers
     if settings := options.get("provider_options"):
         providers = [(name, settings.get(name, {})) for name in providers]
     lines = ["options = ort.SessionOptions()", "options.intra_op_num_threads = 1"]

@@ -1,23 +1,22 @@
 """The names that this onnxruntime takes in `disabled_optimizers`. It has no API for them."""
 
+from __future__ import annotations
+
 import os
 import re
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as extension
-
-from touchstone.cases.values import Values
 
 _LOGGED = re.compile(r"GraphTransformer (\w+) modified")
 _C_STRING = re.compile(rb"\0([A-Z]\w{6,60})(?=\0)")
 _RULE = re.compile(r"Eliminate[A-Z]\w+|Fuse[A-Z]\w+|\w+(Elimination|Fusion|Rewrite)")
 
 
-def names(model: Path) -> Values:
-    """The transformers, in the order that they run, and what may be rewrite rules.
+def names(model: Path) -> list[str]:
+    """Likelier culprits first: a rule is narrow, and a late transformer builds on the early ones.
 
     A session logs its transformers. Rules are never logged, so they are looked for among the
     library's strings. A word that names no rule does no harm: onnxruntime ignores it.
@@ -25,10 +24,7 @@ def names(model: Path) -> Values:
     transformers = dict.fromkeys(_LOGGED.findall(_session_log(model)))
     strings = map(bytes.decode, _C_STRING.findall(Path(extension.__file__).read_bytes()))
     rules = dict.fromkeys(s for s in strings if _RULE.fullmatch(s) and s not in transformers)
-    return {
-        "transformers": np.array(list(transformers), object),
-        "rules": np.array(list(rules), object),
-    }
+    return [*rules, *reversed(transformers)]
 
 
 def _session_log(model: Path) -> str:

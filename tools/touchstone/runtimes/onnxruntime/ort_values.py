@@ -1,14 +1,21 @@
 """Feeds and fetches the types that onnxruntime cannot convert to and from numpy by itself."""
 
+# ruff: noqa: B905 - `strict` is new in Python 3.10, and this runs on the user's own.
+
+from __future__ import annotations
+
 import ctypes
 import math
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 import onnxruntime as ort
 
-from touchstone.cases.values import Tensor, Value, Values
 from touchstone.runtimes import protocol
+
+if TYPE_CHECKING:
+    from touchstone.cases.values import Tensor, Value, Values
 
 # By ONNX's number for the type. Those under 8 bits are packed, lowest bits first.
 _TYPES = {
@@ -35,18 +42,18 @@ def run(session: ort.InferenceSession, inputs: Values) -> Values:
     names = [output.name for output in outputs]
     feeds = {name: _feed(value) for name, value in inputs.items()}
     if not any(_NOT_IN_NUMPY.fullmatch(output.type) for output in outputs):
-        return dict(zip(names, session.run(names, feeds), strict=True))
+        return dict(zip(names, session.run(names, feeds)))
     wrapped = {
         name: feed if isinstance(feed, ort.OrtValue) else ort.OrtValue.ortvalue_from_numpy(feed)
         for name, feed in feeds.items()
     }
-    return dict(zip(names, map(_fetch, session.run_with_ort_values(names, wrapped)), strict=True))
+    return dict(zip(names, map(_fetch, session.run_with_ort_values(names, wrapped))))
 
 
 def _feed(value: Value) -> object:
-    if not isinstance(value, np.ndarray) or value.dtype.name not in _NUMBERS:
+    if not isinstance(value, np.ndarray) or protocol.name_of(value.dtype) not in _NUMBERS:
         return value
-    number = _NUMBERS[value.dtype.name]
+    number = _NUMBERS[protocol.name_of(value.dtype)]
     content = _pack(value, _TYPES[number][1])
     fed = ort.OrtValue.ortvalue_from_shape_and_type(list(value.shape), number)
     ctypes.memmove(fed.data_ptr(), content, len(content))

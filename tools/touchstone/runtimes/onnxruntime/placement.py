@@ -1,5 +1,7 @@
 """How much of a model a provider ran. Without a word, onnxruntime gives the rest to the CPU."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import onnxruntime as ort

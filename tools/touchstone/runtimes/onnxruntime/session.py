@@ -1,16 +1,20 @@
 """Runs a model in an onnxruntime session. docs/adding-a-backend.md lists the options."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime as ort
 
-from touchstone.cases.values import Values
 from touchstone.runtimes.child import PartlyRun, Request
 from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
 from touchstone.runtimes.onnxruntime import optimizers, ort_values, placement
+
+if TYPE_CHECKING:
+    from touchstone.cases.values import Values
 
 _LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -32,7 +36,7 @@ _NO_NODES = bytes.fromhex("0807 3a16 5a090a017812040a020801 62090a017812040a0208
 
 def run(request: Request) -> list[Values] | PartlyRun:
     if request.options.get("list_optimizers"):  # For `explain`: names in place of outputs.
-        return [optimizers.names(request.model)]
+        return [{"names": np.array(optimizers.names(request.model), object)}]
     try:
         session = _open(str(request.model), request.options)
         share = placement.share(session, _providers(request.options))
@@ -56,7 +60,8 @@ def warm_up() -> None:
 
 
 def _providers(options: Mapping[str, Any]) -> list[str]:
-    return list(options.get("providers", [placement.CPU]))
+    providers = options.get("providers", [placement.CPU])
+    return [providers] if isinstance(providers, str) else list(providers)
 
 
 def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSession:
@@ -67,8 +72,9 @@ def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSessio
         raise Unavailable(f"this onnxruntime has no {missing}")
     settings = ort.SessionOptions()
     settings.intra_op_num_threads = 1  # Tests run side by side, a core each.
-    level = _LEVELS[options.get("optimization_level", "all")]
-    settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
+    if (level := str(options.get("optimization_level", "all"))) not in _LEVELS:
+        raise ValueError(f"unknown optimization_level {level!r}; the levels are {list(_LEVELS)}")
+    settings.graph_optimization_level = getattr(ort.GraphOptimizationLevel, _LEVELS[level])
     for name, value in options.get("session_options", {}).items():
         setattr(settings, name, value)
     for name, value in options.get("session_config", {}).items():

@@ -11,19 +11,8 @@ from touchstone.runtimes.errors import Unavailable
 from touchstone.runtimes.popart import sdk
 
 # That Python gets our package alone: the libraries beside it were built for this one.
-_START = """
-import runpy, sys, types
-sys.modules["touchstone"] = package = types.ModuleType("touchstone")
-package.__path__ = [sys.argv.pop(1)]
-del sys.path[0]
-try:
-    import numpy
-except ImportError as error:
-    import json
-    message = "%s needs numpy 1.22 to run PopART: %s" % (sys.executable, error)
-    sys.exit(print(json.dumps({"verdict": "unavailable", "message": message})))
-runpy.run_module("touchstone.runtimes.popart.main", run_name="__main__")
-"""
+_GUEST = Path(touchstone.__file__).parent / "runtimes/guest/touchstone.py"
+_MAIN = "touchstone.runtimes.popart.main"
 
 
 def become_child() -> NoReturn:
@@ -36,8 +25,7 @@ def become_child() -> NoReturn:
     wanted = os.environ.get("POPART_PYTHON") or "python3.8"
     if not (python := shutil.which(wanted)):
         raise Unavailable(f"{wanted} was not found; set POPART_PYTHON to a Python 3.8 with numpy")
-    package = str(Path(touchstone.__file__).parent)
-    os.execve(python, [python, "-B", "-c", _START, package, *python_folders], variables)
+    os.execve(python, [python, "-B", str(_GUEST), _MAIN, *python_folders], variables)
 
 
 def _sdk_root() -> Path:

@@ -7,11 +7,10 @@ from touchstone.runtimes.errors import Unavailable
 
 def load() -> child.Engine:
     try:
+        import onnx
         import torch
     except ImportError as error:
-        raise Unavailable(f"{error}; install Touchstone with its torch extra") from error
-
-    import onnx
+        raise Unavailable(str(error)) from error
 
     from touchstone.cases.io import model_files
     from touchstone.runtimes.torch.interpreter import Interpreter

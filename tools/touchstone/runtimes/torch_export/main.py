@@ -8,7 +8,7 @@ def load() -> child.Engine:
     try:
         import torch
     except ImportError as error:
-        raise Unavailable(f"{error}; install Touchstone with its torch extra") from error
+        raise Unavailable(str(error)) from error
 
     from touchstone.runtimes.torch_export import program
 

@@ -1,0 +1,79 @@
+"""The Python backend in docs/adding-a-backend.md, and what `explain` learns from its file."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+from unittest import mock
+
+import onnx
+from absl.testing import absltest
+
+from tests.explain.command import ExplainTestCase
+from touchstone.runtimes import backend
+
+PAGE = Path("docs/adding-a-backend.md").read_text()
+SECTION = PAGE.partition("## A backend in Python")[2].partition("\n## ")[0]
+BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", SECTION, re.DOTALL))
+SWITCH = 'request.options.get("optimize", True)'
+
+
+def save_model(nodes, opset=21):
+    header = f'<ir_version: 10, opset_import: ["": {opset}]> g (float[4] x) => (float[4] y)'
+    onnx.save(onnx.parser.parse_model(f"{header} {{ {nodes} }}"), "model.onnx")
+
+
+class OwnBackendTest(ExplainTestCase):
+    def setUp(self):
+        super().setUp()
+        Path("bin").mkdir()
+        Path("bin/python").write_text(f'#!/bin/sh\nexec {sys.executable} -B "$@"\n')
+        Path("bin/python").chmod(0o755)
+        path = f"{Path('bin').absolute()}:{os.environ['PATH']}"
+        self.enter_context(mock.patch.dict(os.environ, backend.own_libraries(), PATH=path))
+        self.write()
+        save_model("a = Add(x, x)  b = Mul(a, a)  y = Add(b, x)")
+
+    def write(self, switch=SWITCH, **keys):
+        Path("mine.py").write_text(BLOCKS["python"].replace(SWITCH, switch))
+        Path("mine.json").write_text(json.dumps(json.loads(BLOCKS["json"]) | keys))
+
+    def test_the_commands_do_what_the_page_says(self):
+        check, explain = (shlex.split(line)[1:] for line in BLOCKS["sh"].splitlines())
+        self.assertEqual(self.verdict(*check[1:]), "mismatch")
+        status, out, _ = self.touchstone(*explain)
+        self.assertEqual(status, 1)
+        self.assertRegex(out, r"culprit +optimizer\nnode +Mul")
+        self.assertRegex(out, r'\nworkaround .*{"optimize": false}')
+        self.assertIn("repro.py fails too", out)
+        self.assertNotIn("level", out + Path("repro/report.md").read_text())
+
+    def test_it_declines_an_operator_and_takes_a_newer_opset(self):
+        save_model("y = Neg(x)")
+        self.assertEqual(self.verdict("model.onnx", "--backend=mine.json"), "unsupported")
+        save_model("y = Add(x, x)", opset=22)
+        status, out, _ = self.touchstone("check", "model.onnx", "--backend=mine.json", "--json")
+        self.assertEqual(status, 0)
+        self.assertIn("opset 21", out)
+
+    def test_a_file_can_give_levels_passes_and_a_script(self):
+        switch = 'request.options.get("O", 3) > 1 and "fold" not in request.options.get("skip", [])'
+        optimizer = {"off": {"O": 0}, "level_option": "O", "levels": [1, 2, 3]}
+        optimizer |= {"passes_option": "skip", "passes": ["fuse", "fold", "sink"]}
+        self.write(switch, optimizer=optimizer, script=["outputs = [2 * inputs[0]]"])
+        answer = self.explain("model.onnx", "--backend=mine.json")
+        self.assert_has(answer, culprit="optimizer", level="2", passes=["fold"], script_fails=True)
+        self.assertEqual(answer["workaround"], {"skip": ["fold"]})
+        self.assertIn("2 * inputs[0]", Path("out/repro.py").read_text())
+
+    def test_an_optimiser_that_is_off_already_is_not_blamed(self):
+        self.write("True", options={"optimize": False})
+        answer = self.explain("model.onnx", "--backend=mine.json")
+        self.assertEqual(answer["culprit"], "kernel")
+        self.assertNotIn("optimiser", answer["evidence"])
+
+
+if __name__ == "__main__":
+    absltest.main()
