@@ -59,6 +59,12 @@ class FitTest(parameterized.TestCase):
         "<int64[3] sizes = {2, 3, 5}> { y = Resize (x, , , sizes) }",
         "<float[4] scale = {1, 2, 3, 4}> { y = LayerNormalization (x, scale) }",
         "{ y = Gelu (x) }",
+        # onnx.reference takes the wrong channels into this sum.
+        """<float[1, 3, 4, 1] w = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, int64[1] last = {3}> {
+            folded = LRN <size = 3, alpha = 1.0> (w)
+            rows = Squeeze (folded, last)
+            y = Mul (x, rows)
+        }""",
         "{ shape = Shape (x) \n flat = Flatten (x) \n y = Reshape (flat, shape) }",
         "{ wanted = Relu (x) \n unwanted = NonZero (x) \n y = Neg (wanted) }",
         """<float zero = {0}> {

@@ -5,6 +5,7 @@ import enum
 from collections.abc import Mapping
 from pathlib import Path
 
+from touchstone.reduce.pieces import Node
 from touchstone.verdicts.result import Result
 
 
@@ -15,17 +16,6 @@ class Culprit(enum.StrEnum):
     GOLDEN = "golden"
     UNKNOWN = "unknown"
     NONE = "none"
-
-
-@dataclasses.dataclass(frozen=True)
-class Node:
-    """A node of an ONNX graph or a torch program. One without a name goes by its first output."""
-
-    op_type: str
-    name: str
-
-    def __str__(self) -> str:
-        return f"{self.op_type} {self.name!r}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +32,7 @@ class Repro:
 
 
 @dataclasses.dataclass
-class Findings:
+class Explanation:
     """The answer.
 
     Attributes:
@@ -50,6 +40,7 @@ class Findings:
         level: The lowest optimisation level at which it fails.
         passes: Turning off all of these cures it, and none can be left out.
         workaround: Options for the backend under which the case passes.
+        workaround_text: The same, as the engine's own users would write it.
         evidence: What each experiment showed, in order.
         cause: A second repro, of `node` alone, when that gives wrong values and so trips another.
     """
@@ -60,6 +51,7 @@ class Findings:
     level: str | None = None
     passes: tuple[str, ...] = ()
     workaround: Mapping[str, object] = dataclasses.field(default_factory=dict)
+    workaround_text: str = ""
     evidence: list[str] = dataclasses.field(default_factory=list)
     repro: Repro | None = None
     cause: Repro | None = None
