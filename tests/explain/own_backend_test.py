@@ -74,6 +74,15 @@ class OwnBackendTest(ExplainTestCase):
         self.assertEqual(answer["culprit"], "kernel")
         self.assertNotIn("optimiser", answer["evidence"])
 
+    def test_a_plain_script_is_tried_on_the_backends_own_python(self):
+        Path("bin/python").write_text(f'#!/bin/sh\nTHEIRS=2 exec {sys.executable} -B "$@"\n')
+        lines = ["outputs = [int(os.environ['THEIRS']) * inputs[0]]"]
+        self.write(script=lines, env=backend.own_libraries())
+        chosen = backend.resolve("mine.json", python="bin/python")
+        with mock.patch.object(backend, "resolve", return_value=chosen):
+            self.assert_has(self.explain("model.onnx"), script_fails=True)
+        self.assertIn(lines[0], Path("out/repro.py").read_text())
+
 
 if __name__ == "__main__":
     absltest.main()

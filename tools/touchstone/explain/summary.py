@@ -1,4 +1,4 @@
-"""Explanation, for a terminal and as JSON."""
+"""An explanation, for a terminal and as JSON."""
 
 import textwrap
 from typing import Any

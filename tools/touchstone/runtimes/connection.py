@@ -38,7 +38,7 @@ class Connection:
         """Raises OSError if the command cannot be run."""
         self._log = b""
         self._processes: list[subprocess.Popen[bytes]] = []
-        self._end = weakref.finalize(self, _end, self._processes)
+        self._end = weakref.finalize(self, _end, self._processes, os.getpid())
         with _STARTING:
             _CONNECTIONS.add(self)
             self._child = self._start(command, env, subprocess.PIPE)
@@ -103,7 +103,7 @@ class Connection:
             self._read_log()
         finally:
             if self._end.detach():  # To call it would do nothing, late in Python's exit.
-                _end(self._processes)
+                _end(self._processes, os.getpid())
         return self._child.returncode
 
     def _start(
@@ -131,18 +131,25 @@ class Connection:
     def _disown(self) -> None:
         """In a fork, whose copies of the pipes would keep the child alive, and steal its lines."""
         self._end.detach()
-        for process in self._processes:
-            process.returncode = 0  # It is not the fork's to wait for.
-            _close_pipes(process)
+        _let_go(self._processes)
 
 
-def _end(processes: Sequence[subprocess.Popen[bytes]]) -> None:
+def _end(processes: Sequence[subprocess.Popen[bytes]], owner: int) -> None:
+    if os.getpid() != owner:  # A fork collects other threads' locals before its hooks run.
+        _let_go(processes)
+        return
     for process in processes:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
     for process in processes:
         _close_pipes(process)
         process.wait()
+
+
+def _let_go(processes: Sequence[subprocess.Popen[bytes]]) -> None:
+    for process in processes:
+        process.returncode = 0  # It is not the fork's to wait for.
+        _close_pipes(process)
 
 
 def _close_pipes(process: subprocess.Popen[bytes]) -> None:

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -254,6 +255,14 @@ class WarmProcessTest(absltest.TestCase):
                 os._exit(status)
         self.assertEqual(os.waitpid(pid, 0)[1], 0)
         self.assertEqual(server(self.process), first)
+
+    def test_a_fork_spares_the_child_of_another_thread(self):
+        own = threading.local()
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            pool.submit(setattr, own, "process", echo()).result()
+            first = pool.submit(lambda: server(own.process)).result()
+            os.waitpid(os.fork() or os._exit(0), 0)
+            self.assertEqual(pool.submit(lambda: server(own.process)).result(), first)
 
     def test_an_interrupted_run_leaves_no_answer_for_the_next(self):
         self.addCleanup(signal.signal, signal.SIGUSR1, signal.getsignal(signal.SIGUSR1))
