@@ -1,6 +1,7 @@
 """The two ways in: `./bazelw` on first use, and pip."""
 
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -66,7 +67,7 @@ class PipTest(absltest.TestCase):
         cls.env = workspace.user_environment()
         subprocess.run(["python3", "-m", "venv", cls.folder / "venv"], env=cls.env, check=True)
         pip = [cls.folder / "venv/bin/python", "-m", "pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*pip, workspace.checkout()], env=cls.env, check=True)
+        subprocess.run([*pip, workspace.checkout(), "pytest"], env=cls.env, check=True)
         (cls.folder / "cases.py").write_text(SOURCE)
         cls.program = cls.folder / "venv/bin/touchstone"
 
@@ -88,6 +89,28 @@ class PipTest(absltest.TestCase):
         (self.folder / "checked.json").write_text(checked)
         self.touchstone("report", "checked.json")
         self.assertIn("onnxruntime", (self.folder / "report.html").read_text())
+
+    def test_the_readmes_test_passes_and_can_fail(self):
+        (example,) = re.findall(
+            r"```python\n(.*?)```", (workspace.checkout() / "README.md").read_text(), re.S
+        )
+        self.touchstone("golden", "cases.py", "--out", "readme")
+        wrong = example.replace("test_my_model", "test_wrong").replace(
+            "inputs=", 'expected={"y": [[0, 0, 0]]}, inputs='
+        )
+        (self.folder / "readme/exp/test_it.py").write_text(example + wrong)
+        done = subprocess.run(
+            [self.folder / "venv/bin/pytest", "-q"],
+            cwd=self.folder / "readme/exp",
+            env=self.env,
+            capture_output=True,
+            text=True,
+        )
+        self.assertRegex(
+            done.stdout, r"(?s)MISMATCH +model on onnxruntime.*api\.explain\(.*1 failed, 1 passed"
+        )
+        self.assertNotIn("site-packages", done.stdout)
+        self.assertNotEmpty(list(self.folder.glob("venv/lib/*/site-packages/touchstone/py.typed")))
 
     def test_debug_info_reads_a_file(self):
         (self.folder / "debug.json").write_text('{"contexts": [')

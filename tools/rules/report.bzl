@@ -19,7 +19,7 @@ report = rule(
         "backends": attr.string_list(doc = "The names of backends. One that has run needs no mention."),
         "suites": attr.string_list(doc = "The names of suites, likewise."),
         "_cli": attr.label(default = "//tools/touchstone/cli"),
-        "_environment": attr.label(default = "@touchstone_cli//:environment"),
+        "_environment": attr.label(default = "@touchstone_report//:environment"),
     },
     executable = True,
 )

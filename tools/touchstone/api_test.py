@@ -170,15 +170,18 @@ class GuestTest(ApiTestCase):
         self.assertEqual((self.settings(), printed.getvalue()), (before, ""))
 
     def test_a_second_call_finds_its_runtime_warm(self):
+        def runtimes():
+            return sum("-m" in call.args[0] for call in started.call_args_list)
+
         api.close()
         with mock.patch.object(subprocess, "Popen", wraps=subprocess.Popen) as started:
             api.check(SUBTRACT)
             api.check(SUBTRACT, options={"optimization_level": "disable"})
             self.assertEqual(self.verdicts(SUBTRACT, options={"unheard_of": 1}), ["error"])
-            self.assertEqual(started.call_count, 1)
+            self.assertEqual(runtimes(), 1)
             api.close()
             api.check(SUBTRACT)
-            self.assertEqual(started.call_count, 2)
+            self.assertEqual(runtimes(), 2)
 
 
 if __name__ == "__main__":
