@@ -223,7 +223,7 @@ def explain(
     """
     from touchstone.check import loop
     from touchstone.explain import repro, session, summary
-    from touchstone.explain.findings import Culprit
+    from touchstone.explain.explanation import Culprit
     from touchstone.explain.lab import Lab
 
     request = Request(model, inputs, {**keywords, "cases": case or keywords.get("cases")}, Common)

@@ -150,6 +150,7 @@ def _add_debug_info(commands: Any) -> None:
         touchstone debug-info debug.cbor --expect conv1 --expect data --min-contexts 41
         """,
     )
+    command.set_defaults(module="popart.debug_info")
     command.add_argument("file", metavar="FILE", type=Path)
     text = "a name that some context must have"
     command.add_argument("--expect", metavar="NAME", action="append", default=[], help=text)
@@ -166,7 +167,7 @@ def _command(commands: Any, name: str, summary: str, examples: str) -> argparse.
         formatter_class=argparse.RawDescriptionHelpFormatter,
         inherited_absl_flags=None,
     )
-    command.set_defaults(module=name.replace("-", "_"))
+    command.set_defaults(module=name)
     return command
 
 

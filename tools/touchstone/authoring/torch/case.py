@@ -267,8 +267,13 @@ def output_keys(result: Any, input_names: Collection[str]) -> list[str]:
     if not isinstance(result, Mapping):
         return []
     paths = [path for path, leaf in pytree.tree_leaves_with_path(result) if leaf is not None]
-    names = [".".join(str(*dataclasses.astuple(step)) for step in path) for path in paths]
+    names = [".".join(map(_key, path)) for path in paths]
     return names if len({*names, *input_names, ""}) == len(names) + len(input_names) + 1 else []
+
+
+def _key(step: Any) -> str:
+    """A dict's key, a list's index or an attribute's name."""
+    return str(*dataclasses.astuple(step))
 
 
 def default_output_names(count: int) -> list[str]:

@@ -58,7 +58,7 @@ def runner_tolerances(stated: Tolerance, outputs: Sequence[Port]) -> tuple[Toler
 
 
 def post_process(case: Case, outputs: Values) -> Values:
-    """A backend's outputs as onnxruntime's runner would compare them."""
+    """A backend's outputs as the runner that reads config.txt would compare them."""
 
     def clamp(value: Value) -> Value:
         if isinstance(value, list):
