@@ -209,6 +209,7 @@ backend_test(name = "test", backend = ":negate", goldens = ":goldens")
         ('onnx_models(name = "x", src = "cases.py", chunk = 2)', "`chunk = 0, chunks = 2`"),
         ('onnx_file(name = "x", model = "m.onnx", expected = ["y.npz"])', "add `inputs = "),
         ('backend(name = "x", runtime = "cases.py", options = "a=b")', "write `options = "),
+        ('backend(name = "x", runtime = "cases.py", description = "[]")', "write `description = "),
         (
             'onnxruntime_backend(name = "b", format = "pt2")\n'
             'backend_test(name = "x", backend = ":b", goldens = "//goldens:sound")',

@@ -45,9 +45,13 @@ def load_types(sets: Sequence[Sequence[Mapping[str, Any]]]) -> None:
         dtype_named(name)
 
 
+def is_numpy(name: str) -> bool:
+    return name == "bool" or hasattr(np, name)
+
+
 def dtype_named(name: str) -> np.dtype[Any]:
     """Without ml_dtypes, one of its types is a record whose only field, so named, has the bits."""
-    if name != "bool" and not hasattr(np, name):
+    if not is_numpy(name):
         try:
             import ml_dtypes  # noqa: F401 - It teaches numpy the names of its types.
         except ImportError:

@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime as ort
 
 from touchstone.runtimes import protocol
+from touchstone.runtimes.errors import Unsupported
 
 if TYPE_CHECKING:
     from touchstone.cases.values import Tensor, Value, Values
@@ -55,7 +56,12 @@ def _feed(value: Value) -> object:
         return value
     number = _NUMBERS[protocol.name_of(value.dtype)]
     content = _pack(value, _TYPES[number][1])
-    fed = ort.OrtValue.ortvalue_from_shape_and_type(list(value.shape), number)
+    try:
+        fed = ort.OrtValue.ortvalue_from_shape_and_type(list(value.shape), number)
+    except RuntimeError as error:
+        if "Not a valid numpy type" not in str(error):
+            raise
+        raise Unsupported(f"this onnxruntime is too old to take {_TYPES[number][0]}") from error
     ctypes.memmove(fed.data_ptr(), content, len(content))
     return fed
 

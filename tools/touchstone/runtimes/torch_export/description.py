@@ -15,7 +15,7 @@ DESCRIPTION = Description(
     format=Format.PT2,
     library="torch",
     library_alone=True,
-    install="pip install torch ml_dtypes, or install Touchstone with its torch extra",
+    install="pip install torch, or install Touchstone with its torch extra",
     script=Script(lambda options: _RUN, imports=("torch",)),
     shares_oracle_kernels=True,
 )

@@ -7,10 +7,10 @@ from touchstone.runtimes.errors import Unavailable
 def load() -> child.Engine:
     try:
         import torch
-
-        from touchstone.runtimes.torch_export import program
     except ImportError as error:
         raise Unavailable(str(error)) from error
+
+    from touchstone.runtimes.torch_export import program
 
     program.warm_up()
     return child.Engine(program.run, {"torch": torch.__version__})
