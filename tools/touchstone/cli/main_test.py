@@ -41,7 +41,7 @@ class CheckTest(CommandTestCase):
         )
         self.assertEqual([verdict for *_, verdict in results], ["pass"] * 3)
         self.succeeds("golden p.pt2 --out g --format npz")
-        self.assertEqual(np.load("g/output.npz")["output_1"].tolist(), [[2, 4]])
+        self.assertEqual(np.load("g/output.npz")["b"].tolist(), [[2, 4]])
 
     def test_a_source_may_print_and_its_goldens_check(self):
         Path("cases.py").write_text(
