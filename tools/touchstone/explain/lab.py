@@ -66,10 +66,6 @@ class Lab:
     def description(self) -> Description:
         return self._process.description
 
-    @property
-    def description(self) -> Description:
-        return self._process.description
-
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 

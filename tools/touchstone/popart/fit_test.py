@@ -50,6 +50,12 @@ class FitTest(parameterized.TestCase):
         result = harness.check(case, self.process)
         self.assertEqual(result.verdict, Verdict.PASS, result.message)
 
+    def test_a_constant_is_folded_as_its_opset_defines_it(self):
+        # onnx.reference gives every Softmax the meaning that it has had since opset 13.
+        graph = "<float[2, 1, 2] w = {1, 2, 3, 5}> { s = Softmax <axis = 0> (w)  y = Mul (x, s) }"
+        x = {"x": X[:, :, :2]}
+        self.assert_fits(self.fit("g (float[2, 3, 2] x) => (float y) " + graph, x, opset=11))
+
     @parameterized.parameters(
         "{ y = Softmax <axis = 1> (x) }",
         "<int64[1] axes = {1}> { y = ReduceSum <keepdims = 0> (x, axes) }",
@@ -59,12 +65,6 @@ class FitTest(parameterized.TestCase):
         "<int64[3] sizes = {2, 3, 5}> { y = Resize (x, , , sizes) }",
         "<float[4] scale = {1, 2, 3, 4}> { y = LayerNormalization (x, scale) }",
         "{ y = Gelu (x) }",
-        # onnx.reference takes the wrong channels into this sum.
-        """<float[1, 3, 4, 1] w = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12}, int64[1] last = {3}> {
-            folded = LRN <size = 3, alpha = 1.0> (w)
-            rows = Squeeze (folded, last)
-            y = Mul (x, rows)
-        }""",
         "{ shape = Shape (x) \n flat = Flatten (x) \n y = Reshape (flat, shape) }",
         "{ wanted = Relu (x) \n unwanted = NonZero (x) \n y = Neg (wanted) }",
         """<float zero = {0}> {
