@@ -78,6 +78,16 @@ class Declaration:
         """Writes the models of the named cases, each in its folder in `root`, and yields drafts."""
         raise NotImplementedError
 
+    def lasting_options(self) -> Options:
+        """Those that hold for any inputs."""
+        options = self.options.copy()
+        if not callable(options.get("known")):
+            options.pop("known", None)
+        if not callable(options.get("expected")):
+            options.pop("expected", None)
+        options.pop("notes", None)
+        return options
+
     def plan(self, specs: Sequence[InputSpec]) -> InputPlan:
         return InputPlan(
             specs, self.options.get("dims", {}), self.options.get("sets", 1), self.seed
