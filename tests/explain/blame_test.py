@@ -125,7 +125,7 @@ class SourceTest(ExplainTestCase):
         self.assert_has(answer, culprit="unknown")
         self.assertIn("torch raises on its inputs: IndexError", answer["evidence"])
 
-    def test_a_program_is_run_and_judged_by_the_names_of_its_inputs(self):
+    def test_inputs_given_by_name_reach_a_program_in_its_own_order(self):
         class Difference(torch.nn.Module):
             def forward(self, a, *, b):
                 return a - b
@@ -136,9 +136,9 @@ class SourceTest(ExplainTestCase):
         self.touchstone("golden", "m.pt2", "--inputs=in.npz", "--out=case")
         case = folder.read(Path("case"))
         self.assertEqual((case.answers[0].expected["output"], self.verdict("case")), (3, "pass"))
-        backwards = dict(reversed(case.input_sets[0].items()))
+        self.assertEqual(list(case.input_sets[0]), ["b", "a"])
         with Process(backend.resolve("torch_export"), 60) as process:
-            outputs = process.run(Path("m.pt2").absolute(), [backwards], ["output"])
+            outputs = process.run(Path("m.pt2").absolute(), case.input_sets, ["output"])
         self.assertEqual(outputs, [{"output": 3}])
 
     def test_check_and_golden_go_on_past_a_failed_export(self):
