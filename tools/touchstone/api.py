@@ -146,7 +146,8 @@ def each_result(
         needs_onnx = any(each.format is Format.ONNX for each in backends)
         cases = request.load(stack, needs_onnx=needs_onnx, only_one=actual is not None)
         if actual is None:
-            outcomes = loop.Loop(crews, gaps, request.progress, as_suite).run(cases)
+            running = loop.Loop(crews, gaps, request.progress, as_suite).run(cases)
+            outcomes: Iterator[Any] = stack.enter_context(contextlib.closing(running))
         else:
             request.require_inputs("outputs")
             outcomes = given_outputs.check(cases, listed(actual), gaps, request.progress)
@@ -225,6 +226,7 @@ def explain(
     from touchstone.explain import repro, session, summary
     from touchstone.explain.explanation import Culprit
     from touchstone.explain.lab import Lab
+    from touchstone.goldens import guest
 
     request = Request(model, inputs, {**keywords, "cases": case or keywords.get("cases")}, Common)
     if out:
@@ -237,6 +239,8 @@ def explain(
             (subject,) = request.load(stack, needs_onnx=chosen.format is Format.ONNX, only_one=True)
             whole, refusal = loop.completed(subject, request.progress)
             refusals.extend([refusal] if refusal else [])
+            if whole.is_from_torch:  # Its pieces will be run and exported too.
+                stack.enter_context(guest.Visit().block())
             return whole
 
         # The repro and that of its cause reach `out` together, or not at all.

@@ -4,8 +4,9 @@ import collections
 import concurrent.futures
 import contextlib
 import dataclasses
+import itertools
 import queue
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
@@ -37,7 +38,7 @@ class Loop:
     progress: Progress = contextlib.nullcontext
     programs_only: bool = False
 
-    def run(self, subjects: Iterable[Subject]) -> Iterator[Result | Refusal]:
+    def run(self, subjects: Iterable[Subject]) -> Generator[Result | Refusal, None, None]:
         """The outcomes, in the order of the cases. Only a few cases are in memory at a time."""
         if len(self.crews) == 1:
             for subject in subjects:
@@ -54,17 +55,20 @@ class Loop:
             finally:
                 free.put(crew)
 
-        threads = concurrent.futures.ThreadPoolExecutor(len(self.crews))
-        try:
-            started = collections.deque[concurrent.futures.Future[list[Result | Refusal]]]()
-            for subject in subjects:
-                started.append(threads.submit(job, subject))
-                if len(started) > 2 * len(self.crews):
+        started = collections.deque[concurrent.futures.Future[list[Result | Refusal]]]()
+        with concurrent.futures.ThreadPoolExecutor(len(self.crews)) as threads:
+            try:
+                for subject in subjects:
+                    started.append(threads.submit(job, subject))
+                    if len(started) > 2 * len(self.crews):
+                        yield from started.popleft().result()
+                while started:
                     yield from started.popleft().result()
-            while started:
-                yield from started.popleft().result()
-        finally:  # After Ctrl-C, a job that waits for its runtime ends when that is killed.
-            threads.shutdown(wait=False, cancel_futures=True)
+            except BaseException:  # Such as Ctrl-C, which must not wait for a runtime that hangs.
+                threads.shutdown(wait=False, cancel_futures=True)
+                for process in itertools.chain(*self.crews):
+                    process.abandon()
+                raise
 
     def _check(self, subject: Subject, crew: Sequence[Process]) -> Iterator[Result | Refusal]:
         case, refusal = completed(subject, self.progress)

@@ -42,7 +42,7 @@ def follow(
             second = rewritten.run(case, _expose, run)
     if not second:
         return case, []
-    from touchstone.check import weak_notes
+    from touchstone.check import weak_golden
     from touchstone.oracle.replay import IllegalRounding, gives, replay
 
     model = model_files.load(case.models[Format.ONNX])
@@ -62,7 +62,7 @@ def follow(
     followed = dataclasses.replace(case, answers=tuple(answers))
     is_weak = any(note.kind is NoteKind.WEAK_GOLDEN for note in case.notes)
     if is_weak and replayed == len(answers):  # The golden's looseness no longer bears on a pass.
-        followed = weak_notes.measured(followed)
+        followed = weak_golden.measured(followed)
     before, after = (len(outputs.compare(c, output_sets, backend.name)) for c in (case, followed))
     if illegal or before != after or {*followed.notes} != {*case.notes}:
         followed = dataclasses.replace(followed, notes=(*followed.notes, _REPLAYED))

@@ -62,9 +62,9 @@ def from_folders(path: Path, choose: Choice) -> Iterator[Subject]:
 def _from_folder(path: Path) -> Subject:
     if (path / folder.MANIFEST).exists():
         return Subject(folder.read(path))
-    from touchstone.check import weak_notes  # Our own goldens spare a test importing the oracle.
+    from touchstone.check import weak_golden  # Our own goldens spare a test importing the oracle.
 
-    return Subject(folder.read(path), weak_notes.measured)
+    return Subject(folder.read(path), weak_golden.measured)
 
 
 def _advice(wanted: str, names: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import folder, model_files
 from touchstone.cases.values import Values, is_inexact
-from touchstone.check import weak_notes
+from touchstone.check import weak_golden
 from touchstone.goldens import redraw, supplied
 from touchstone.oracle import fixed
 from touchstone.oracle.answer import onnx_answer
@@ -67,8 +67,8 @@ def complete(
         if Format.ONNX in draft.models and _may_draw_again(draft):
             golden, spots = redraw.improved(golden, graph(), oracle)
         elif Format.ONNX in draft.models:
-            spots = weak_notes.measure(golden, graph())
-    return weak_notes.added(dataclasses.replace(golden, freedom=Freedom()), spots)
+            spots = weak_golden.measure(golden, graph())
+    return weak_golden.added(dataclasses.replace(golden, freedom=Freedom()), spots)
 
 
 def save(case: Case, destination: Path) -> None:

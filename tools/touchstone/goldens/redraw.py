@@ -11,7 +11,7 @@ from touchstone.cases.case import Case
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.input_hints import Hints
 from touchstone.cases.values import Values
-from touchstone.check import weak_notes
+from touchstone.check import weak_golden
 from touchstone.goldens.candidates import Recipe
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
@@ -47,7 +47,7 @@ def repaired(draft: Case, model: onnx.ModelProto) -> Case:
 
 def improved(golden: Case, model: onnx.ModelProto, oracle: Oracle) -> tuple[Case, BlindSpots]:
     """With each further input set that shows a fault which the others miss. Raises Refused."""
-    spots = weak_notes.measure(golden, model, all_kinds=True)
+    spots = weak_golden.measure(golden, model, all_kinds=True)
     most_sets = len(golden.input_sets) + MOST_ADDED
     candidates = _candidates(golden, model, spots)
     while spots.missed and (batch := list(itertools.islice(candidates, _BATCH))):
