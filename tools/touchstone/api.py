@@ -23,6 +23,7 @@ from touchstone.request import AnyPath, Checking, Common, Model, Request, Tensor
 from touchstone.runtimes import backend as backend_files
 from touchstone.verdicts import gap_file
 from touchstone.verdicts.result import Refusal, StaleGap
+from touchstone.verdicts.result import Result as PlainResult
 
 __all__ = [
     "Explanation",
@@ -147,7 +148,9 @@ def each_result(
         cases = request.load(stack, needs_onnx=needs_onnx, only_one=actual is not None)
         if actual is None:
             running = loop.Loop(crews, gaps, request.progress, as_suite).run(cases)
-            outcomes: Iterator[Any] = stack.enter_context(contextlib.closing(running))
+            outcomes: Iterator[PlainResult | Refusal] = stack.enter_context(
+                contextlib.closing(running)
+            )
         else:
             request.require_inputs("outputs")
             outcomes = given_outputs.check(cases, listed(actual), gaps, request.progress)

@@ -6,6 +6,7 @@ import logging
 import random
 import signal
 import subprocess
+import time
 import traceback
 from pathlib import Path
 from unittest import mock
@@ -17,6 +18,7 @@ from absl.testing import absltest, parameterized
 from touchstone import api
 from touchstone.cases import testing
 from touchstone.report import records
+from touchstone.runtimes import backend
 
 f32 = np.float32
 SUBTRACT = testing.model("g (float[n] a, float[n] b) => (float[n] y) { y = Sub(a, b) }")
@@ -94,6 +96,41 @@ class CheckTest(ApiTestCase):
     def test_a_model_with_no_golden_does_not_pass(self):
         with self.assertRaisesRegex(api.NothingToCompare, "random model"):
             api.check(testing.model("g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }"))
+
+
+class StoppingTest(ApiTestCase):
+    def backend(self, *command, **keys):
+        Path("b.json").write_text(
+            json.dumps({"version": 1, "name": "b", "command": command, **keys})
+        )
+        return "b.json"
+
+    def test_an_interruption_does_not_wait_for_runtimes_that_hang(self):
+        def interrupted(activity):
+            if activity.startswith("Loading") and Path("asked").exists():
+                raise KeyboardInterrupt
+            return contextlib.nullcontext()
+
+        def choose(names):
+            yield names[0]
+            while not Path("asked").exists():
+                time.sleep(0.01)
+            yield from names * 2
+
+        Path("cases.py").write_text(SOURCE)
+        api.golden("cases.py", out="suite")
+        hangs = self.backend(
+            "sh", "-c", """echo '{"protocol": 1}'; read -r _; touch asked; sleep 999"""
+        )
+        with self.assertRaises(KeyboardInterrupt):
+            api.check("suite", backends=hangs, jobs=2, cases=choose, progress=interrupted)
+
+    def test_a_switch_that_the_backend_rejects_blames_nobody(self):
+        own = backend.resolve("onnxruntime")
+        mistyped = self.backend(*own.command, env=own.env, optimizer={"off": {"optimise": False}})
+        power = testing.model("g (int64[1] a, int64[1] b) => (int64[1] y) { y = Pow(a, b) }")
+        with self.assertRaisesRegex(api.InputError, "rejects its optimizer.off"):
+            api.explain(power, ([3], [39]), backend=mistyped)
 
 
 class AssertTest(ApiTestCase):

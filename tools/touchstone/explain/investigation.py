@@ -5,12 +5,13 @@ import contextlib
 import onnx
 
 from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import single_sets
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import expected, guilt, optimizer, screen, severity
 from touchstone.explain.explanation import Culprit, Explanation
-from touchstone.explain.lab import Lab, control
+from touchstone.explain.lab import Lab, Options, control
 from touchstone.explain.reduction import Failure, Reduction
 from touchstone.explain.symptom import Symptom
 from touchstone.oracle.graph.errors import Refused
@@ -224,7 +225,9 @@ class Investigation:
         lab, found, case = self._lab, self._found, reduction.best.case
         if not (off := optimizer.off(lab)):
             return False
-        if not optimizer.cured_by(lab, case, off):
+        if (result := lab.check(case, off)).verdict is not Verdict.PASS:
+            if result.verdict is Verdict.ERROR and not reduction.symptom.shown_by(result):
+                self._require_accepted(off, result)
             if not reduction.best.piece:
                 found.evidence.append("It fails with the optimiser off too.")
             return False
@@ -234,6 +237,12 @@ class Investigation:
         reduction.is_cured = lambda case: optimizer.cured_by(lab, case, found.workaround)
         optimizer.find_passes(lab, case, found)
         return True
+
+    def _require_accepted(self, off: Options, failure: Result) -> None:
+        """A mistyped switch would otherwise read as a fault that the optimiser has no part in."""
+        lab = self._lab
+        if self._kind is Format.ONNX and lab.outputs(control()) and not lab.outputs(control(), off):
+            raise InputError(f"{lab.backend.name} rejects its optimizer.off: {failure.message}")
 
     def _graph(self, case: Case, result: Result) -> Cuttable | None:
         """The model, ready to cut, unless nothing could be learned that way."""

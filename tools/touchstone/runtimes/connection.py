@@ -95,6 +95,12 @@ class Connection:
         log, self._log = self._log, b""
         return log.decode(errors="replace").strip()
 
+    def interrupt(self) -> None:
+        """From another thread: makes an exchange end, as if the child had crashed."""
+        if not (self.is_closed or self.has_died):
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._child.pid, signal.SIGKILL)
+
     def close(self, grace: float = 0) -> int:
         """Ends the child and all that it started, and gives its return code."""
         try:

@@ -88,6 +88,12 @@ class Process:
             self._kill()
             self._cannot_start = None
 
+    def abandon(self) -> None:
+        """From another thread: fails the run that is under way, and all others until `close`."""
+        self._cannot_start = RunFailed(Verdict.ERROR, "the check was stopped")
+        if self._child:
+            self._child.interrupt()
+
     @property
     def description(self) -> Description:
         """Of its engine. Since the greeting tells which that is, this waits for the first."""
