@@ -28,7 +28,7 @@ _INDEXED_AXIS = {
     **dict.fromkeys(("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"), 1),
     **dict.fromkeys(("GatherND", "ScatterND"), None),
 }
-_MASK_NAME = re.compile(r"(?<![a-z])masks?(?![a-z])|Masks?(?![a-z])")
+_MASK_NAME = re.compile(r"(?<![a-z])mask(?![a-z])|Mask(?![a-z])")
 _ROWS_TO_INDEX = 8
 # Shape inference reads the values of small constants, and only the shapes of larger ones.
 _SMALL = 64

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
@@ -91,14 +92,18 @@ def _candidates(
     """Valid input sets that bring no new overflow or NaN, on which backends may rightly differ."""
     first, like = spots.sets[0][0], golden.input_sets[0]
     hints = Hints(model)
+    draws = hints.draws(first.shapes)
+    # A set that is added need only show what the first ones miss.
+    only = {fault.place for fault in spots.missed} if golden.freedom.more_sets else None
+    look = functools.partial(View, spots.subject, all_kinds=True, only=only)
     tries = max(WORK // 10 // first.work, _FEWEST_TRIES if spots.nodes else 0)
     for recipe in itertools.islice(Recipe.all(), tries):
-        inputs = recipe.draw(golden, like, hints.draws(first.shapes), first.constants)
+        inputs = recipe.draw(golden, like, draws, first.constants)
         with contextlib.suppress(Refused):
-            view = View(spots.subject, inputs, all_kinds=True, most_steps=50 * first.steps + 5000)
-            if (wider := hints.draws(view.shapes)) != hints.draws(first.shapes):
+            view = look(inputs, most_steps=50 * first.steps + 5000)
+            if draws and (wider := hints.draws(view.shapes)) != draws:
                 inputs = recipe.draw(golden, like, wider, first.constants)
-                view = View(spots.subject, inputs, all_kinds=True, most_steps=2 * view.steps + 100)
+                view = look(inputs, most_steps=2 * view.steps + 100)
             if view.out_of_range <= first.out_of_range:
                 yield inputs, view
 

@@ -14,6 +14,8 @@ from touchstone.oracle.noise.rounding import finite, is_wide
 from touchstone.oracle.sight.flow import Site
 
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+# Where one of these keeps its operand's shape, it is meant to do nothing.
+_VIEWS = ("Cast", "Dropout", "Flatten", "Identity", "Reshape")
 _SAMPLE = 1024
 
 
@@ -94,7 +96,7 @@ def of_operands(step: Step, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
             is_alike
             and index in varying
             and len(step.outputs) == 1
-            and step.node.op_type != "Identity"
+            and step.node.op_type not in _VIEWS
         ):
             yield Fault(step.place, Kind.PASSES_ON, index)
     if step.node.op_type in ("Abs", "Neg"):

@@ -60,9 +60,16 @@ class View:
     """
 
     def __init__(
-        self, subject: Subject, inputs: Values, *, all_kinds: bool, most_steps: float = np.inf
+        self,
+        subject: Subject,
+        inputs: Values,
+        *,
+        all_kinds: bool,
+        most_steps: float = np.inf,
+        only: Collection[Place] | None = None,
     ) -> None:
-        """Raises Refused."""
+        """Raises Refused. With `only`, other nodes are not tried with faults in their operands."""
+        self._only = only
         self.at_node: dict[Fault, float] = {}
         self.work = 0
         self.out_of_range: set[Place] = set()
@@ -80,7 +87,9 @@ class View:
 
     def moves(self, fault: Fault) -> float:
         """How far a fault moves its node. To pass on an operand of another shape is far."""
-        is_other_shape = fault.kind is Kind.PASSES_ON and fault.place in self._turns
+        is_other_shape = (
+            fault.kind is Kind.PASSES_ON and fault.place in self._turns and self._tries(fault.place)
+        )
         return self.at_node.get(fault, np.inf if is_other_shape else 0)
 
     def has_run(self, fault: Fault) -> bool:
@@ -119,6 +128,9 @@ class View:
             count += int(np.count_nonzero(~np.any(near, axis=0)))
         return count
 
+    def _tries(self, place: Place) -> bool:
+        return self._only is None or place in self._only
+
     def _run(self, hook: Hook, most_steps: float) -> Values:
         steps = 0
 
@@ -141,6 +153,8 @@ class View:
         can_move = any(_can_move(step.outputs[index]) for index in site.used)
         for fault in faults.of_results(step.place):
             self.at_node[fault] = max(self.at_node.get(fault, 0), np.inf if can_move else 0)
+        if not self._tries(step.place):
+            return step.outputs
         for fault in faults.of_operands(step, site, all_kinds=self.all_kinds):
             if self.at_node.get(fault, 0) < 1:
                 moved = np.inf
