@@ -79,7 +79,7 @@ class CheckTest(ApiTestCase):
     @parameterized.parameters(
         (3, None, {}, "a model is a path"),
         ("absent.onnx", None, {}, "no such file"),
-        (SUBTRACT, (A,), {}, "1 inputs are given"),
+        (SUBTRACT, (A,), {}, "a set of 1 is given"),
         (SUBTRACT, (A, B.astype(float)), {}, r"is float64\[3\]"),
         (SUBTRACT, None, {"actual": {"y": A}}, "need the inputs"),
         (SUBTRACT, None, {"backend": "torch"}, "unknown keyword 'backend'"),
@@ -164,6 +164,13 @@ class TorchTest(ApiTestCase):
         self.assertEqual([name for name, _ in manifest["outputs"]], ["logits", "more.0"])
         self.assertEqual([name for name, _ in manifest["inputs"]], ["x", "scale"])
         self.assertEqual(self.verdicts("case"), ["pass"])
+
+    def test_a_none_leaves_a_parameter_to_its_default(self):
+        class Scale(torch.nn.Module):
+            def forward(self, x, shift=None, by=None):
+                return x * by if shift is None else x + shift
+
+        self.assertEqual(self.verdicts(Scale(), (A, None, B), actual=A * B), ["pass"])
 
     def test_an_exported_program(self):
         example = (torch.rand(2, 4), torch.tensor(2.0))

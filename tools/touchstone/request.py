@@ -113,8 +113,7 @@ class Request:
     def backend(self, name: AnyPath) -> backend_files.Backend:
         if not isinstance(name, str | os.PathLike):
             raise InputError(f"a backend is a name or a file, not {type(name).__name__}")
-        python = Path(self._given["python"]) if "python" in self._given else None
-        return backend_files.resolve(os.fspath(name), self._given.get("options"), python)
+        return backend_files.resolve(name, self._given.get("options"), self._given.get("python"))
 
     def load(
         self,
@@ -172,7 +171,7 @@ class Request:
             raise InputError(f"{purpose} need the inputs that they are for; give those too")
 
     def _has_own_inputs(self) -> bool:
-        return self._inputs is not None or any(self._given.get(k, []) != [] for k in _OF_INPUTS)
+        return self._inputs is not None or not self._given.keys().isdisjoint(_OF_INPUTS)
 
     def _built(
         self, stack: contextlib.ExitStack, choose: Choice, needs_onnx: bool
@@ -196,19 +195,18 @@ class Request:
 
 
 def listed(given: Any) -> list[Any]:
-    """One thing or a list of them, as a list. Tensors side by side make up one set."""
-    if given is None:
-        return []
-    if isinstance(given, str | os.PathLike | Mapping):
-        return [given]
-    if not isinstance(given, list | tuple):
-        return [(given,)]  # The model's only tensor.
-    is_set = (
-        (str, os.PathLike, Mapping, tuple, list) if isinstance(given, list) else (str, os.PathLike)
+    """One thing or a list of them, as a list. A thing is a name, a file or a set of tensors."""
+    is_names = (
+        isinstance(given, tuple) and given and all(isinstance(x, str | os.PathLike) for x in given)
     )
-    if all(isinstance(each, is_set) for each in given) and (given or isinstance(given, list)):
-        return [tuple(each) if isinstance(each, list) else each for each in given]
-    return [tuple(given)]
+    several = given if isinstance(given, list) or is_names else [] if given is None else [given]
+    return [_one(each) for each in several]
+
+
+def _one(given: Any) -> Any:
+    if isinstance(given, str | os.PathLike | Mapping):
+        return given
+    return tuple(given) if isinstance(given, list | tuple) else (given,)
 
 
 def next_step(result: Result, model: Model, inputs: Tensors | None, keywords: Checking) -> str:

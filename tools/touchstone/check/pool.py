@@ -11,6 +11,8 @@ from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import PATIENT_START, Process
 
 _MOST_IDLE = 8
+# pytest sets the first for each test, and torch the second when it first exports.
+_PASSING_VARIABLES = ("PYTEST_CURRENT_TEST", "TORCHINDUCTOR_CACHE_DIR")
 
 _lock = threading.Lock()
 _idle: list[tuple[Hashable, Process, contextlib.ExitStack]] = []
@@ -55,7 +57,7 @@ def close(keeping: int = 0) -> None:
 
 def _identity(backend: Backend) -> Hashable:
     """All that a runtime took in when it started. Its options come with each request."""
-    environment = {**os.environ, **backend.env, "PYTEST_CURRENT_TEST": ""}
+    environment = {**os.environ, **backend.env, **dict.fromkeys(_PASSING_VARIABLES, "")}
     programs = map(Path, filter(os.path.isfile, backend.command))
     changed = tuple(path.stat().st_mtime_ns for path in programs)
     return backend.command, frozenset(environment.items()), Path.cwd(), changed

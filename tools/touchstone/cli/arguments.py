@@ -195,7 +195,7 @@ def _add_running(command: argparse.ArgumentParser) -> None:
         "--option", metavar="KEY=VALUE", type=_option, action="append", default=[], help=text
     )
     text = "run the backend in this interpreter's environment, which need not have Touchstone"
-    command.add_argument("--python", metavar="PATH", type=Path, help=text)
+    command.add_argument("--python", metavar="PATH", help=text)
     text = "how long a backend may take to start, and over one case (default 600)"
     command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=600, help=text)
 

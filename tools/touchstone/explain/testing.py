@@ -47,7 +47,7 @@ def backend_file(folder: Path, fault: str, at: str) -> Path:
 def _load() -> child.Engine:
     engine = onnxruntime.load()
 
-    def run(request: child.Request) -> Sequence[Values]:
+    def run(request: child.Request) -> Sequence[Values] | child.PartlyRun:
         options = dict(request.options)
         fault, at = options.pop("fault"), options.pop("at")
         model = model_files.load(request.model)

@@ -11,8 +11,7 @@ from torch import fx
 from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
-from touchstone.authoring.torch import exporters
-from touchstone.authoring.torch.case import default_output_names
+from touchstone.authoring.torch import exporters, output_names
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import files
 from touchstone.cases.torch_programs import FlatProgram
@@ -60,7 +59,7 @@ class TorchPiece:
             exporters.save_program(program, path)
         except Exception as error:
             raise Refused(f"torch cannot run or save the piece: {error}") from error
-        outputs = tuple(default_output_names(count))
+        outputs = tuple(output_names.numbered(count))
         case = Case(pieces.NAME, {Format.PT2: path}, ({**self.inputs},), outputs)
         return self.exporter.add_export(case, self.module, program) if self.exporter else case
 

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,22 @@ from torch.utils import _pytree as pytree
 
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.file_case import FileOptions
-from touchstone.authoring.torch import binding, exporters, indices, seeding
+from touchstone.authoring.torch import (
+    binding,
+    exporters,
+    indices,
+    input_ports,
+    output_names,
+    seeding,
+)
 from touchstone.cases import graphs, torch_tensors
-from touchstone.cases.case import Case, Format, Freedom
-from touchstone.cases.draws import Draw
+from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.io import model_files, tensor_files
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values, is_float
+from touchstone.cases.values import Value, Values
 from touchstone.cases.verdict import Gap, Verdict
 
 DYNAMO, TORCHSCRIPT, FLOAT16, PT2 = "dynamo", "torchscript", "float16", "pt2"
@@ -75,7 +81,10 @@ class TorchCase(Declaration):
                     "expected values need the inputs that they are for; give those too"
                 )
             own = dict(self.specs[0])
-            specs = [own | {n: _like(own[n], draw) for n, draw in spec.items()} for spec in specs]
+            specs = [
+                own | {n: input_ports.like(own[n], draw) for n, draw in spec.items()}
+                for spec in specs
+            ]
         kept = self.lasting_options()
         if given.expected:
             kept.pop("known", None)
@@ -94,22 +103,7 @@ class TorchCase(Declaration):
         return plan if self.input_seed is None else dataclasses.replace(plan, seed=self.input_seed)
 
     def ports(self) -> list[Port]:
-        """An axis is dynamic if it has a name, or if the input sets differ in its size."""
-        declared = {port.name: port.shape or () for port in self.declared}
-        ports, names = [], dict[tuple[Any, ...], str]()
-        for name, given in self.specs[0].items():
-            port = _port(name, given)
-            others = [spec[name] for spec in self.specs[1:] if name in spec]
-            shapes = [port.shape or (), *(_shape(other) or port.shape or () for other in others)]
-            shape = list(shapes[0])
-            for axis, sizes in enumerate(zip(*shapes, strict=False)):
-                stated = (*declared.get(name, ())[axis:], None)[0]
-                if isinstance(stated, str) and len(declared[name]) == len(shape):
-                    shape[axis] = stated
-                elif len(set(sizes)) > 1 and isinstance(sizes[0], int):
-                    shape[axis] = names.setdefault(sizes, f"size_{len(names)}")
-            ports.append(dataclasses.replace(port, shape=tuple(shape)))
-        return ports
+        return input_ports.of(self.specs, self.declared)
 
     def module(self, case_name: str) -> torch.nn.Module:
         """A new copy of the module behind one of the cases."""
@@ -124,7 +118,7 @@ class TorchCase(Declaration):
 
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         drawn, notes = self._draw(self.plan(self.specs))
-        freedom = float_freedom(self.plan(self.specs), self.ports(), drawn[0])
+        freedom = input_ports.float_freedom(self.plan(self.specs), self.ports(), drawn[0])
         example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
         for name in names:
@@ -179,18 +173,8 @@ class TorchCase(Declaration):
         return indices.draw(plan, self.ports(), lambda: self.module(self.name))
 
     def _output_names(self, result: Any) -> Sequence[str] | None:
-        stated = self.options.get("expected", self.options.get("known", {}))
-        if self.outputs or callable(stated):
-            return self.outputs
-        named = {
-            name for each in ([stated] if isinstance(stated, Mapping) else stated) for name in each
-        }
-        named |= {each.output for each in self.options.get("tolerances", ()) if each.output}
-        keys = output_keys(result, self.specs[0])
-        prefers = self.prefers_keys and not any(
-            "output" in gap.message for gap in self.gaps.values()
-        )
-        return keys if (named <= {*keys} if named else prefers) else None
+        prefers = self.prefers_keys and not any("output" in g.message for g in self.gaps.values())
+        return self.outputs or output_names.asked_for(result, self.specs[0], self.options, prefers)
 
     def _variants(self) -> dict[str, str]:
         variants = {self.name: DYNAMO}
@@ -230,7 +214,7 @@ class _Export:
             name_outputs(result),
             [r for r in pytree.tree_leaves(result) if r is not None],
         )
-        self.output_names = tuple(names or default_output_names(len(results)))
+        self.output_names = tuple(names or output_names.numbered(len(results)))
         if len(self.output_names) != len(results):
             raise InputError(f"the module gives {len(results)} outputs, not {list(names or ())}")
         self.output_ports = [
@@ -256,30 +240,6 @@ class _Export:
         return [torch_tensors.from_numpy(value) for value in self._values.values()]
 
 
-def float_freedom(plan: InputPlan, ports: Sequence[Port], made: Values) -> Freedom:
-    """Only the module knows which integers it takes, and an export may have fixed any size."""
-    floats = {port.name for port in ports if port.dtype is not None and is_float(port.dtype)}
-    return Freedom({name: () for name in plan.freedom(ports, made).inputs if name in floats})
-
-
-def output_keys(result: Any, input_names: Collection[str]) -> list[str]:
-    """Names for the tensors of a result that is a dict, such as `logits` or `boxes.0`; or none."""
-    if not isinstance(result, Mapping):
-        return []
-    paths = [path for path, leaf in pytree.tree_leaves_with_path(result) if leaf is not None]
-    names = [".".join(map(_key, path)) for path in paths]
-    return names if len({*names, *input_names, ""}) == len(names) + len(input_names) + 1 else []
-
-
-def _key(step: Any) -> str:
-    """A dict's key, a list's index or an attribute's name."""
-    return str(*dataclasses.astuple(step))
-
-
-def default_output_names(count: int) -> list[str]:
-    return ["output"] if count == 1 else [f"output_{index}" for index in range(count)]
-
-
 def _add_model(
     draft: Case, kind: Format, root: Path, write: Callable[[Path], None], gap: Gap | None
 ) -> Case:
@@ -299,33 +259,6 @@ def _add_model(
     if gap and must_fail and (found := re.search(gap.message, failure, re.DOTALL)):
         draft, failure = dataclasses.replace(draft, gaps=gaps), found[0]  # The rest may hold paths.
     return dataclasses.replace(draft, export_failures=draft.export_failures | {kind: failure})
-
-
-def _port(name: str, given: Any) -> Port:
-    if isinstance(given, Draw):
-        if given.shape is None:
-            raise InputError(f"input {name!r} needs a shape, such as `Normal(shape=[2, 3])`")
-        dtype = np.float32 if given.dtype is None else given.dtype
-        return Port(name, dtype=np.dtype(dtype), shape=tuple(given.shape))
-    # As in torch, plain Python floats are float32.
-    array = np.asarray(given if hasattr(given, "__array__") else torch.tensor(given))
-    return Port(name, dtype=array.dtype.newbyteorder("="), shape=array.shape)
-
-
-def _shape(given: Any) -> Sequence[int | str] | None:
-    return given.shape if isinstance(given, Draw) else np.shape(given)
-
-
-def _like(own: Any, draw: Draw) -> Draw:
-    """A draw from the flags, with the type and shape of the source's input where it has none."""
-    port = _port("", own)
-    base = own if isinstance(own, Draw) and type(draw) is Draw else draw
-    shape = [
-        size
-        for size in (port.shape if draw.shape is None else draw.shape) or ()
-        if size is not None
-    ]
-    return dataclasses.replace(base, shape=shape, dtype=port.dtype)
 
 
 def _to_float16(values: Values) -> Values:

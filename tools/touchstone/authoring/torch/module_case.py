@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import inspect
+import os
 import re
 from collections.abc import Mapping
 
@@ -20,7 +21,9 @@ def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
     name = re.sub(r"\W", "_", type(module).__name__)
     if not options.inputs:
         raise InputError(f"{name} is a torch module, which says nothing of its inputs; give them")
-    ports = [Port(each) for each in _input_names(module, options.inputs[0])]
+    sets = [_by_name(module, each) for each in options.inputs]
+    options = dataclasses.replace(options, inputs=sets)
+    ports = [Port(each) for each in _input_names(module, sets[0])]
     case = TorchCase(
         name,
         "the module",
@@ -37,15 +40,27 @@ def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
     return dataclasses.replace(case.with_inputs(options, ports), prefers_keys=True)
 
 
+def _by_name(module: torch.nn.Module, given: tensor_files.Source) -> tensor_files.Source:
+    """A None is no tensor, so its parameter is left to its default."""
+    if isinstance(given, tuple):
+        names = [parameter.name for parameter in _parameters(module)]
+        given = {names[i] if i < len(names) else f"input_{i}": x for i, x in enumerate(given)}
+    return (
+        {n: x for n, x in given.items() if x is not None} if isinstance(given, Mapping) else given
+    )
+
+
 def _input_names(module: torch.nn.Module, first: tensor_files.Source) -> list[str]:
-    parameters = inspect.signature(module.forward).parameters.values()
-    named = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
-    if isinstance(first, Mapping):
+    if not isinstance(first, str | os.PathLike):
         return list(first)
-    if isinstance(first, tuple):
-        return [named[i] if i < len(named) else f"input_{i}" for i in range(len(first))]
-    required = [p.name for p in parameters if p.name in named and p.default is p.empty]
-    return tensor_files.names_in(first) or required
+    return tensor_files.names_in(first) or [
+        p.name for p in _parameters(module) if p.default is p.empty
+    ]
+
+
+def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
+    parameters = inspect.signature(module.forward).parameters.values()
+    return [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
 
 
 def _twin(module: torch.nn.Module) -> torch.nn.Module:

@@ -10,8 +10,7 @@ from torch.utils import _pytree as pytree
 
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration
 from touchstone.authoring.file_case import FileOptions
-from touchstone.authoring.torch import exporters, indices
-from touchstone.authoring.torch.case import default_output_names, float_freedom, output_keys
+from touchstone.authoring.torch import exporters, indices, input_ports, output_names
 from touchstone.cases import graphs, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
@@ -30,7 +29,7 @@ def draft(path: Path, options: FileOptions, export_to: Path | None) -> tuple[Cas
     everything = pytree.tree_unflatten(
         program.graph_signature.user_outputs, program.call_spec.out_spec
     )
-    names = output_keys(everything, module.input_names) or default_output_names(len(results))
+    names = output_names.keys(everything, module.input_names) or output_names.numbered(len(results))
     outputs = [_port(name, examples.get(str(r))) for name, r in zip(names, results, strict=True)]
     tensors = [t for t in pytree.tree_leaves(program.example_inputs) if torch.is_tensor(t)]
     stored = dict(zip(module.input_names, map(torch_tensors.to_numpy, tensors), strict=False))
@@ -45,7 +44,7 @@ def draft(path: Path, options: FileOptions, export_to: Path | None) -> tuple[Cas
         input_sets,
         tuple(names),
         notes=notes,
-        freedom=float_freedom(plan, inputs, input_sets[0]),
+        freedom=input_ports.float_freedom(plan, inputs, input_sets[0]),
     )
     if export_to:
         case = _with_export(case, _load(path), export_to)

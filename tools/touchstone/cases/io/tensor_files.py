@@ -213,7 +213,7 @@ def _from_memory(
     if isinstance(given, tuple):
         names = _in_order(ports, len(given))
         if len(names) != len(given):
-            raise InputError(f"{len(given)} {role}s are given, but the model has {names}")
+            raise InputError(f"a set of {len(given)} is given, but the model's {role}s are {names}")
         given = dict(zip(names, given, strict=True))
     by_name = {port.name: port for port in ports}
     values = {}
