@@ -21,9 +21,8 @@ from touchstone.check import pool
 from touchstone.report.shown import Explanation, Golden, Result, Results
 from touchstone.request import AnyPath, Checking, Common, Model, Request, Tensors, listed, next_step
 from touchstone.runtimes import backend as backend_files
-from touchstone.verdicts import gap_file
+from touchstone.verdicts.ledger import Ledger
 from touchstone.verdicts.result import Refusal, StaleGap
-from touchstone.verdicts.result import Result as PlainResult
 
 __all__ = [
     "Explanation",
@@ -46,7 +45,6 @@ __all__ = [
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MOST_JOBS = 256
 _GIVE_VALUES = "Give --inputs and --expected, or --from-backend NAME."
 _NOTHING_TO_COMPARE = (
     "There is nothing to compare with. Give --inputs and --expected, or check the folder that "
@@ -120,51 +118,26 @@ def each_result(
             and a backend of programs passes over the cases that are not from torch.
     """
     request = Request(model, inputs, keywords, Checking)
-    names, actual = keywords.get("backends"), keywords.get("actual")
-    if actual is not None:
-        if names or keywords.get("options") or keywords.get("python"):
-            raise InputError("outputs that are given are judged as they are, with no backend")
-        names = []
-    elif not names:
-        names = [backend_files.DEFAULT]
-    backends = [request.backend(name) for name in dict.fromkeys(listed(names))]
-    path, is_update = keywords.get("gaps"), bool(keywords.get("update_gaps"))
-    if (is_update and not path) or (path and len(backends) > 1):
-        raise InputError("known gaps need a file, and are those of one backend")
-    is_new = is_update and not os.path.lexists(path or "")
-    gaps = gap_file.read(Path(path)) if path and not is_new else {}
-    jobs = 1 if keywords.get("jobs") is None else keywords["jobs"]
-    if not isinstance(jobs, int) or not 1 <= jobs <= MOST_JOBS:
-        raise InputError(f"jobs must be from 1 to {MOST_JOBS}, not {jobs!r}")
-    outdated = []
+    backends, actual = request.backends(), keywords.get("actual")
+    ledger = Ledger(keywords.get("gaps"), update=bool(keywords.get("update_gaps")))
+    lease = functools.partial(pool.lease, timeout=request.timeout, keep=keep_warm, patient=as_suite)
     with contextlib.ExitStack() as stack:
-        lease = functools.partial(
-            pool.lease, timeout=request.timeout, keep=keep_warm, patient=as_suite
-        )
-        crews = [[stack.enter_context(lease(each)) for each in backends] for _ in range(jobs)]
+        crews = [
+            [stack.enter_context(lease(each)) for each in backends] for _ in range(request.jobs)
+        ]
         from touchstone.check import given_outputs, loop  # While the engines load.
 
         needs_onnx = any(each.format is Format.ONNX for each in backends)
         cases = request.load(stack, needs_onnx=needs_onnx, only_one=actual is not None)
         if actual is None:
-            running = loop.Loop(crews, gaps, request.progress, as_suite).run(cases)
-            outcomes: Iterator[PlainResult | Refusal] = stack.enter_context(
-                contextlib.closing(running)
-            )
+            outcomes = loop.Loop(crews, ledger.gaps, request.progress, as_suite).run(cases)
         else:
-            request.require_inputs("outputs")
-            outcomes = given_outputs.check(cases, listed(actual), gaps, request.progress)
-        for outcome in outcomes:
-            if not isinstance(outcome, Refusal) and not outcome.expected and is_update:
-                outdated.append(outcome.without_tensors())
+            outcomes = given_outputs.check(cases, listed(actual), ledger.gaps, request.progress)
+        for outcome in stack.enter_context(contextlib.closing(outcomes)):
+            if not isinstance(outcome, Refusal):
+                ledger.add(outcome)
             yield outcome if isinstance(outcome, Refusal) else Result.of(outcome)
-    vanished = request.absent(gaps)
-    if is_update:
-        from touchstone.verdicts import gap_update
-
-        gap_update.update(Path(path or ""), outdated, vanished)
-    else:
-        yield from (StaleGap(name, str(path)) for name in vanished)
+    yield from ledger.close(request.absent(ledger.gaps))
 
 
 @_public
@@ -258,11 +231,8 @@ def explain(
         found.repro = dataclasses.replace(found.repro, path=Path(out).absolute())
     if out and found.cause:
         found.cause = dataclasses.replace(found.cause, path=Path(out).absolute() / repro.CAUSE)
-    ok = (
-        found.culprit is Culprit.NONE
-        if passed
-        else bool(found.result and found.result.is_known_gap)
-    )
+    is_known = found.result is not None and found.result.is_known_gap
+    ok = found.culprit is Culprit.NONE if passed else is_known
     return Explanation(**summary.record(found), ok=ok, text=summary.text(found))
 
 

@@ -30,6 +30,7 @@ Model: TypeAlias = "AnyPath | onnx.ModelProto | torch.nn.Module | torch.export.E
 Tensors: TypeAlias = AnyPath | Mapping[str, Any] | tuple[Any, ...] | list[Any]
 
 TIMEOUT = 600.0
+MOST_JOBS = 256
 _OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets")
 _HOLD_TENSORS = ("model", "inputs", "expected")
 
@@ -92,6 +93,9 @@ class Request:
             if not isinstance(value, int if is_whole else int | float) or not 0 <= value < math.inf:
                 kind = "whole" if is_whole else "finite"
                 raise InputError(f"{name} must be a {kind} number, zero or more, not {value!r}")
+        self.jobs: int = self._given.get("jobs", 1)
+        if not isinstance(self.jobs, int) or not 1 <= self.jobs <= MOST_JOBS:
+            raise InputError(f"jobs must be from 1 to {MOST_JOBS}, not {self.jobs!r}")
         self._names: Sequence[str] = ()
         self.path = Path(model) if isinstance(model, str | os.PathLike) else None
         self.timeout: float = self._given.get("timeout", TIMEOUT)
@@ -102,13 +106,22 @@ class Request:
         """Whether the model is a source or a folder of case folders, however many they hold."""
         from touchstone.cases.io import folder
 
-        if self.path is None:
-            return False
-        return (
-            not folder.is_case_folder(self.path)
-            if self.path.is_dir()
-            else self.path.suffix == ".py"
-        )
+        if self.path and self.path.is_dir():
+            return not folder.is_case_folder(self.path)
+        return self.path is not None and self.path.suffix == ".py"
+
+    def backends(self) -> list[backend_files.Backend]:
+        """Those to check, which are none if the outputs are given."""
+        if "actual" not in self._given:
+            names = listed(self._given.get("backends")) or [backend_files.DEFAULT]
+            if "gaps" in self._given and len(set(names)) > 1:
+                raise InputError("a known-gap file is that of one backend")
+            return [self.backend(name) for name in dict.fromkeys(names)]
+        if any(self._given.get(name) for name in ("backends", "options", "python")):
+            raise InputError("outputs that are given are judged as they are, with no backend")
+        if self._inputs is None and not self._has_inputs_of_its_own():
+            raise InputError("outputs need the inputs that they are for; give those too")
+        return []
 
     def backend(self, name: AnyPath) -> backend_files.Backend:
         if not isinstance(name, str | os.PathLike):
@@ -139,7 +152,7 @@ class Request:
                 raise InputError(f"{self.path}: neither a case folder nor a folder of them")
             return (subjects.only_one(chosen) if only_one else chosen)(names)
 
-        if self.path and self.path.is_dir() and not self._has_own_inputs():
+        if self.path and self.path.is_dir() and not self._says_what_to_feed():
             found = subjects.from_folders(self.path, choose)
         else:
             found = self._built(stack, choose, needs_onnx)
@@ -163,14 +176,13 @@ class Request:
             return []
         return [n for n in sorted({*names} - {*self._names}) if subjects.matches(n, listed(wanted))]
 
-    def require_inputs(self, purpose: str) -> None:
-        """Refuses a model file whose inputs would be drawn, since nobody has run on those."""
-        is_onnx = not self.path or (self.path.is_file() and self.path.suffix not in (".py", ".pt2"))
-        is_drawn = self._inputs is None and (is_onnx and not hasattr(self._model, "example_inputs"))
-        if is_drawn:
-            raise InputError(f"{purpose} need the inputs that they are for; give those too")
+    def _has_inputs_of_its_own(self) -> bool:
+        """Whether the model comes with inputs, unlike a graph, whose inputs would be drawn."""
+        if self.path is None:
+            return hasattr(self._model, "example_inputs")
+        return not self.path.is_file() or self.path.suffix in (".py", ".pt2")
 
-    def _has_own_inputs(self) -> bool:
+    def _says_what_to_feed(self) -> bool:
         return self._inputs is not None or not self._given.keys().isdisjoint(_OF_INPUTS)
 
     def _built(
@@ -190,7 +202,7 @@ class Request:
             self._given.get("sets", 1),
         )
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-")))
-        own = options if self._has_own_inputs() else None
+        own = options if self._says_what_to_feed() else None
         return loading.load(self._model, own, scratch, choose, needs_onnx=needs_onnx)
 
 

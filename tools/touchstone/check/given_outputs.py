@@ -1,7 +1,7 @@
 """Judges outputs that came from anywhere: a phone, a GPU, or an engine with no backend."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -23,7 +23,7 @@ def check(
     sources: Sequence[tensor_files.Source],
     gaps: Mapping[str, Gap],
     progress: loop.Progress,
-) -> Iterator[Result | Refusal]:
+) -> Generator[Result | Refusal, None, None]:
     (subject,) = subjects
     case, refusal = loop.completed(subject, progress)
     if refusal:

@@ -44,3 +44,5 @@ def _restore(states: dict[str, Any]) -> None:
         np.random.set_state(states["numpy"])
     if "torch" in states:
         sys.modules["torch"].set_rng_state(states["torch"])
+    elif states and "torch" in sys.modules:  # It came in meanwhile, and would have had any seed.
+        sys.modules["torch"].default_generator.seed()

@@ -48,7 +48,7 @@ class BlindSpots:
         self._is_sample = False
         self._ran = {fault.place for view, _ in sets for fault in view.at_node}
         for fault in self._in_order():
-            if fault in self.missed and self._is_settled(fault):
+            if self._is_settled(fault):
                 del self.missed[fault]
 
     @property
