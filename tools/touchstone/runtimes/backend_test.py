@@ -99,7 +99,8 @@ class OtherPythonTest(BackendTestCase):
     def environment(self, *modules):
         """The Python of a new virtual environment, which has links to `modules` alone."""
         root = self.create_tempdir().full_path
-        subprocess.run([sys.executable, "-B", "-m", "venv", "--without-pip", root], check=True)
+        python = Path(sys.executable).resolve()  # In a sandbox, no library lies beside its link.
+        subprocess.run([python, "-B", "-m", "venv", "--without-pip", root], check=True)
         self.site = Path(sysconfig.get_path("purelib", "venv", {"base": root}))
         for module in modules:
             package = Path(find_spec(module).origin).parent
