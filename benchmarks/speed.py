@@ -36,6 +36,11 @@ Node = cases["OnnxBackendNodeModelTest"]
 for name in [name for name in vars(Node) if name.endswith("_cuda")]:
     delattr(Node, name)
 """
+_WARM_CALLS = """
+import statistics, timeit
+from touchstone import api
+print(statistics.median(timeit.repeat(lambda: api.assert_correct("model.onnx"), number=1)[1:]))
+"""
 _SYNTHETIC_SOURCE = """
 from touchstone.authoring import Suite
 suite = Suite()
@@ -158,6 +163,8 @@ def check(copy: Checkout) -> Iterator[Row]:
         lambda: python(folder, "-c", polygraphy, "run", "--onnxrt", "model.onnx")[0],
     )
     yield speedup("`touchstone check`, against Polygraphy", ours, theirs, 1)
+    warm = float(python(folder, "-c", _WARM_CALLS)[1])
+    yield Row("A later `api.check` of that model", f"{1000 * warm:.0f} ms", "50 ms", warm < 0.05)
 
 
 def scale(copy: Checkout) -> Iterator[Row]:
