@@ -4,6 +4,7 @@ A tensor is a numpy array: types that numpy lacks come from ml_dtypes, and strin
 object array. A sequence is a list. An optional is its content, or None.
 """
 
+import functools
 from collections.abc import Iterator, Mapping
 from typing import Any, TypeAlias
 
@@ -15,6 +16,7 @@ Value: TypeAlias = "Tensor | list[Value] | None"
 Values: TypeAlias = "dict[str, Value]"
 
 
+@functools.cache  # numpy works out a type's name in Python, each time.
 def is_float(dtype: np.dtype[Any]) -> bool:
     """Whether `dtype` is a real floating-point type. Most of ml_dtypes' are not of kind "f"."""
     return dtype.name.startswith(("float", "bfloat"))
