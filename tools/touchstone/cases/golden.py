@@ -12,6 +12,8 @@ class NoteKind(enum.StrEnum):
     FALLBACK_TOLERANCE = "fallback tolerance"
     PARTLY_RUN = "partly run"
     RANDOM_MODEL = "random model"
+    LIFTED_NOISE = "lifted noise"
+    LOWER_PRECISION = "lower precision"
     CHOSEN_INPUT = "chosen input"
     OLDER_OPSET = "older opset"
     REPLAYED = "replayed"

@@ -18,7 +18,7 @@ from touchstone.cases.values import Values, is_inexact
 from touchstone.check import weak_golden
 from touchstone.goldens import redraw, supplied
 from touchstone.oracle import fixed
-from touchstone.oracle.answer import onnx_answer
+from touchstone.oracle.answer import onnx_answer, precision_notes
 from touchstone.oracle.graph.errors import RandomModel, Refused
 from touchstone.verdicts import outputs
 
@@ -33,6 +33,8 @@ def onnx_golden(draft: Case) -> Case:
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
         return onnx_answer(model(), input_sets)
 
+    if notes := precision_notes(model_files.load_graph(draft.models[Format.ONNX])):
+        draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
     try:
         return complete(draft, oracle, _ONNX_ORACLE, model)
     except Refused as refusal:

@@ -12,6 +12,8 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 
 MAX_PROTO_BYTES = 2**31 - 1  # Protobuf's own limit. Larger models keep their weights outside.
+# Optimisers put this into the default domain, where ONNX's checker will not have it.
+_SQUATTERS = ("SimplifiedLayerNormalization",)
 
 
 def load_graph(path: Path) -> onnx.ModelProto:
@@ -75,6 +77,9 @@ def external_data(path: Path) -> set[Path]:
 
 def full_check(path: Path) -> str | None:
     """What ONNX's full check finds wrong with a model, if anything."""
+    nodes = graphs.all_nodes(load_graph(path))
+    if any(not node.domain and node.op_type in _SQUATTERS for node in nodes):
+        return None
     try:
         onnx.checker.check_model(path, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:

@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -17,42 +17,13 @@ from touchstone.oracle.graph import control_flow
 from touchstone.oracle.graph.attributes import read_attributes, read_constant
 from touchstone.oracle.graph.errors import Refused, require
 from touchstone.oracle.graph.functions import instantiate, subgraphs
-from touchstone.oracle.graph.nodes import KernelNode
+from touchstone.oracle.graph.nodes import KernelNode, SchemaNode, VendorNode
 from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.operators.family import Operator
-from touchstone.oracle.graph.types import ABSENT, DType, Type, Typed, narrow, wide_dtype, widen
+from touchstone.oracle.graph.steps import Hook, InnerSteps, Place, Step
+from touchstone.oracle.graph.types import ABSENT, Type, Typed, narrow, wide_dtype, widen
 
-# Where a node is: its index, after the place of the node around it and the name of its subgraph.
-Place: TypeAlias = tuple[int | str, ...]
-
-
-@dataclasses.dataclass(frozen=True)
-class Step:
-    """A node that has just run. Its values are wide, and must not be changed in place.
-
-    Attributes:
-        opset: The version imported for the node's domain.
-        inputs: One value for each name in `node.input`, None if the name is empty. So `outputs`.
-        input_dtypes: The declared types, of the elements for a sequence. So `output_dtypes`.
-        depth: How many subgraphs and function bodies lie around the node.
-        compute: Evaluates the same node on other inputs, calling no hook.
-        operator: None for a call of one of the model's functions.
-    """
-
-    node: onnx.NodeProto
-    opset: int
-    inputs: list[Value]
-    outputs: list[Value]
-    input_dtypes: list[DType | None]
-    output_dtypes: list[DType | None]
-    depth: int
-    compute: Callable[[Sequence[Value]], list[Value]]
-    place: Place = ()
-    operator: Operator | None = None
-
-
-# Called after every node, also inside subgraphs and functions. Returns the outputs to go on with.
-Hook: TypeAlias = Callable[[Step], list[Value]]
+__all__ = ["WATCHDOG", "Evaluator", "Hook", "Place", "Step"]
 
 # Called before every node, by any evaluator in this thread. To end a long run it may raise, though
 # not an Exception, which would count as a refusal.
@@ -66,6 +37,7 @@ class Evaluator:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        _require_every_operator(model, functions)
         self._graph = _PreparedGraph(
             model.graph, _Library(_versions(model.opset_import), functions)
         )
@@ -237,9 +209,10 @@ class _Node:
 
         schema, self._operator = table.find(domain, node.op_type, self._opset)
         kernel = self._operator.kernel
+        if not schema:
+            return self._with_steps(VendorNode(node, self._operator))
         if self._operator not in control_flow.OPERATORS:
-            kernel_node = KernelNode(node, schema, library.opsets, kernel)
-            return lambda inputs, _: kernel_node(inputs)
+            return self._with_steps(SchemaNode(node, schema, library.opsets, kernel))
 
         attributes = read_attributes(node, schema)
         prepared = {
@@ -256,6 +229,27 @@ class _Node:
             return list(kernel(*inputs, **attributes | bodies))
 
         return run_subgraphs
+
+    def _with_steps(self, node: KernelNode) -> Callable[[Sequence[Typed], _Frame], list[Typed]]:
+        if not node.takes_steps:
+            return lambda inputs, _: node(inputs)
+        return lambda inputs, frame: node(
+            inputs,
+            InnerSteps(self._proto, self._place, node.call(inputs), frame.hook, frame.depth + 1),
+        )
+
+
+def _require_every_operator(model: onnx.ModelProto, functions: Collection[_FunctionName]) -> None:
+    """Names all that are missing, where the first node to fail would name only its own."""
+    missing = {
+        f"{domain}.{node.op_type}".removeprefix("."): None
+        for node in graphs.all_nodes(model)
+        if table.is_missing(domain := _canonical(node.domain), node.op_type)
+        and (node.domain, node.op_type, node.overload) not in functions
+    }
+    require(
+        len(missing) < 2, f"these operators have not been audited: {', '.join(sorted(missing))}"
+    )
 
 
 def _replace(originals: Sequence[Typed], values: Sequence[Value]) -> list[Typed]:

@@ -1,4 +1,4 @@
-"""One node of a standard operator: which kernel runs it, and what types it gives."""
+"""One node that a kernel computes: with which attributes, and what types it gives."""
 
 import functools
 import inspect
@@ -9,16 +9,74 @@ import numpy as np
 import onnx
 
 from touchstone.cases.values import Value
-from touchstone.oracle.graph.attributes import read_attributes
+from touchstone.oracle.graph.attributes import plain_value, read_attributes
 from touchstone.oracle.graph.errors import require
-from touchstone.oracle.graph.operators.family import Call, Kernel
+from touchstone.oracle.graph.operators.family import Call, Kernel, Operator, Steps
 from touchstone.oracle.graph.types import Type, Typed, wide_dtype, widen
 
 _Types = tuple[Type | None, ...]
+_OFFERED = ("call", "step")
 
 
 class KernelNode:
-    """A node that a kernel computes, with its attributes read and its types inferred only once."""
+    """A node with its attributes read, and its types inferred, only once."""
+
+    def __init__(self, kernel: Kernel, attributes: Mapping[str, Any], version: int) -> None:
+        self._kernel = functools.partial(kernel, **attributes)
+        self._version = version
+        self._takes_call, self.takes_steps = (name in _keywords(kernel) for name in _OFFERED)
+        self._inferred: dict[_Types, tuple[_Types, Call]] = {}
+
+    def call(self, inputs: Sequence[Typed]) -> Call:
+        return self._typed(inputs)[1]
+
+    def __call__(self, inputs: Sequence[Typed], steps: Steps | None = None) -> list[Typed]:
+        output_types, call = self._typed(inputs)
+        offered = ({"call": call} if self._takes_call else {}) | ({"step": steps} if steps else {})
+        result = self._kernel(*(item.value for item in inputs), **offered)
+        results = result if isinstance(result, tuple) else (result,)
+        return [
+            Typed(type_ and _conform(results[index], type_), type_)
+            for index, type_ in enumerate(output_types)
+        ]
+
+    def _typed(self, inputs: Sequence[Typed]) -> tuple[_Types, Call]:
+        given = tuple(item.type for item in inputs)
+        if given not in self._inferred:
+            made = self._infer(given)
+            dtypes = (
+                [type_.dtype if type_ else None for type_ in types] for types in (given, made)
+            )
+            self._inferred[given] = made, Call(self._version, *dtypes)
+        return self._inferred[given]
+
+    def _infer(self, input_types: _Types) -> _Types:
+        raise NotImplementedError
+
+
+class VendorNode(KernelNode):
+    """Of an operator that the onnx package does not know, and that its record describes."""
+
+    def __init__(self, node: onnx.NodeProto, operator: Operator) -> None:
+        self._node, self._rule = node, operator.types
+        self._attributes = {each.name: plain_value(each) for each in node.attribute}
+        for name in self._attributes:
+            is_known = name in _keywords(operator.kernel) and name not in _OFFERED
+            require(is_known, f"its attribute {name!r} is not implemented")
+        super().__init__(operator.kernel, self._attributes, operator.since)
+
+    def _infer(self, input_types: _Types) -> _Types:
+        assert self._rule
+        given = [type_.dtype if type_ else None for type_ in input_types]
+        dtypes = self._rule(given, self._attributes)
+        return tuple(
+            Type(np.dtype(dtypes[min(index, len(dtypes) - 1)])) if name else None
+            for index, name in enumerate(self._node.output)
+        )
+
+
+class SchemaNode(KernelNode):
+    """Of an operator that the onnx package describes."""
 
     def __init__(
         self,
@@ -27,27 +85,12 @@ class KernelNode:
         opsets: Mapping[str, int],
         kernel: Kernel,
     ) -> None:
+        super().__init__(kernel, read_attributes(node, schema), schema.since_version)
         self._node = node
         self._schema = schema
         self._opsets = opsets
-        self._kernel = functools.partial(kernel, **read_attributes(node, schema))
-        self._takes_call = _takes_call(kernel)
-        self._inferred: dict[_Types, tuple[_Types, Call]] = {}
 
-    def __call__(self, inputs: Sequence[Typed]) -> list[Typed]:
-        input_types = tuple(item.type for item in inputs)
-        if input_types not in self._inferred:
-            self._inferred[input_types] = self._infer(input_types)
-        output_types, call = self._inferred[input_types]
-        values = [item.value for item in inputs]
-        result = self._kernel(*values, call=call) if self._takes_call else self._kernel(*values)
-        results = result if isinstance(result, tuple) else (result,)
-        return [
-            Typed(type_ and _conform(results[index], type_), type_)
-            for index, type_ in enumerate(output_types)
-        ]
-
-    def _infer(self, input_types: _Types) -> tuple[_Types, Call]:
+    def _infer(self, input_types: _Types) -> _Types:
         """Asks ONNX for the output types, which also checks the node against its schema."""
         node = onnx.NodeProto()
         node.CopyFrom(self._node)
@@ -61,14 +104,9 @@ class KernelNode:
             {f"x{i}": type_.to_proto() for i, type_ in enumerate(input_types) if type_},
             opset_imports=[onnx.helper.make_opsetid(*opset) for opset in self._opsets.items()],
         )
-        output_types = tuple(
+        return tuple(
             self._output_type(index, inferred.get(f"y{index}"), input_types) if name else None
             for index, name in enumerate(self._node.output)
-        )
-        return output_types, Call(
-            self._schema.since_version,
-            [type_.dtype if type_ else None for type_ in input_types],
-            [type_.dtype if type_ else None for type_ in output_types],
         )
 
     def _output_type(self, index: int, inferred: onnx.TypeProto | None, inputs: _Types) -> Type:
@@ -90,8 +128,9 @@ _UNTYPED_TENSOR = onnx.helper.make_tensor_type_proto(onnx.TensorProto.UNDEFINED,
 
 
 @functools.cache
-def _takes_call(kernel: Kernel) -> bool:
-    return "call" in inspect.signature(kernel).parameters
+def _keywords(kernel: Kernel) -> set[str]:
+    parameters = inspect.signature(kernel).parameters.values()
+    return {each.name for each in parameters if each.kind is each.KEYWORD_ONLY}
 
 
 def _conform(result: Any, type_: Type) -> Value:

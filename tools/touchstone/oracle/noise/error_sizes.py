@@ -109,6 +109,8 @@ def error_size(
             steps, peak = np.arange(result.size), np.maximum.accumulate(magnitude)
             size = stored + limits.epsilon * peak + inner * peak * steps / 8
             size = size * (not fits(result, dtype).all())
+        case Rounding.STATED:
+            size = 2 * np.broadcast_to(np.abs(operation.inputs[-1]), result.shape)
         case _:  # It may store a step in the result's type, as LayerNormalization's spec does.
             size = stored + limits.epsilon * scale + inner * drift * magnitude
     return finite(size)

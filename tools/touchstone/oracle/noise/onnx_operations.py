@@ -12,6 +12,8 @@ from touchstone.oracle.graph.types import DType
 from touchstone.oracle.noise.rounding import Operation, Rounding, is_wide
 from touchstone.oracle.noise.runs import Visitor
 
+_UNSEEN = (Rounding.PASSIVE, Rounding.IN_STEPS)
+
 
 def decides(step: Step) -> bool:
     """Whether its result moves only by jumps."""
@@ -24,7 +26,7 @@ def hook_for(visitor: Visitor) -> Hook:
     """Shows `visitor` each node that rounds or decides, also in subgraphs and functions."""
 
     def hook(step: Step) -> list[Value]:
-        if not step.operator or step.operator.rounding is Rounding.PASSIVE:
+        if not step.operator or step.operator.rounding in _UNSEEN:
             return step.outputs
         if not any(map(is_wide, _tensors([*step.inputs, *step.outputs]))):
             return step.outputs

@@ -23,6 +23,7 @@ class Rounding(enum.Enum):
     """The ways in which operators round. docs/tolerances.md gives the size of each."""
 
     PASSIVE = enum.auto()  # Rounds nothing and decides nothing, so no run looks at it.
+    IN_STEPS = enum.auto()  # Its kernel shows each of its steps, with the rounding of that step.
     EXACT = enum.auto()  # Moves or selects values, and may decide by them.
     ARITHMETIC = enum.auto()  # Correctly rounded, so exact when the result fits its type.
     SUM = enum.auto()  # Adds up the elements of one operand.
@@ -45,6 +46,7 @@ class Rounding(enum.Enum):
     GRID_SAMPLING = enum.auto()  # The same, at coordinates from -1 to 1.
     SPECTRUM = enum.auto()  # Gives complex numbers as pairs, whose parts share their errors.
     FUSED = enum.auto()  # Several steps in one; also a torch operator that no table names.
+    STATED = enum.auto()  # Coarse on purpose: its last operand is the deviation of its error.
     CAST = enum.auto()  # Really rounds, to a narrower float type.
     STEP = enum.auto()  # Constant between its jumps.
     EQUALITY = enum.auto()

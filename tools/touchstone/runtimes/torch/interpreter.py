@@ -36,6 +36,9 @@ from touchstone.runtimes.torch.ops import (  # noqa: F401 (importing a family re
     text,
     vision,
 )
+from touchstone.runtimes.torch.ops.fused import families as fused  # noqa: F401
+from touchstone.runtimes.torch.ops.ml import families as ml  # noqa: F401
+from touchstone.runtimes.torch.ops.quantized import families as quantized  # noqa: F401
 from touchstone.runtimes.torch.tensors import Emulated, Value
 
 Opsets = Mapping[str, int]
@@ -69,6 +72,8 @@ class Interpreter:
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._bind_function(function, node, attributes, opsets)
 
+        if kernel := _vendors_kernel(node, opsets):
+            return self._bind_kernel(kernel, node, attributes, opsets)
         schema = _schema(node, opsets)
         if unknown := attributes.keys() - schema.attributes.keys():
             raise Unsupported(f"version {schema.since_version} has no attribute {min(unknown)}")
@@ -171,6 +176,15 @@ class Interpreter:
                 raise
 
         return call
+
+
+def _vendors_kernel(node: onnx.NodeProto, opsets: Opsets) -> registry.Kernel | None:
+    """For an operator that ONNX has no schema of, whose function has the defaults itself."""
+    domain = protos.domain_of(node.domain)
+    if domain not in opsets or defs.has(node.op_type, domain):
+        return None
+    kernels = registry.kernels(domain, node.op_type)
+    return next((each for each in kernels if opsets[domain] in each.versions), None)
 
 
 def _schema(node: onnx.NodeProto, opsets: Opsets) -> defs.OpSchema:

@@ -2,13 +2,14 @@
 
 Inputs are positional, None when omitted, and hold wide values that must not be changed. Attributes
 are keywords, with the defaults of the node's own version filled in, so an attribute that a function
-does not name is refused and never ignored. A function that takes `call` also learns of its node.
+does not name is refused and never ignored. A function that takes `call` also learns of its node,
+and one that takes `step` does its work through that.
 """
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import onnx
 
@@ -61,7 +62,32 @@ class Use:
         return next(given, default)
 
 
+class Steps(Protocol):
+    """Computes one step of a fused operator, which then rounds and decides as a node would."""
+
+    def __call__(
+        self,
+        rounding: Rounding,
+        function: Kernel,
+        *operands: Tensor,
+        dtype: DType | None = None,
+        edges: Domain | None = None,
+    ) -> Any:
+        """What `function` gives for `operands`: a tensor, or a tuple of them.
+
+        Args:
+            dtype: The type in which a backend holds the step's floats. By default it is that of
+                the node's first float output or input, or else float32.
+        """
+
+
 RoundingRule: TypeAlias = Rounding | Callable[[Use], Rounding]
+# The types of a node's outputs, given those of its inputs and its attributes. The last one repeats.
+TypeRule: TypeAlias = Callable[[Sequence[DType | None], Mapping[str, Any]], Sequence[DType | None]]
+
+
+def like_input(index: int) -> TypeRule:
+    return lambda inputs, attributes: [inputs[index]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,7 +97,9 @@ class Operator:
     Attributes:
         rounding: How a correct backend may round it, or a function if that differs by node.
         edges: Where it is finite, unless that is everywhere. Likewise a value or a function.
-        schema: Its inputs, outputs and attributes, if the onnx package does not know them.
+        types: For an operator that the onnx package does not know. Its kernel's own signature
+            then says which inputs and attributes it has, and their defaults.
+        coarseness: If a node asks for less precision than its types have, words that say so.
     """
 
     name: str
@@ -80,7 +108,8 @@ class Operator:
     domain: str = ""
     since: int = 1
     edges: Domain | Callable[[Use], Domain | None] | None = None
-    schema: onnx.defs.OpSchema | None = None
+    types: TypeRule | None = None
+    coarseness: Callable[[onnx.NodeProto], str | None] = lambda node: None
 
     def rounding_of(self, use: Use) -> Rounding:
         return self.rounding(use) if callable(self.rounding) else self.rounding
@@ -90,10 +119,14 @@ class Operator:
 
 
 class Family(list[Operator]):
-    """Related operators. `more` is for the other fields of `Operator`."""
+    """Related operators. `shared` and `more` are for the other fields of `Operator`."""
+
+    def __init__(self, **shared: Any) -> None:
+        super().__init__()
+        self._shared = shared
 
     def add(self, name: str, rounding: RoundingRule, kernel: Kernel, **more: Any) -> None:
-        self.append(Operator(name, rounding, _checked_by_numpy(kernel), **more))
+        self.append(Operator(name, rounding, _checked_by_numpy(kernel), **self._shared | more))
 
     def define(
         self, name: str, rounding: RoundingRule, **more: Any

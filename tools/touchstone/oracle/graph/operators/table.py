@@ -24,6 +24,9 @@ from touchstone.oracle.graph.operators import (
     windows,
 )
 from touchstone.oracle.graph.operators.family import Operator
+from touchstone.oracle.graph.operators.fused import families as fused
+from touchstone.oracle.graph.operators.ml import families as ml
+from touchstone.oracle.graph.operators.quantized import families as quantized
 
 # Before raising the newest, read what it changes in each operator.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
@@ -47,6 +50,9 @@ FAMILIES = (
     shapes.OPERATORS,
     strings.OPERATORS,
     windows.OPERATORS,
+    *fused.FAMILIES,
+    *ml.FAMILIES,
+    *quantized.FAMILIES,
 )
 _VERSIONS: dict[tuple[str, str], dict[int, Operator]] = {}
 for _family in FAMILIES:
@@ -75,10 +81,13 @@ def records(domain: str, name: str) -> dict[int, Operator]:
     return _VERSIONS.get(("" if domain == "ai.onnx" else domain, name), {})
 
 
-def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema, Operator]:
+def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema | None, Operator]:
+    """The record for a node, with the schema that the onnx package has for it, if any."""
     if domain:
         return _find_in_other_domain(domain, name, opset)
     require(opset <= NEWEST_OPSET, f"opsets after {NEWEST_OPSET} have not been audited")
+    if (vendors := records(domain, name).get(1)) and vendors.types:
+        return None, vendors
     require(opset and onnx.defs.has(name, opset), "that opset has no such operator")
     if name in RANDOM:
         raise RandomModel("it draws random numbers")
@@ -94,14 +103,19 @@ def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema, Operat
     return schema, known[max(since for since in known if since <= version)]
 
 
+def is_missing(domain: str, name: str) -> bool:
+    """Whether the oracle has no record for any version of an operator that is not random."""
+    return not records(domain, name) and not (name in RANDOM and not domain)
+
+
 def _find_in_other_domain(
     domain: str, name: str, opset: int
-) -> tuple[onnx.defs.OpSchema, Operator]:
+) -> tuple[onnx.defs.OpSchema | None, Operator]:
     """No opset of these is audited as a whole, so a record serves only its own version."""
     known = records(domain, name)
-    require(known, f"the oracle knows only the default domain's operators, not {domain}'s")
+    require(known, "the operator has not been audited")
     is_in_onnx = onnx.defs.has(name, opset, domain)
-    version = onnx.defs.get_schema(name, opset, domain).since_version if is_in_onnx else opset
+    schema = onnx.defs.get_schema(name, opset, domain) if is_in_onnx else None
+    version = schema.since_version if schema else opset
     require(version in known, f"version {version} of the operator has not been audited")
-    operator = known[version]
-    return operator.schema or onnx.defs.get_schema(name, opset, domain), operator
+    return schema, known[version]

@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operators import table
-from touchstone.oracle.graph.operators.family import Family
+from touchstone.oracle.graph.operators.family import Family, like_input
 from touchstone.oracle.noise.onnx_operations import hook_for
 from touchstone.oracle.noise.rounding import NOT_NEGATIVE, Rounding
 
@@ -47,7 +47,7 @@ def run(op_type, opset, inputs, attributes, outputs=1):
 class CoverageTest(absltest.TestCase):
     def test_every_operator_has_one_answer(self):
         standard = [schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain]
-        defined = {each.name for each in RECORDS if not each.domain}
+        defined = {each.name for each in RECORDS if not (each.domain or each.types)}
         self.assertCountEqual([*defined, *table.RANDOM, *table.UNANSWERED], standard)
         self.assertLen({(each.domain, each.name, each.since) for each in RECORDS}, len(RECORDS))
 
@@ -80,24 +80,28 @@ class OtherDomainsTest(absltest.TestCase):
         return seen
 
     def test_one_record_adds_an_operator_that_onnx_does_not_know(self):
-        Schema = onnx.defs.OpSchema
-        schema = Schema(
-            "Relu",
-            "vendor",
-            1,
-            inputs=[Schema.FormalParameter("x", "T")],
-            outputs=[Schema.FormalParameter("y", "T")],
-            type_constraints=[("T", ["tensor(float)"], "")],
-            attributes=[Schema.Attribute("gain", helper.make_attribute("gain", 1.0), "")],
-        )
         # Its name is a standard operator's, whose rounding must not be taken for its own.
-        fields = {"domain": "vendor", "edges": NOT_NEGATIVE, "schema": schema}
+        fields = {"domain": "vendor", "edges": NOT_NEGATIVE, "types": like_input(0)}
         self.add("Relu", Rounding.FUNCTION, lambda x, *, gain: gain * np.sqrt(x), **fields)
         (operation,) = self.operations("Relu<gain = 3.0>", "vendor", 1)
         self.assertEqual(operation.outputs[0].tolist(), [3, 6])
         self.assertEqual((operation.rounding, operation.domain), (Rounding.FUNCTION, NOT_NEGATIVE))
         with self.assertRaisesRegex(Refused, "version 2 of the operator has not been audited"):
             self.operations("Relu", "vendor", 2)
+        with self.assertRaisesRegex(Refused, "its attribute 'bias' is not implemented"):
+            self.operations("Relu<gain = 1.0, bias = 1.0>", "vendor", 1)
+
+    def test_a_fused_operator_shows_each_of_its_steps(self):
+        def kernel(x, *, step):
+            return step(Rounding.ARITHMETIC, np.add, x, step(Rounding.FUNCTION, np.sqrt, x))
+
+        self.add("Fused", Rounding.IN_STEPS, kernel, domain="vendor", types=like_input(0))
+        seen = [(o.rounding, o.outputs[0].tolist()) for o in self.operations("Fused", "vendor", 1)]
+        self.assertEqual(seen, [(Rounding.FUNCTION, [1, 2]), (Rounding.ARITHMETIC, [2, 6])])
+
+    def test_a_refusal_lists_every_operator_that_is_missing(self):
+        with self.assertRaisesRegex(Refused, "audited: ImageDecoder, vendor.A, vendor.B$"):
+            self.operations("B(x) z = ImageDecoder(x) w = vendor.A", "vendor", 1)
 
     def test_onnx_gives_the_schemas_of_its_own_domains(self):
         self.add(

@@ -1,0 +1,99 @@
+"""What a hook is shown as a model runs: each node, and each step inside a fused one."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import onnx
+
+from touchstone.cases.values import Tensor, Value, is_float
+from touchstone.oracle.graph.operators.family import Call, Kernel, Operator
+from touchstone.oracle.graph.types import DType
+from touchstone.oracle.noise.rounding import Domain, Rounding
+
+# Where a node is: its index, after the place of the node around it and the name of its subgraph.
+Place: TypeAlias = tuple[int | str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """A node that has just run. Its values are wide, and must not be changed in place.
+
+    Attributes:
+        node: For a step inside a fused operator, the whole node. Its values are then the step's.
+        opset: The version imported for the node's domain.
+        inputs: One value for each name in `node.input`, None if the name is empty. So `outputs`.
+        input_dtypes: The declared types, of the elements for a sequence. So `output_dtypes`.
+        depth: How many subgraphs and function bodies lie around the node.
+        compute: Evaluates the same node on other inputs, calling no hook.
+        operator: None for a call of one of the model's functions.
+    """
+
+    node: onnx.NodeProto
+    opset: int
+    inputs: list[Value]
+    outputs: list[Value]
+    input_dtypes: list[DType | None]
+    output_dtypes: list[DType | None]
+    depth: int
+    compute: Callable[[Sequence[Value]], list[Value]]
+    place: Place = ()
+    operator: Operator | None = None
+
+
+# Called after every node, also inside subgraphs and functions. Returns the outputs to go on with.
+Hook: TypeAlias = Callable[[Step], list[Value]]
+
+
+@dataclasses.dataclass
+class InnerSteps:
+    """The `Steps` of one run of a fused node."""
+
+    node: onnx.NodeProto
+    place: Place
+    call: Call
+    hook: Hook | None
+    depth: int
+    count: int = 0
+
+    def __call__(
+        self,
+        rounding: Rounding,
+        function: Kernel,
+        *operands: Tensor,
+        dtype: DType | None = None,
+        edges: Domain | None = None,
+    ) -> Any:
+        floats = self._float() if dtype is None else dtype
+
+        def compute(values: Sequence[Value]) -> list[Value]:
+            with np.errstate(all="ignore"):
+                result = function(*values)
+            return [*map(np.asarray, result if isinstance(result, tuple) else (result,))]
+
+        def declared(values: Sequence[Any]) -> list[DType | None]:
+            return [floats if x.dtype == np.float64 else x.dtype for x in values]
+
+        inputs: list[Value] = [*map(np.asarray, operands)]
+        outputs = compute(inputs)
+        if self.hook:
+            self.count += 1
+            step = Step(
+                node=self.node,
+                opset=self.call.version,
+                inputs=inputs,
+                outputs=outputs,
+                input_dtypes=declared(inputs),
+                output_dtypes=declared(outputs),
+                depth=self.depth,
+                compute=compute,
+                place=(*self.place, self.count),
+                operator=Operator(self.node.op_type, rounding, function, edges=edges),
+            )
+            outputs = self.hook(step)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _float(self) -> DType:
+        dtypes = (*self.call.output_dtypes, *self.call.input_dtypes)
+        return next((d for d in dtypes if d is not None and is_float(d)), np.dtype(np.float32))

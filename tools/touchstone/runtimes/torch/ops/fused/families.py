@@ -1,0 +1,1 @@
+"""The float operators of `com.microsoft`, into which optimisers fuse standard ones."""
