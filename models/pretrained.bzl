@@ -3,7 +3,7 @@
 load("//third_party:repositories.bzl", "hugging_face_files")
 
 def pretrained_repositories():
-    """Declares `@minilm`, `@distilgpt2` and `@resnet50`."""
+    """Declares a repository for each model, such as `@minilm`."""
     hugging_face_files(
         name = "minilm",
         repo = "Xenova/all-MiniLM-L6-v2",
@@ -29,5 +29,30 @@ def pretrained_repositories():
         files = {
             "config.json": "a1be0f56d516d0b55f9844ce0fbfe5fb359195cba6c6c102d41ae6c202c84d5e",
             "model.safetensors": "9c6061af1f450bb0847e529fd742aa5066017be379c71bbf5546b198e5b13a1e",
+        },
+    )
+    hugging_face_files(
+        name = "smollm2",
+        repo = "HuggingFaceTB/SmolLM2-135M",
+        revision = "93efa2f097d58c2a74874c7e644dbc9b0cee75a2",
+        files = {
+            "config.json": "1d556eab73b69c7f11f64c557a2f9c6f440bd4c6b89bb2584a6b498c92603843",
+            "model.safetensors": "80521b40281d6ce74e35c9282c22539e75aa0ac8578892b2a59955ef78d55da1",
+        },
+    )
+    hugging_face_files(
+        name = "piper",
+        repo = "rhasspy/piper-voices",
+        revision = "787e2bde51f316fdd6727dbe37b765f37c766413",
+        files = {
+            "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx": "6f52a751e2349abe7a76735eb09dc1875298c77ea2342ffd2fef79ff81b87f22",
+        },
+    )
+    hugging_face_files(
+        name = "kokoro",
+        repo = "onnx-community/Kokoro-82M-v1.0-ONNX",
+        revision = "1939ad2a8e416c0acfeecc08a694d14ef25f2231",
+        files = {
+            "onnx/model.onnx": "8fbea51ea711f2af382e88c833d9e288c6dc82ce5e98421ea61c058ce21a34cb",
         },
     )
