@@ -1,5 +1,6 @@
 """The float operators of `com.microsoft`, into which optimisers fuse standard ones."""
 
 from touchstone.oracle.graph.operators.family import Family
+from touchstone.oracle.graph.operators.fused import attention
 
-FAMILIES: tuple[Family, ...] = ()
+FAMILIES: tuple[Family, ...] = (attention.OPERATORS,)
