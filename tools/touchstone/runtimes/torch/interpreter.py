@@ -181,7 +181,7 @@ class Interpreter:
 def _vendors_kernel(node: onnx.NodeProto, opsets: Opsets) -> registry.Kernel | None:
     """For an operator that ONNX has no schema of, whose function has the defaults itself."""
     domain = protos.domain_of(node.domain)
-    if domain not in opsets or defs.has(node.op_type, domain):
+    if domain not in opsets or defs.has(node.op_type, opsets[domain], domain):
         return None
     kernels = registry.kernels(domain, node.op_type)
     return next((each for each in kernels if opsets[domain] in each.versions), None)

@@ -1,5 +1,7 @@
 """Finds the record for a version of an operator. What has not been audited is refused."""
 
+import itertools
+
 import onnx
 
 from touchstone.oracle.graph import control_flow
@@ -55,8 +57,12 @@ FAMILIES = (
     *quantized.FAMILIES,
 )
 _VERSIONS: dict[tuple[str, str], dict[int, Operator]] = {}
-for _family in FAMILIES:
-    for _operator in _family:
+# A vendor's operators in the default domain. Each serves the opsets that have none of its name.
+_UNOFFICIAL: dict[str, Operator] = {}
+for _operator in itertools.chain(*FAMILIES):
+    if _operator.types and not _operator.domain:
+        _UNOFFICIAL[_operator.name] = _operator
+    else:
         _VERSIONS.setdefault((_operator.domain, _operator.name), {})[_operator.since] = _operator
 
 RANDOM = frozenset(
@@ -86,8 +92,8 @@ def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema | None,
     if domain:
         return _find_in_other_domain(domain, name, opset)
     require(opset <= NEWEST_OPSET, f"opsets after {NEWEST_OPSET} have not been audited")
-    if (vendors := records(domain, name).get(1)) and vendors.types:
-        return None, vendors
+    if opset and name in _UNOFFICIAL and not onnx.defs.has(name, opset):
+        return None, _UNOFFICIAL[name]
     require(opset and onnx.defs.has(name, opset), "that opset has no such operator")
     if name in RANDOM:
         raise RandomModel("it draws random numbers")
@@ -105,7 +111,7 @@ def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema | None,
 
 def is_missing(domain: str, name: str) -> bool:
     """Whether the oracle has no record for any version of an operator that is not random."""
-    return not records(domain, name) and not (name in RANDOM and not domain)
+    return not records(domain, name) and (bool(domain) or name not in {*RANDOM, *_UNOFFICIAL})
 
 
 def _find_in_other_domain(

@@ -49,7 +49,8 @@ class CoverageTest(absltest.TestCase):
         standard = [schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain]
         defined = {each.name for each in RECORDS if not (each.domain or each.types)}
         self.assertCountEqual([*defined, *table.RANDOM, *table.UNANSWERED], standard)
-        self.assertLen({(each.domain, each.name, each.since) for each in RECORDS}, len(RECORDS))
+        keys = {(each.domain, each.name, each.since, bool(each.types)) for each in RECORDS}
+        self.assertLen(keys, len(RECORDS))
 
     def test_every_operator_states_its_rounding(self):
         for each in RECORDS:

@@ -1,5 +1,7 @@
 """Steps that many fused operators share, each rounding as the node that it stands for."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from touchstone.cases.values import Tensor
@@ -27,6 +29,25 @@ def add(x: Tensor, addend: Tensor | None, step: Steps) -> Tensor:
 def add_bias(x: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
     require_shape("the bias", bias, x.shape[-1:])
     return add(x, bias, step)
+
+
+def total(terms: Sequence[Tensor | None], step: Steps) -> Tensor:
+    """Of those that are given, in the shape of the first. A kernel may add them in any order."""
+    first, *rest = (term for term in terms if term is not None)
+    if len(rest) == 1:
+        return add(first, rest[0], step)
+    stacked = np.stack([first, *(np.broadcast_to(term, first.shape) for term in rest)])
+    result: Tensor = step(Rounding.SUM, lambda terms: terms.sum(0), stacked)
+    return result
+
+
+def look_up(table: Tensor, rows: Tensor) -> Tensor:
+    """Unlike Gather, it does not count from the end."""
+    require_defined(
+        table.ndim == 2 and ((rows >= 0) & (rows < len(table))).all(),
+        f"an index is out of range for a table of shape {table.shape}",
+    )
+    return np.asarray(table[rows])
 
 
 def multiply(x: Tensor, factor: Tensor, step: Steps) -> Tensor:

@@ -8,12 +8,14 @@ from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import rounded_once
 from touchstone.runtimes.torch.registry import F, operator
 
+DOMAIN = "com.microsoft"
+
 
 def fused(name: str) -> Callable[[F], F]:
     """Registers a formula whose outputs are all floats of one type, to be rounded once."""
 
     def register(function: F) -> F:
-        operator(name, 1, 1, domain="com.microsoft")(rounded_once(function))
+        operator(name, 1, 1, domain=DOMAIN)(rounded_once(function))
         return function
 
     return register

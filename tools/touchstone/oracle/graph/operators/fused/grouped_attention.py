@@ -1,0 +1,180 @@
+"""GroupQueryAttention: a decoder's attention, whose cache has a length for each row."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.oracle.graph.operators.checks import one_of
+from touchstone.oracle.graph.operators.family import Call, Steps
+from touchstone.oracle.graph.operators.fused import heads, norms, parts, rotary
+from touchstone.oracle.noise.rounding import Rounding, finite
+
+OPERATORS = parts.family()
+
+_NORM_EPSILON = float(np.float32(1e-6))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Lengths:
+    """For each row of the batch, how many tokens it had in the cache, and how many it adds."""
+
+    past: Tensor
+    new: Tensor
+
+    @property
+    def total(self) -> Tensor:
+        return np.asarray(self.past + self.new)
+
+    def positions(self, tokens: int) -> Tensor:
+        """Padding takes the position of the last token before it."""
+        return np.minimum(self.past[:, None] + np.arange(tokens), self.total[:, None] - 1)
+
+
+@OPERATORS.define("GroupQueryAttention", Rounding.IN_STEPS)
+def group_query_attention(
+    query: Tensor,
+    key: Tensor | None,
+    value: Tensor | None,
+    past_key: Tensor | None,
+    past_value: Tensor | None,
+    seqlens_k: Tensor,
+    total_sequence_length: Tensor,
+    cos: Tensor | None = None,
+    sin: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    attention_bias: Tensor | None = None,
+    head_sink: Tensor | None = None,
+    k_scale: Tensor | None = None,
+    v_scale: Tensor | None = None,
+    q_norm_weight: Tensor | None = None,
+    k_norm_weight: Tensor | None = None,
+    query_seqlens: Tensor | None = None,
+    *,
+    num_heads: int,
+    kv_num_heads: int,
+    scale: float = 0,
+    softcap: float = 0,
+    causal: int = 1,
+    local_window_size: int = -1,
+    do_rotary: int = 0,
+    rotary_interleaved: int = 0,
+    smooth_softmax: int = -1,
+    qk_norm_epsilon: float = _NORM_EPSILON,
+    qk_output: int = 0,
+    sliding_window_cache: int = 0,
+    k_quant_type: str = "NONE",
+    v_quant_type: str = "NONE",
+    call: Call,
+    step: Steps,
+) -> tuple[Tensor, ...]:
+    parts.require_unused(
+        k_scale=k_scale,
+        v_scale=v_scale,
+        query_seqlens=query_seqlens,
+        qk_output=qk_output or call.wants(3),
+        sliding_window_cache=sliding_window_cache,
+    )
+    one_of("k_quant_type", k_quant_type, ["NONE"])
+    one_of("v_quant_type", v_quant_type, ["NONE"])
+    require(local_window_size == -1 or (causal and local_window_size > 0), "its window is empty")
+    q, k, v = _unpack(query, key, value, num_heads, kv_num_heads)
+    batch, _, tokens, _ = q.shape
+    longest = total_sequence_length.item()
+    lengths = _lengths(seqlens_k.reshape(batch), tokens, longest)
+    positions = lengths.positions(tokens)
+
+    require_defined(
+        (q_norm_weight is None) == (k_norm_weight is None), "a norm's weight is missing"
+    )
+    if q_norm_weight is not None and k_norm_weight is not None:
+        q = norms.rms_norm(q, q_norm_weight, qk_norm_epsilon, step)
+        k = norms.rms_norm(k, k_norm_weight, qk_norm_epsilon, step)
+    if do_rotary:
+        require_defined(cos is not None and sin is not None, "do_rotary needs both caches")
+        assert cos is not None and sin is not None
+        places = positions
+        if position_ids is not None and tokens == longest:  # A first prompt reads only its start.
+            places = position_ids.flat[0] + positions
+        elif position_ids is not None:
+            places = position_ids.reshape(batch, tokens)
+        q, k = (rotary.rotate(x, places, cos, sin, rotary_interleaved, step) for x in (q, k))
+
+    require_defined((past_key is None) == (past_value is None), "half of the past is missing")
+    keys, values = _cache(past_key, k, lengths, longest), _cache(past_value, v, lengths, longest)
+    used = lengths.total.max(initial=0)
+    scores = heads.score(q, keys[:, :, :used], scale, step)
+    if softcap:
+        scores = _capped(scores, softcap, step)
+    if attention_bias is not None:
+        scores = parts.add(scores, attention_bias[..., :used], step)
+    parts.require_shape("head_sink", head_sink, (num_heads,))
+    sinks = np.zeros(num_heads) if head_sink is None and smooth_softmax == 1 else head_sink
+    last = positions if causal else lengths.total[:, None] - 1
+    y = heads.mix(scores, values[:, :, :used], _mask(last, used, local_window_size), step, sinks)
+
+    is_padding = np.arange(tokens)[:, None] >= lengths.new[:, None, None]
+    is_spare = np.arange(keys.shape[2])[:, None] >= lengths.total[:, None, None, None]
+    return (
+        _unspecified(y, is_padding, [v, past_value], step),
+        _unspecified(keys, is_spare, [k, past_key], step),
+        _unspecified(values, is_spare, [v, past_value], step),
+    )
+
+
+def _unpack(
+    query: Tensor, key: Tensor | None, value: Tensor | None, count: int, shared: int
+) -> list[Tensor]:
+    require_defined(shared > 0 and count % shared == 0, "kv_num_heads does not divide num_heads")
+    if key is None or value is None:
+        require_defined(key is value, "keys and values go together")
+        return np.split(heads.split(query, count + 2 * shared), [count, count + shared], 1)
+    require(
+        key.shape[:2] == query.shape[:2], "other numbers of keys and queries are not implemented"
+    )
+    parts.require_shape("value", value, key.shape)
+    return [heads.split(query, count), heads.split(key, shared), heads.split(value, shared)]
+
+
+def _lengths(seqlens_k: Tensor, tokens: int, longest: int) -> _Lengths:
+    total = seqlens_k.astype(np.int64) + 1
+    require_defined(
+        ((total > 0) & (total <= longest)).all() and tokens <= longest,
+        f"seqlens_k and {tokens} new tokens do not fit a total_sequence_length of {longest}",
+    )
+    new = np.minimum(total, tokens)
+    return _Lengths(total - new, new)
+
+
+def _cache(past: Tensor | None, new: Tensor, lengths: _Lengths, longest: int) -> Tensor:
+    """Each row's new tokens follow its own past. A past with room to spare keeps its size."""
+    batch, count, _, width = new.shape
+    past = new[:, :, :0] if past is None else past
+    parts.require_shape("the past", past, (batch, count, past.shape[2], width))
+    require_defined((lengths.past <= past.shape[2]).all(), "seqlens_k reaches beyond the past")
+    cache = np.zeros((batch, count, max(longest, past.shape[2]), width))
+    for row, (start, end) in enumerate(zip(lengths.past, lengths.total, strict=True)):
+        cache[row, :, :start] = past[row, :, :start]
+        cache[row, :, start:end] = new[row, :, : end - start]
+    return cache
+
+
+def _capped(scores: Tensor, cap: float, step: Steps) -> Tensor:
+    shares = step(Rounding.ARITHMETIC, lambda x: x / cap, scores)
+    return parts.multiply(step(Rounding.UNIT_FUNCTION, np.tanh, shares), np.asarray(cap), step)
+
+
+def _mask(last: Tensor, keys: int, window: int) -> Tensor:
+    """Hides from each query the keys after its `last`, and those before its window."""
+    behind = last[:, None, :, None] - np.arange(keys)
+    return np.where((behind >= 0) & ((behind < window) | (window < 0)), 0, -np.inf)
+
+
+def _unspecified(x: Tensor, where: Tensor, sources: list[Tensor | None], step: Steps) -> Any:
+    """The spec leaves padding open. A kernel may put zeros there, or anything that it has read."""
+    if not where.any():
+        return x
+    size = max(np.abs(finite(each)).max(initial=0) for each in sources if each is not None)
+    return step(Rounding.STATED, lambda x, _: x, np.where(where, 0, x), where * float(size))

@@ -1,0 +1,256 @@
+"""Normalisations, with the sums and the look-ups that come before them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.oracle.graph.operators.checks import axis_of, require_precision
+from touchstone.oracle.graph.operators.family import Call, Steps
+from touchstone.oracle.graph.operators.fused import activations, parts
+from touchstone.oracle.graph.types import DType, dtype_of
+from touchstone.oracle.noise.rounding import Rounding
+
+OPERATORS = parts.family()
+
+_Types = Sequence[DType | None]
+_FLOAT32 = np.dtype(np.float32)
+_BERT_EPSILON, _EPSILON = float(np.float32(1e-12)), float(np.float32(1e-5))
+
+
+def _normalize(
+    x: Tensor, axes: tuple[int, ...], epsilon: float, *, centred: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Also gives the mean, or 0 if that is not taken away, and the inverse deviation."""
+    mean = x.mean(axes, keepdims=True)
+    mean = mean if centred else np.zeros_like(mean)
+    offsets = x - mean
+    inverse = 1 / np.sqrt((offsets * offsets).mean(axes, keepdims=True) + epsilon)
+    return offsets * inverse, mean, inverse
+
+
+def _layer_norm(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None,
+    epsilon: float,
+    *,
+    axis: int = -1,
+    centred: bool = True,
+) -> tuple[Tensor, Tensor, Tensor]:
+    axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
+    y, mean, inverse = _normalize(x, axes, epsilon, centred=centred)
+    y = y * np.broadcast_to(scale, x.shape)
+    return y if bias is None else y + np.broadcast_to(bias, x.shape), mean, inverse
+
+
+def _like_scale(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
+    return [inputs[1], dtype_of(attributes.get("stash_type", onnx.TensorProto.FLOAT))]
+
+
+@OPERATORS.define("LayerNormalization", Rounding.FUSED, domain="", types=_like_scale)
+def layer_normalization(
+    x: Tensor,
+    scale: Tensor,
+    bias: Tensor | None = None,
+    *,
+    axis: int = -1,
+    epsilon: float = _EPSILON,
+    stash_type: int = onnx.TensorProto.FLOAT,
+    call: Call,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As optimisers write it into opsets before 17. Its input may differ in type from its scale."""
+    require_precision(stash_type, call.input_dtypes[0])
+    return _layer_norm(x, scale, bias, epsilon, axis=axis)
+
+
+@OPERATORS.define("SimplifiedLayerNormalization", Rounding.FUSED, domain="", types=_like_scale)
+def simplified_layer_normalization(
+    x: Tensor,
+    scale: Tensor,
+    *,
+    axis: int = -1,
+    epsilon: float = _EPSILON,
+    stash_type: int = onnx.TensorProto.FLOAT,
+    call: Call,
+) -> tuple[Tensor, Tensor]:
+    require_precision(stash_type, call.input_dtypes[0])
+    y, _, inverse = _layer_norm(x, scale, None, epsilon, axis=axis, centred=False)
+    return y, inverse
+
+
+def _rows(
+    x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float, step: Steps, *, centred: bool
+) -> Any:
+    """A layer norm over the last axis, as one step."""
+    parts.require_shape("gamma", gamma, x.shape[-1:])
+    parts.require_shape("beta", beta, x.shape[-1:])
+
+    def norm(x: Tensor, gamma: Tensor, beta: Tensor | None = None) -> Tensor:
+        return _layer_norm(x, gamma, beta, epsilon, centred=centred)[0]
+
+    return step(Rounding.FUSED, norm, x, gamma, *([] if beta is None else [beta]))
+
+
+def rms_norm(x: Tensor, gamma: Tensor, epsilon: float, step: Steps) -> Any:
+    return _rows(x, gamma, None, epsilon, step, centred=False)
+
+
+def _with_statistics(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
+    return [inputs[0], _FLOAT32, _FLOAT32, inputs[0]]
+
+
+def _skip_sum(x: Tensor, skip: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
+    require_defined(x.ndim in (2, 3), f"its input has rank {x.ndim}, not 2 or 3")
+    parts.require_shape("skip", skip, x.shape, x.shape[-2:], (1, *x.shape[-2:]))
+    parts.require_shape("the bias", bias, x.shape[-1:])
+    return parts.total([x, skip.reshape(skip.shape[-x.ndim :]), bias], step)
+
+
+def _statistics(x: Tensor, epsilon: float, call: Call, step: Steps, *, centred: bool) -> Any:
+    if not (call.wants(1) or call.wants(2)):
+        return None, None
+    return step(
+        Rounding.FUSED,
+        lambda x: _normalize(x, (-1,), epsilon, centred=centred)[1:],
+        x,
+        dtype=_FLOAT32,
+    )
+
+
+@OPERATORS.define("SkipLayerNormalization", Rounding.IN_STEPS, types=_with_statistics)
+def skip_layer_normalization(
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    beta: Tensor | None = None,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = _BERT_EPSILON,
+    call: Call,
+    step: Steps,
+) -> tuple[Tensor, ...]:
+    total = _skip_sum(x, skip, bias, step)
+    y = _rows(total, gamma, beta, epsilon, step, centred=True)
+    return y, *_statistics(total, epsilon, call, step, centred=True), total
+
+
+@OPERATORS.define("SkipSimplifiedLayerNormalization", Rounding.IN_STEPS, types=_with_statistics)
+def skip_simplified_layer_normalization(
+    x: Tensor,
+    skip: Tensor,
+    gamma: Tensor,
+    bias: Tensor | None = None,
+    *,
+    epsilon: float = _BERT_EPSILON,
+    call: Call,
+    step: Steps,
+) -> tuple[Tensor, ...]:
+    total = _skip_sum(x, skip, bias, step)
+    y = rms_norm(total, gamma, epsilon, step)
+    return y, *_statistics(total, epsilon, call, step, centred=False), total
+
+
+def _like_embedding(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
+    return [inputs[2], np.dtype(np.int32), inputs[2]]
+
+
+@OPERATORS.define("EmbedLayerNormalization", Rounding.IN_STEPS, types=_like_embedding)
+def embed_layer_normalization(
+    ids: Tensor,
+    segment_ids: Tensor | None,
+    words: Tensor,
+    positions: Tensor,
+    segments: Tensor | None,
+    gamma: Tensor,
+    beta: Tensor,
+    mask: Tensor | None = None,
+    position_ids: Tensor | None = None,
+    *,
+    epsilon: float = _BERT_EPSILON,
+    mask_index_type: int = 1,
+    step: Steps,
+) -> tuple[Tensor, ...]:
+    del mask_index_type  # It serves only shape inference.
+    _, tokens = ids.shape
+    parts.require_shape("segment_ids", segment_ids, ids.shape)
+    parts.require_shape("the mask", mask, ids.shape)
+    parts.require_shape("position_ids", position_ids, ids.shape, (1, tokens))
+    require_defined(
+        (segment_ids is None) == (segments is None), "segment ids and their table go together"
+    )
+    terms = [
+        parts.look_up(words, ids),
+        parts.look_up(positions, np.arange(tokens) if position_ids is None else position_ids),
+    ]
+    if segments is not None and segment_ids is not None:
+        terms.append(parts.look_up(segments, segment_ids))
+    total = parts.total(terms, step)
+    lengths = np.zeros(len(ids), np.int32) if mask is None else _lengths(mask)
+    return _rows(total, gamma, beta, epsilon, step, centred=True), lengths, total
+
+
+def _lengths(mask: Tensor) -> Tensor:
+    ones: Tensor = (mask == 1).sum(1)
+    require(
+        (ones == (mask != 0).cumprod(1).sum(1)).all(),
+        "its mask is not ones and then zeros, so the spec gives mask_index two meanings",
+    )
+    return ones
+
+
+@OPERATORS.define("GroupNorm", Rounding.IN_STEPS)
+def group_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    *,
+    activation: int,
+    groups: int,
+    channels_last: int = 1,
+    epsilon: float = _EPSILON,
+    step: Steps,
+) -> Any:
+    require_defined(x.ndim == 4, f"its input has rank {x.ndim}, not 4")
+    require(activation in (0, 1), f"activation {activation} is not implemented")
+    first = np.moveaxis(x, 3, 1) if channels_last else x
+    channels = first.shape[1]
+    require_defined(groups > 0 and channels % groups == 0, "its groups are not of one size")
+    parts.require_shape("gamma", gamma, (channels,))
+    parts.require_shape("beta", beta, (channels,))
+
+    def norm(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
+        y, _, _ = _normalize(x.reshape(len(x), groups, -1), (2,), epsilon, centred=True)
+        return y.reshape(x.shape) * gamma[:, None, None] + beta[:, None, None]
+
+    y = step(Rounding.FUSED, norm, first, gamma, beta)
+    y = step(Rounding.GATE, activations.silu, y) if activation else y
+    return np.moveaxis(y, 1, 3) if channels_last else y
+
+
+@OPERATORS.define("SkipGroupNorm", Rounding.IN_STEPS)
+def skip_group_norm(
+    x: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    skip: Tensor,
+    bias: Tensor | None = None,
+    *,
+    activation: int,
+    groups: int,
+    channels_last: int = 1,
+    epsilon: float = _EPSILON,
+    step: Steps,
+) -> tuple[Tensor, Tensor]:
+    require(channels_last, "the spec gives skip no layout with channels first")
+    batch, _, _, channels = x.shape
+    parts.require_shape("skip", skip, x.shape, (batch, 1, 1, channels), (batch, channels))
+    parts.require_shape("the bias", bias, (channels,))
+    total = parts.total([x, skip[:, None, None] if skip.ndim == 2 else skip, bias], step)
+    y = group_norm(
+        total, gamma, beta, activation=activation, groups=groups, epsilon=epsilon, step=step
+    )
+    return y, total
