@@ -23,29 +23,35 @@ _OLDEST_IR_VERSION = 4
 def single_node(
     op_type: str,
     inputs: Mapping[str, Any],
-    outputs: Sequence[str] = ("y",),
+    outputs: Sequence[str] | Mapping[str, Any] = ("y",),
     *,
     constants: Sequence[str] = (),
     domain: str = "",
     **attributes: Any,
 ) -> onnx.GraphProto:
-    """A graph of one node, whose output types ONNX infers.
+    """A graph of one node, whose output types ONNX infers unless they are given.
 
     Args:
         op_type: The operator.
         inputs: In the operator's order: an array, a Draw with a shape, or None to leave an
             optional input out. Give the same mapping to `Suite.onnx`.
-        outputs: Their names, or "" to leave one out.
+        outputs: Their names, or "" to leave one out. ONNX infers no types for a vendor's operator,
+            so for one of those, give a mapping as for `inputs`.
         constants: The inputs to store in the model as initializers.
         domain: The operator's domain.
         **attributes: The node's attributes.
     """
-    names = ["" if value is None else name for name, value in inputs.items()]
+    names = _names(inputs)
+    if isinstance(outputs, Mapping):
+        results = [_declare(name, like) for name, like in outputs.items() if like is not None]
+        outputs = _names(outputs)
+    else:
+        results = [onnx.ValueInfoProto(name=name) for name in outputs if name]
     return helper.make_graph(
         [helper.make_node(op_type, names, outputs, op_type, domain=domain, **attributes)],
         op_type,
         [_declare(name, inputs[name]) for name in names if name and name not in constants],
-        [onnx.ValueInfoProto(name=name) for name in outputs if name],
+        results,
         [numpy_helper.from_array(np.asarray(inputs[name]), name) for name in constants],
     )
 
@@ -71,6 +77,10 @@ def to_model(source: GraphSource, opset: Opset | None) -> onnx.ModelProto:
     return model
 
 
+def _names(values: Mapping[str, Any]) -> list[str]:
+    return ["" if value is None else name for name, value in values.items()]
+
+
 def _declare(name: str, value: Any) -> onnx.ValueInfoProto:
     if not isinstance(value, Draw):
         value = protos.normalize(np.asarray(value))
@@ -84,4 +94,8 @@ def _infer_output_types(model: onnx.ModelProto) -> None:
     inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True)
     for output, found in zip(model.graph.output, inferred.graph.output, strict=True):
         if not output.HasField("type"):
+            if not found.type.WhichOneof("value"):
+                raise InputError(
+                    f"ONNX cannot infer the type of output {output.name!r}; declare it"
+                )
             output.type.CopyFrom(found.type)

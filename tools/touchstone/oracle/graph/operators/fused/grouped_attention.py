@@ -90,8 +90,8 @@ def group_query_attention(
         (q_norm_weight is None) == (k_norm_weight is None), "a norm's weight is missing"
     )
     if q_norm_weight is not None and k_norm_weight is not None:
-        q = norms.rms_norm(q, q_norm_weight, qk_norm_epsilon, step)
-        k = norms.rms_norm(k, k_norm_weight, qk_norm_epsilon, step)
+        norm = norms.Norm(qk_norm_epsilon, call, step, centred=False)
+        q, k = norm.of_rows(q, q_norm_weight)[0], norm.of_rows(k, k_norm_weight)[0]
     if do_rotary:
         require_defined(cos is not None and sin is not None, "do_rotary needs both caches")
         assert cos is not None and sin is not None
@@ -144,6 +144,11 @@ def _lengths(seqlens_k: Tensor, tokens: int, longest: int) -> _Lengths:
         ((total > 0) & (total <= longest)).all() and tokens <= longest,
         f"seqlens_k and {tokens} new tokens do not fit a total_sequence_length of {longest}",
     )
+    if 1 < tokens < longest:
+        require_defined(
+            len(total) == 1 and total[0] >= tokens,
+            "several tokens after a past must be one row, with no padding",
+        )
     new = np.minimum(total, tokens)
     return _Lengths(total - new, new)
 

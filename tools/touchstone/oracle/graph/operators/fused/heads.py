@@ -10,7 +10,7 @@ from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.family import Steps
 from touchstone.oracle.noise.rounding import Rounding
 
-# A mask's fill need not fit float16, so kernels add it and take the softmax in this type.
+# A mask's fill need not fit float16, so kernels add it in this type.
 _MASKING_TYPE = np.dtype(np.float32)
 
 

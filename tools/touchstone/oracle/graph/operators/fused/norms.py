@@ -1,5 +1,6 @@
 """Normalisations, with the sums and the look-ups that come before them."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -21,37 +22,45 @@ _FLOAT32 = np.dtype(np.float32)
 _BERT_EPSILON, _EPSILON = float(np.float32(1e-12)), float(np.float32(1e-5))
 
 
-def _normalize(
-    x: Tensor, axes: tuple[int, ...], epsilon: float, *, centred: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Also gives the mean, or 0 if that is not taken away, and the inverse deviation."""
-    mean = x.mean(axes, keepdims=True)
-    mean = mean if centred else np.zeros_like(mean)
-    offsets = x - mean
-    inverse = 1 / np.sqrt((offsets * offsets).mean(axes, keepdims=True) + epsilon)
-    return offsets * inverse, mean, inverse
+@dataclasses.dataclass(frozen=True)
+class Norm:
+    """A node's normalisation. Unless it is `centred`, it takes the mean to be 0."""
 
+    epsilon: float
+    call: Call
+    step: Steps
+    centred: bool = True
 
-def _layer_norm(
-    x: Tensor,
-    scale: Tensor,
-    bias: Tensor | None,
-    epsilon: float,
-    *,
-    axis: int = -1,
-    centred: bool = True,
-) -> tuple[Tensor, Tensor, Tensor]:
-    axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
-    y, mean, inverse = _normalize(x, axes, epsilon, centred=centred)
-    y = y * np.broadcast_to(scale, x.shape)
-    return y if bias is None else y + np.broadcast_to(bias, x.shape), mean, inverse
+    def __call__(
+        self, x: Tensor, scale: Tensor, bias: Tensor | None, axis: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Over the axes from `axis` on. Also gives the mean and the inverse deviation."""
+        axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
+        stash = self.call.output_dtype if self.call.output_dtype == np.float64 else _FLOAT32
+
+        def average(x: Tensor) -> Any:
+            return self.step(Rounding.MEAN, lambda x: x.mean(axes, keepdims=True), x, dtype=stash)
+
+        mean = average(x) if self.centred else np.zeros(x.shape[: axes[0]] + (1,) * len(axes))
+        offsets = x - mean
+        variance = average(offsets * offsets) + self.epsilon
+        inverse = self.step(Rounding.FUNCTION, lambda x: 1 / np.sqrt(x), variance, dtype=stash)
+        y = parts.multiply(offsets * inverse, np.broadcast_to(scale, x.shape), self.step)
+        return parts.add(y, bias, self.step), mean, inverse
+
+    def of_rows(
+        self, x: Tensor, gamma: Tensor, beta: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        parts.require_shape("gamma", gamma, x.shape[-1:])
+        parts.require_shape("beta", beta, x.shape[-1:])
+        return self(x, gamma, beta, -1)
 
 
 def _like_scale(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
     return [inputs[1], dtype_of(attributes.get("stash_type", onnx.TensorProto.FLOAT))]
 
 
-@OPERATORS.define("LayerNormalization", Rounding.FUSED, domain="", types=_like_scale)
+@OPERATORS.define("LayerNormalization", Rounding.IN_STEPS, domain="", types=_like_scale)
 def layer_normalization(
     x: Tensor,
     scale: Tensor,
@@ -61,13 +70,14 @@ def layer_normalization(
     epsilon: float = _EPSILON,
     stash_type: int = onnx.TensorProto.FLOAT,
     call: Call,
+    step: Steps,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """As optimisers write it into opsets before 17. Its input may differ in type from its scale."""
     require_precision(stash_type, call.input_dtypes[0])
-    return _layer_norm(x, scale, bias, epsilon, axis=axis)
+    return Norm(epsilon, call, step)(x, scale, bias, axis)
 
 
-@OPERATORS.define("SimplifiedLayerNormalization", Rounding.FUSED, domain="", types=_like_scale)
+@OPERATORS.define("SimplifiedLayerNormalization", Rounding.IN_STEPS, domain="", types=_like_scale)
 def simplified_layer_normalization(
     x: Tensor,
     scale: Tensor,
@@ -76,27 +86,11 @@ def simplified_layer_normalization(
     epsilon: float = _EPSILON,
     stash_type: int = onnx.TensorProto.FLOAT,
     call: Call,
+    step: Steps,
 ) -> tuple[Tensor, Tensor]:
     require_precision(stash_type, call.input_dtypes[0])
-    y, _, inverse = _layer_norm(x, scale, None, epsilon, axis=axis, centred=False)
+    y, _, inverse = Norm(epsilon, call, step, centred=False)(x, scale, None, axis)
     return y, inverse
-
-
-def _rows(
-    x: Tensor, gamma: Tensor, beta: Tensor | None, epsilon: float, step: Steps, *, centred: bool
-) -> Any:
-    """A layer norm over the last axis, as one step."""
-    parts.require_shape("gamma", gamma, x.shape[-1:])
-    parts.require_shape("beta", beta, x.shape[-1:])
-
-    def norm(x: Tensor, gamma: Tensor, beta: Tensor | None = None) -> Tensor:
-        return _layer_norm(x, gamma, beta, epsilon, centred=centred)[0]
-
-    return step(Rounding.FUSED, norm, x, gamma, *([] if beta is None else [beta]))
-
-
-def rms_norm(x: Tensor, gamma: Tensor, epsilon: float, step: Steps) -> Any:
-    return _rows(x, gamma, None, epsilon, step, centred=False)
 
 
 def _with_statistics(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
@@ -108,17 +102,6 @@ def _skip_sum(x: Tensor, skip: Tensor, bias: Tensor | None, step: Steps) -> Tens
     parts.require_shape("skip", skip, x.shape, x.shape[-2:], (1, *x.shape[-2:]))
     parts.require_shape("the bias", bias, x.shape[-1:])
     return parts.total([x, skip.reshape(skip.shape[-x.ndim :]), bias], step)
-
-
-def _statistics(x: Tensor, epsilon: float, call: Call, step: Steps, *, centred: bool) -> Any:
-    if not (call.wants(1) or call.wants(2)):
-        return None, None
-    return step(
-        Rounding.FUSED,
-        lambda x: _normalize(x, (-1,), epsilon, centred=centred)[1:],
-        x,
-        dtype=_FLOAT32,
-    )
 
 
 @OPERATORS.define("SkipLayerNormalization", Rounding.IN_STEPS, types=_with_statistics)
@@ -134,8 +117,7 @@ def skip_layer_normalization(
     step: Steps,
 ) -> tuple[Tensor, ...]:
     total = _skip_sum(x, skip, bias, step)
-    y = _rows(total, gamma, beta, epsilon, step, centred=True)
-    return y, *_statistics(total, epsilon, call, step, centred=True), total
+    return *Norm(epsilon, call, step).of_rows(total, gamma, beta), total
 
 
 @OPERATORS.define("SkipSimplifiedLayerNormalization", Rounding.IN_STEPS, types=_with_statistics)
@@ -150,8 +132,7 @@ def skip_simplified_layer_normalization(
     step: Steps,
 ) -> tuple[Tensor, ...]:
     total = _skip_sum(x, skip, bias, step)
-    y = rms_norm(total, gamma, epsilon, step)
-    return y, *_statistics(total, epsilon, call, step, centred=False), total
+    return *Norm(epsilon, call, step, centred=False).of_rows(total, gamma), total
 
 
 def _like_embedding(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
@@ -172,6 +153,7 @@ def embed_layer_normalization(
     *,
     epsilon: float = _BERT_EPSILON,
     mask_index_type: int = 1,
+    call: Call,
     step: Steps,
 ) -> tuple[Tensor, ...]:
     del mask_index_type  # It serves only shape inference.
@@ -190,7 +172,7 @@ def embed_layer_normalization(
         terms.append(parts.look_up(segments, segment_ids))
     total = parts.total(terms, step)
     lengths = np.zeros(len(ids), np.int32) if mask is None else _lengths(mask)
-    return _rows(total, gamma, beta, epsilon, step, centred=True), lengths, total
+    return Norm(epsilon, call, step).of_rows(total, gamma, beta)[0], lengths, total
 
 
 def _lengths(mask: Tensor) -> Tensor:
@@ -212,6 +194,7 @@ def group_norm(
     groups: int,
     channels_last: int = 1,
     epsilon: float = _EPSILON,
+    call: Call,
     step: Steps,
 ) -> Any:
     require_defined(x.ndim == 4, f"its input has rank {x.ndim}, not 4")
@@ -221,12 +204,9 @@ def group_norm(
     require_defined(groups > 0 and channels % groups == 0, "its groups are not of one size")
     parts.require_shape("gamma", gamma, (channels,))
     parts.require_shape("beta", beta, (channels,))
-
-    def norm(x: Tensor, gamma: Tensor, beta: Tensor) -> Tensor:
-        y, _, _ = _normalize(x.reshape(len(x), groups, -1), (2,), epsilon, centred=True)
-        return y.reshape(x.shape) * gamma[:, None, None] + beta[:, None, None]
-
-    y = step(Rounding.FUSED, norm, first, gamma, beta)
+    grouped = first.reshape(len(x), groups, channels // groups, -1)
+    gamma, beta = gamma.reshape(groups, -1, 1), beta.reshape(groups, -1, 1)
+    y = Norm(epsilon, call, step)(grouped, gamma, beta, 2)[0].reshape(first.shape)
     y = step(Rounding.GATE, activations.silu, y) if activation else y
     return np.moveaxis(y, 1, 3) if channels_last else y
 
@@ -243,6 +223,7 @@ def skip_group_norm(
     groups: int,
     channels_last: int = 1,
     epsilon: float = _EPSILON,
+    call: Call,
     step: Steps,
 ) -> tuple[Tensor, Tensor]:
     require(channels_last, "the spec gives skip no layout with channels first")
@@ -251,6 +232,13 @@ def skip_group_norm(
     parts.require_shape("the bias", bias, (channels,))
     total = parts.total([x, skip[:, None, None] if skip.ndim == 2 else skip, bias], step)
     y = group_norm(
-        total, gamma, beta, activation=activation, groups=groups, epsilon=epsilon, step=step
+        total,
+        gamma,
+        beta,
+        activation=activation,
+        groups=groups,
+        epsilon=epsilon,
+        call=call,
+        step=step,
     )
     return y, total
