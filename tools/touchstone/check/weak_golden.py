@@ -11,7 +11,7 @@ from touchstone.cases.io import model_files
 from touchstone.cases.values import leaves
 from touchstone.oracle import weakness
 from touchstone.oracle.graph.errors import Refused
-from touchstone.oracle.sight.blind_spots import BlindSpots
+from touchstone.oracle.sight.blind_spots import BlindSpots, sample
 from touchstone.oracle.sight.view import Subject, View
 from touchstone.verdicts import outputs
 
@@ -36,7 +36,7 @@ def measured(case: Case) -> Case:
     spots = None
     if Format.ONNX in case.models:
         with contextlib.suppress(Refused):
-            spots = measure(case, model_files.load(case.models[Format.ONNX]))
+            spots = measure(case, model_files.outline(case.models[Format.ONNX]))
     others = tuple(note for note in case.notes if note.kind is not NoteKind.WEAK_GOLDEN)
     return added(dataclasses.replace(case, notes=others), spots)
 
@@ -45,7 +45,7 @@ def measure(case: Case, model: onnx.ModelProto, *, all_kinds: bool = False) -> B
     """Raises Refused, also if the graph is an export that gives other outputs than the case."""
     subject, sets = Subject(model, case.input_sets[0]), []
     for inputs, answer in zip(case.input_sets, case.answers, strict=True):
-        view = View(subject, inputs, all_kinds=all_kinds)
+        view = View(subject, inputs, all_kinds=all_kinds, sample=() if sets else sample(subject))
         ours, theirs = ({k: y.shape for k, y in leaves(v)} for v in (answer.expected, view.outputs))
         if ours != theirs:
             raise Refused("the graph's outputs are not the case's")

@@ -2,16 +2,21 @@
 
 import contextlib
 import os
+import shutil
 import sys
 import threading
 import time
 from collections.abc import Iterator
 from typing import TextIO
 
+from touchstone.cases.progress import Meter, metered
+
 BAD_INPUT = 2  # The exit status.
 
 _QUIET_SECONDS = 3
 _REPEAT_SECONDS = 15
+_FIRST_GUESS = 0.02  # The share of the work from which the time left is worth guessing.
+_WIPE = "\r\x1b[K"
 
 
 @contextlib.contextmanager
@@ -29,22 +34,39 @@ def results() -> Iterator[TextIO]:
 
 @contextlib.contextmanager
 def progress(activity: str) -> Iterator[None]:
-    """Says what is going on, if it takes long enough for anyone to wonder."""
-    done, started = threading.Event(), time.monotonic()
+    """Says what is going on, if it takes long enough for anyone to wonder.
 
-    def remind() -> None:
-        wait = _QUIET_SECONDS
-        while not done.wait(wait):
-            os.write(
-                2, f"{activity} ({time.monotonic() - started:.0f} s)\n".encode(errors="replace")
-            )
-            wait = _REPEAT_SECONDS
+    A terminal gets one line, which is rewritten and at last wiped.
+    """
+    done, started, is_terminal = threading.Event(), time.monotonic(), os.isatty(2)
 
-    threading.Thread(target=remind, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
+    def remind(meter: Meter) -> None:
+        if done.wait(_QUIET_SECONDS):
+            return
+        while not done.is_set():
+            line = status(activity, time.monotonic() - started, meter.share)
+            width = shutil.get_terminal_size().columns - 1  # A line that wraps cannot be wiped.
+            text = _WIPE + line[-width:] if is_terminal else line + "\n"
+            os.write(2, text.encode(errors="replace"))
+            done.wait(1 if is_terminal else _REPEAT_SECONDS)
+        os.write(2, _WIPE.encode() * is_terminal)
+
+    with metered() as meter:
+        reminder = threading.Thread(target=remind, args=[meter], daemon=True)
+        reminder.start()
+        try:
+            yield
+        finally:
+            done.set()
+            reminder.join()
+
+
+def status(activity: str, seconds: float, share: float) -> str:
+    if not _FIRST_GUESS <= share < 1:
+        return f"{activity} ({seconds:.0f} s)"
+    return (
+        f"{activity} ({seconds:.0f} s, {share:.0%}, about {seconds * (1 / share - 1):.0f} s left)"
+    )
 
 
 def tell(message: str) -> None:

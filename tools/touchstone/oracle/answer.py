@@ -2,18 +2,22 @@
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import onnx
 
-from touchstone.cases import graphs
+from touchstone.cases import graphs, progress
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.values import Values
-from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.graph.evaluator import Evaluator, Follower, Hook, Outputs, Step
 from touchstone.oracle.graph.operators import table
-from touchstone.oracle.noise.allowance import derive_answer
+from touchstone.oracle.noise.allowance import measure
 from touchstone.oracle.noise.onnx_operations import hook_for
-from touchstone.oracle.noise.runs import Visitor
+from touchstone.oracle.noise.runner import Results, Runner
+from touchstone.oracle.noise.runs import GoldenRun, Visitor
+
+# For the time left: about how many runs an input set takes, and how many to find its blind spots.
+_RUNS, _LOOKS = 8, 4
 
 
 def onnx_answer(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[Answer]:
@@ -22,15 +26,45 @@ def onnx_answer(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[An
     Raises:
         Refused: The oracle cannot stand by an answer for this model.
     """
-    evaluator = Evaluator(model)
+    evaluator, answers = Evaluator(model), []
+    for index, inputs in enumerate(input_sets):
+        progress.expect(_RUNS * (len(input_sets) - index) + _LOOKS * len(input_sets))
+        answers.append(measure(GraphRunner(evaluator, inputs)))
+    return answers
 
-    def run(inputs: Values, visitor: Visitor) -> Values:
-        return evaluator.run_wide(inputs, hook_for(visitor))
 
-    return [
-        derive_answer(evaluator.run(inputs), functools.partial(run, inputs))
-        for inputs in input_sets
-    ]
+class GraphRunner(Runner):
+    """Runs an ONNX model. `change` may replace each step before a visitor sees it."""
+
+    def __init__(
+        self, evaluator: Evaluator, inputs: Values, change: Callable[[Step], Step] | None = None
+    ) -> None:
+        super().__init__()
+        self._evaluator, self._inputs, self._change = evaluator, inputs, change
+
+    def start(self, visitors: Sequence[Visitor]) -> tuple[Values, Values, Results]:
+        outputs, results = self._together(visitors, self.golden)
+        return outputs.declared(), outputs.wide(), results
+
+    def follow(self, visitors: Sequence[Visitor], golden: GoldenRun | None = None) -> Results:
+        if self.golden.is_whole or (len(visitors) < 2 and not golden):
+            run = functools.partial(self._evaluator.run_wide, self._inputs)
+            return [functools.partial(run, self._hook(visitor)) for visitor in visitors]
+        return self._together(visitors, golden)[1]
+
+    def _together(
+        self, visitors: Sequence[Visitor], golden: GoldenRun | None
+    ) -> tuple[Outputs, Results]:
+        return self._evaluator.run_together(
+            self._inputs,
+            self._hook(golden or (lambda operation: operation.outputs)),
+            [Follower(self._hook(visitor)) for visitor in visitors],
+            golden.forget_passed if golden else lambda: None,
+        )
+
+    def _hook(self, visitor: Visitor) -> Hook:
+        hook, change = hook_for(visitor), self._change
+        return (lambda step: hook(change(step))) if change else hook
 
 
 def precision_notes(model: onnx.ModelProto) -> tuple[Note, ...]:

@@ -10,18 +10,25 @@ from typing import Any
 from touchstone.cases.errors import InputError
 
 MAX_TEXT_BYTES = 16 << 20
+_LFS_POINTER = b"version https://git-lfs"
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    check_readable(path, limit)
+    with blame(path):
+        return path.read_bytes()
+
+
+def check_readable(path: Path, limit: int) -> None:
     with blame(path):
         if path.exists() and not path.is_file():
             raise InputError("not a file")
         if (size := path.stat().st_size) > limit:
             raise InputError(f"{size} bytes is more than the limit of {limit}")
-        content = path.read_bytes()
-        if content.startswith(b"version https://git-lfs"):
+        with path.open("rb") as file:
+            start = file.read(len(_LFS_POINTER))
+        if start == _LFS_POINTER:
             raise InputError("this is a Git LFS pointer, not the file itself; run `git lfs pull`")
-    return content
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:

@@ -22,7 +22,7 @@ _CLAMPED = "; outputs are clamped to 0..255 first, as post_processing in config.
 
 def read(folder: Path) -> Case:
     path = _model_path(folder)
-    model = model_files.load_graph(path)
+    model = model_files.outline(path)
     inputs, outputs = signature.all_inputs(model), signature.outputs(model)
     input_sets, answers = [], []
     for data_set in data_sets.find(folder):

@@ -1,6 +1,7 @@
 """Loads and copies `.onnx` files with their external data, which must stay in their folder."""
 
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 import onnx
@@ -9,27 +10,30 @@ from onnx.external_data_helper import uses_external_data
 
 from touchstone.cases import graphs
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import files
+from touchstone.cases.io import files, stored_weights
 
 MAX_PROTO_BYTES = 2**31 - 1  # Protobuf's own limit. Larger models keep their weights outside.
 # Optimisers put this into the default domain, where ONNX's checker will not have it.
 _SQUATTERS = ("SimplifiedLayerNormalization",)
 
 
+def outline(path: Path) -> onnx.ModelProto:
+    """The model with its large tensors left on disk, for the oracle to read. It cannot be saved."""
+    model = _parse(path, stored_weights.parse_without)
+    for tensor in _external_tensors(model):
+        location, offset, length = _locate(tensor, path)
+        if length < stored_weights.LARGE_BYTES:
+            _embed(tensor, path)
+        else:
+            stored_weights.refer(tensor, path.parent / location, offset, length)
+    return model
+
+
 def load_graph(path: Path) -> onnx.ModelProto:
     """The model without its external data, which is checked to be there."""
-    content = files.read_bytes(path, MAX_PROTO_BYTES)
-    with files.blame(path):
-        if not content:
-            raise InputError("the file is empty")
-        try:
-            model = onnx.ModelProto.FromString(content)
-        except DecodeError as error:
-            raise InputError("cut off, nested too deeply, or not an ONNX model") from error
-        if not model.graph.output or (model.ir_version >= 3 and not model.opset_import):
-            raise InputError("cut off, or not an ONNX model: it lacks outputs or an opset")
-        for tensor in _external_tensors(model):
-            _locate(tensor, path)
+    model = _parse(path, lambda path: onnx.ModelProto.FromString(path.read_bytes()))
+    for tensor in _external_tensors(model):
+        _locate(tensor, path)
     return model
 
 
@@ -37,18 +41,13 @@ def load(path: Path) -> onnx.ModelProto:
     # onnx.load refuses links, which is all that a Bazel sandbox or Hugging Face's cache holds.
     model = load_graph(path)
     for tensor in _external_tensors(model):
-        location, offset, length = _locate(tensor, path)
-        with files.blame(path), (path.parent / location).open("rb") as data:
-            data.seek(offset)
-            tensor.raw_data = data.read(length)
-        tensor.ClearField("external_data")
-        tensor.ClearField("data_location")
+        _embed(tensor, path)
     return model
 
 
 def save(model: onnx.ModelProto, path: Path) -> None:
     """Writes a model that is in memory, and leaves it as it is."""
-    if _external_tensors(model):
+    if any(map(uses_external_data, graphs.all_tensors(model))):
         raise InputError("the model's external data is not loaded; give the model's path")
     if sum(tensor.ByteSize() for tensor in graphs.all_tensors(model)) < 0.95 * MAX_PROTO_BYTES:
         path.write_bytes(model.SerializeToString())
@@ -72,12 +71,13 @@ def copy_external_data(source: Path, folder: Path) -> None:
 
 def external_data(path: Path) -> set[Path]:
     """The files that hold a model's weights, relative to its folder."""
-    return {_locate(tensor, path)[0] for tensor in _external_tensors(load_graph(path))}
+    model = _parse(path, stored_weights.parse_without)
+    return {_locate(tensor, path)[0] for tensor in _external_tensors(model)}
 
 
 def full_check(path: Path) -> str | None:
     """What ONNX's full check finds wrong with a model, if anything."""
-    nodes = graphs.all_nodes(load_graph(path))
+    nodes = graphs.all_nodes(outline(path))
     if any(not node.domain and node.op_type in _SQUATTERS for node in nodes):
         return None
     try:
@@ -87,15 +87,40 @@ def full_check(path: Path) -> str | None:
     return None
 
 
+def _parse(path: Path, parse: Callable[[Path], onnx.ModelProto]) -> onnx.ModelProto:
+    files.check_readable(path, MAX_PROTO_BYTES)
+    with files.blame(path):
+        if not path.stat().st_size:
+            raise InputError("the file is empty")
+        try:
+            model = parse(path)
+        except DecodeError as error:
+            raise InputError("cut off, nested too deeply, or not an ONNX model") from error
+        if not model.graph.output or (model.ir_version >= 3 and not model.opset_import):
+            raise InputError("cut off, or not an ONNX model: it lacks outputs or an opset")
+    return model
+
+
 def _external_tensors(model: onnx.ModelProto) -> list[onnx.TensorProto]:
-    return [tensor for tensor in graphs.all_tensors(model) if uses_external_data(tensor)]
+    tensors = filter(uses_external_data, graphs.all_tensors(model))
+    return [tensor for tensor in tensors if not stored_weights.is_reference(tensor)]
+
+
+def _embed(tensor: onnx.TensorProto, model_path: Path) -> None:
+    location, offset, length = _locate(tensor, model_path)
+    with files.blame(model_path), (model_path.parent / location).open("rb") as data:
+        data.seek(offset)
+        tensor.raw_data = data.read(length)
+    tensor.ClearField("external_data")
+    tensor.ClearField("data_location")
 
 
 def _locate(tensor: onnx.TensorProto, model_path: Path) -> tuple[Path, int, int]:
     """A tensor's file, relative to the model's folder, and its offset and length in it."""
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = Path(entries.get("location", ""))
-    with files.blame(f"external data {str(location)!r} of tensor {tensor.name!r}", ValueError):
+    subject = f"external data {str(location)!r} of tensor {tensor.name!r}"
+    with files.blame(model_path), files.blame(subject, ValueError):
         target = (model_path.parent / location).resolve()
         # Where the model is itself a link, its data may be a link to the same place.
         homes = (model_path.parent.resolve(), model_path.resolve().parent)

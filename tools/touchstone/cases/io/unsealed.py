@@ -66,7 +66,7 @@ def _called_for(folder: Path, fields: Mapping[str, Any]) -> Iterator[Path]:
 
 
 def _model(path: Path, fields: Mapping[str, Any]) -> list[Path]:
-    model = model_files.load_graph(path)
+    model = model_files.outline(path)
     same_outputs = [p.name for p in signature.outputs(model)] == [n for n, _ in fields["outputs"]]
     if not same_outputs or list(graphs.operators(model)) != fields["operators"]:
         return []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from touchstone.cases.io import stored_weights
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.types import Typed
@@ -20,6 +21,8 @@ def read_constant(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Typed:
 
 def _read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
     if isinstance(proto, onnx.TensorProto):
+        if stored_weights.is_reference(proto):
+            return stored_weights.read(proto)
         require(
             proto.data_location != onnx.TensorProto.EXTERNAL,
             f"the external data of tensor {proto.name!r} is not loaded",

@@ -1,5 +1,8 @@
 """The oracle is right, or it refuses."""
 
+import contextlib
+from collections.abc import Iterator
+
 from touchstone.cases.errors import NoAnswer
 from touchstone.cases.golden import NoteKind
 
@@ -30,3 +33,14 @@ def require_defined(condition: object, otherwise: str) -> None:
     """As `require`, for a condition that the spec itself puts on a model."""
     if not condition:
         raise Undefined(otherwise)
+
+
+@contextlib.contextmanager
+def refusing(subject: str) -> Iterator[None]:
+    """Turns any failure into a refusal that names its subject."""
+    try:
+        yield
+    except Refused as refusal:
+        raise type(refusal)(f"{subject}: {refusal}") from refusal
+    except Exception as error:
+        raise Refused(f"{subject}: {type(error).__name__}: {error}") from error

@@ -5,8 +5,8 @@ right. The operand's reach is measured with magnified noise, not extrapolated, s
 keeps it inside, such as a Max with 0, still does.
 """
 
-import contextlib
 import dataclasses
+import threading
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from touchstone.cases.values import Tensor
 from touchstone.oracle.noise import runs
 from touchstone.oracle.noise.rounding import Domain, Operation
+from touchstone.oracle.noise.runner import Runner
 from touchstone.oracle.noise.runs import Key
 
 _PAIRS = 8
@@ -44,16 +45,18 @@ class Spans:
 
     def __init__(self, golden: runs.GoldenRun) -> None:
         self._golden = golden
+        self._lock = threading.Lock()
         self.spans: dict[Key, _Span] = {}
 
     def __call__(self, key: Key, operation: Operation) -> Operation:
         exact, x = self._golden.edge_operands.get(key), runs.edge_operand(operation)
         if operation.domain and exact is not None and x is not None and exact.shape == x.shape:
-            if key not in self.spans:
-                edge = operation.domain.nearest_edge(exact)
-                self.spans[key] = _Span(operation.domain, edge, exact, exact)
-            span = self.spans[key]
-            span.lowest, span.highest = np.fmin(span.lowest, x), np.fmax(span.highest, x)
+            with self._lock:
+                if key not in self.spans:
+                    edge = operation.domain.nearest_edge(exact)
+                    self.spans[key] = _Span(operation.domain, edge, exact, exact)
+                span = self.spans[key]
+                span.lowest, span.highest = np.fmin(span.lowest, x), np.fmax(span.highest, x)
         return operation
 
     def come_near(self) -> bool:
@@ -64,12 +67,14 @@ class Spans:
 class Crossings:
     """The elements that rounding can carry to an edge."""
 
-    def __init__(self, golden: runs.GoldenRun, run: runs.Run) -> None:
-        seen = Spans(golden)
-        for seed in range(_PAIRS):
-            for gain in (runs.TIE_REACH, -runs.TIE_REACH):
-                with contextlib.suppress(Exception):  # A later node may refuse the NaN.
-                    run(runs.NoisyRun(golden, seed, seen, gain=gain))
+    def __init__(self, model: Runner) -> None:
+        seen, golden = Spans(model.golden), model.leader()
+        magnified = [
+            runs.NoisyRun(golden, seed, seen, gain=gain)
+            for seed in range(_PAIRS)
+            for gain in (runs.TIE_REACH, -runs.TIE_REACH)
+        ]
+        model.explore(magnified, golden)
         self._spans = {key: span for key, span in seen.spans.items() if span.at_edge.any()}
 
     def __bool__(self) -> bool:

@@ -2,12 +2,12 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.noise import inflow, sums
+from touchstone.oracle.noise import draws, inflow, sums
 from touchstone.oracle.noise.rounding import (
     SUMS,
     Operation,
@@ -28,24 +28,26 @@ class Survey:
     Attributes:
         scales: For each output, the size of the values that its kernel handles on the way.
         repeats: See `sums.repeats_within`.
+        sizes: The `error_size` of each large output, which noise changes too little to matter.
     """
 
     shapes: Sequence[tuple[int, ...]]
     sum: sums.Sum | None = None
     scales: Sequence[Tensor] = ()
     repeats: float = 0
+    sizes: Mapping[int, Tensor] = dataclasses.field(default_factory=dict)
 
 
-def survey(operation: Operation) -> Survey | None:
-    shapes = [y.shape for y in operation.outputs]
-    if operation.rounding in SUMS or operation.rounding is Rounding.NORM:
-        return Survey(shapes, sum=sums.Sum.of(operation)) if is_wide(operation.outputs[0]) else None
-    repeats = sums.repeats_within(operation) if operation.rounding in _SUMS_WITHIN else 0
-    return (
-        Survey(shapes, scales=scales, repeats=repeats)
-        if (scales := _scales(operation)) or repeats
-        else None
-    )
+def survey(operation: Operation, rounded: Sequence[int]) -> Survey:
+    """`rounded` are the positions of the outputs that get noise."""
+    found = Survey([y.shape for y in operation.outputs])
+    if operation.rounding not in SUMS and operation.rounding is not Rounding.NORM:
+        repeats = sums.repeats_within(operation) if operation.rounding in _SUMS_WITHIN else 0
+        found = dataclasses.replace(found, scales=_scales(operation), repeats=repeats)
+    elif is_wide(operation.outputs[0]):
+        found = dataclasses.replace(found, sum=sums.Sum.of(operation))
+    large = (index for index in rounded if operation.outputs[index].size >= draws.LARGE)
+    return dataclasses.replace(found, sizes={i: error_size(operation, i, found) for i in large})
 
 
 def input_roundings(operation: Operation, survey: Survey | None) -> float:
@@ -65,12 +67,15 @@ def error_size(
     result, dtype = operation.outputs[index], operation.output_dtypes[index]
     if survey is None or survey.shapes[index] != result.shape:  # A near tie has changed a shape.
         survey = Survey(())
+    if index in survey.sizes and not keeps_small:
+        return survey.sizes[index]
     total = survey.sum if index == 0 else None
     scale = survey.scales[index] if survey.scales else 0
     limits = precision(dtype)
     magnitude = np.abs(result)
     stored = limits.epsilon * magnitude
-    if not keeps_small:  # Below the normal range the spacing stops shrinking.
+    # Below the normal range the spacing stops shrinking.
+    if not keeps_small and not magnitude.min() >= limits.smallest_normal:
         stored = np.maximum(stored, np.minimum(magnitude, limits.smallest))
     inner = limits.inner_epsilon
     # A running total's error grows with the root of its terms, but in step with those that repeat.

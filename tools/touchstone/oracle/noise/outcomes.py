@@ -7,6 +7,7 @@ import numpy as np
 from touchstone.cases.golden import Allowance
 from touchstone.cases.values import Tensor, is_inexact
 from touchstone.oracle.graph.types import DType
+from touchstone.oracle.noise import pooling
 from touchstone.oracle.noise.rounding import precision
 
 # An element is allowed this many times its noise, and this many units in the last place.
@@ -25,13 +26,20 @@ class Output:
         self._inexact = is_inexact(expected.dtype)
         self._centre = wide
         self._noise = _RootMeanSquare(wide)
+        self._steadied: Tensor | None = None
         self._outcomes: list[Tensor] = []
         self._extremes: list[Tensor] = []
         self._overflow: tuple[Tensor, str] | None = None
 
     def add_noisy(self, tensor: Tensor) -> None:
+        self._steadied = None
         if self._inexact:
             self._noise.add(tensor)
+
+    def steady(self) -> bool:
+        """Makes do with the few noisy runs so far, if it can. A further one undoes that."""
+        self._steadied = pooling.steadied(self._noise.value())
+        return self._steadied is not None
 
     def add_outcome(self, tensor: Tensor) -> None:
         self._outcomes.append(tensor)
@@ -87,7 +95,7 @@ class Output:
         return error, _other_values(self._wide, [*self._outcomes, *self._extremes], error)
 
     def _smooth_error(self) -> Tensor:
-        noise = self._noise.value()
+        noise = self._noise.value() if self._steadied is None else self._steadied
         limits = precision(self.expected.dtype)
         # Hardware may flush to zero below the normal range of float32, or of float64.
         flushed = min(limits.smallest_normal, 2.0**-126)

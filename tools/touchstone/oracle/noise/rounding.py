@@ -133,7 +133,9 @@ def is_wide(tensor: Tensor) -> bool:
 
 
 def finite(values: Tensor) -> Tensor:
-    return np.where(np.isfinite(values), values, 0)
+    """With 0 for infinities and NaN. It may be `values` itself."""
+    is_finite = np.isfinite(values)
+    return np.asarray(values) if is_finite.all() else np.where(is_finite, values, 0)
 
 
 @dataclasses.dataclass(frozen=True)

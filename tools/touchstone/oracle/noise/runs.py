@@ -7,7 +7,6 @@ the decision's inputs. A `TippedRun` has no noise, and pushes only the decisions
 
 import collections
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -15,7 +14,7 @@ import numpy as np
 
 from touchstone.cases.values import Tensor, Values
 from touchstone.oracle.graph.types import round_to
-from touchstone.oracle.noise import error_sizes, rounding
+from touchstone.oracle.noise import draws, error_sizes, rounding
 from touchstone.oracle.noise.rounding import Operation, Rounding, finite, is_wide, precision
 
 Visitor: TypeAlias = Callable[[Operation], Sequence[Tensor]]
@@ -29,6 +28,8 @@ Push: TypeAlias = list["Tensor | None"]
 
 # How much further than the noise a decision's inputs are pushed, to find all its near ties.
 TIE_REACH = 4
+# A run is heavy once its operations have read and made this many elements.
+HEAVY = 10**7
 
 _DISCONTINUOUS = rounding.QUANTISERS | {Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
 _NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
@@ -49,7 +50,12 @@ class KeyedRun:
 
 
 class GoldenRun(KeyedRun):
-    """Changes nothing, and keeps what the other runs need."""
+    """Changes nothing, and keeps what the other runs need.
+
+    Attributes:
+        is_whole: Whether it has forgotten nothing, so that further runs can follow it.
+        is_tame: Whether no result is narrower than float32, overflows, or vanishes at an edge.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -59,8 +65,24 @@ class GoldenRun(KeyedRun):
         self.surveys: dict[Key, error_sizes.Survey] = {}
         self.overflowing_casts: list[str] = []
         self.rounds = False
+        self.is_whole = self.is_tame = True
+        self._work = 0
+        self._passed: list[Key] = []
+
+    @property
+    def is_heavy(self) -> bool:
+        return self._work > HEAVY
+
+    def forget_passed(self) -> None:
+        """Drops the bulk of what it held at the last call, if there is much."""
+        for key in self._passed if self.is_heavy else ():
+            self.surveys.pop(key, None)
+            self.cast_inputs.pop(key, None)
+            self.is_whole = False
+        self._passed = [*self.surveys, *self.cast_inputs]
 
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        self._work += sum(x.size for x in (*operation.inputs, *operation.outputs))
         # Torch overwrites tensors in place, so what is kept is copied.
         if _decides(operation):
             self.decisions[key] = dataclasses.replace(
@@ -72,13 +94,12 @@ class GoldenRun(KeyedRun):
             self.cast_inputs[key] = operation.inputs[0].copy()
             if overflows(operation.inputs[0], operation.outputs[0]).any():
                 self.overflowing_casts.append(operation.label)
-        if _rounded_outputs(operation) and (survey := error_sizes.survey(operation)):
-            self.surveys[key] = survey
+        if rounded := _rounded_outputs(operation):
+            self.surveys[key] = error_sizes.survey(operation, rounded)
+        self.is_tame = self.is_tame and _is_tame(operation, rounded)
         if (operand := edge_operand(operation)) is not None:
             self.edge_operands[key] = operand.copy()
-        self.rounds |= operation.rounding in rounding.QUANTISERS or bool(
-            _rounded_outputs(operation)
-        )
+        self.rounds |= operation.rounding in rounding.QUANTISERS or bool(rounded)
         return operation.outputs
 
 
@@ -112,15 +133,15 @@ class NoisyRun(KeyedRun):
                 outputs[index] = shaken[index]
         for index in rounded:
             size = error_sizes.error_size(operation, index, survey, keeps_small=is_magnified)
-            noisy = outputs[index] + self._noise(size, outputs[index])
+            noisy = draws.with_noise(self._rng, size, outputs[index], self._gain)
             # A Tanh that is good to its last places may pass 1, which matters only at an edge.
             if (
                 operation.rounding in rounding.BOUNDS
                 and noisy.dtype.kind == "f"
                 and not is_magnified
             ):
-                noisy = np.clip(noisy, *rounding.BOUNDS[operation.rounding])
-            outputs[index] = np.asarray(noisy)
+                np.clip(noisy, *rounding.BOUNDS[operation.rounding], out=noisy)
+            outputs[index] = noisy
         decision = self._golden.decisions.get(key)
         if decision is not None and _same_shapes(decision.inputs, operation.inputs):
             self._record_push(key, decision, operation)
@@ -128,23 +149,12 @@ class NoisyRun(KeyedRun):
                 outputs[index] = decision.outputs[index].copy()
         return outputs
 
-    def _noise(self, size: Tensor, like: Tensor) -> Tensor:
-        """Uniform, with deviation `size / 2`: few runs measure it better than a Gaussian."""
-        draw = self._rng.random(like.shape) - 0.5
-        if like.dtype.kind == "c":
-            draw = draw + 1j * (self._rng.random(like.shape) - 0.5)
-        noise: Tensor = self._gain * math.sqrt(3) * draw * size
-        return noise
-
-    def _relative_noise(self, epsilon: float, values: Tensor) -> Tensor:
-        return self._noise(epsilon * np.abs(finite(values)), values)
-
     def _with_rounded_input(self, operation: Operation, roundings: float) -> Sequence[Tensor]:
         if not operation.inputs or not is_wide(operation.inputs[0]):
             return operation.outputs
         first, *rest = operation.inputs
         epsilon = roundings * precision(operation.input_dtypes[0]).inner_epsilon
-        shaken = np.asarray(first + self._relative_noise(epsilon, first))
+        shaken = draws.with_noise(self._rng, _share(epsilon, first), first, self._gain)
         try:
             outputs = operation.compute([shaken, *rest])
         except Exception:  # The input lay on the edge of the operator's domain.
@@ -167,7 +177,7 @@ class NoisyRun(KeyedRun):
         for x, x_golden in zip(operation.inputs, golden.inputs, strict=True):
             moved = finite(x - x_golden) if is_wide(x) else np.zeros(())
             if epsilon and is_wide(x):
-                moved = moved + self._relative_noise(epsilon, x)
+                moved = moved + draws.noise(self._rng, _share(epsilon, x), x, self._gain)
             push.append(moved if moved.any() else None)
         if any(moved is not None for moved in push):
             self.pushes[key] = push
@@ -229,6 +239,22 @@ def tip(decision: Operation, push: Push, reach: float) -> Sequence[Tensor]:
 def tips_over(decision: Operation, push: Push, reach: float) -> bool:
     pairs = zip(tip(decision, push, reach), decision.outputs, strict=True)
     return not all(np.array_equal(a, b, equal_nan=is_wide(b)) for a, b in pairs)
+
+
+def _share(epsilon: float, values: Tensor) -> Tensor:
+    return np.asarray(epsilon * np.abs(finite(values)))
+
+
+def _is_tame(operation: Operation, rounded: Sequence[int]) -> bool:
+    if operation.domain and (operand := edge_operand(operation)) is not None:
+        normal = precision(operation.input_dtypes[operation.domain.operand]).smallest_normal
+        if operand[np.abs(operand) < normal].any():
+            return False
+    for index in rounded:
+        y, limits = operation.outputs[index], precision(operation.output_dtypes[index])
+        if limits.epsilon > limits.inner_epsilon or not np.abs(y).max() <= limits.largest:
+            return False
+    return True
 
 
 def _decides(operation: Operation) -> bool:

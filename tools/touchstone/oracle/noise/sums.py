@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from touchstone.cases.values import Tensor
+from touchstone.oracle.noise.draws import LARGE
 from touchstone.oracle.noise.rounding import Operation, Rounding, finite, fits, is_wide
 
 # A shorter sum's ordinary noise covers even errors that all lean one way.
@@ -43,8 +44,10 @@ class Sum:
 
     def is_exact(self, result: Tensor, epsilon: float) -> Tensor:
         """Where every partial sum fits the type, in whatever order the terms are added."""
-        whole = (result == np.rint(result)) & (self.uncancelled == np.rint(self.uncancelled))
-        exact: Tensor = whole & (self.uncancelled * epsilon <= 2)
+        exact: Tensor = result == np.rint(result)
+        if exact.any():
+            whole = self.uncancelled == np.rint(self.uncancelled)
+            exact = exact & whole & (self.uncancelled * epsilon <= 2)
         if self.quantum:
             # The margin is for a mean, whose sum is larger than its result.
             fitting = self.uncancelled * epsilon <= self.quantum / 8
@@ -113,7 +116,8 @@ def _repeats(operation: Operation, uncancelled: Tensor) -> Tensor:
         return np.asarray(share * min(count, _MOST_IN_A_ROW))
     ones, squares = (np.abs(operation.on_floats(f)[0]) for f in (lambda x: x != 0, np.square))
     is_level = uncancelled**2 > 0.9999 * ones * squares  # All its terms are nearly equal.
-    if operation.rounding in (Rounding.SUM, Rounding.MEAN):
+    is_varied = not share and _operands(operation)[0].size >= LARGE  # Sorting it would be slow.
+    if operation.rounding in (Rounding.SUM, Rounding.MEAN) and not is_varied:
         common = operation.on_floats(lambda x: np.abs(x) * np.sqrt(_frequency(x)))[0]
         share = finite(np.abs(common) / uncancelled)
     share = np.where(is_level, 1, share)
@@ -124,9 +128,8 @@ def _repeats(operation: Operation, uncancelled: Tensor) -> Tensor:
 
 def _likeness(values: Tensor) -> float:
     """About the share of a sum of such values whose rounding errors lean the same way."""
-    sample = finite(
-        np.random.default_rng(0).choice(values.ravel(), min(values.size, _SAMPLE), False)
-    )
+    places = np.random.default_rng(0).choice(values.size, min(values.size, _SAMPLE), False)
+    sample = finite(values.flat[places])
     return math.sqrt(_frequency(sample[sample != 0]).mean()) if sample.any() else 0
 
 

@@ -9,14 +9,13 @@ from collections.abc import Mapping, Sequence
 
 from touchstone.cases.golden import Allowance, Note, NoteKind
 from touchstone.oracle.graph.evaluator import Place
+from touchstone.oracle.noise.runs import HEAVY
 from touchstone.oracle.sight import faults
-from touchstone.oracle.sight.faults import Fault, Kind
+from touchstone.oracle.sight.faults import GROSS, Fault, Kind
 from touchstone.oracle.sight.view import Subject, View
 
 WORK = 3 * 10**8
 _FEWEST_RUNS = 4
-# A fault is gross where it moves an element by this share of its size.
-_GROSS = 0.03
 _FAINT = 1e-4
 # A fault that the model's own algebra undoes, as in a softmax's maximum, moves last bits at most.
 _UNDONE = 1e-13
@@ -25,6 +24,13 @@ _MANY = 16
 _NAMES_SHOWN = 6
 
 Allowances = Mapping[str, Allowance]
+
+
+def sample(subject: Subject) -> list[Fault]:
+    """For a model so large that it will get the fewest runs, faults that are worth one each."""
+    places = [place for place, site in subject.flow.sites.items() if site.varying]
+    count = min(_FEWEST_RUNS, len(places)) if subject.weights > HEAVY else 0
+    return [Fault(place, Kind.MILD) for place in random.Random(0).sample(places, count)]
 
 
 class BlindSpots:
@@ -47,7 +53,10 @@ class BlindSpots:
         self._runs = max(WORK // max(view.work for view, _ in sets), _FEWEST_RUNS)
         self._is_sample = False
         self._ran = {fault.place for view, _ in sets for fault in view.at_node}
-        for fault in self._in_order():
+        order = self._in_order()
+        if sets[0][0].work > HEAVY:
+            sets[0][0].foresee(self._first_runs(order))
+        for fault in order:
             if self._is_settled(fault):
                 del self.missed[fault]
 
@@ -59,12 +68,12 @@ class BlindSpots:
 
     def leads(self, view: View) -> list[Fault]:
         """The missed faults that other inputs seem to show, before their allowances are known."""
-        promising = [fault for fault in self.missed if view.moves(fault) > _GROSS]
+        promising = [fault for fault in self.missed if view.moves(fault) > GROSS]
         promising.sort(key=lambda fault: not self._is_blind_spot(fault))
         return [
             fault
             for fault in promising[: max(WORK // 10 // view.work, 1)]
-            if view.effect(fault).distance > (_FAINT if self._is_blind_spot(fault) else _GROSS)
+            if view.effect(fault).distance > (_FAINT if self._is_blind_spot(fault) else GROSS)
         ]
 
     def notes(self) -> list[Note]:
@@ -80,7 +89,7 @@ class BlindSpots:
 
     def _in_order(self) -> list[Fault]:
         """Blind spots first; of those, the nodes that ignore an operand and the makers of one."""
-        faint = [fault for fault, moved in self.missed.items() if moved <= _GROSS]
+        faint = [fault for fault, moved in self.missed.items() if moved <= GROSS]
         ignored = {
             maker
             for fault in faint
@@ -93,24 +102,33 @@ class BlindSpots:
             order,
             key=lambda f: (
                 not self._is_blind_spot(f),
-                self.missed[f] > _GROSS,
+                self.missed[f] > GROSS,
                 f.place not in ignored,
+                Fault(f.place, Kind.MILD) not in self.sets[0][0].foreseen,
             ),
         )
+
+    def _first_runs(self, order: Sequence[Fault]) -> list[Fault]:
+        """The faults that will be run on the first input set, if each of them shows."""
+        view = self.sets[0][0]
+        due = (f for f in order if self._is_asked(f) and view.moves(f))
+        runs = dict.fromkeys(self._stand_in(fault, view) or fault for fault in due)
+        return list(runs)[: self._runs]
+
+    def _is_asked(self, fault: Fault) -> bool:
+        if fault.place in self._ran and not self._sites[fault.place].varying:
+            return False  # In a branch that ran, this is only a constant.
+        return self.sets[0][0].all_kinds or self._is_blind_spot(fault)
 
     def _is_blind_spot(self, fault: Fault) -> bool:
         site = self._sites[fault.place]
         if fault.kind is Kind.DEAF:  # If it moves the node, a later one is what hides it.
-            return self.missed[fault] <= _GROSS
+            return self.missed[fault] <= GROSS
         return fault.kind is Kind.GROSS or (fault.kind is Kind.MILD and site.is_last)
 
     def _is_settled(self, fault: Fault) -> bool:
         """Whether it shows, or is harmless, or was not asked about, or there is no run left."""
-        if fault.place in self._ran and not self._sites[fault.place].varying:
-            return True  # In a branch that ran, this is only a constant.
-        if not (self.sets[0][0].all_kinds or self._is_blind_spot(fault)):
-            return True
-        if self._is_plainly_seen(fault):
+        if not self._is_asked(fault) or self._is_plainly_seen(fault):
             return True
         for view, allowances in self.sets:
             if not view.moves(fault):
@@ -128,19 +146,19 @@ class BlindSpots:
 
     def _is_plainly_seen(self, fault: Fault) -> bool:
         """A fault in all of a result shows if a mild one fails many elements, which saves runs."""
-        is_of_result = fault.kind in (Kind.GROSS, Kind.MILD)
-        is_of_all = (
-            is_of_result
-            or fault.kind is Kind.DEAF
-            or (fault.kind is Kind.MISREADS and fault.which in self._sites[fault.place].varying)
-        )
-        mild = Fault(fault.place, Kind.MILD)
-        for view, allowances in self.sets if is_of_all else ():
-            if view.moves(fault) > _GROSS and view.moves(mild) and self._runs > 0:
+        for view, allowances in self.sets:
+            if self._runs > 0 and (mild := self._stand_in(fault, view)):
                 self._runs -= not view.has_run(mild)
                 if view.failures(view.effect(mild), allowances) >= _MANY:
                     return True
         return False
+
+    def _stand_in(self, fault: Fault, view: View) -> Fault | None:
+        is_of_all = fault.kind in (Kind.GROSS, Kind.MILD, Kind.DEAF) or (
+            fault.kind is Kind.MISREADS and fault.which in self._sites[fault.place].varying
+        )
+        mild = Fault(fault.place, Kind.MILD)
+        return mild if is_of_all and view.moves(fault) > GROSS and view.moves(mild) else None
 
     def _names(self, places: Sequence[Place]) -> str:
         labels = list(dict.fromkeys(self._sites[place].label for place in places))

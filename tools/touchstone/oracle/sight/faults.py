@@ -9,6 +9,7 @@ import numpy as np
 from touchstone.cases.values import Tensor, Value
 from touchstone.oracle.graph.evaluator import Place, Step
 from touchstone.oracle.graph.types import limits
+from touchstone.oracle.noise.draws import LARGE
 from touchstone.oracle.noise.onnx_operations import decides
 from touchstone.oracle.noise.rounding import finite, is_wide
 from touchstone.oracle.sight.flow import Site
@@ -16,7 +17,12 @@ from touchstone.oracle.sight.flow import Site
 _COMPARISONS = ("Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 # Where one of these keeps its operand's shape, it is meant to do nothing.
 _VIEWS = ("Cast", "Dropout", "Flatten", "Identity", "Reshape")
+# Whatever one of these gives follows the size of each operand, unless it gives nothing.
+_LINEAR = ("MatMul", "Reshape", "Transpose")
 _SAMPLE = 1024
+
+# A fault is gross where it moves an element by this share of its size.
+GROSS = 0.03
 
 
 class Kind(enum.Enum):
@@ -65,6 +71,22 @@ class Fault:
             case Kind.TIES:
                 return [np.asarray((inputs[0] == inputs[1]) != outputs[0])]
         return step.compute(inputs)
+
+    def moves(self, step: Step, site: Site) -> float:
+        """The `distance` of the node's own results. For a large one, a gross part of it will do."""
+        first = step.outputs[0]
+        if not (isinstance(first, np.ndarray) and first.size >= LARGE and site.used == (0,)):
+            outputs = self.outputs(step, site)
+            return max(distance(step.outputs[i], outputs[i]) for i in site.used)
+        misreads = self.kind is Kind.DEAF or (
+            self.kind is Kind.MISREADS and self.which in site.varying
+        )
+        if misreads and step.node.op_type in _LINEAR and finite(_sample(first)).any():
+            return 1
+        other = np.asarray(self.outputs(step, site)[0])
+        if other.shape == first.shape and (far := distance(_sample(first), _sample(other))) > GROSS:
+            return far
+        return distance(first, other)
 
 
 def of_results(place: Place) -> Iterator[Fault]:
@@ -153,14 +175,22 @@ def _rescaled(value: Value, rng: np.random.Generator) -> Value:
     """Each element keeps its sign, so that a saturated function stays so."""
     if not (isinstance(value, np.ndarray) and is_wide(value)):
         return value
-    factors = rng.choice((0.6, 1.5), value.shape) * rng.uniform(0.9, 1.1, value.shape)
+    shape = value.shape if value.size < LARGE else _SAMPLE - 3  # A prime, to miss any period.
+    factors = rng.choice((0.6, 1.5), shape) * rng.uniform(0.9, 1.1, shape)
+    factors = np.resize(factors, value.shape)
+    if value.all():
+        return np.asarray(value * factors)
     for_zeros = (factors - 1) * min(_usual_size(value), 1)
     return np.asarray(np.where(value == 0, for_zeros, value * factors))
 
 
 def _usual_size(values: Tensor) -> float:
-    sizes = np.abs(finite(values.flat[:: values.size // _SAMPLE + 1]))
+    sizes = np.abs(finite(_sample(values)))
     return float(np.median(sizes[sizes > 0])) if sizes.any() else 1
+
+
+def _sample(values: Tensor) -> Tensor:
+    return values.flat[:: values.size // _SAMPLE + 1]
 
 
 def _tensors(values: Sequence[Value]) -> dict[int, Tensor]:

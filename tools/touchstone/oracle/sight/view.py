@@ -3,7 +3,10 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Collection, Mapping
+import functools
+import itertools
+import math
+from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 import onnx
@@ -11,7 +14,7 @@ import onnx
 from touchstone.cases.golden import Allowance
 from touchstone.cases.values import Value, Values, is_inexact, leaves
 from touchstone.oracle.graph.errors import Refused, require
-from touchstone.oracle.graph.evaluator import Evaluator, Hook, Place, Step
+from touchstone.oracle.graph.evaluator import Evaluator, Follower, Hook, Place, Step
 from touchstone.oracle.graph.types import widen
 from touchstone.oracle.noise.outcomes import agree
 from touchstone.oracle.noise.rounding import is_wide, precision
@@ -32,6 +35,7 @@ class Subject:
         self.evaluator = Evaluator(model)
         self.input_names = {info.name for info in model.graph.input} & fed.keys()
         self.flow = Flow(model, self.input_names)
+        self.weights = sum(math.prod(tensor.dims) for tensor in model.graph.initializer)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,11 +71,17 @@ class View:
         all_kinds: bool,
         most_steps: float = np.inf,
         only: Collection[Place] | None = None,
+        sample: Collection[Fault] = (),
     ) -> None:
-        """Raises Refused. With `only`, other nodes are not tried with faults in their operands."""
+        """Raises Refused.
+
+        Args:
+            only: Other nodes are not tried with faults in their operands.
+            sample: Faults to `foresee` on the way.
+        """
         self._only = only
         self.at_node: dict[Fault, float] = {}
-        self.work = 0
+        self.work = self.steps = 0
         self.out_of_range: set[Place] = set()
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.constants: set[int] = set()
@@ -79,11 +89,8 @@ class View:
         self._inputs = {name: inputs[name] for name in subject.input_names}  # Exports drop some.
         self._turns: collections.Counter[Place] = collections.Counter()
         self._effects: dict[Fault, Effect] = {}
-        self.outputs = self._run(self._examine, most_steps)
-
-    @property
-    def steps(self) -> int:
-        return self._turns.total()
+        self.foreseen: dict[Fault, Callable[[], Values]] = {}
+        self.outputs = self._run_together(_limited(self._examine, lambda: most_steps), sample)
 
     def moves(self, fault: Fault) -> float:
         """How far a fault moves its node. To pass on an operand of another shape is far."""
@@ -97,19 +104,20 @@ class View:
 
     def effect(self, fault: Fault) -> Effect:
         """Costs a run, the first time."""
-
-        def hook(step: Step) -> list[Value]:
-            if step.place != fault.place:
-                return step.outputs
-            return fault.outputs(step, self._subject.flow.sites[fault.place])
-
         if fault not in self._effects:
+            run = functools.partial(self._subject.evaluator.run_wide, self._inputs)
+            result = self.foreseen.get(fault) or functools.partial(run, self._hook(fault))
             self._effects[fault] = Effect(np.inf)
             with contextlib.suppress(Refused), np.errstate(all="ignore"):
-                outputs = self._run(hook, most_steps=4 * self.steps + 100)
+                outputs = result()
                 far = max(map(faults.distance, self.outputs.values(), outputs.values()))
                 self._effects[fault] = Effect(far, outputs)
         return self._effects[fault]
+
+    def foresee(self, likely: Collection[Fault]) -> None:
+        """Runs these faults together, each only from its own node on, for `effect` to find."""
+        if new := [f for f in likely if f not in self._effects and f not in self.foreseen]:
+            self._run_together(None, new)
 
     def failures(self, effect: Effect, allowances: Mapping[str, Allowance]) -> float:
         """How many elements of the outputs leave their allowances."""
@@ -131,19 +139,23 @@ class View:
     def _tries(self, place: Place) -> bool:
         return self._only is None or place in self._only
 
-    def _run(self, hook: Hook, most_steps: float) -> Values:
-        steps = 0
+    def _run_together(self, hook: Hook | None, faults: Collection[Fault]) -> Values:
+        followers = [Follower(self._hook(fault), fault.place) for fault in faults]
+        outputs, results = self._subject.evaluator.run_together(self._inputs, hook, followers)
+        self.foreseen.update(zip(faults, results, strict=True))
+        return outputs.wide()
 
-        def counted(step: Step) -> list[Value]:
-            nonlocal steps
-            steps += 1
-            require(steps <= most_steps, "a loop takes far more turns than it did")
-            return hook(step)
+    def _hook(self, fault: Fault) -> Hook:
+        def hook(step: Step) -> list[Value]:
+            if step.place != fault.place:
+                return step.outputs
+            return fault.outputs(step, self._subject.flow.sites[fault.place])
 
-        return self._subject.evaluator.run_wide(self._inputs, counted)
+        return _limited(hook, lambda: 4 * self.steps + 100)
 
     def _examine(self, step: Step) -> list[Value]:
         self._turns[step.place] += 1
+        self.steps += 1
         values = (*step.inputs, *step.outputs)
         self.work += _NODE_WORK + sum(x.size for x in values if isinstance(x, np.ndarray))
         site = self._subject.flow.sites.get(step.place)
@@ -159,8 +171,7 @@ class View:
             if self.at_node.get(fault, 0) < 1:
                 moved = np.inf
                 with contextlib.suppress(Refused):
-                    outputs = fault.outputs(step, site)
-                    moved = max(faults.distance(step.outputs[i], outputs[i]) for i in site.used)
+                    moved = fault.moves(step, site)
                 self.at_node[fault] = max(self.at_node.get(fault, 0), moved)
         return step.outputs
 
@@ -175,6 +186,16 @@ class View:
                 continue
             if not (np.abs(y) <= precision(dtype).largest).all():
                 self.out_of_range.add(step.place)
+
+
+def _limited(hook: Hook, most_steps: Callable[[], float]) -> Hook:
+    steps = itertools.count(1)
+
+    def counted(step: Step) -> list[Value]:
+        require(next(steps) <= most_steps(), "a loop takes far more turns than it did")
+        return hook(step)
+
+    return counted
 
 
 def _can_move(value: Value) -> bool:

@@ -39,7 +39,7 @@ def _power_rounding(use: Use) -> Rounding:
 
 @OPERATORS.define("Pow", _power_rounding, edges=lambda use: power_domain(use.inputs[1]))
 def power(base: Tensor, exponent: Tensor) -> Tensor:
-    real: Tensor = np.power(base.astype(np.float64), exponent.astype(np.float64))
+    real: Tensor = np.power(np.asarray(base, np.float64), np.asarray(exponent, np.float64))
     if not is_integer(base):
         return real
     nearly = truncate(real, base.dtype)
