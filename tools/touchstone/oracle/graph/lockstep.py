@@ -77,22 +77,25 @@ class Lane:
         self.error: Exception | None = None
         self._start = follower.start[:1]
 
-    def lead(self, weights: Weights) -> Iterator[list[_Led]]:
-        """Runs one stretch at a time."""
+    def lead(self, weights: Weights, *, is_followed: bool) -> Iterator[list[_Led]]:
+        """Runs one stretch at a time. With nobody to follow, it keeps no value for them."""
         stretch, size = [], 0
         for node in self.graph.nodes:
-            self.frame.values.update(read := weights.missing(node, self.frame))
-            inputs = node.read(self.frame)
-            computed = node.compute(inputs, self.frame)
-            node.write(outputs := node.hooked(inputs, computed, self.frame), self.frame)
-            stretch.append(_Led(node, read, inputs, computed, outputs))
-            size += sum(getattr(item.value, "size", 0) for item in (*read.values(), *outputs))
+            led = self._lead(node, weights.missing(node, self.frame))
+            size += sum(getattr(x.value, "size", 0) for x in (*led.weights.values(), *led.outputs))
+            stretch.append(led := led if is_followed else _Led(node, {}, [], [], []))
             # Else every follower would hold its own copy of that weight until the next stretch.
             if size >= _STRETCH and not node.makes_weights:
-                del read, inputs
                 yield stretch
                 stretch, size = [], 0
         yield stretch
+
+    def _lead(self, node: Node, weights: Mapping[str, Typed]) -> _Led:
+        self.frame.values.update(weights)
+        inputs = node.read(self.frame)
+        computed = node.compute(inputs, self.frame)
+        node.write(outputs := node.hooked(inputs, computed, self.frame), self.frame)
+        return _Led(node, weights, inputs, computed, outputs)
 
     def follow(self, stretch: Sequence[_Led]) -> None:
         try:
@@ -122,7 +125,7 @@ def run(
         on_stretch: Called, while no lane runs, between one stretch of the leader's and the next.
             The followers have by then left the stretch before those.
     """
-    nodes, stretches = len(leader.graph.nodes), leader.lead(weights)
+    nodes, stretches = len(leader.graph.nodes), leader.lead(weights, is_followed=bool(followers))
     stretch: list[_Led] | None = next(stretches)
     assert stretch is not None
     progress.expect(1 + len(followers))
