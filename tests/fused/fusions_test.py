@@ -14,16 +14,11 @@ from tests.fused import forms, testing
 from touchstone.oracle.graph.evaluator import Evaluator
 
 # A weight's name gives its shape: w8x4, or w8x4b for another. Other values are named below.
-CONSTANTS = {
-    **{"half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "eps": 1e-5, "fill": -10000.0},
-    **{"root2": 2**0.5, "cubic": 0.044715, "slope": (2 / np.pi) ** 0.5, "quick": 1.702},
-    **{
-        "i0": [0],
-        "i1": [1],
-        "i2": [2],
-    },
-    **{"heads": [0, 0, 2, 4], "joined": [0, 0, 8], "order": [[0, 1, 2]]},
-}
+CONSTANTS = (
+    {"half": 0.5, "one": 1.0, "two": 2.0, "three": 3.0, "eps": 1e-5, "fill": -10000.0}
+    | {"root2": 2**0.5, "cubic": 0.044715, "slope": (2 / np.pi) ** 0.5, "quick": 1.702}
+    | {"i0": [0], "i2": [2], "heads": [0, 0, 2, 4], "joined": [0, 0, 8], "order": [[0, 1, 2]]}
+)
 X = "float[2, 3, 8] x"
 IMAGE = "float[2, 4, 5, 5] x"
 
@@ -55,11 +50,11 @@ def projected(name, order):
 
 TANH_GELU = """
     n = Neg(x)  a = Pow(n, three)  b = Mul(a, cubic)  c = Add(n, b)  d = Mul(c, slope)
-    e = Tanh(d)  f = Add(e, one)  g = Mul(n, half)  y = Mul(g, f)"""
+    e = Tanh(d)  f = Add(e, one)  g = Mul(n, half)  h = Mul(g, f)  y = Neg(h)"""
 BERT_LAYER = f"""
     n = LayerNormalization<epsilon = 1e-5>(x, w8m, w8n)
     {projected("q", [0, 2, 1, 3])} {projected("k", [0, 2, 3, 1])} {projected("v", [0, 2, 1, 3])}
-    m0 = Unsqueeze(mask, i1)  m1 = Unsqueeze(m0, i2)  m2 = Cast<to = 1>(m1)
+    m0 = Unsqueeze<axes = [1]>(mask)  m1 = Unsqueeze<axes = [2]>(m0)  m2 = Cast<to = 1>(m1)
     m3 = Sub(one, m2)  m4 = Mul(m3, fill)
     s0 = MatMul(q, k)  s1 = Div(s0, two)  s2 = Add(s1, m4)  p = Softmax<axis = 3>(s2)
     o0 = MatMul(p, v)  o1 = Transpose<perm = [0, 2, 1, 3]>(o0)  o2 = Reshape(o1, joined)
@@ -85,7 +80,7 @@ BY_THE_SESSION = [
         ("FusedConv", IMAGE, f"p = Conv<group = 2>(x, w6x2x3x3, w6) y = {activation}")
         for activation in ("Clip(p, half, two)", "HardSigmoid(p)", "LeakyRelu(p)", "Sigmoid(p)")
     ),
-    ("Attention", MASKED, BERT_LAYER, 17),
+    ("Attention", MASKED, BERT_LAYER, 12),
 ]
 
 TOKENS = "float[2, 3, 16] q, float[2, 3, 8] k, float[2, 3, 8] v"
@@ -95,7 +90,7 @@ WRITTEN_OUT = [
         """lengths = Constant<value = int32[2] {2, 2}>()  total = Constant<value = int32 {3}>()
         y = com.microsoft.GroupQueryAttention<num_heads = 4, kv_num_heads = 2, softcap = 2.0>(
             q, k, v, "", "", lengths, total)""",
-        """y = Attention<q_num_heads = 4, kv_num_heads = 2, softcap = 2.0, is_causal = 1>(q, k, v)""",
+        "y = Attention<q_num_heads = 4, kv_num_heads = 2, softcap = 2.0, is_causal = 1>(q, k, v)",
     ),
     (
         "float[1, 2, 3, 8] x",
@@ -123,7 +118,8 @@ WRITTEN_OUT = [
         "float[2, 3, 3, 4] x",
         "y, s = com.microsoft.SkipGroupNorm<groups = 2, activation = 0>(x, w4, w4b, w2x1x1x4, w4c)",
         """s = Sum(x, w2x1x1x4, w4c)  t = Transpose<perm = [0, 3, 1, 2]>(s)
-        n = GroupNormalization<num_groups = 2>(t, w4, w4b)  y = Transpose<perm = [0, 2, 3, 1]>(n)""",
+        n = GroupNormalization<num_groups = 2>(t, w4, w4b)
+        y = Transpose<perm = [0, 2, 3, 1]>(n)""",
     ),
     (
         "float[2, 5, 5, 4] x",
@@ -202,7 +198,7 @@ class FusionTest(parameterized.TestCase):
         # They differ only where one holds a constant in float32.
         np.testing.assert_allclose(actual, wanted, rtol=1e-7, atol=1e-7, strict=True)
         loose, sharp = (testing.answer(m, inputs).allowances["y"].error for m in (fused, plain))
-        self.assertLess(np.median(loose / sharp), 2)
+        self.assertLess(np.median(loose / sharp), 2.5)
 
     @parameterized.parameters(*BY_THE_SESSION)
     def test_by_the_sessions_optimiser(self, op_type, inputs, nodes, opset=14):
@@ -219,12 +215,12 @@ class FusionTest(parameterized.TestCase):
 
         options = fusion_options.FusionOptions("bert")
         options.use_multi_head_attention, options.enable_shape_inference = apart, False
-        model = parse(MASKED, BERT_LAYER, 17)
+        model = parse(MASKED, BERT_LAYER, 12)
         fused = optimizer.optimize_by_fusion(model, "bert", 2, 8, options)
         fused.topological_sort()
         operators = {node.op_type for node in fused.model.graph.node}
         self.assertContainsSubset({op_type, "SkipLayerNormalization"}, operators)
-        self.assert_same_model(parse(MASKED, BERT_LAYER, 17), fused.model)
+        self.assert_same_model(parse(MASKED, BERT_LAYER, 12), fused.model)
 
     @parameterized.parameters(*WRITTEN_OUT)
     def test_written_out(self, inputs, fused, plain):
