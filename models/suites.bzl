@@ -22,6 +22,7 @@ _NN_FAMILIES = [
 
 _PRETRAINED = {"case_timeout": 300, "tags": ["pretrained"]}
 _TRANSFORMERS = _PRETRAINED | {"environment": "@touchstone_pretrained//:environment"}
+_CONVERTERS = _PRETRAINED | {"environment": "@touchstone_converters//:environment"}
 _16_TOKENS = _PRETRAINED | {"shapes": {"batch_size": "1", "sequence_length": "16"}}
 
 SUITES = [
@@ -29,6 +30,7 @@ SUITES = [
     torch_suite("first_torch"),
     onnx_suite("onnx_node", chunks = 2),
     onnx_suite("regressions"),
+    onnx_suite("fused"),
     torch_suite("exporter_regressions"),
     onnx_file_suite("minilm", "@minilm//:onnx/model.onnx", **_16_TOKENS),
     onnx_file_suite(
@@ -37,6 +39,7 @@ SUITES = [
         weak = "One tipped quantiser moves every output, so the sharp check is the replay.",
         **_16_TOKENS
     ),
+    onnx_suite("fused_minilm", data = ["@minilm//:onnx/model.onnx"], **_CONVERTERS),
     torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
     torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
 ] + [

@@ -20,7 +20,9 @@ CHAIN = """secret_graph (float[secret_batch, 4] secret_x) => (float[secret_batch
     [fourth] d = Exp(secret_c)
     [fifth] secret_y = Add(d, a)
 }"""
-VENDOR = "g (float[4] x) => (float[4] y) { a = com.microsoft.Gelu(x)  b = Neg(a)  y = Abs(b) }"
+VENDOR = """g (float[4] x) => (float[4] y) {
+    a = com.microsoft.ScaledSiLU(x)  b = Neg(a)  y = Abs(b)
+}"""
 
 
 def save(graph):

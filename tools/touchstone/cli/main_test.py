@@ -56,7 +56,7 @@ class CheckTest(CommandTestCase):
         self.save_vendor_model()
         status, out, err = touchstone("check vendor.onnx")
         self.assertEqual((status, out), (2, ""))
-        self.assertRegex(err, r"(?s)refuses.*Gelu.*--expected.*--from-backend")
+        self.assertRegex(err, r"(?s)refuses.*ScaledSiLU.*--expected.*--from-backend")
         self.succeeds("golden vendor.onnx --out g --from-backend onnxruntime")
         self.assertIn("self-comparison", self.succeeds("check g"))
 
@@ -65,10 +65,13 @@ class CheckTest(CommandTestCase):
         status, out, _ = touchstone("check vendor.onnx --json")
         (refusal,) = json.loads(out)["refusals"]
         self.assertEqual((status, refusal["case"]), (2, "vendor"))
-        self.assertIn("Gelu", refusal["reason"])
+        self.assertIn("ScaledSiLU", refusal["reason"])
         Path("results.json").write_text(out)
         self.assertIn("vendor has no verdict", touchstone("report results.json")[2])
-        for command, reason in (("explain vendor.onnx", "Gelu"), ("check gone.onnx", "no such")):
+        for command, reason in (
+            ("explain vendor.onnx", "ScaledSiLU"),
+            ("check gone.onnx", "no such"),
+        ):
             status, out, _ = touchstone(f"{command} --json")
             self.assertEqual(status, 2)
             self.assertIn(reason, json.loads(out)["error"])

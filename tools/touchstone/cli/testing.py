@@ -53,7 +53,7 @@ class CommandTestCase(parameterized.TestCase):
         self.assertEqual(actual, status, out + err)
         return [(r["case"], r["backend"], r["verdict"]) for r in json.loads(out)["results"]]
 
-    def save_vendor_model(self, operator="Gelu"):
+    def save_vendor_model(self, operator="ScaledSiLU"):
         model = testing.model(
             f"g (float[4] x) => (float[4] y) {{ y = com.microsoft.{operator}(x) }}"
         )

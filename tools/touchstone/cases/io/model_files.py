@@ -13,8 +13,8 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, stored_weights
 
 MAX_PROTO_BYTES = 2**31 - 1  # Protobuf's own limit. Larger models keep their weights outside.
-# Optimisers put this into the default domain, where ONNX's checker will not have it.
-_SQUATTERS = ("SimplifiedLayerNormalization",)
+# Optimisers put these into opsets that lack them, where ONNX's checker will not have them.
+_SQUATTERS = ("LayerNormalization", "SimplifiedLayerNormalization")
 
 
 def outline(path: Path) -> onnx.ModelProto:
@@ -77,8 +77,10 @@ def external_data(path: Path) -> set[Path]:
 
 def full_check(path: Path) -> str | None:
     """What ONNX's full check finds wrong with a model, if anything."""
-    nodes = graphs.all_nodes(outline(path))
-    if any(not node.domain and node.op_type in _SQUATTERS for node in nodes):
+    model = outline(path)
+    opset = max((each.version for each in model.opset_import if not each.domain), default=0)
+    squatters = [name for name in _SQUATTERS if not onnx.defs.has(name, opset)]
+    if any(not node.domain and node.op_type in squatters for node in graphs.all_nodes(model)):
         return None
     try:
         onnx.checker.check_model(path, full_check=True)

@@ -137,7 +137,7 @@ class InputsTest(absltest.TestCase):
 
 class RefusalTest(parameterized.TestCase):
     @parameterized.parameters(
-        ("y = com.microsoft.Gelu (x)", 20, r"node 'y' \(com.microsoft.Gelu, opset 1\)"),
+        ("y = com.microsoft.ScaledSiLU (x)", 20, r"node 'y' \(com.microsoft.ScaledSiLU, opset 1\)"),
         ("y = Gelu (x)", 19, "Gelu, opset 19.*no such operator"),
         ("y = Neg (x)", 30, "opsets after 29 have not been audited"),
         ("y = Add (x, x)", 6, "version 6 ended before opset 7"),
