@@ -38,12 +38,12 @@ def quantize_linear(
         division = _FLOAT32
     x = as_declared(as_declared(x, call.input_dtype(0)), division)
     scale = as_declared(as_declared(scale, call.input_dtype(1)), division)
-    steps = as_declared(x / _spread(scale, x, axis, block_size), division)
-    offset = _spread(zero_point, x, axis, block_size)
+    steps = as_declared(x / spread(scale, x, axis, block_size), division)
+    offset = spread(zero_point, x, axis, block_size)
     if is_float(call.output_dtype):
         shifted = np.where(offset == 0, steps, steps + offset)  # Keeps the sign of zero.
         return to_float(shifted, call.output_dtype, saturate, call.version)
-    return _saturate(np.rint(steps) + offset, call.output_dtype)
+    return saturated(np.rint(steps) + offset, call.output_dtype)
 
 
 @OPERATORS.define("DequantizeLinear", Rounding.ARITHMETIC)
@@ -57,8 +57,8 @@ def dequantize_linear(
     output_dtype: int = 0,
 ) -> Any:
     del output_dtype
-    steps = x.astype(np.float64) - _spread(zero_point, x, axis, block_size)
-    return steps * _spread(scale, x, axis, block_size)
+    steps = x.astype(np.float64) - spread(zero_point, x, axis, block_size)
+    return steps * spread(scale, x, axis, block_size)
 
 
 @OPERATORS.define("DynamicQuantizeLinear", Rounding.DYNAMIC_QUANTISER)
@@ -68,15 +68,15 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     low, high = x.min(initial=0), x.max(initial=0)
     scale = (high - low) / 255 if high > low else np.float32(1)
     uint8 = np.dtype(np.uint8)
-    zero_point = _saturate(np.rint(-low / scale), uint8)
-    return _saturate(np.rint(x / scale) + zero_point, uint8), np.asarray(scale), zero_point
+    zero_point = saturated(np.rint(-low / scale), uint8)
+    return saturated(np.rint(x / scale) + zero_point, uint8), np.asarray(scale), zero_point
 
 
 @OPERATORS.define("MatMulInteger", Rounding.PASSIVE)
 def matmul_integer(
     a: Tensor, b: Tensor, a_zero_point: Tensor | None = None, b_zero_point: Tensor | None = None
 ) -> Tensor:
-    return _accumulator(_centred(a, _per_row(a_zero_point)) @ _centred(b, b_zero_point))
+    return accumulator(centred(a, per_row(a_zero_point)) @ centred(b, b_zero_point))
 
 
 @OPERATORS.define("QLinearMatMul", Rounding.QUANTISER)
@@ -92,11 +92,11 @@ def qlinear_matmul(
     *,
     call: Call,
 ) -> Tensor:
-    product = _centred(a, _per_row(a_zero_point)) @ _centred(b, b_zero_point)
-    steps = product * (_per_row(a_scale) * b_scale / y_scale.item())
+    product = centred(a, per_row(a_zero_point)) @ centred(b, b_zero_point)
+    steps = product * (per_row(a_scale) * b_scale / y_scale.item())
     if is_float(call.output_dtype):
         return to_float(steps + y_zero_point.item(), call.output_dtype, 1, call.version)
-    return _saturate(np.rint(steps) + y_zero_point.item(), call.output_dtype)
+    return saturated(np.rint(steps) + y_zero_point.item(), call.output_dtype)
 
 
 @OPERATORS.define("ConvInteger", Rounding.PASSIVE)
@@ -107,9 +107,9 @@ def conv_integer(
     w_zero_point: Tensor | None = None,
     **attributes: Any,
 ) -> Tensor:
-    x = _centred(x, None if x_zero_point is None else x_zero_point.reshape(()))
-    w = _centred(w, _spread(w_zero_point, w, axis=0))
-    return _accumulator(reference.run("Conv", 11, x, w, **attributes))
+    x = centred(x, None if x_zero_point is None else x_zero_point.reshape(()))
+    w = centred(w, spread(w_zero_point, w, axis=0))
+    return accumulator(reference.run("Conv", 11, x, w, **attributes))
 
 
 @OPERATORS.define("QLinearConv", Rounding.QUANTISER)
@@ -126,12 +126,12 @@ def qlinear_conv(
     **attributes: Any,
 ) -> Tensor:
     total = conv_integer(x, w, x_zero_point, w_zero_point, **attributes)
-    scale = x_scale.item() * _spread(w_scale, total, axis=1) / y_scale.item()
-    steps = (total + _spread(bias, total, axis=1)) * scale
-    return _saturate(np.rint(steps) + y_zero_point.item(), y_zero_point.dtype)
+    scale = x_scale.item() * spread(w_scale, total, axis=1) / y_scale.item()
+    steps = (total + spread(bias, total, axis=1)) * scale
+    return saturated(np.rint(steps) + y_zero_point.item(), y_zero_point.dtype)
 
 
-def _spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
+def spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
     """A scale or zero point, whether per tensor, axis or block, in a shape that broadcasts to x."""
     if parameter is None:
         return np.zeros(())
@@ -144,23 +144,23 @@ def _spread(parameter: Tensor | None, x: Tensor, axis: int, block_size: int = 0)
     return parameter.reshape(x.shape[axis], *[1] * (x.ndim - 1 - axis))
 
 
-def _per_row(parameter: Any) -> Any:
+def per_row(parameter: Any) -> Any:
     is_vector = parameter is not None and parameter.ndim == 1 and parameter.size > 1
     return parameter[:, None] if is_vector else parameter
 
 
-def _centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
+def centred(x: Tensor, zero_point: Tensor | None) -> Tensor:
     centred = x.astype(np.float64)
     if zero_point is not None and zero_point.any():
         centred -= zero_point
     return centred
 
 
-def _accumulator(total: Tensor) -> Tensor:
+def accumulator(total: Tensor) -> Tensor:
     require((np.abs(total) < 2**31).all(), "the sum overflows int32, with a result left open")
     return total.astype(np.int32)
 
 
-def _saturate(steps: Tensor, dtype: DType) -> Tensor:
+def saturated(steps: Tensor, dtype: DType) -> Tensor:
     require(not np.isnan(steps).any(), "quantising NaN to an integer is undefined")
     return np.asarray(np.clip(steps, limits(dtype).min, limits(dtype).max)).astype(dtype)

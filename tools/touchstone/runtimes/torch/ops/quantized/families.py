@@ -1,1 +1,5 @@
 """The operators of `com.microsoft` that quantisers write."""
+
+from touchstone.runtimes.torch.ops.quantized import (  # noqa: F401 (importing registers them)
+    low_bit,
+)

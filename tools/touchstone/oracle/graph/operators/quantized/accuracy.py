@@ -1,0 +1,55 @@
+"""What MatMulNBits' `accuracy_level` allows: a backend may round the activations, or may not.
+
+So the right answer is the exact product, and the rounding is an error of a stated size.
+"""
+
+import math
+
+import ml_dtypes
+import numpy as np
+import onnx
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.weights import once_per_weights
+from touchstone.oracle.noise.rounding import finite, precision
+
+INT8 = 4
+_FLOATS = {2: np.dtype(np.float16), 3: np.dtype(ml_dtypes.bfloat16)}
+COARSE = {**{level: dtype.name for level, dtype in _FLOATS.items()}, INT8: "int8"}
+
+
+def coarseness(node: onnx.NodeProto) -> str | None:
+    level = next((each.i for each in node.attribute if each.name == "accuracy_level"), 0)
+    if level not in COARSE:
+        return None
+    return f"accuracy_level={level} lets a backend round the activations to {COARSE[level]}"
+
+
+def deviation(a: Tensor, weights: Tensor, level: int, block_size: int) -> Tensor:
+    """That of the error in each element of `a @ weights.T`, were it computed at a coarse level."""
+    a = finite(a)
+    if level == INT8:
+        step = int8_steps(a, block_size)
+        rounded = np.rint(a / np.where(step == 0, 1, step)) * step
+        variance = step[..., ::block_size] ** 2 / 12 @ _block_energies(weights, block_size).T
+    else:
+        limits = precision(_FLOATS[level])
+        step = limits.ulp(a)
+        rounded = np.rint(a / step) * step
+        # Such a kernel rounds its weights and its result to the same type.
+        variance = step**2 * (a != 0) / 4 @ _block_energies(weights, 1).T
+    # Errors that lean one way do not cancel, as when an outlier turns its neighbours into zeros.
+    lean = (rounded - a) @ weights.T
+    return np.asarray(np.sqrt(variance + (lean / 3) ** 2))
+
+
+def int8_steps(a: Tensor, block_size: int) -> Tensor:
+    """For each activation, the step that puts the largest of its block at 127."""
+    peaks = np.maximum.reduceat(np.abs(a), np.arange(0, a.shape[-1], block_size), axis=-1)
+    return np.repeat(peaks / 127, block_size, axis=-1)[..., : a.shape[-1]]
+
+
+@once_per_weights
+def _block_energies(weights: Tensor, block_size: int) -> Tensor:
+    starts = block_size * np.arange(math.ceil(weights.shape[1] / block_size))
+    return np.add.reduceat(weights**2, starts, axis=1)
