@@ -1,0 +1,186 @@
+"""Standard operators between integers: each dequantises, computes, and quantises again."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import scipy  # It loads `special`, which is slow, on first use.
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require_defined
+from touchstone.oracle.graph.operators import activations, quantization, windows
+from touchstone.oracle.graph.operators.checks import axes_of
+from touchstone.oracle.graph.operators.family import Call, Family, Steps, like_input
+from touchstone.oracle.graph.operators.quantized.levels import (
+    dequantise,
+    like_input_or,
+    requantise,
+    single,
+)
+from touchstone.oracle.noise.rounding import Rounding
+
+OPERATORS = Family(domain="com.microsoft", types=like_input(0))
+
+
+@OPERATORS.define("QuantizeLinear", Rounding.QUANTISER, types=like_input_or(2, np.uint8))
+def quantize_linear(
+    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, call: Call
+) -> Tensor:
+    return quantization.quantize_linear(x, scale, zero_point, axis=axis, call=call)
+
+
+@OPERATORS.define("DequantizeLinear", Rounding.ARITHMETIC, types=like_input(1))
+def dequantize_linear(
+    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1
+) -> Any:
+    return quantization.dequantize_linear(x, scale, zero_point, axis=axis)
+
+
+@OPERATORS.define("QLinearConv", Rounding.QUANTISER, types=like_input(7))
+def qlinear_conv(
+    x: Tensor,
+    *others: Any,
+    auto_pad: str = "NOTSET",
+    channels_last: int = 0,
+    dilations: Sequence[int] | None = None,
+    group: int = 1,
+    kernel_shape: Sequence[int] | None = None,
+    pads: Sequence[int] | None = None,
+    strides: Sequence[int] | None = None,
+) -> Tensor:
+    geometry = dict(dilations=dilations, kernel_shape=kernel_shape, pads=pads, strides=strides)
+    given = {name: value for name, value in geometry.items() if value is not None}
+
+    def convolve(x: Tensor) -> Tensor:
+        return quantization.qlinear_conv(x, *others, auto_pad=auto_pad, group=group, **given)
+
+    return _in_layout(convolve, x, channels_last)
+
+
+def _binary(
+    function: np.ufunc,
+    a: Tensor,
+    a_scale: Tensor,
+    a_zero_point: Tensor | None,
+    b: Tensor,
+    b_scale: Tensor,
+    b_zero_point: Tensor | None,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+    *,
+    step: Steps,
+) -> Tensor:
+    operands = (a, a_scale, a_zero_point), (b, b_scale, b_zero_point)
+    y = step(Rounding.ARITHMETIC, function, *(dequantise(*each, step) for each in operands))
+    terms: Any = 0
+    if function is np.add:  # A kernel may scale the integers and their zero points apart.
+        terms = sum((abs(x * 1.0) + abs(single(z))) * abs(single(s)) for x, s, z in operands)
+    return requantise(y, scale, zero_point, a.dtype, step, terms)
+
+
+OPERATORS.add("QLinearAdd", Rounding.IN_STEPS, functools.partial(_binary, np.add))
+OPERATORS.add("QLinearMul", Rounding.IN_STEPS, functools.partial(_binary, np.multiply))
+
+
+@OPERATORS.define("QLinearSigmoid", Rounding.IN_STEPS)
+def qlinear_sigmoid(*inputs: Any, step: Steps) -> Tensor:
+    return _unary(Rounding.SIGMOID, scipy.special.expit, step, *inputs)
+
+
+@OPERATORS.define("QLinearLeakyRelu", Rounding.IN_STEPS)
+def qlinear_leaky_relu(*inputs: Any, alpha: float = float(np.float32(0.01)), step: Steps) -> Tensor:
+    return _unary(Rounding.ARITHMETIC, lambda x: np.where(x < 0, alpha * x, x), step, *inputs)
+
+
+@OPERATORS.define("QLinearSoftmax", Rounding.IN_STEPS)
+def qlinear_softmax(*inputs: Any, opset: int, axis: int = -1, step: Steps) -> Tensor:
+    softmax = functools.partial(activations.softmax, axis=axis, call=Call(opset, [], []))
+    return _unary(Rounding.SOFTMAX, softmax, step, *inputs)
+
+
+@OPERATORS.define("QLinearAveragePool", Rounding.IN_STEPS)
+def qlinear_average_pool(
+    *inputs: Any,
+    kernel_shape: Sequence[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    channels_last: int = 0,
+    count_include_pad: int = 0,
+    pads: Sequence[int] = (),
+    strides: Sequence[int] = (),
+    step: Steps,
+) -> Tensor:
+    pool = functools.partial(
+        windows.average_pool,
+        auto_pad=auto_pad,
+        ceil_mode=ceil_mode,
+        count_include_pad=count_include_pad,
+        kernel_shape=kernel_shape,
+        pads=pads,
+        strides=strides,
+    )
+    return _unary(Rounding.MEAN, lambda x: _in_layout(pool, x, channels_last), step, *inputs)
+
+
+@OPERATORS.define("QLinearGlobalAveragePool", Rounding.IN_STEPS)
+def qlinear_global_average_pool(
+    x: Tensor, *others: Any, channels_last: int = 0, step: Steps
+) -> Tensor:
+    require_defined(x.ndim > 2, "its input has no spatial axis")
+    axes = range(1, x.ndim - 1) if channels_last else range(2, x.ndim)
+    return qlinear_reduce_mean(x, *others, axes=axes, keepdims=1, step=step)
+
+
+@OPERATORS.define("QLinearReduceMean", Rounding.IN_STEPS)
+def qlinear_reduce_mean(
+    x: Tensor, *others: Any, axes: Sequence[int], keepdims: int, step: Steps
+) -> Tensor:
+    mean = functools.partial(np.mean, axis=axes_of(axes, x.ndim) or None, keepdims=bool(keepdims))
+    return _unary(Rounding.MEAN, mean, step, x, *others)
+
+
+@OPERATORS.define("QLinearConcat", Rounding.IN_STEPS, types=like_input(1))
+def qlinear_concat(
+    scale: Tensor, zero_point: Tensor, *inputs: Any, axis: int, step: Steps
+) -> Tensor:
+    triples = zip(inputs[::3], inputs[1::3], inputs[2::3], strict=True)
+    y = np.concatenate([dequantise(*each, step) for each in triples], axis)
+    return requantise(y, scale, zero_point, zero_point.dtype, step)
+
+
+@OPERATORS.define("QLinearWhere", Rounding.IN_STEPS, types=like_input(1))
+def qlinear_where(
+    condition: Tensor,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor,
+    y: Tensor,
+    y_scale: Tensor,
+    y_zero_point: Tensor,
+    scale: Tensor,
+    zero_point: Tensor,
+    *,
+    step: Steps,
+) -> Tensor:
+    choices = dequantise(x, x_scale, x_zero_point, step), dequantise(y, y_scale, y_zero_point, step)
+    return requantise(np.where(condition, *choices), scale, zero_point, x.dtype, step)
+
+
+def _unary(
+    rounding: Rounding,
+    function: Callable[[Tensor], Any],
+    step: Steps,
+    x: Tensor,
+    x_scale: Tensor,
+    x_zero_point: Tensor | None,
+    scale: Tensor,
+    zero_point: Tensor | None = None,
+) -> Tensor:
+    y = step(rounding, function, dequantise(x, x_scale, x_zero_point, step))
+    return requantise(y, scale, zero_point, x.dtype, step)
+
+
+def _in_layout(function: Callable[[Tensor], Tensor], x: Tensor, channels_last: int) -> Tensor:
+    """Applies a function that takes and gives channels first."""
+    return np.moveaxis(function(np.moveaxis(x, -1, 1)), 1, -1) if channels_last else function(x)
