@@ -25,6 +25,8 @@ from touchstone.verdicts import outputs
 from touchstone.verdicts.outputs import Difference
 
 _REPLAYED = Note(NoteKind.REPLAYED, "the oracle followed the integers of this backend's quantisers")
+# Parts of the names of operators that may quantise.
+_QUANTISING = ("QuantizeLinear", "DynamicQuantize", "QLinear", "QGemm")
 
 
 def follow(
@@ -73,12 +75,17 @@ def _applies(case: Case, backend: Backend) -> bool:
     """Only if the graph is what defines the answer: a wrong export must not vouch for itself."""
     return (
         backend.format is Format.ONNX
-        and any("QuantizeLinear" in name or "QLinear" in name for name in case.operators)
+        and _may_quantise(case)
         and not case.is_from_torch
         and not case.has_supplied_values
         and all(answer.allowances for answer in case.answers)
         and not any(case.tolerance(name, backend.name) for name in case.output_names)
     )
+
+
+def _may_quantise(case: Case) -> bool:
+    is_coarse = any(note.kind is NoteKind.LOWER_PRECISION for note in case.notes)
+    return is_coarse or any(word in name for name in case.operators for word in _QUANTISING)
 
 
 def _expose(case: Case, folder: Path) -> Iterator[Rewritten]:

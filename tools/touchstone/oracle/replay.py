@@ -2,7 +2,8 @@
 
 Rounding noise now and then tips a quantiser to the next integer, and each such step moves the
 outputs far more than most faults do. So the oracle follows the backend's integers, requires each to
-be a legal rounding, and allows the rest of the model only its usual noise.
+be a legal rounding, and allows the rest of the model only its usual noise. Where a quantiser is
+hidden inside a fused node, `cuts` does as much with the tensors around that node.
 """
 
 import dataclasses
@@ -13,6 +14,8 @@ import onnx
 
 from touchstone.cases.golden import Allowance, Answer
 from touchstone.cases.values import Tensor, Value, Values, describe, leaves
+from touchstone.oracle import cuts
+from touchstone.oracle.cuts import IllegalRounding
 from touchstone.oracle.graph.evaluator import Evaluator, Step
 from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.types import widen
@@ -23,8 +26,7 @@ from touchstone.oracle.noise.outcomes import agree
 from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, finite, is_wide, precision
 
 
-class IllegalRounding(Exception):
-    """A quantiser gave an integer that rounding noise cannot explain. The message says which."""
+__all__ = ["IllegalRounding", "expose", "gives", "replay"]
 
 
 def expose(model: onnx.ModelProto) -> onnx.ModelProto | None:
@@ -33,6 +35,7 @@ def expose(model: onnx.ModelProto) -> onnx.ModelProto | None:
     Quantisers inside subgraphs and functions cannot be reached, and keep their near ties.
     """
     names = [name for node in model.graph.node for name in _integer_outputs(node).values()]
+    names = list(dict.fromkeys([*names, *cuts.names(model)]))
     if not names:
         return None
     inferred = {
@@ -73,7 +76,8 @@ def replay(model: onnx.ModelProto, inputs: Values, exposed_outputs: Values) -> A
         IllegalRounding: They may not round so.
         Refused: The oracle cannot evaluate the model.
     """
-    evaluator = Evaluator(model)
+    cut = cuts.Cut(model, inputs, exposed_outputs)
+    evaluator, inputs = Evaluator(cut.model), cut.inputs
     quantisers: dict[str, _Quantiser] = {}
 
     def follow(step: Step) -> Step:
@@ -99,7 +103,7 @@ def replay(model: onnx.ModelProto, inputs: Values, exposed_outputs: Values) -> A
     answer = derive_answer(expected, run, widen_legal_ranges)
     for quantiser in quantisers.values():
         quantiser.require_legal()
-    return answer
+    return cut.judged(answer)
 
 
 def _integer_outputs(node: onnx.NodeProto) -> dict[int, str]:

@@ -4,6 +4,7 @@ So the right answer is the exact product, and the rounding is an error of a stat
 """
 
 import math
+from collections.abc import Callable
 
 import ml_dtypes
 import numpy as np
@@ -16,6 +17,12 @@ from touchstone.oracle.noise.rounding import finite, precision
 INT8 = 4
 _FLOATS = {2: np.dtype(np.float16), 3: np.dtype(ml_dtypes.bfloat16)}
 COARSE = {**{level: dtype.name for level, dtype in _FLOATS.items()}, INT8: "int8"}
+
+# Fewer results than this could show a pattern by chance.
+_FEWEST = 8
+# How far float32 may move an activation that has been scaled to at most 127.
+_TIE = 127 * 2.0**-21
+_MOST_TIES = 4096
 
 
 def coarseness(node: onnx.NodeProto) -> str | None:
@@ -47,6 +54,39 @@ def int8_steps(a: Tensor, block_size: int) -> Tensor:
     """For each activation, the step that puts the largest of its block at 127."""
     peaks = np.maximum.reduceat(np.abs(a), np.arange(0, a.shape[-1], block_size), axis=-1)
     return np.repeat(peaks / 127, block_size, axis=-1)[..., : a.shape[-1]]
+
+
+def as_rounded(
+    a: Tensor, y: Tensor, product: Callable[[Tensor], Tensor], block_size: int
+) -> Tensor | None:
+    """`a` as a backend rounded it on the way to `y`, or None unless it rounded by `int8_steps`.
+
+    That rounding leaves its own pattern of errors in `y`, which a fault adds to but does not erase.
+    """
+    if y.size < _FEWEST or not (np.isfinite(a).all() and np.isfinite(y).all()):
+        return None
+    rows, y = a.reshape(-1, a.shape[-1]), y.reshape(-1, y.shape[-1])
+    step = int8_steps(rows, block_size)
+    scaled = rows / np.where(step == 0, 1, step)
+    rounded, remainder = np.rint(scaled) * step, scaled - np.rint(scaled)
+
+    # The result also shows which way each near tie fell, if a row has few of them.
+    row, column = np.nonzero(np.abs(remainder) > 0.5 - _TIE)
+    if len(row) > _MOST_TIES or np.bincount(row).max(initial=0) > y.shape[1] / 2:
+        return None
+    jumps = np.zeros((len(row) + 1, rows.shape[1]))
+    jumps[range(len(row)), column] = (np.sign(remainder) * step)[row, column]
+    effects, residue = product(jumps), y - product(rounded)
+    for each in np.unique(row):
+        (ties,) = np.nonzero(row == each)
+        shares = np.linalg.lstsq((effects[ties] - effects[-1]).T, residue[each])[0]
+        rounded[each] += (shares > 0.5) @ jumps[ties]
+
+    coarse = product(rounded)
+    pattern = coarse - product(rows)
+    energy, overlap = np.sum(pattern**2), (y - coarse) * pattern
+    is_shown = overlap.sum() > -energy / 5 and np.linalg.norm(overlap) < energy / 8
+    return rounded.reshape(a.shape) if is_shown else None
 
 
 @once_per_weights
