@@ -116,13 +116,13 @@ def gather_block_quantized(
     def for_each_element(parameter: Tensor) -> Tensor:
         picked = parameter.take(rows // block_size if gathered == blocked else rows, gathered)
         if is_packed and parameter.dtype == np.uint8:
-            picked = _unpack(picked, bits)
+            picked = unpack(picked, bits)
         if gathered != blocked:
             picked = picked.take(np.arange(shape[blocked]) // block_size, blocked)
         return picked.astype(np.float64)
 
     codes = table.take(rows, gathered)
-    centred = (_unpack(codes, bits) if is_packed else codes).astype(np.float64)
+    centred = (unpack(codes, bits) if is_packed else codes).astype(np.float64)
     if zero_points is not None:
         centred -= for_each_element(zero_points)
     elif is_packed:
@@ -143,7 +143,7 @@ def _require_block(size: int) -> None:
     require_defined(is_valid, f"block_size is {size}, not a power of two from 16 up")
 
 
-def _unpack(packed: Tensor, bits: int) -> Tensor:
+def unpack(packed: Tensor, bits: int) -> Tensor:
     """The codes in the bytes of the last axis, the lowest bits first."""
     require(bits in (2, 4, 8), f"codes of {bits} bits are not implemented")
     require_defined(packed.dtype == np.uint8, f"packed codes are uint8, not {packed.dtype}")
@@ -166,7 +166,7 @@ def _n_bit_weights(
     if not packed.size:  # This is how a model leaves a projection out.
         return np.zeros((width, depth))
     blocks = math.ceil(depth / block_size)
-    codes = _unpack(packed.reshape(width, -1), bits).reshape(width, blocks * block_size)
+    codes = unpack(packed.reshape(width, -1), bits).reshape(width, blocks * block_size)
     if groups is None:
         groups = np.arange(depth) // block_size
     groups = groups[:depth]
@@ -178,7 +178,7 @@ def _n_bit_weights(
         weights -= zero_points.reshape(width, blocks).take(groups, 1)
     else:
         rows = zero_points.reshape(width, math.ceil(blocks * bits / 8))
-        weights -= _unpack(rows, bits).take(groups, 1)
+        weights -= unpack(rows, bits).take(groups, 1)
     weights *= scales.reshape(width, blocks).take(groups, 1)
     weights.flags.writeable = False
     return weights
@@ -190,7 +190,7 @@ def _bnb4_weights(
 ) -> Tensor:
     """A row for each output. Blocks run on across rows, and a byte's high half comes first."""
     count = depth * width
-    codes = _unpack(packed.reshape(math.ceil(count / 2), 1), 4)[:, ::-1].ravel()[:count]
+    codes = unpack(packed.reshape(math.ceil(count / 2), 1), 4)[:, ::-1].ravel()[:count]
     scales = np.repeat(peaks.reshape(math.ceil(count / block_size)), block_size)[:count]
     weights: Tensor = (_CODE_BOOKS[quant_type][codes] * scales).reshape(width, depth)
     weights.flags.writeable = False

@@ -3,6 +3,7 @@
 from touchstone.oracle.graph.operators.family import Family
 from touchstone.oracle.graph.operators.quantized import (
     blocks,
+    experts,
     products,
     qlinear,
     recurrent,
@@ -11,6 +12,7 @@ from touchstone.oracle.graph.operators.quantized import (
 
 FAMILIES: tuple[Family, ...] = (
     blocks.OPERATORS,
+    experts.OPERATORS,
     products.OPERATORS,
     qlinear.OPERATORS,
     recurrent.OPERATORS,

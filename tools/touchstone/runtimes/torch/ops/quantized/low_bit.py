@@ -1,13 +1,15 @@
 """Weights that are stored in 2, 4 or 8 bits, and scaled block by block."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import rounded_once
 from touchstone.runtimes.torch.ops.casts import numbers
+from touchstone.runtimes.torch.ops.fused.experts import moe
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import AnyTensor, along, axis_of
 
@@ -116,3 +118,52 @@ def gather_block_quantized(
     exists = along((wanted >= -size) & (wanted < size), axis, table.ndim)
     y = table.index_select(axis, wanted % size).where(exists, 0).to(scales.dtype)
     return y.reshape(table.shape[:axis] + indices.shape + table.shape[axis + 1 :])
+
+
+@operator("QMoE", 1, 1, domain="com.microsoft")
+@rounded_once
+def q_moe(
+    x: Tensor,
+    router: Tensor,
+    *rest: Any,
+    accuracy_level: int = 0,
+    activation_alpha: float = 1,
+    activation_beta: float = 0,
+    activation_type: Literal["gelu", "identity", "relu", "silu", "swiglu"] = "relu",
+    block_size: int = 0,  # The scales' shape tells it too.
+    expert_weight_bits: Bits = 4,
+    k: int = 1,
+    normalize_routing_weights: int = 0,
+    quant_type: Literal["int"] = "int",
+    swiglu_fusion: Literal[0, 1, 2] = 0,
+    swiglu_limit: float = torch.inf,
+    use_sparse_mixer: Literal[0] = 0,
+    weights_prepacked: Literal[-1, 0] = -1,
+) -> Tensor:
+    """`rest` has the weights, scales and bias of three layers, and then their zero points."""
+    if any(each is not None for each in rest[12:]):
+        raise Unsupported("router weights and global scales are not implemented")
+    given, layers = [*rest, *[None] * 12], []
+    for layer in range(3):
+        (w, scales, bias), zero_points = given[3 * layer : 3 * layer + 3], given[9 + layer]
+        if w is not None:
+            w = _fields(w, expert_weight_bits)
+            zero = torch.full_like(scales, 1 << expert_weight_bits - 1)
+            if zero_points is not None:
+                zero = _fields(zero_points, expert_weight_bits).narrow(-1, 0, scales.shape[-1])
+            zero, scales = (each.reshape(*w.shape[:2], -1) for each in (zero, scales))
+            block = torch.arange(w.shape[2]) * scales.shape[2] // w.shape[2]
+            w = (w - zero[..., block]) * scales[..., block]
+        layers += [w, bias]
+    return moe(
+        x,
+        router,
+        *layers,
+        activation_alpha=activation_alpha,
+        activation_beta=activation_beta,
+        activation_type=activation_type,
+        k=k,
+        normalize_routing_weights=normalize_routing_weights,
+        swiglu_fusion=swiglu_fusion,
+        swiglu_limit=swiglu_limit,
+    )
