@@ -4,8 +4,8 @@ What lies after a cut reads the backend's own tensor, and what lies before must 
 each such node is judged on the very input that it had, and a tipped integer spreads no further.
 """
 
+import copy
 import dataclasses
-from collections.abc import Iterator
 
 import numpy as np
 import onnx
@@ -14,15 +14,17 @@ from touchstone.cases import graphs
 from touchstone.cases.golden import Answer
 from touchstone.cases.values import Tensor, Value, Values, describe
 from touchstone.oracle.graph.evaluator import Evaluator, Step
-from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.operators.quantized import accuracy, qlinear
-from touchstone.oracle.graph.types import widen
+from touchstone.oracle.graph.types import DType, widen
 from touchstone.oracle.noise.outcomes import agree
 from touchstone.oracle.noise.rounding import Rounding
 
+_DOMAIN = "com.microsoft"
 # These end in a quantiser, and their operands are integers already.
-_REQUANTISING = {each.name for each in qlinear.OPERATORS if each.rounding is Rounding.IN_STEPS}
-_DYNAMIC = ("DynamicQuantizeLSTM", "DynamicQuantizeMatMul")
+_REQUANTISING = {"QGemm"} | {
+    op.name for op in qlinear.OPERATORS if op.rounding is Rounding.IN_STEPS
+}
+_DYNAMIC = {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul"}
 
 
 class IllegalRounding(Exception):
@@ -31,7 +33,18 @@ class IllegalRounding(Exception):
 
 def names(model: onnx.ModelProto) -> list[str]:
     """The tensors that a backend must give. Subgraphs and functions cannot be reached."""
-    return list(_producers(model))
+    return [*_producers(model), *(twin.output[0] for twin in twins(model))]
+
+
+def twins(model: onnx.ModelProto) -> list[onnx.NodeProto]:
+    """Copies of the nodes that may round their activations, whose results show whether they do.
+
+    To ask for such a node's own result would keep a backend from fusing a bias into it.
+    """
+    copies = [copy.deepcopy(node) for node in model.graph.node if _is_coarse(node)]
+    for node in copies:
+        node.name = node.output[0] = _twin(node.output[0])
+    return copies
 
 
 class Cut:
@@ -41,22 +54,22 @@ class Cut:
         self.model, self.inputs = model, dict(inputs)
         self._producers, self._exposed = _producers(model), exposed
         self._outputs = [info.name for info in model.graph.output]
-        if not self._producers:
+        has_coarse = any(map(_is_coarse, model.graph.node))
+        if not (self._producers or has_coarse):
             return
-        self.model = onnx.ModelProto()
-        self.model.CopyFrom(model)
+        self.model = copy.deepcopy(model)
         graph = self.model.graph
         graph.output.extend(
             onnx.ValueInfoProto(name=name) for name in self._producers if name not in self._outputs
         )
-        results = {name for node in graph.node if _is_cut(node) for name in node.output if name}
+        results = {name for node in graph.node for name in _results(node)}
         for node in graph.node:
             for index, name in enumerate(node.input):
                 is_quantised = index == 0 and _rounds_input(node) and name in self._producers
                 if name in results or is_quantised:
                     node.input[index] = self._feed(f"{name} (as given)", self._given(name))
-        if any(_level(node) == accuracy.INT8 for node in graph.node):
-            self._follow_int8_activations()
+        if has_coarse:
+            self._follow_activations()
 
     def judged(self, answer: Answer) -> Answer:
         """The part of the cut model's answer that is the original's. Raises IllegalRounding."""
@@ -76,29 +89,28 @@ class Cut:
             raise self._illegal(name, f"gives {name!r} as {describe(tensor)}")
         return tensor
 
-    def _feed(self, name: str, tensor: Tensor, dtype: np.dtype | None = None) -> str:
+    def _feed(self, name: str, tensor: Tensor, dtype: DType | None = None) -> str:
         if name not in self.inputs:
             element = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype if dtype is None else dtype)
             self.model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, None))
             self.inputs[name] = tensor
         return name
 
-    def _follow_int8_activations(self) -> None:
-        """Holds a node to the usual rounding of its activations if its result shows that one."""
-        steps: list[Step] = []
+    def _follow_activations(self) -> None:
+        """Holds each coarse node to the rounding that its twin shows, if that is a known one."""
+        found: dict[str, tuple[Tensor, DType | None]] = {}
 
-        def note(step: Step) -> list[Value]:
-            if not step.depth and _level(step.node) == accuracy.INT8:
-                steps.append(step)
+        def look(step: Step) -> list[Value]:
+            if not step.depth and _is_coarse(step.node):
+                name = step.node.output[0]
+                if (used := _as_used(step, self._exposed.get(_twin(name)))) is not None:
+                    found[name] = used, step.input_dtypes[0]
             return step.outputs
 
-        Evaluator(self.model).run_wide(self.inputs, note)
-        nodes = {node.output[0]: node for node in self.model.graph.node if node.output}
-        for step in steps:
-            name = step.node.output[0]
-            if (rounded := _as_rounded(step, self._given(name))) is not None:
-                node = nodes[name]
-                node.input[0] = self._feed(f"{name} (in int8)", rounded, step.input_dtypes[0])
+        Evaluator(self.model).run_wide(self.inputs, look)
+        for node in filter(_is_coarse, self.model.graph.node):
+            if (name := node.output[0]) in found:
+                node.input[0] = self._feed(f"{name} (activations)", *found[name])
                 _attribute(node, "accuracy_level").i = 0
 
     def _require_right(self, name: str, answer: Answer) -> None:
@@ -121,43 +133,49 @@ class Cut:
         return IllegalRounding(f"{graphs.describe(self._producers[name])} {what}")
 
 
-def _as_rounded(step: Step, given: Tensor) -> Tensor | None:
-    a, *others = step.inputs
-    if not isinstance(a, np.ndarray) or given.shape != np.shape(step.outputs[0]):  # type: ignore[arg-type]
+def _as_used(step: Step, shown: Value) -> Tensor | None:
+    """The activations from which the twin's result follows, if they can be told."""
+    (a, *others), (exact,), dtype = step.inputs, step.outputs, step.output_dtypes[0]
+    assert isinstance(a, np.ndarray) and isinstance(exact, np.ndarray) and dtype is not None
+    if not isinstance(shown, np.ndarray) or shown.shape != exact.shape:
         return None
+    y = shown.astype(np.float64)
+    if accuracy.is_unrounded(y, exact, dtype):
+        return a
+    if _attribute(step.node, "accuracy_level").i != accuracy.INT8:
+        return None
+    block_size = _attribute(step.node, "block_size").i
     return accuracy.as_rounded(
-        a,
-        given.astype(np.float64),
-        lambda rows: np.asarray(step.compute([rows, *others])[0]),
-        _attribute(step.node, "block_size").i,
+        a, y, lambda x: np.asarray(step.compute([x, *others])[0]), block_size
     )
 
 
 def _producers(model: onnx.ModelProto) -> dict[str, onnx.NodeProto]:
     """In the order in which the tensors are computed, so that the first fault is named."""
-    wanted = {name for node in model.graph.node for name in _ends(node)}
-    return {name: node for node in model.graph.node for name in node.output if name in wanted}
+    nodes = model.graph.node
+    wanted = {name for node in nodes for name in _results(node)}
+    wanted |= {name for node in nodes if _rounds_input(node) for name in node.input[:1]}
+    return {name: node for node in nodes for name in node.output if name in wanted}
 
 
-def _ends(node: onnx.NodeProto) -> Iterator[str]:
-    if _rounds_input(node):
-        yield from node.input[:1]
-    if _is_cut(node):
-        yield from filter(None, node.output)
-
-
-def _is_cut(node: onnx.NodeProto) -> bool:
-    requantises = node.op_type in _REQUANTISING or node.op_type == "QGemm"
-    return _rounds_input(node) or (requantises and bool(table.records(node.domain, node.op_type)))
+def _results(node: onnx.NodeProto) -> list[str]:
+    """Those of its outputs that are cut."""
+    is_cut = node.domain == _DOMAIN and node.op_type in _REQUANTISING | _DYNAMIC
+    return [name for name in node.output if name and is_cut]
 
 
 def _rounds_input(node: onnx.NodeProto) -> bool:
-    is_dynamic = node.op_type in _DYNAMIC and bool(table.records(node.domain, node.op_type))
-    return is_dynamic or _level(node) in accuracy.COARSE
+    return _is_coarse(node) or (node.domain == _DOMAIN and node.op_type in _DYNAMIC)
 
 
-def _level(node: onnx.NodeProto) -> int:
-    return _attribute(node, "accuracy_level").i if node.op_type == "MatMulNBits" else 0
+def _is_coarse(node: onnx.NodeProto) -> bool:
+    return (node.domain, node.op_type) == (_DOMAIN, "MatMulNBits") and bool(
+        accuracy.coarseness(node)
+    )
+
+
+def _twin(name: str) -> str:
+    return f"{name} (twin)"
 
 
 def _attribute(node: onnx.NodeProto, name: str) -> onnx.AttributeProto:

@@ -44,6 +44,7 @@ def expose(model: onnx.ModelProto) -> onnx.ModelProto | None:
     declared = {info.name for info in model.graph.output}
     exposed = onnx.ModelProto()
     exposed.CopyFrom(model)
+    exposed.graph.node.extend(cuts.twins(model))
     exposed.graph.output.extend(
         inferred.get(name, onnx.ValueInfoProto(name=name)) for name in names if name not in declared
     )

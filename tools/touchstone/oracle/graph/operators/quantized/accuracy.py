@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.types import DType
 from touchstone.oracle.graph.weights import once_per_weights
 from touchstone.oracle.noise.rounding import finite, precision
 
@@ -56,6 +57,12 @@ def int8_steps(a: Tensor, block_size: int) -> Tensor:
     return np.repeat(peaks / 127, block_size, axis=-1)[..., : a.shape[-1]]
 
 
+def is_unrounded(y: Tensor, exact: Tensor, dtype: DType) -> bool:
+    """Whether a backend's result is too near the exact one to come of rounded activations."""
+    share = max(precision(dtype).epsilon / 3, 2.0**-20)
+    return y.size >= _FEWEST and bool(np.linalg.norm(y - exact) <= share * np.linalg.norm(exact))
+
+
 def as_rounded(
     a: Tensor, y: Tensor, product: Callable[[Tensor], Tensor], block_size: int
 ) -> Tensor | None:
@@ -82,11 +89,14 @@ def as_rounded(
         shares = np.linalg.lstsq((effects[ties] - effects[-1]).T, residue[each])[0]
         rounded[each] += (shares > 0.5) @ jumps[ties]
 
+    # Blocks count alike, since every way to round agrees on the block that holds an outlier.
+    usual = np.quantile(step[step > 0], 0.25) if step.any() else 1
+    probe = product((rounded - rows) / np.maximum(step, usual) ** 2 * usual) - effects[-1]
     coarse = product(rounded)
-    pattern = coarse - product(rows)
-    energy, overlap = np.sum(pattern**2), (y - coarse) * pattern
-    is_shown = overlap.sum() > -energy / 5 and np.linalg.norm(overlap) < energy / 8
-    return rounded.reshape(a.shape) if is_shown else None
+    whole, missing = np.sum((coarse - product(rows)) * probe), (coarse - y) * probe
+    # Most of the pattern is there, and that is four times what chance would show.
+    is_shown = whole - missing.sum() > max(0.75 * whole, 4 * float(np.linalg.norm(missing)))
+    return rounded.reshape(a.shape) if whole > 0 and is_shown else None
 
 
 @once_per_weights

@@ -11,7 +11,7 @@ from touchstone.oracle.graph.operators.checks import axis_of
 from touchstone.oracle.graph.operators.family import Family, Steps, like_input
 from touchstone.oracle.graph.operators.quantized import accuracy
 from touchstone.oracle.graph.weights import once_per_weights
-from touchstone.oracle.noise.rounding import Rounding, is_wide
+from touchstone.oracle.noise.rounding import Rounding, finite, is_wide
 
 OPERATORS = Family(domain="com.microsoft", types=like_input(0))
 
@@ -51,11 +51,14 @@ def matmul_n_bits(
     _require_block(block_size)
     require_defined(a.shape[-1:] == (K,), f"K is {K}, but the input has shape {list(a.shape)}")
     require_defined(bias is None or bias.shape == (N,), f"the bias must have shape [{N}]")
-    weights = _n_bit_weights(packed, scales, zero_points, groups, K, N, bits, block_size)
+    weights, offsets, members = _n_bit_weights(
+        packed, scales, zero_points, groups, K, N, bits, block_size
+    )
     y = step(Rounding.PRODUCT, _linear, a, weights, *(() if bias is None else (bias,)))
-    if accuracy_level not in accuracy.COARSE:
-        return y
-    deviation = accuracy.deviation(a, weights, accuracy_level, block_size)
+    # A kernel may sum the codes and the zero points apart, in float32, and only then cancel them.
+    deviation = 2.0**-23 * (np.abs(finite(a)) @ members) @ offsets.T
+    if accuracy_level in accuracy.COARSE:
+        deviation = deviation + accuracy.deviation(a, weights, accuracy_level, block_size)
     return step(Rounding.STATED, lambda y, _: y, y, deviation)
 
 
@@ -161,27 +164,29 @@ def _n_bit_weights(
     width: int,
     bits: int,
     block_size: int,
-) -> Tensor:
-    """A row for each output."""
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The weights, and the size of each block's scaled zero point, with a row for each output.
+
+    Last comes a row for each input, which marks its block.
+    """
     if not packed.size:  # This is how a model leaves a projection out.
-        return np.zeros((width, depth))
+        return np.zeros((width, depth)), np.zeros((width, 1)), np.zeros((depth, 1))
     blocks = math.ceil(depth / block_size)
-    codes = unpack(packed.reshape(width, -1), bits).reshape(width, blocks * block_size)
-    if groups is None:
-        groups = np.arange(depth) // block_size
-    groups = groups[:depth]
+    groups = np.arange(depth) // block_size if groups is None else groups[:depth]
     require_defined(((groups >= 0) & (groups < blocks)).all(), "g_idx names no block")
-    weights = codes[:, :depth].astype(np.float64)
+    codes = unpack(packed.reshape(width, -1), bits).reshape(width, blocks * block_size)
     if zero_points is None:
-        weights -= 2 ** (bits - 1)
-    elif is_wide(zero_points):
-        weights -= zero_points.reshape(width, blocks).take(groups, 1)
-    else:
-        rows = zero_points.reshape(width, math.ceil(blocks * bits / 8))
-        weights -= unpack(rows, bits).take(groups, 1)
-    weights *= scales.reshape(width, blocks).take(groups, 1)
+        zero_points = np.full((width, blocks), 2.0 ** (bits - 1))
+    elif not is_wide(zero_points):
+        zero_points = unpack(zero_points.reshape(width, math.ceil(blocks * bits / 8)), bits)[
+            :, :blocks
+        ]
+    zero_points, scales = zero_points.reshape(width, blocks), scales.reshape(width, blocks)
+    weights = codes[:, :depth].astype(np.float64)
+    weights -= zero_points.take(groups, 1)
+    weights *= scales.take(groups, 1)
     weights.flags.writeable = False
-    return weights
+    return weights, np.abs(zero_points * scales), np.eye(blocks)[groups]
 
 
 @once_per_weights

@@ -35,9 +35,10 @@ def single(parameter: Tensor | None) -> Tensor:
 
 def require_bytes(x: Tensor, zero_point: Tensor | None) -> None:
     require_defined(x.dtype in (np.int8, np.uint8), f"it takes integers of 8 bits, not {x.dtype}")
-    require_defined(
-        zero_point is None or zero_point.dtype == x.dtype, f"a zero point of {x.dtype} is not one"
-    )
+    if zero_point is not None:
+        require_defined(
+            zero_point.dtype == x.dtype, f"a zero point is {zero_point.dtype}, not {x.dtype}"
+        )
 
 
 def dequantise(x: Tensor, scale: Tensor, zero_point: Tensor | None, step: Steps) -> Tensor:

@@ -77,11 +77,14 @@ def dynamic_quantize_lstm(
             np.zeros(3 * shape[2]) if peepholes is None else peepholes[d],
         )
         h, c = hs[d], cs[d]
-        for t in range(len(x))[::order]:
-            live = (t < lengths)[:, None]
-            new_h, new_c = step(Rounding.RECURRENT, cell, x[t], *fixed, _rounded(h, step), c)
-            h, c = np.where(live, new_h, h), np.where(live, new_c, c)
-            y[t, d] = np.where(live, h, 0)
+        for turn in range(len(x)):
+            # In reverse too, all sequences start together: it bears on the range of their states.
+            times, live = np.full(batch, turn) if order > 0 else lengths - 1 - turn, turn < lengths
+            new = step(
+                Rounding.RECURRENT, cell, x[times, range(batch)], *fixed, _rounded(h, step), c
+            )
+            h, c = np.where(live[:, None], new, (h, c))
+            y[times[live], d, live] = h[live]
         last.append((h, c))
     return y, *np.stack(last, 1)
 

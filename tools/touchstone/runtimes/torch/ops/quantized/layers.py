@@ -111,7 +111,7 @@ def dynamic_quantize_lstm(
                 r,
                 bias,
                 None,
-                _in_8_bits(h[d]).expand_as(h),
+                torch.stack([_in_8_bits(row) for row in h[d]]).expand_as(h),
                 c,
                 peepholes,
                 activation_alpha=activation_alpha,
