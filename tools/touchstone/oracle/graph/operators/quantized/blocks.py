@@ -55,8 +55,7 @@ def matmul_n_bits(
         packed, scales, zero_points, groups, K, N, bits, block_size
     )
     y = step(Rounding.PRODUCT, _linear, a, weights, *(() if bias is None else (bias,)))
-    # A kernel may sum the codes and the zero points apart, in float32, and only then cancel them.
-    deviation = 2.0**-23 * (np.abs(finite(a)) @ members) @ offsets.T
+    deviation = _cancellation(finite(a), offsets, members)
     if accuracy_level in accuracy.COARSE:
         deviation = deviation + accuracy.deviation(a, weights, accuracy_level, block_size)
     return step(Rounding.STATED, lambda y, _: y, y, deviation)
@@ -141,6 +140,15 @@ def _linear(a: Tensor, weights: Tensor, *bias: Tensor) -> Tensor:
     return np.asarray(sum(bias, y)).reshape(*a.shape[:-1], len(weights))
 
 
+def _cancellation(a: Tensor, offsets: Tensor, members: Tensor) -> Tensor:
+    """A kernel may sum the codes and the zero points apart, in float32, and only then subtract.
+
+    Each block then rounds a running total, which is as large as the zero points' share so far.
+    """
+    squares = (a**2 @ members) @ offsets.T**2 + ((a @ members) @ offsets.T) ** 2
+    return np.asarray(2.0**-24 * np.sqrt((offsets.shape[1] + 4) * squares))
+
+
 def _require_block(size: int) -> None:
     is_valid = size >= 16 and size.bit_count() == 1
     require_defined(is_valid, f"block_size is {size}, not a power of two from 16 up")
@@ -165,7 +173,7 @@ def _n_bit_weights(
     bits: int,
     block_size: int,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The weights, and the size of each block's scaled zero point, with a row for each output.
+    """The weights, and each block's scaled zero point, with a row for each output.
 
     Last comes a row for each input, which marks its block.
     """
@@ -186,7 +194,7 @@ def _n_bit_weights(
     weights -= zero_points.take(groups, 1)
     weights *= scales.take(groups, 1)
     weights.flags.writeable = False
-    return weights, np.abs(zero_points * scales), np.eye(blocks)[groups]
+    return weights, zero_points * scales, np.eye(blocks)[groups]
 
 
 @once_per_weights

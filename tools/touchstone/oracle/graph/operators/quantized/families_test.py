@@ -85,7 +85,7 @@ class AccuracyLevelTest(parameterized.TestCase):
         return onnx_answer(node, [{}])[0], precision_notes(node)
 
     @parameterized.parameters(
-        (0, 1e-6, 1e-4), (1, 1e-6, 1e-4), (2, 1e-3, 0.05), (3, 0.01, 0.4), (4, 0.05, 0.8)
+        (0, 1e-6, 3e-4), (1, 1e-6, 3e-4), (2, 1e-3, 0.05), (3, 0.01, 0.4), (4, 0.05, 0.8)
     )
     def test_each_level_is_allowed_its_own_error(self, level, allowed, too_much):
         x = normal(20, 32)
