@@ -30,6 +30,13 @@ SUITES = [
     onnx_suite("onnx_node", chunks = 2),
     onnx_suite("regressions"),
     torch_suite("exporter_regressions"),
+    onnx_suite("quantized"),
+    onnx_suite(
+        "quantized_minilm",
+        data = ["@minilm//:onnx/model.onnx"],
+        environment = "@touchstone_converters//:environment",
+        **_PRETRAINED
+    ),
     onnx_file_suite("minilm", "@minilm//:onnx/model.onnx", **_16_TOKENS),
     onnx_file_suite(
         "minilm_int8",
