@@ -1,5 +1,20 @@
 """The operators of `com.microsoft` that quantisers write."""
 
 from touchstone.oracle.graph.operators.family import Family
+from touchstone.oracle.graph.operators.quantized import (
+    blocks,
+    experts,
+    products,
+    qlinear,
+    recurrent,
+    transformers,
+)
 
-FAMILIES: tuple[Family, ...] = ()
+FAMILIES: tuple[Family, ...] = (
+    blocks.OPERATORS,
+    experts.OPERATORS,
+    products.OPERATORS,
+    qlinear.OPERATORS,
+    recurrent.OPERATORS,
+    transformers.OPERATORS,
+)
