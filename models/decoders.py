@@ -8,7 +8,7 @@ import onnx
 import torch
 import transformers
 
-from touchstone.authoring.torch import exporters
+from touchstone.authoring.torch import caches, exporters
 
 _OPSET = 18
 _HALVES = ("key", "value")
@@ -24,14 +24,10 @@ class _Flat(torch.nn.Module):
     def forward(
         self, tokens: torch.Tensor, mask: torch.Tensor, positions: torch.Tensor, *past: torch.Tensor
     ) -> tuple[torch.Tensor, ...]:
-        cache: Any = transformers.DynamicCache()
-        for index, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
-            cache.update(keys[:, :, :0], values[:, :, :0], index)
-            cache.layers[index].keys, cache.layers[index].values = keys, values
-        result = self.model(
-            tokens, attention_mask=mask, position_ids=positions, past_key_values=cache
-        )
-        return result.logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+        named = {f"cache.{i // 2}.{_HALVES[i % 2]}": tensor for i, tensor in enumerate(past)}
+        cache = caches.joined(named)["cache"]
+        result = self.model(tokens, attention_mask=mask, position_ids=positions, cache=cache)
+        return result.logits, *caches.parts(cache).values()
 
 
 def export(model: Any) -> onnx.ModelProto:

@@ -101,6 +101,7 @@ def _onnx_file_impl(ctx):
     args.add_all(["--range={}={}".format(*item) for item in ctx.attr.ranges.items()])
     args.add(ctx.attr.seed, format = "--seed=%s")
     args.add(ctx.attr.sets, format = "--sets=%s")
+    args.add(ctx.attr.steps, format = "--steps=%s")
     args.add(ctx.attr.weak, format = "--weak=%s")
     inputs = [ctx.file.model] + ctx.files.data + ctx.files.inputs + ctx.files.expected
     return _export(ctx, "touchstone.bazel.export_action", args, inputs)
@@ -117,6 +118,7 @@ onnx_file = rule(
         "seed": attr.int(doc = "For drawn inputs."),
         "sets": attr.int(doc = "How many input sets to draw.", default = 1),
         "shapes": attr.string_dict(doc = 'By input or dimension, such as `{"ids": "1x16", "batch": "2"}`.'),
+        "steps": attr.int(doc = "For a decoder with a cache: how many decoding steps follow each input set."),
         "weak": attr.string(doc = "Why it is right that its golden can hardly fail."),
     },
     provides = [ModelsInfo],

@@ -214,7 +214,9 @@ def explain(
             tell("Loading the case and its expected values")
             (subject,) = request.load(stack, needs_onnx=chosen.format is Format.ONNX, only_one=True)
             whole, refusal = loop.completed(subject, request.progress)
-            refusals.extend([refusal] if refusal else [])
+            if refusal:
+                refusals.append(refusal)
+                _rule_out_drawn_inputs(whole, refusal, chosen, request.timeout)
             if whole.is_from_torch:  # Its pieces will be run and exported too.
                 stack.enter_context(guest.Visit().block())
             return whole
@@ -236,10 +238,24 @@ def explain(
     return Explanation(**summary.record(found), ok=ok, text=summary.text(found))
 
 
+def _rule_out_drawn_inputs(
+    case: Case, refusal: Refusal, backend: backend_files.Backend, timeout: float
+) -> None:
+    from touchstone.check import own_inputs, subjects
+
+    if isinstance(refusal, own_inputs.BadDraw) or subjects.advice_on_inputs(case):
+        with pool.lease(backend, timeout, keep=False) as process:
+            if isinstance(outcome := own_inputs.outcome(case, refusal, process), Refusal):
+                raise nothing_to_compare([outcome])
+
+
 def close() -> None:
     """Ends the warm runtimes, so that the next call starts its backend afresh."""
     pool.close()
 
 
 def nothing_to_compare(refusals: Sequence[Refusal], results: Sequence[Result] = ()) -> InputError:
-    return NothingToCompare("\n".join([*map(str, refusals), _NOTHING_TO_COMPARE]), results)
+    from touchstone.check.own_inputs import BadDraw
+
+    advice = [] if all(isinstance(each, BadDraw) for each in refusals) else [_NOTHING_TO_COMPARE]
+    return NothingToCompare("\n".join([*map(str, refusals), *advice]), results)

@@ -31,7 +31,7 @@ Tensors: TypeAlias = AnyPath | Mapping[str, Any] | tuple[Any, ...] | list[Any]
 
 TIMEOUT = 600.0
 MOST_JOBS = 256
-_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets")
+_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets", "steps")
 _HOLD_TENSORS = ("model", "inputs", "expected")
 
 
@@ -41,6 +41,7 @@ class Common(TypedDict, total=False):
     Attributes:
         shapes: By input or by named dimension. A list of several gives an input set for each.
         ranges: By input, the low end and the high end to draw from.
+        steps: For a decoder with a cache: how many decoding steps follow each input set.
         cases: Names or globs, for a model that has several cases.
         options: Laid over the backend's own.
         python: The interpreter in whose environment the backend runs.
@@ -52,6 +53,7 @@ class Common(TypedDict, total=False):
     ranges: Mapping[str, tuple[float, float]] | Sequence[str] | None
     seed: int | None
     sets: int | None
+    steps: int | None
     rtol: float | None
     atol: float | None
     cases: str | Sequence[str] | Choice | None
@@ -88,8 +90,8 @@ class Request:
             raise InputError(f"unknown keyword {name!r}; use {', '.join(known.__annotations__)}")
         self._model, self._inputs = model, inputs
         self._given = {name: value for name, value in keywords.items() if value is not None}
-        for name in ("rtol", "atol", "timeout", "seed", "sets"):
-            value, is_whole = self._given.get(name, 0), name in ("seed", "sets")
+        for name in ("rtol", "atol", "timeout", "seed", "sets", "steps"):
+            value, is_whole = self._given.get(name, 0), name in ("seed", "sets", "steps")
             if not isinstance(value, int if is_whole else int | float) or not 0 <= value < math.inf:
                 kind = "whole" if is_whole else "finite"
                 raise InputError(f"{name} must be a {kind} number, zero or more, not {value!r}")
@@ -200,6 +202,7 @@ class Request:
             spelled(self._given.get("ranges", ()), ":"),
             self._given.get("seed", 0),
             self._given.get("sets", 1),
+            steps=self._given.get("steps", 0),
         )
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-")))
         own = options if self._says_what_to_feed() else None

@@ -29,6 +29,7 @@ class Options(TypedDict, total=False):
     Attributes:
         dims: The size of each named dimension. A list gives an input set for each size.
         sets: How many input sets to draw.
+        steps: For a decoder with a cache: how many decoding steps follow each input set.
         seed: Seeds the inputs, and a torch module's weights. It defaults to a hash of the name.
         known: Right values of some outputs. The build fails if the oracle disagrees.
         expected: Values of all outputs, to use in place of the oracle's.
@@ -40,6 +41,7 @@ class Options(TypedDict, total=False):
 
     dims: Mapping[str, int | Sequence[int]]
     sets: int
+    steps: int
     seed: int
     known: Outputs
     expected: Outputs
@@ -66,6 +68,14 @@ class Declaration:
             raise InputError(f"unknown keyword {keyword!r}")
         if "known" in self.options and "expected" in self.options:
             raise InputError("`known` checks the oracle and `expected` replaces it; give only one")
+        if type(self.steps) is not int or not 0 <= self.steps < inputs.MAX_INPUT_SETS:
+            raise InputError(f"steps must be from 0 to {inputs.MAX_INPUT_SETS - 1}")
+        if self.steps and "expected" in self.options:
+            raise InputError("expected values are for given inputs, but steps make their own")
+
+    @property
+    def steps(self) -> int:
+        return self.options.get("steps", 0)
 
     @property
     def seed(self) -> int:
@@ -101,6 +111,7 @@ class Declaration:
             answers=self._answers(case.input_sets, outputs),
             oracle=SUPPLIED if "expected" in self.options else PENDING,
             seed=self.seed,
+            steps=self.steps,
             libraries={name: _version(name) for name in ("numpy", "onnx", *libraries)},
             tolerances=tolerances,
             dropout=self.options.get("dropout"),

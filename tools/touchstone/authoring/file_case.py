@@ -10,6 +10,7 @@ from touchstone.authoring import graphs
 from touchstone.authoring.declaration import Options
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.cases import signature
+from touchstone.cases.decoding import decoder
 from touchstone.cases.draws import Draw, Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputSpec
@@ -35,6 +36,13 @@ class FileOptions:
     seed: int = 0
     sets: int = 1
     weak: str = ""
+    steps: int = 0
+
+    @property
+    def are_only_steps(self) -> bool:
+        """Whether a source's case can keep its own inputs."""
+        given = (self.inputs, self.expected, self.shapes, self.ranges)
+        return bool(self.steps) and not any(given) and (self.seed, self.sets) == (0, 1)
 
     def interpret(
         self, inputs: Sequence[Port], outputs: Sequence[Port], stored: InputSpec | None = None
@@ -42,6 +50,8 @@ class FileOptions:
         """The inputs and options of a declaration. `stored` are the model's own inputs, if any."""
         shapes, dims = self._shapes(inputs)
         options = Options(seed=self.seed, sets=self.sets, dims=dims, weak=self.weak)
+        if self.steps:
+            options["steps"] = self.steps
         specs: Sequence[InputSpec]
         if self.inputs:
             if self.ranges:
@@ -49,6 +59,8 @@ class FileOptions:
             shaped = [
                 dataclasses.replace(p, shape=shapes.get(p.name, [p.shape])[0]) for p in inputs
             ]
+            if self.steps:  # A prompt is enough: the rest follows from it.
+                shaped = list(map(_optional_unless_tokens, shaped))
             drawn = [each for each in self.inputs if isinstance(each, Mapping)]
             has_draws = any(isinstance(value, Draw) for each in drawn for value in each.values())
             specs = drawn if has_draws else tensor_files.read_sets(self.inputs, shaped, "input")
@@ -99,6 +111,10 @@ class FileOptions:
             draws[name] = Uniform(low, high, shape=shapes.get(name))
         signature.check_names(draws, ports, "input")
         return draws
+
+
+def _optional_unless_tokens(port: Port) -> Port:
+    return dataclasses.replace(port, has_default=port.has_default or decoder.follows(port.name))
 
 
 def spelled(given: Mapping[str, Any] | Sequence[str], joint: str) -> list[str]:

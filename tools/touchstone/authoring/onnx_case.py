@@ -43,7 +43,7 @@ class OnnxCase(Declaration):
             {k: v for k, v in spec.items() if k in fed or not (v is None or k in unfed)}
             for spec in given
         ]
-        plan = self.plan(specs)
+        plan, moments = input_hints.for_decoder(self.plan(specs), model, self.steps)
         input_sets, notes = input_hints.make(plan, inputs, model)
         case = Case(
             name=self.name,
@@ -51,7 +51,7 @@ class OnnxCase(Declaration):
             input_sets=input_sets,
             output_names=tuple(port.name for port in outputs),
             gaps={Format.ONNX: self.gap} if self.gap else {},
-            notes=notes,
+            notes=(*moments, *notes),
             operators=graphs.operators(model),
             freedom=plan.freedom(inputs, input_sets[0]),
         )

@@ -66,7 +66,7 @@ class Suite:
             name: The case's name.
             make: Returns the module, or a plain function. It runs with seeded random numbers.
             inputs: By the names of the parameters, or else in their order. A Draw needs a shape,
-                in which names are dynamic.
+                in which names are dynamic. A cache of transformers stands for its tensors.
             outputs: Names for the flattened results: by default `output`, or `output_0` and on.
             call: `call(module, *inputs)`, for a module that takes its arguments in another form.
             opset: For the dynamo exporter.
@@ -74,15 +74,18 @@ class Suite:
             float16: Adds the case `<name>_float16`.
             gaps: The exporters' faults, under "dynamo", "torchscript", "float16" or "pt2".
         """
-        from touchstone.authoring.torch.case import TorchCase  # ONNX suites run without torch.
+        from touchstone.authoring.torch import caches  # ONNX suites run without torch.
+        from touchstone.authoring.torch.case import TorchCase
 
+        split = [caches.split(spec) for spec in _each(inputs)]
         self.add(
             TorchCase(
                 name,
                 _caller(),
                 options,
                 make=make,
-                specs=_each(inputs),
+                specs=[spec for spec, _ in split],
+                constants=split[0][1] if split else {},
                 outputs=outputs,
                 call=call,
                 opset=opset,

@@ -16,7 +16,8 @@ def export(arguments: Sequence[str]) -> None:
     data.set_roots(args.import_root)
     if args.onnx_file:
         options = file_case.FileOptions(
-            args.inputs, args.expected, args.shape, args.range, args.seed, args.sets, args.weak
+            *(args.inputs, args.expected, args.shape, args.range),
+            *(args.seed, args.sets, args.weak, args.steps),
         )
         suite = Suite()
         suite.add(file_case.declare(args.name, args.onnx_file, options))
@@ -36,8 +37,8 @@ def _parse(arguments: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--chunk", type=Chunk.parse, default=Chunk())
     parser.add_argument("--name")
     parser.add_argument("--weak")
-    parser.add_argument("--seed", type=int)
-    parser.add_argument("--sets", type=int)
+    for flag in ("--seed", "--sets", "--steps"):
+        parser.add_argument(flag, type=int)
     return parser.parse_args(arguments)
 
 

@@ -93,6 +93,25 @@ class AtLeast(Draw):
 
 
 @dataclasses.dataclass(frozen=True)
+class Lengths(Draw):
+    """Numbers of tokens, from `least` to `most`.
+
+    Attributes:
+        rows: How many are lengths. Any after those are where each row starts, which is 0.
+    """
+
+    least: int = 1
+    most: int = 1
+    rows: int | None = None
+
+    def sample(self, rng: np.random.Generator, shape: Shape, dtype: np.dtype[Any]) -> Tensor:
+        drawn = np.asarray(rng.integers(self.least, self.most + 1, shape)).astype(dtype)
+        if self.rows:
+            drawn.flat[self.rows :] = 0
+        return drawn
+
+
+@dataclasses.dataclass(frozen=True)
 class Indices(Draw):
     """Valid indices.
 

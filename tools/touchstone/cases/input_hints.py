@@ -10,8 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
-from touchstone.cases import graphs, signature
-from touchstone.cases.draws import AtLeast, Draw, Indices, Mask, Shape
+from touchstone.cases import contrib_hints, graphs, signature
+from touchstone.cases.decoding import decoder, first
+from touchstone.cases.draws import AtLeast, Draw, Indices, Lengths, Mask, Shape
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan
 from touchstone.cases.signature import Dimension, Port
@@ -61,12 +62,28 @@ def make(
     return made
 
 
+def for_decoder(
+    plan: InputPlan, model: onnx.ModelProto, steps: int
+) -> tuple[InputPlan, tuple[Note, ...]]:
+    """The plan as it is, unless the model is a decoder with a cache."""
+    found = decoder.of_model(model)
+    if steps:
+        decoder.for_steps(found)
+    if not found:
+        return plan, ()
+    prompt, positions = first.PROMPT, found.playing(decoder.Role.POSITIONS)
+    draw = Hints(model).draws({}).get(positions.name) if positions else None
+    if isinstance(draw, Indices) and not _is_all_zeros(draw):  # It has only so many positions.
+        prompt = max(min(prompt, min(draw.ends) - max(steps, 1)), 1)
+    return first.planned(found, plan, steps, prompt)
+
+
 def default_draws(model: onnx.ModelProto) -> dict[str, Draw]:
     return Hints(model).draws({})
 
 
 class Hints:
-    """Draws for the inputs that are masks, indices, or what starts a loop."""
+    """Draws for the inputs that are masks, indices, lengths, or what starts a loop."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
@@ -77,9 +94,9 @@ class Hints:
                 self._uses[name].append((node, position))
 
     def for_inputs(self, input_shapes: Mapping[str, Shape]) -> dict[str, Draw]:
-        """Infers the shapes of the other values, if an index needs them."""
+        """Infers the shapes of the other values, if an index or a length needs them."""
         draws = self.draws({})
-        if any(map(_is_all_zeros, draws.values())):
+        if any(_is_all_zeros(d) or isinstance(d, Lengths) for d in draws.values()):
             return self.draws({**_inferred_shapes(self._model, input_shapes), **input_shapes})
         return draws
 
@@ -91,12 +108,17 @@ class Hints:
             if port.dtype is None or port.dtype.kind == "O":
                 continue
             uses = [] if is_inexact(port.dtype) else list(self._final_uses(port.name))
-            indexers = [node for node, position in uses if _is_index(node, position)]
+            hinted = [contrib_hints.draw(node, position, shapes) for node, position in uses]
+            indices = [_indices(node, shapes) for node, at in uses if _is_index(node, at)]
+            indices += [each for each in hinted if isinstance(each, Indices)]
+            lengths = [each for each in hinted if isinstance(each, Lengths)]
             loop_roles = {position for node, position in uses if node.op_type == "Loop"}
-            if _MASK_NAME.search(port.name):
+            if lengths and not (_MASK_NAME.search(port.name) and len(port.shape or ()) > 1):
+                draws[port.name] = lengths[0]
+            elif _MASK_NAME.search(port.name) or Mask() in hinted:
                 draws[port.name] = Mask()
-            elif indexers:
-                draws[port.name] = functools.reduce(_both, (_indices(n, shapes) for n in indexers))
+            elif indices:
+                draws[port.name] = functools.reduce(_both, indices)
             elif loop_roles & {0, 1}:
                 draws[port.name] = AtLeast(2 if 0 in loop_roles else 1)
         return draws

@@ -3,12 +3,12 @@
 import dataclasses
 import math
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from touchstone.cases import signature
+from touchstone.cases import signature, sizes
 from touchstone.cases.case import Freedom
 from touchstone.cases.draws import Draw, Shape
 from touchstone.cases.errors import InputError
@@ -44,10 +44,8 @@ class InputPlan:
     seed: int = 0
     first_axis: int = 1
 
-    def make(
-        self, ports: Sequence[Port], defaults: Defaults | None = None
-    ) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
-        """The input sets, and a note on each size that had to be chosen."""
+    def each(self) -> list[tuple[InputSpec, dict[str, int]]]:
+        """The spec of each set, and its sizes."""
         dims = {name: [d] if isinstance(d, int) else list(d) for name, d in self.dims.items()}
         counts = {self.sets, len(self.specs), *map(len, dims.values())} - {1}
         if len(counts) > 1:
@@ -55,16 +53,25 @@ class InputPlan:
         count = max(counts, default=1)
         if not 0 < count <= MAX_INPUT_SETS:
             raise InputError(f"a case has from 1 to {MAX_INPUT_SETS} input sets, not {count}")
+        return [
+            (self.specs[i % len(self.specs)], {name: d[i % len(d)] for name, d in dims.items()})
+            for i in range(count)
+        ]
+
+    def make(
+        self, ports: Sequence[Port], defaults: Defaults | None = None
+    ) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
+        """The input sets, and a note on each size that had to be chosen."""
         shapes: list[Sequence[signature.Dimension] | None] = [port.shape for port in ports]
         shapes += [d.shape for spec in self.specs for d in spec.values() if isinstance(d, Draw)]
-        for name in dims.keys() - {size for shape in shapes for size in shape or ()}:
+        names = {size for shape in shapes for size in shape or () if isinstance(size, str)}
+        for name in self.dims.keys() - names:
             raise InputError(f"no input has a dimension named {name!r}")
         made = []
         chosen: dict[str, int] = {}
-        for index in range(count):
-            sizes = {name: each[index % len(each)] for name, each in dims.items()}
-            maker = _SetMaker((self.seed, index), sizes, self.first_axis, defaults or {})
-            made.append(maker.make(ports, self.specs[index % len(self.specs)]))
+        for index, (spec, stated) in enumerate(self.each()):
+            maker = _SetMaker((self.seed, index), names, stated, self.first_axis, defaults or {})
+            made.append(maker.make(ports, spec))
             chosen |= maker.chosen
         notes = [Note(NoteKind.CHOSEN_INPUT, f"{name} = {size}") for name, size in chosen.items()]
         return tuple(made), tuple(notes)
@@ -107,6 +114,7 @@ def as_value(given: Any, port: Port) -> Value:
 @dataclasses.dataclass
 class _SetMaker:
     seed: tuple[int, int]
+    dimensions: Collection[str]
     sizes: dict[str, int]
     first_axis: int
     defaults: Defaults
@@ -155,7 +163,9 @@ class _SetMaker:
         if isinstance(size, int):
             return size
         name = size or f"axis {axis} of {port.name}"
-        if name not in self.sizes:
-            # Images survive 32.
-            self.sizes[name] = self.chosen[name] = 32 if axis else self.first_axis
-        return self.sizes[name]
+        if name in self.sizes:
+            return self.sizes[name]
+        result = sizes.evaluate(name, self.dimensions, lambda part: self._size(port, part, axis))
+        if result is None:  # Images survive 32.
+            result = self.sizes[name] = self.chosen[name] = 32 if axis else self.first_axis
+        return result

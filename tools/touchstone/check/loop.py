@@ -13,7 +13,7 @@ from typing import TypeVar
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import NoAnswer
 from touchstone.cases.verdict import Gap
-from touchstone.check import harness
+from touchstone.check import harness, own_inputs
 from touchstone.check.subjects import Subject
 from touchstone.runtimes.process import Process
 from touchstone.verdicts.result import Refusal, Result
@@ -72,20 +72,22 @@ class Loop:
 
     def _check(self, subject: Subject, crew: Sequence[Process]) -> Iterator[Result | Refusal]:
         case, refusal = completed(subject, self.progress)
-        gap, is_unjudged = self.gaps.get(case.name), False
+        gap, refusals = self.gaps.get(case.name), list[Refusal]()
         for process in crew:
             is_foreign = process.backend.format is Format.PT2 and not case.is_from_torch
             if is_foreign and self.programs_only and not gap:
                 continue
             with self.progress(f"Running {case.name} on {process.backend.name}"):
-                result = (
-                    harness.failure(case, process) if refusal else harness.check(case, process, gap)
-                )
-            if result:
-                yield dataclasses.replace(result, gap=gap or result.gap)
-            is_unjudged |= not result
-        if refusal and is_unjudged:
-            yield refusal
+                if refusal:
+                    outcome = own_inputs.outcome(case, refusal, process)
+                else:
+                    outcome = harness.check(case, process, gap)
+            if isinstance(outcome, Refusal):
+                refusals.append(outcome)
+            else:
+                yield dataclasses.replace(outcome, gap=gap or outcome.gap)
+        if refusals:
+            yield max(refusals, key=lambda each: isinstance(each, own_inputs.BadDraw))
 
 
 def completed(subject: Subject, progress: Progress) -> tuple[Case, Refusal | None]:
@@ -94,9 +96,8 @@ def completed(subject: Subject, progress: Progress) -> tuple[Case, Refusal | Non
         with progress(f"Computing the golden of {subject.draft.name}"):
             return subject.complete(subject.draft), None
     except NoAnswer as error:
-        return dataclasses.replace(subject.draft, answers=()), Refusal(
-            subject.draft.name, error.advice
-        )
+        refusal = own_inputs.refusal_of(subject.draft, error)
+        return dataclasses.replace(subject.draft, answers=()), refusal
 
 
 def while_waiting(items: Iterator[T], progress: Progress, activity: str) -> Iterator[T]:

@@ -6,9 +6,13 @@ import fnmatch
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from touchstone.cases.case import Case
-from touchstone.cases.errors import InputError
+from touchstone.cases.errors import InputError, NoAnswer
+from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import folder
+from touchstone.cases.values import describe, is_inexact
 
 _NAMES_SHOWN = 5
 
@@ -22,6 +26,39 @@ class Subject:
 
     draft: Case
     complete: Callable[[Case], Case] = lambda case: case
+
+
+def advice_on_inputs(draft: Case, *, floats_too: bool = False) -> str:
+    """What to give in place of drawn inputs, if a model could reject them.
+
+    It can reject a size, an index or a flag. Floats are valid nearly everywhere.
+    """
+    chosen = [note.detail for note in draft.notes if note.kind is NoteKind.CHOSEN_INPUT]
+    drawn = [
+        f"{name!r}, {describe(x)}"
+        for name, x in draft.input_sets[0].items()
+        if name in draft.freedom.inputs and isinstance(x, np.ndarray)
+        if floats_too or not is_inexact(x.dtype)
+    ]
+    lines = [
+        f"{what} ({'; '.join(items[:_NAMES_SHOWN] + ['...'] * (len(items) > _NAMES_SHOWN))}): {how}"
+        for what, items, how in (
+            ("Sizes were chosen", chosen, "set them with --shape NAME=SIZE."),
+            ("Values were drawn", drawn, "bound them with --range NAME=LOW:HIGH."),
+        )
+        if items
+    ]
+    return "\n".join([*lines, "Or give real inputs with --inputs FILE."]) if lines else ""
+
+
+def advice_on_refusal(draft: Case, error: NoAnswer) -> str:
+    """The same, if the oracle's refusal is about values or shapes, and not a limit of its own."""
+    from touchstone.oracle.graph.errors import Undefined
+
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, Undefined | ValueError | IndexError):
+        cause = cause.__cause__
+    return advice_on_inputs(draft, floats_too=True) if cause else ""
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:

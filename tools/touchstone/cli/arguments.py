@@ -38,6 +38,7 @@ def _add_check(commands: Any) -> None:
         "Run a model on backends, and compare with the right answer.",
         """
         touchstone check model.onnx
+        touchstone check decoder.onnx --shape sequence_length=32 --steps 4
         touchstone check model.pt2 --backend onnxruntime --backend torch_export
         touchstone check model.onnx --inputs in.npz --expected out.npz --json
         touchstone check model.onnx --inputs in.npz --actual from_phone.npz
@@ -184,6 +185,8 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     repeated("--range", "NAME=LOW:HIGH", "draw an input from LOW up to, but not including, HIGH")
     command.add_argument("--seed", metavar="N", type=_count, help="for drawn inputs (default 0)")
     command.add_argument("--sets", metavar="N", type=_count, help="input sets to draw (default 1)")
+    text = "for a decoder with a cache: follow each input set with N decoding steps"
+    command.add_argument("--steps", metavar="N", type=_count, help=text)
     text = "the {} error allowed where none can be derived, as the oracle refuses the model"
     command.add_argument("--rtol", metavar="X", type=_bound, help=text.format("relative"))
     command.add_argument("--atol", metavar="X", type=_bound, help=text.format("absolute"))

@@ -13,6 +13,7 @@ def common(args: argparse.Namespace) -> Common:
         ranges=args.range or None,
         seed=args.seed,
         sets=args.sets,
+        steps=args.steps,
         rtol=args.rtol,
         atol=args.atol,
         cases=args.case,

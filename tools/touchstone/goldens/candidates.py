@@ -7,7 +7,7 @@ import numpy as np
 
 from touchstone.cases import inputs
 from touchstone.cases.case import Case
-from touchstone.cases.draws import Draw, Indices, Mask, Uniform
+from touchstone.cases.draws import Draw, Indices, Lengths, Mask, Uniform
 from touchstone.cases.values import Tensor, Values, is_float
 
 _FLOAT_RANGES = (
@@ -53,7 +53,7 @@ class Recipe:
             shape = tuple(_LARGER if i in grown else size for i, size in enumerate(old.shape))
             draw = hints.get(name) or self._range(old, rng)
             values[name] = drawn = np.asarray(draw.sample(rng, shape, old.dtype))
-            if self.number % 2 and old.dtype.kind in "iu" and not isinstance(draw, Mask):
+            if self.number % 2 and old.dtype.kind in "iu" and not isinstance(draw, Mask | Lengths):
                 _plant(drawn, constants, min(draw.ends) if isinstance(draw, Indices) else 128, rng)
         return values
 

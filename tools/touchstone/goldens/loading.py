@@ -79,6 +79,9 @@ def _from_source(
 
 def _as_asked(declaration: Declaration, given: FileOptions | None) -> Declaration:
     """A source's case with the caller's inputs, if there are any, in place of its own."""
+    if given and given.are_only_steps:
+        options = declaration.options | {"steps": given.steps}
+        declaration, given = dataclasses.replace(declaration, options=options), None
     if isinstance(declaration, OnnxCase):
         return file_case.with_inputs(declaration, given) if given else declaration
     from touchstone.authoring.torch.case import TorchCase
@@ -116,8 +119,9 @@ def _from_program(path: Path, options: FileOptions, export_in: Path | None) -> I
     from touchstone.authoring.torch import program_file
     from touchstone.goldens import torch_golden
 
-    draft, module = program_file.draft(path, options, export_in and export_in / f"{_NAME}.onnx")
-    yield Subject(draft, _running_torch(lambda draft: torch_golden.from_module(draft, module)))
+    export_to = export_in and export_in / f"{_NAME}.onnx"
+    draft, module, found = program_file.draft(path, options, export_to)
+    yield Subject(draft, _running_torch(lambda case: torch_golden.from_module(case, module, found)))
 
 
 def _running_torch(complete: Callable[[Case], Case]) -> Callable[[Case], Case]:

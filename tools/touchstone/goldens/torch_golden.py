@@ -8,21 +8,30 @@ import torch
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.torch.case import TorchCase
 from touchstone.cases.case import TORCH_MODULE, TORCH_PROGRAM, Case, Format
+from touchstone.cases.decoding import decoder, steps
+from touchstone.cases.decoding.decoder import Decoder
 from touchstone.cases.golden import Answer
 from touchstone.cases.io import model_files
+from touchstone.cases.signature import Port
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.values import Values
 from touchstone.goldens import golden
 from touchstone.oracle.eager.answer import torch_answer
+from touchstone.oracle.eager.program import Program
 
 
 def from_source(draft: Case, declaration: Declaration) -> Case:
     if not isinstance(declaration, TorchCase):
         return golden.onnx_golden(draft)
-    return from_module(draft, declaration.module(draft.name))
+    case = declaration.for_steps
+    found = decoder.find(case.ports(), list(map(Port, draft.output_names)))
+    return from_module(draft, case.module(draft.name), found)
 
 
-def from_module(draft: Case, module: torch.nn.Module) -> Case:
+def from_module(draft: Case, module: torch.nn.Module, found: Decoder | None = None) -> Case:
+    """`found` says how to take the draft's steps, if it has any."""
+    if draft.steps:
+        draft = steps.taken(draft, found, Program(module, draft.output_names).run)
     export = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
 
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:

@@ -1,13 +1,16 @@
 """Completes cases into goldens, and writes each as a folder."""
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from touchstone.cases.case import Case, check_name
-from touchstone.cases.errors import NoAnswer, NothingToCompare
-from touchstone.cases.io import files, tensor_files
-from touchstone.check.subjects import Subject
+from touchstone.cases.case import Case, Format, check_name
+from touchstone.cases.decoding import decoder, steps
+from touchstone.cases.errors import InputError, NoAnswer, NothingToCompare
+from touchstone.cases.io import files, model_files, tensor_files
+from touchstone.cases.values import Values
+from touchstone.check.subjects import Subject, advice_on_inputs, advice_on_refusal
 from touchstone.goldens import golden
 
 Save = Callable[[Case, Path], None]
@@ -36,14 +39,32 @@ def write_all(
                 progress(f"Computing the golden of {draft.name}"),
                 files.blame(f"case {draft.name}"),
             ):
-                case = subject.complete(supply(draft) if supply else draft)
+                case = subject.complete(_supplied(draft, supply) if supply else draft)
         except NoAnswer as refusal:
-            raise NothingToCompare(f"case {draft.name}: {refusal.advice}\n{advice}") from refusal
+            remedy = advice_on_refusal(draft, refusal) or advice
+            raise NothingToCompare(f"case {draft.name}: {refusal.advice}\n{remedy}") from refusal
         if in_subfolders:
             check_name(case.name)
         place = Path(case.name) if in_subfolders else Path()
         save(case, root / place)
         yield place, case
+
+
+def _supplied(draft: Case, supply: Callable[[Case], Case]) -> Case:
+    """With no oracle, the steps too go on from the supplier's outputs."""
+
+    def run(inputs: Values) -> Values:
+        return supply(dataclasses.replace(draft, input_sets=(inputs,))).answers[0].expected
+
+    try:
+        if not draft.steps:
+            return supply(draft)
+        if Format.ONNX not in draft.models:
+            raise InputError("steps that go on from a backend's outputs need an ONNX model")
+        found = decoder.of_model(model_files.load_graph(draft.models[Format.ONNX]))
+        return supply(steps.taken(draft, found, run))
+    except InputError as error:
+        raise InputError(f"{error}\n{advice_on_inputs(draft)}".strip()) from error
 
 
 def save_npz(case: Case, destination: Path) -> None:

@@ -1,27 +1,41 @@
 """Passes a case's inputs to a module by name. Everything else passes them around in order."""
 
+import copy
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
+from touchstone.authoring.torch import caches
+
 
 class ByName(torch.nn.Module):
-    """Takes inputs in the order of `names`. For `inner` and `call`, see `Suite.torch`."""
+    """Takes inputs in the order of `names`. For `inner` and `call`, see `Suite.torch`.
+
+    Args:
+        constants: Further arguments, which hold no tensor.
+    """
 
     def __init__(
-        self, inner: Callable[..., Any], call: Callable[..., Any] | None, names: Sequence[str]
+        self,
+        inner: Callable[..., Any],
+        call: Callable[..., Any] | None,
+        names: Sequence[str],
+        constants: Mapping[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.inner = inner
 
         def forward(*inputs: torch.Tensor) -> Any:
-            return _callee(inner, call)(**dict(zip(names, inputs, strict=True)))
+            arguments = caches.joined(dict(zip(names, inputs, strict=True)))
+            fresh = copy.deepcopy(dict(constants or {}))  # A module fills the cache that it gets.
+            return _callee(inner, call)(**fresh | arguments)
 
         # A program's inputs are named after this signature.
-        parameters = [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
+        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [inspect.Parameter(name.replace(".", "_"), kind) for name in names]
         vars(forward)["__signature__"] = inspect.Signature(parameters)
         vars(self)["forward"] = forward
 
@@ -30,6 +44,8 @@ def needs_names(
     inner: Callable[..., Any], call: Callable[..., Any] | None, names: Sequence[str]
 ) -> bool:
     """Whether the names are those of its parameters, and their order would not say the same."""
+    if any(map(caches.is_part, names)):
+        return True
     callee = _callee(inner, call)
     try:
         signature = inspect.signature(getattr(callee, "forward", callee))

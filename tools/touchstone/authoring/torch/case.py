@@ -15,14 +15,17 @@ from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.torch import (
     binding,
+    caches,
+    decoding,
     exporters,
     indices,
     input_ports,
     output_names,
     seeding,
 )
-from touchstone.cases import graphs, torch_tensors
+from touchstone.cases import graphs, sizes, torch_tensors
 from touchstone.cases.case import Case, Format
+from touchstone.cases.decoding import decoder
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
@@ -44,6 +47,7 @@ class TorchCase(Declaration):
             Bazel they do not, since locks and known gaps hold the numbered names.
         expected_files: Expected values, which can be read only once the outputs are known.
         input_seed: For the inputs alone, since the case's own seed also makes the weights.
+        constants: Arguments that hold no tensor, such as an empty cache.
     """
 
     make: Callable[[], Callable[..., Any]]
@@ -58,6 +62,7 @@ class TorchCase(Declaration):
     prefers_keys: bool = False
     expected_files: Sequence[tensor_files.Source] = ()
     input_seed: int | None = None
+    constants: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -109,14 +114,35 @@ class TorchCase(Declaration):
         """A new copy of the module behind one of the cases."""
         with seeding.seeded(self.seed):
             module = self.make()
-        if binding.needs_names(module, self.call, names := list(self.specs[0])):
-            module = binding.ByName(module, self.call, names)
+        names = list(self.specs[0])
+        if self.constants or binding.needs_names(module, self.call, names):
+            module = binding.ByName(module, self.call, names, self.constants)
         elif self.call or not isinstance(module, torch.nn.Module):
             module = _Call(module, self.call)
-        module.eval()
+        caches.open_results(module.eval())
         return module.half() if self._variants()[case_name] == FLOAT16 else module
 
+    @functools.cached_property
+    def for_steps(self) -> "TorchCase":
+        """If it has steps: with a cache among its inputs, and with its lengths dynamic."""
+        if not self.steps:
+            return self
+        drawn, notes = self._draw(self.plan(self.specs))
+        if not any(map(decoder.is_cache, drawn[0])):
+            empty = (name for name, value in self.constants.items() if caches.is_cache(value))
+            module = self.module(self.name)
+            own = module.inner if isinstance(module, binding.ByName | _Call) else module
+            parameter = next(empty, None) or caches.parameter_of(self.call or own)
+            drawn = tuple(decoding.with_cache(inputs, module, parameter) for inputs in drawn)
+        options = self.options | {"dims": {}, "sets": 1}
+        options["notes"] = (*notes, *options.get("notes", ()))
+        declared = decoding.lengths_open(input_ports.of(drawn, self.ports()))
+        return dataclasses.replace(self, specs=drawn, options=options, declared=declared)
+
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
+        return self.for_steps._build(names, root)
+
+    def _build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         drawn, notes = self._draw(self.plan(self.specs))
         freedom = input_ports.float_freedom(self.plan(self.specs), self.ports(), drawn[0])
         example, dynamic = self.example()
@@ -160,9 +186,12 @@ class TorchCase(Declaration):
             for port in ports
         }
         names = {name for axes in dynamic.values() for name in axes.values()}
+        names = {name for name in names if not sizes.is_formula(name, names)}
         stated = self.options.get("dims", {})
         dims = {name: max(2, int(np.ravel(stated.get(name, 2))[0])) for name in names}
         (example,), _ = self._draw(InputPlan(self.specs[:1], dims, seed=self.seed))
+        if self.steps:
+            example = decoding.example(ports, example)
         for name, axes in dynamic.items():  # Values that were given have the sizes that they have.
             for axis in axes:
                 if isinstance(x := example[name], np.ndarray) and x.shape[axis] == 1:
@@ -174,6 +203,7 @@ class TorchCase(Declaration):
 
     def _output_names(self, result: Any) -> Sequence[str] | None:
         prefers = self.prefers_keys and not any("output" in g.message for g in self.gaps.values())
+        prefers |= isinstance(result, dict) and caches.PRESENT in result and bool(self.steps)
         return self.outputs or output_names.asked_for(result, self.specs[0], self.options, prefers)
 
     def _variants(self) -> dict[str, str]:

@@ -11,6 +11,7 @@ import torch
 
 from touchstone.authoring.declaration import DEFAULT_OPSET, Options
 from touchstone.authoring.file_case import FileOptions
+from touchstone.authoring.torch import caches
 from touchstone.authoring.torch.case import TorchCase
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import tensor_files
@@ -22,6 +23,8 @@ def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
     if not options.inputs:
         raise InputError(f"{name} is a torch module, which says nothing of its inputs; give them")
     sets = [_by_name(module, each) for each in options.inputs]
+    split = [caches.split(each) if isinstance(each, Mapping) else (each, {}) for each in sets]
+    sets = [each for each, _ in split]
     options = dataclasses.replace(options, inputs=sets)
     ports = [Port(each) for each in _input_names(module, sets[0])]
     case = TorchCase(
@@ -36,6 +39,7 @@ def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
         torchscript_opset=None,
         float16=False,
         gaps={},
+        constants=split[0][1],
     )
     return dataclasses.replace(case.with_inputs(options, ports), prefers_keys=True)
 

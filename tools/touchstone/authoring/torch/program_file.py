@@ -11,16 +11,20 @@ from torch.utils import _pytree as pytree
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.torch import exporters, indices, input_ports, output_names
-from touchstone.cases import graphs, torch_tensors
+from touchstone.cases import graphs, torch_files, torch_tensors
 from touchstone.cases.case import Case, Format
+from touchstone.cases.decoding import decoder, first
+from touchstone.cases.decoding.decoder import Decoder
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files
 from touchstone.cases.signature import Port
 from touchstone.cases.torch_programs import FlatProgram
 
 
-def draft(path: Path, options: FileOptions, export_to: Path | None) -> tuple[Case, FlatProgram]:
-    """The case, and its module. With `export_to`, the case gets an ONNX model there if it can."""
+def draft(
+    path: Path, options: FileOptions, export_to: Path | None
+) -> tuple[Case, FlatProgram, Decoder | None]:
+    """The case, its module, and its cache. With `export_to`, it gets an ONNX model if it can."""
     program = _load(path)
     module = FlatProgram(program)
     examples = {node.name: node.meta.get("val") for node in program.graph.nodes}
@@ -36,19 +40,23 @@ def draft(path: Path, options: FileOptions, export_to: Path | None) -> tuple[Cas
 
     specs, interpreted = options.interpret(inputs, outputs, stored or None)
     declaration = Declaration(path.stem, str(path), interpreted)
+    found = decoder.find(inputs, outputs)
+    if options.steps:
+        decoder.for_steps(found)
     plan = declaration.plan(specs)
+    plan, moments = first.planned(found, plan, options.steps) if found else (plan, ())
     input_sets, notes = indices.draw(plan, inputs, lambda: module)
     case = Case(
         path.stem,
         {Format.PT2: path},
         input_sets,
         tuple(names),
-        notes=notes,
+        notes=(*moments, *notes),
         freedom=input_ports.float_freedom(plan, inputs, input_sets[0]),
     )
     if export_to:
         case = _with_export(case, _load(path), export_to)
-    return declaration.apply_options(case, outputs, "onnxscript", "torch"), module
+    return declaration.apply_options(case, outputs, "onnxscript", "torch"), module, found
 
 
 def _load(path: Path) -> torch.export.ExportedProgram:
@@ -58,7 +66,7 @@ def _load(path: Path) -> torch.export.ExportedProgram:
             raise InputError("empty, cut off, or not a .pt2 file")
         try:
             with exporters.quiet():  # It logs a traceback.
-                return torch.export.load(path)
+                return torch_files.load(path)
         except Exception as error:
             raise InputError(f"torch.export.load cannot read it: {error}") from error
 

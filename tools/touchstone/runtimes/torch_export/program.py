@@ -5,6 +5,7 @@ import io
 import numpy as np
 import torch
 
+from touchstone.cases import torch_files
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.values import Tensor, Value, Values, describe
 from touchstone.runtimes import protocol
@@ -12,7 +13,7 @@ from touchstone.runtimes.child import Request
 
 
 def run(request: Request) -> list[Values]:
-    module = FlatProgram(torch.export.load(request.model))
+    module = FlatProgram(torch_files.load(request.model))
     output_sets: list[Values] = []
     for inputs in request.input_sets:
         before = {name: buffer.clone() for name, buffer in module.named_buffers()}

@@ -1,0 +1,39 @@
+"""Dimensions whose names are formulas, such as `past_sequence_length + 1` or `2*s0`."""
+
+import ast
+import contextlib
+import operator
+from collections.abc import Callable, Collection, Mapping
+
+_LONGEST = 200
+_OPERATORS: Mapping[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.FloorDiv: operator.floordiv,
+}
+
+
+def is_formula(name: str, dimensions: Collection[str]) -> bool:
+    """Whether the size that `name` stands for follows from those of other `dimensions`."""
+    return evaluate(name, dimensions, lambda other: 2) is not None
+
+
+def evaluate(name: str, dimensions: Collection[str], size_of: Callable[[str], int]) -> int | None:
+    """The size, if `name` is arithmetic on whole numbers and other `dimensions`."""
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.Name(other) if other in dimensions:
+                return size_of(other)
+            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(left), value(right))
+        raise ValueError(name)
+
+    with contextlib.suppress(SyntaxError, ValueError, ZeroDivisionError):
+        if len(name) <= _LONGEST and any(sign in name for sign in "+-*/"):
+            return value(ast.parse(name.strip(), mode="eval").body)
+    return None

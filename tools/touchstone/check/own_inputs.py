@@ -1,0 +1,46 @@
+"""Keeps a backend from being blamed for rejecting inputs that Touchstone drew."""
+
+from touchstone.cases.case import Case
+from touchstone.cases.errors import NoAnswer
+from touchstone.cases.verdict import Verdict
+from touchstone.check import harness, subjects
+from touchstone.runtimes.process import Process, RunFailed
+from touchstone.verdicts.result import Refusal, Result
+
+
+class BadDraw(Refusal):
+    """The oracle finds fault with inputs that were drawn, and says what to give."""
+
+
+def refusal_of(draft: Case, error: NoAnswer) -> Refusal:
+    if advice := subjects.advice_on_refusal(draft, error):
+        return BadDraw(draft.name, f"{error.advice}\n{advice}")
+    return Refusal(draft.name, error.advice)
+
+
+def outcome(case: Case, refusal: Refusal, process: Process) -> Result | Refusal:
+    """For a case with no golden: the backend's failure, if it is the backend's own.
+
+    No oracle vouches for the inputs. So an error may be a right rejection of drawn ones; and where
+    the oracle rejects them too, so may a crash or a hang.
+    """
+    result = harness.failure(case, process)
+    if not result:
+        return refusal
+    if isinstance(refusal, BadDraw):
+        is_ours = result.verdict in (Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT)
+        return refusal if is_ours and _needs_inputs(case, result, process) else result
+    advice = subjects.advice_on_inputs(case)
+    if advice and result.verdict is Verdict.ERROR and _needs_inputs(case, result, process):
+        rejection = f"{result.backend} rejects the drawn inputs: {result.message.strip()}"
+        return BadDraw(case.name, f"{refusal.reason}\n{rejection}\n{advice}")
+    return result
+
+
+def _needs_inputs(case: Case, result: Result, process: Process) -> bool:
+    """Whether the failure goes away when the backend only loads the model."""
+    try:
+        process.run(case.models[process.backend.format], [], case.output_names)
+    except RunFailed as error:
+        return (error.verdict, error.message) != (result.verdict, result.message)
+    return True
