@@ -1,0 +1,79 @@
+"""Steps that many fused operators share, each rounding as the node that it stands for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from touchstone.cases.values import Tensor
+from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.oracle.graph.operators.family import Family, Steps, like_input
+from touchstone.oracle.noise.rounding import Rounding
+
+
+def family() -> Family:
+    return Family(domain="com.microsoft", types=like_input(0))
+
+
+def add(x: Tensor, addend: Tensor | None, step: Steps) -> Tensor:
+    """The sum has the shape of `x`."""
+    if addend is None:
+        return x
+    require_defined(
+        np.broadcast_shapes(x.shape, addend.shape) == x.shape,
+        f"shape {addend.shape} cannot be added to {x.shape}",
+    )
+    total: Tensor = step(Rounding.ARITHMETIC, np.add, x, addend)
+    return total
+
+
+def add_bias(x: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
+    require_shape("the bias", bias, x.shape[-1:])
+    return add(x, bias, step)
+
+
+def total(terms: Sequence[Tensor | None], step: Steps) -> Tensor:
+    """Of those that are given, in the shape of the first. A kernel may add them in any order."""
+    first, *rest = (term for term in terms if term is not None)
+    if len(rest) == 1:
+        return add(first, rest[0], step)
+    stacked = np.stack([first, *(np.broadcast_to(term, first.shape) for term in rest)])
+    result: Tensor = step(Rounding.SUM, lambda terms: terms.sum(0), stacked)
+    return result
+
+
+def look_up(table: Tensor, rows: Tensor) -> Tensor:
+    """Unlike Gather, it does not count from the end."""
+    require_defined(
+        table.ndim == 2 and ((rows >= 0) & (rows < len(table))).all(),
+        f"an index is out of range for a table of shape {table.shape}",
+    )
+    return np.asarray(table[rows])
+
+
+def multiply(x: Tensor, factor: Tensor, step: Steps) -> Tensor:
+    product: Tensor = step(Rounding.ARITHMETIC, np.multiply, x, factor)
+    return product
+
+
+def project(x: Tensor, weights: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
+    """One sum, since a kernel may start from the bias as well as end with it."""
+    require_shape("the bias", bias, weights.shape[-1:])
+    y: Tensor
+    if bias is None:
+        y = step(Rounding.PRODUCT, np.matmul, x, weights)
+    else:
+        y = step(Rounding.PRODUCT, lambda x, w, b: x @ w + b, x, weights, bias)
+    return y
+
+
+def require_shape(name: str, x: Tensor | None, *shapes: tuple[int, ...]) -> None:
+    if x is not None:
+        wanted = " or ".join(map(str, dict.fromkeys(shapes)))
+        require_defined(x.shape in shapes, f"{name} has shape {x.shape}, not {wanted}")
+
+
+def require_unused(**options: object) -> None:
+    """Refuses each of these inputs that is given, and each attribute that is not 0."""
+    for name, value in options.items():
+        is_used = isinstance(value, np.ndarray) or value
+        require(not is_used, f"its {name} is not implemented")
