@@ -38,6 +38,13 @@ SUITES = [
         **_16_TOKENS
     ),
     torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
+    onnx_suite(
+        "pretrained_smollm2",
+        data = ["@smollm2//:files"],
+        environment = "@touchstone_converters//:environment",
+        deps = [":decoders"],
+        **_PRETRAINED
+    ),
     torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
 ] + [
     torch_suite("nn_" + family, deps = [":nn_common"])

@@ -101,6 +101,7 @@ class Case:
         oracle: Where the answers came from.
         weak_reason: Why it is right that this golden can hardly fail.
         operators: The ONNX operators in the model.
+        steps: For a draft: how many decoding steps are yet to be added after each input set.
     """
 
     name: str
@@ -120,6 +121,7 @@ class Case:
     operators: tuple[str, ...] = ()
     fallback: Fallback = Fallback()
     freedom: Freedom = dataclasses.field(default_factory=Freedom)
+    steps: int = 0
 
     @property
     def is_from_torch(self) -> bool:

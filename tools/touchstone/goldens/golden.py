@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from touchstone.cases.case import PENDING, SUPPLIED, Case, Format, Freedom, Tolerance
+from touchstone.cases.decoding import decoder, steps
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import folder, model_files
@@ -20,6 +21,7 @@ from touchstone.goldens import redraw, supplied
 from touchstone.oracle import fixed
 from touchstone.oracle.answer import onnx_answer, precision_notes
 from touchstone.oracle.graph.errors import RandomModel, Refused
+from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.verdicts import outputs
 
 _ONNX_ORACLE = "onnx.reference in float64, corrected"
@@ -33,6 +35,8 @@ def onnx_golden(draft: Case) -> Case:
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
         return onnx_answer(model(), input_sets)
 
+    if draft.steps:
+        draft = steps.taken(draft, decoder.of_model(model()), Evaluator(model()).run)
     if notes := precision_notes(model_files.load_graph(draft.models[Format.ONNX])):
         draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
     try:

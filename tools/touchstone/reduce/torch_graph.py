@@ -12,6 +12,7 @@ from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
 from touchstone.authoring.torch import exporters, output_names
+from touchstone.cases import torch_files
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import files
 from touchstone.cases.torch_programs import FlatProgram
@@ -173,7 +174,7 @@ class _Recorder(fx.Interpreter):
 
 def _load(case: Case) -> torch.export.ExportedProgram:
     with files.blame(case.models[Format.PT2], Exception):
-        return torch.export.load(case.models[Format.PT2])
+        return torch_files.load(case.models[Format.PT2])
 
 
 def _calls(module: fx.GraphModule) -> list[fx.Node]:

@@ -97,6 +97,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         manifest["fallback"] = case.fallback
     if case.freedom.inputs:
         manifest["freedom"] = case.freedom
+    if case.steps:
+        manifest["steps"] = case.steps
     _write_json(folder / MANIFEST, manifest)
 
 
@@ -142,6 +144,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         operators=tuple(manifest["operators"]),
         fallback=Fallback(**manifest.get("fallback", {})),
         freedom=Freedom(**manifest.get("freedom", {})),
+        steps=manifest.get("steps", 0),
     )
 
 
