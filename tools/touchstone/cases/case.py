@@ -3,6 +3,9 @@
 import dataclasses
 import enum
 import re
+import shutil
+import tempfile
+import weakref
 import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -90,6 +93,14 @@ class Freedom:
     more_sets: bool = True
 
 
+class Scratch:
+    """A temporary folder that lasts as long as anything refers to it."""
+
+    def __init__(self) -> None:
+        self.path = Path(tempfile.mkdtemp(prefix="touchstone-"))
+        weakref.finalize(self, shutil.rmtree, self.path, ignore_errors=True)
+
+
 @dataclasses.dataclass(frozen=True)
 class Case:
     """A case. Until `oracle` is set it is a draft, whose `answers` hold any known values.
@@ -101,6 +112,8 @@ class Case:
         oracle: Where the answers came from.
         weak_reason: Why it is right that this golden can hardly fail.
         operators: The ONNX operators in the model.
+        original: The ONNX model as it was written, if that in `models` has its noise lifted.
+        scratch: Holds the lifted model, until the case is written to a folder.
     """
 
     name: str
@@ -120,6 +133,8 @@ class Case:
     operators: tuple[str, ...] = ()
     fallback: Fallback = Fallback()
     freedom: Freedom = dataclasses.field(default_factory=Freedom)
+    original: Path | None = None
+    scratch: Scratch | None = None
 
     @property
     def is_from_torch(self) -> bool:

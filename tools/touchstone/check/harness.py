@@ -6,12 +6,12 @@ import time
 from collections.abc import Callable, Sequence
 
 from touchstone.cases.case import Case, Format
-from touchstone.cases.errors import InputError
+from touchstone.cases.errors import InputError, NoAnswer, NothingToCompare
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import foreign_folder, model_files
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.check import caveats, older_version, replay, rewritten
+from touchstone.check import caveats, generators, older_version, replay, rewritten, stages
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.process import PartialRun, Process, RunFailed
 from touchstone.verdicts import outputs
@@ -19,6 +19,11 @@ from touchstone.verdicts.outputs import Difference
 from touchstone.verdicts.result import Result
 
 _DIFFERENCES_SHOWN = 5
+_OWN_NOISE_UNSEEN = Note(NoteKind.RANDOM_MODEL, "the engine's own generators were not checked")
+_RUN_LIFTED = (
+    "`touchstone golden MODEL --out DIR` writes a model that takes its noise as inputs. "
+    "Run that one, and give its outputs to `touchstone check DIR --actual`."
+)
 
 
 def check(case: Case, process: Process, gap: Gap | None = None) -> Result:
@@ -38,8 +43,22 @@ def check_outputs(case: Case, output_sets: Sequence[Values], name: str) -> Resul
             f"{case.name} needs a set of outputs for each input set: "
             f"{len(case.answers)}, not {len(output_sets)}"
         )
+    if case.original:
+        case = _for_unseen_backend(case)
     result = Result(case.name, name, Verdict.PASS, operators=case.operators)
     return _judge(case, [foreign_folder.post_process(case, each) for each in output_sets], result)
+
+
+def _for_unseen_backend(case: Case) -> Case:
+    if case.scratch:  # It was lifted just now, so the outputs are of noise that nobody knows.
+        from touchstone.oracle.randomness import require_noiseless
+
+        original = generators.as_written(case)
+        try:
+            require_noiseless(model_files.load(original.models[Format.ONNX]), original.input_sets)
+        except NoAnswer as refusal:
+            raise NothingToCompare(f"{case.name}: {refusal.advice}\n{_RUN_LIFTED}") from refusal
+    return dataclasses.replace(case, notes=(*case.notes, _OWN_NOISE_UNSEEN))
 
 
 def failure(case: Case, process: Process) -> Result | None:
@@ -81,8 +100,11 @@ def run(case: Case, process: Process) -> Run:
     if kind not in case.models:
         why = case.export_failures.get(kind, "it was not written in that form")
         raise RunFailed(Verdict.UNSUPPORTED, f"the case has no {kind.file_name}: {why}")
-    is_converted = any(note.kind is NoteKind.CONVERTED for note in case.notes)  # By a build step.
-    return _run_wanted(case, process, () if is_converted else process.description.rewrites)
+    return _run_wanted(case, process, () if _is_converted(case) else process.description.rewrites)
+
+
+def _is_converted(case: Case) -> bool:
+    return any(note.kind is NoteKind.CONVERTED for note in case.notes)
 
 
 def _run_wanted(case: Case, process: Process, wanted: Sequence[str]) -> Run:
@@ -114,9 +136,16 @@ def _run_as_it_is(case: Case, process: Process) -> Run:
 
 def _judge_run(process: Process, case: Case, output_sets: list[Values], result: Result) -> Result:
     output_sets = [foreign_folder.post_process(case, values) for values in output_sets]
+    run_other, was_built = functools.partial(run, process=process), _is_converted(case)
     noted = dataclasses.replace(case, notes=result.notes)
-    case, illegal = replay.follow(noted, output_sets, process.backend, lambda c: run(c, process))
-    return _judge(case, output_sets, result, illegal, process)
+    case, illegal = replay.follow(noted, output_sets, process.backend, run_other)
+    case, inner = stages.follow(case, output_sets, process.backend, run_other)
+    draws: list[Difference] = []
+    if case.original:
+        # What a build step has converted, it has converted in the lifted form only.
+        draws, notes = ([], [_OWN_NOISE_UNSEEN]) if was_built else generators.check(case, run_other)
+        case = dataclasses.replace(case, notes=(*case.notes, *notes))
+    return _judge(case, output_sets, result, [*illegal, *inner, *draws], process)
 
 
 def _judge(

@@ -6,11 +6,12 @@ from touchstone.cases.case import FROM_BACKEND, Case
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
 from touchstone.check import harness
+from touchstone.goldens import golden
 from touchstone.runtimes.process import Process, RunFailed
 
 
 def supply(draft: Case, process: Process) -> Case:
-    name = process.backend.name
+    name, draft = process.backend.name, golden.lifted(draft)
     try:
         output_sets, _ = harness.run(draft, process)
     except RunFailed as failure:

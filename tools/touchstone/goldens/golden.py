@@ -10,28 +10,57 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from touchstone.cases.case import PENDING, SUPPLIED, Case, Format, Freedom, Tolerance
+from touchstone.cases import lifting, random_nodes
+from touchstone.cases.case import PENDING, SUPPLIED, Case, Format, Freedom, Scratch, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import folder, model_files
+from touchstone.cases.rewriting import Unfit
 from touchstone.cases.values import Values, is_inexact
 from touchstone.check import weak_golden
 from touchstone.goldens import redraw, supplied
 from touchstone.oracle import fixed
 from touchstone.oracle.answer import onnx_answer, precision_notes
 from touchstone.oracle.graph.errors import RandomModel, Refused
+from touchstone.oracle.randomness import noiseless_answers
 from touchstone.verdicts import outputs
 
 _ONNX_ORACLE = "onnx.reference in float64, corrected"
-_MAYBE_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
 
 
 def onnx_golden(draft: Case) -> Case:
     """Raises Refused if there is no answer that the oracle can stand by."""
+    try:
+        return _onnx_golden(draft)
+    except RandomModel:
+        if (with_noise := lifted(draft)) is draft:
+            raise
+    return _onnx_golden(with_noise)
+
+
+def lifted(draft: Case) -> Case:
+    """The draft with its noise among its inputs; or the draft itself, if it draws none."""
+    if draft.is_from_torch or random_nodes.OPERATORS.isdisjoint(draft.operators):
+        return draft
+    scratch = Scratch()
+    try:
+        for part in lifting.rewrite(draft, scratch.path):
+            return dataclasses.replace(part.case, notes=draft.notes + part.notes, scratch=scratch)
+    except Unfit as error:
+        raise RandomModel(str(error)) from error
+    return draft
+
+
+def _onnx_golden(draft: Case) -> Case:
     model = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
 
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
-        return onnx_answer(model(), input_sets)
+        try:
+            return onnx_answer(model(), input_sets)
+        except RandomModel:
+            if not draft.has_supplied_values:
+                raise
+        return noiseless_answers(model(), input_sets)  # Nobody knows the noise that they are for.
 
     if notes := precision_notes(model_files.load_graph(draft.models[Format.ONNX])):
         draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
@@ -99,14 +128,14 @@ def _check_known_values(known: Sequence[Answer], golden: Case) -> None:
 
 def _with_supplied_values(draft: Case, oracle: redraw.Oracle) -> Case:
     """Supplied values stay as they are, but the oracle can still say how much error is fair."""
-    maybe_random = draft.dropout or any(op.startswith(_MAYBE_RANDOM) for op in draft.operators)
+    maybe_random = draft.dropout or not random_nodes.OPERATORS.isdisjoint(draft.operators)
     if _all_hand_set(draft) and not maybe_random:
         return draft
     try:
         allowed = functools.partial(supplied.allowed_for, by_user=draft.oracle == SUPPLIED)
         answers = tuple(map(allowed, draft.answers, oracle(draft.input_sets)))
     except RandomModel as refusal:
-        note = Note(NoteKind.RANDOM_MODEL, str(refusal))
+        note = Note(NoteKind.RANDOM_MODEL, f"{refusal}; only the same generator gives these values")
         return dataclasses.replace(draft, notes=(*draft.notes, note))
     except Refused:
         return draft

@@ -24,6 +24,8 @@ from touchstone.cases.verdict import Gap, Verdict
 
 VERSION = 1
 MANIFEST = "case.json"
+# Other runners take every `.onnx` file in a folder for the model that the data sets are for.
+ORIGINAL = "model.onnx.original"
 _ALLOWED = "allowed.npz"
 
 
@@ -63,6 +65,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         if source != folder / kind.file_name:
             copy = model_files.copy if kind is Format.ONNX else shutil.copyfile
             copy(source, folder / kind.file_name)
+    if case.original and case.original != folder / ORIGINAL:
+        shutil.copyfile(case.original, folder / ORIGINAL)  # It shares the external data.
     inputs, outputs = _kinds(case)
     for index, values in enumerate(case.input_sets):
         data_set = folder / data_sets.name(index)
@@ -97,6 +101,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         manifest["fallback"] = case.fallback
     if case.freedom.inputs:
         manifest["freedom"] = case.freedom
+    if case.original:
+        manifest["original"] = ORIGINAL
     _write_json(folder / MANIFEST, manifest)
 
 
@@ -142,6 +148,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         operators=tuple(manifest["operators"]),
         fallback=Fallback(**manifest.get("fallback", {})),
         freedom=Freedom(**manifest.get("freedom", {})),
+        original=folder / ORIGINAL if manifest.get("original") else None,
     )
 
 

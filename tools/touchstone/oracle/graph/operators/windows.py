@@ -1,4 +1,4 @@
-"""Operators that slide a window: pools, and the convolutions that the reference gets wrong."""
+"""Operators that slide a window: pools, convolutions and the short-time Fourier transform."""
 
 import dataclasses
 import math
@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
+from numpy.lib.stride_tricks import sliding_window_view
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
@@ -17,6 +18,8 @@ from touchstone.oracle.noise.rounding import Rounding, mean_rounding
 OPERATORS = Family()
 
 _AUTO_PADS = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+# A convolution unfolds about this many elements at a time, which bounds its memory.
+_UNFOLDED = 2**19
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +36,16 @@ class Axis:
     @property
     def span(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def same_pad(self) -> int:
+        """The padding that gives a window for each stride. It is negative if there is too much."""
+        return (self.size - 1) // self.stride * self.stride + self.span - self.size
+
+    def padded_same(self, auto_pad: str) -> "Axis":
+        total = max(self.same_pad, 0)
+        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+        return dataclasses.replace(self, before=before, after=total - before)
 
     def positions(self, ceil_mode: int = 0) -> Tensor:
         """For each window, the indices that it reads. Those of padding lie outside the input."""
@@ -72,14 +85,11 @@ def _pool_axes(x: Tensor, ceil_mode: int, auto_pad: str, **geometry: Any) -> lis
             "with VALID and ceil_mode, the spec's text and its shape inference disagree",
         )
         return axes
-    padded = []
-    for axis in axes:
-        total = (axis.size - 1) // axis.stride * axis.stride + axis.span - axis.size
-        require(total >= -1, f"{auto_pad} gives a negative pad, which the spec does not place")
-        total = max(total, 0)
-        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-        padded.append(dataclasses.replace(axis, before=before, after=total - before))
-    return padded
+    require(
+        all(axis.same_pad >= -1 for axis in axes),
+        f"{auto_pad} gives a negative pad, which the spec does not place",
+    )
+    return [axis.padded_same(auto_pad) for axis in axes]
 
 
 def _windows(x: Tensor, axes: Sequence[Axis], ceil_mode: int, fill: Any) -> Tensor:
@@ -154,6 +164,56 @@ def max_pool(
     return y, np.take_along_axis(indices, first, -1)[..., 0]
 
 
+@OPERATORS.define("Conv", Rounding.CONVOLUTION)
+def conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str,
+    group: int,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    **geometry: Any,
+) -> Tensor:
+    one_of("auto_pad", auto_pad, _AUTO_PADS)
+    require_defined(
+        x.ndim == w.ndim > 2 and x.shape[1] == group * w.shape[1] and len(w) % group == 0,
+        f"weights of shape {w.shape} do not fit an input of shape {x.shape} in {group} groups",
+    )
+    require_defined(
+        tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not the weights' shape"
+    )
+    axes = spatial_axes(x, w.shape[2:], pads=pads if auto_pad == "NOTSET" else (), **geometry)
+    if auto_pad.startswith("SAME"):
+        axes = [axis.padded_same(auto_pad) for axis in axes]
+    taps = _taps(x, axes)
+    plane, terms = taps.shape[x.ndim :], math.prod(w.shape[1:])
+    filters = w.reshape(group, len(w) // group, terms)
+    y = np.empty((len(x), len(w), *plane))
+    # Short bands of a layer with many weights would read those again and again.
+    band = max(_UNFOLDED, w.size) * plane[0] // max(taps.size, 1) + 1
+    for start in range(0, plane[0], band):
+        part = y[:, :, start : start + band]
+        unfolded = taps[*[slice(None)] * x.ndim, start : start + band]
+        columns = unfolded.reshape(len(x), group, terms, math.prod(part.shape[2:]))
+        part[...] = (filters @ np.ascontiguousarray(columns)).reshape(part.shape)
+    if bias is not None:
+        y += bias.reshape(-1, *[1] * len(axes))
+    return y
+
+
+def _taps(x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """A view by batch, channel, place in the window, and window."""
+    if any(axis.before or axis.after for axis in axes):
+        x = np.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)])
+    counts = [length - axis.span + 1 for length, axis in zip(x.shape[2:], axes, strict=True)]
+    require_defined(min(counts) > 0, "the window is larger than the padded input")
+    every = sliding_window_view(x, counts, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    steps = [axis.dilation for axis in axes] + [axis.stride for axis in axes]
+    return np.asarray(every[:, :, *(slice(None, None, step) for step in steps)])
+
+
 @OPERATORS.define("ConvTranspose", Rounding.CONVOLUTION)
 def conv_transpose(
     x: Tensor,
@@ -195,14 +255,15 @@ def conv_transpose(
 
     batch, channels = len(x), group * w.shape[1]
     inputs = x.reshape(batch, group, len(w) // group, math.prod(x.shape[2:]))
-    filters = w.reshape(group, len(w) // group, *w.shape[1:])
+    filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:]))
+    shares = (filters.mT @ inputs).reshape(batch, channels, *w.shape[2:], *x.shape[2:])
     y = np.zeros((batch, channels, *full_shape))
     for tap in np.ndindex(*w.shape[2:]):
         reached = [
             slice(k * a.dilation, k * a.dilation + (a.size - 1) * a.stride + 1, a.stride)
             for k, a in zip(tap, axes, strict=True)
         ]
-        y[:, :, *reached] += (filters[..., *tap].mT @ inputs).reshape(batch, channels, *x.shape[2:])
+        y[:, :, *reached] += shares[:, :, *tap]
     y = y[:, :, *kept]
     return y if bias is None else y + bias.reshape(channels, *[1] * len(axes))
 
@@ -225,3 +286,32 @@ def causal_conv_with_state(
     taps = np.arange(length)[:, None] + np.arange(w.shape[2]) * dilation
     y = (joined[:, :, taps] * w).sum(-1) + (0 if bias is None else bias[:, None])
     return y if activation == "none" else y * scipy.special.expit(y), joined[:, :, length:]
+
+
+@OPERATORS.define("STFT", Rounding.SPECTRUM)
+def stft(
+    signal: Tensor,
+    frame_step: Tensor,
+    window: Tensor | None = None,
+    frame_length: Tensor | None = None,
+    *,
+    onesided: int,
+) -> Tensor:
+    if signal.ndim == 2:  # The spec wants a last axis of 1, which torch's exporter leaves out.
+        signal = signal[..., None]
+    require_defined(signal.ndim == 3 and signal.shape[2] in (1, 2), "it is no batch of signals")
+    require_defined(frame_step.item() > 0, "frame_step is not positive")
+    if window is None:
+        window = np.ones(signal.shape[1] if frame_length is None else frame_length.item())
+    require_defined(
+        frame_length is None or frame_length.item() == len(window),
+        "frame_length is not the window's length",
+    )
+    frames = sliding_window_view(signal, len(window), 1)[:, :: frame_step.item()] * window
+    parts = np.ascontiguousarray(frames.mT)
+    spectra = np.fft.fft((parts.view(complex) if signal.shape[2] == 2 else parts)[..., 0])
+    spectra = spectra[..., : len(window) // 2 + 1] if onesided else spectra
+    pairs = np.stack([spectra.real, spectra.imag], -1)
+    # What symmetry makes 0 must be 0: a phase hangs on its sign, which would differ between CPUs.
+    lost = 2**-50 * np.abs(frames).sum((2, 3), keepdims=True)
+    return np.where(np.abs(pairs) < np.where(np.isfinite(lost), lost, 0), 0, pairs)

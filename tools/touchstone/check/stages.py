@@ -1,0 +1,161 @@
+"""The second check of an ill-conditioned model: stage by stage, on the backend's own tensors.
+
+The backend also gives the tensors at which the model magnifies rounding. Each is judged, and the
+oracle goes on from it. As with a quantiser's replay, asking for them may change what the backend
+does. So unless its outputs stay the same to the bit, this can fail a case but never vouch for it.
+"""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import onnx
+
+from touchstone.cases import rewriting
+from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import NoAnswer
+from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.io import model_files
+from touchstone.cases.rewriting import Rewritten
+from touchstone.cases.values import Tensor, Values, describe, is_float, leaves
+from touchstone.check import rewritten
+from touchstone.check.rewritten import Run
+from touchstone.runtimes.backend import Backend
+from touchstone.runtimes.process import RunFailed
+from touchstone.verdicts import outputs
+from touchstone.verdicts.outputs import Difference
+
+# An output is blunt if most of it may be off by so many last places, or by that share of its size.
+_LAST_PLACES, _SHARE = 2048, 0.1
+_CUTS_SHOWN = 3
+
+
+def follow(
+    case: Case, output_sets: Sequence[Values], backend: Backend, run: Callable[[Case], Run]
+) -> tuple[Case, list[Difference]]:
+    """The case with sharper answers and notes, where those count; and the faults of inner stages.
+
+    Args:
+        output_sets: What the backend gave for the case as it is.
+        run: Runs another case on the same backend.
+    """
+    if _applies(case, backend) and any(map(_is_in_doubt, case.answers, output_sets)):
+        with contextlib.suppress(NoAnswer, RunFailed):  # Of another model: no verdict on the case.
+            return _follow(case, output_sets, backend.name, run)
+    return case, []
+
+
+def _follow(
+    case: Case, output_sets: Sequence[Values], backend: str, run: Callable[[Case], Run]
+) -> tuple[Case, list[Difference]]:
+    from touchstone.oracle import stages  # Most tests are spared importing the oracle.
+    from touchstone.oracle.answer import onnx_answer
+    from touchstone.oracle.replay import gives
+
+    model = model_files.load(case.models[Format.ONNX])
+    cuts = stages.find_cuts(model, case.input_sets)
+    if not (cuts and (second := rewritten.run(case, functools.partial(_expose, cuts), run))):
+        return case, []
+    staged = stages.staged(model, cuts)
+    input_sets = tuple(
+        {**inputs, **{stages.given(name): shown.get(name) for name in cuts}}
+        for inputs, shown in zip(case.input_sets, second.output_sets, strict=True)
+    )
+    answers = tuple(onnx_answer(staged, input_sets))
+    whole = dataclasses.replace(case, input_sets=input_sets, answers=answers)
+    differences = outputs.compare(whole, second.output_sets, backend)
+    names = ", ".join(map(repr, [*cuts][:_CUTS_SHOWN]))
+    more = f" and {len(cuts) - _CUTS_SHOWN} more" * (len(cuts) > _CUTS_SHOWN)
+    note = Note(NoteKind.REPLAYED, f"the oracle judged this backend's {names}{more}, and followed")
+    is_same_run = all(map(_have_same_bits, output_sets, second.output_sets))
+    if not (
+        is_same_run and all(map(functools.partial(gives, model), case.input_sets, case.answers))
+    ):
+        faults = [_as_inner(each) for each in differences]
+        return dataclasses.replace(case, notes=(*case.notes, *[note] * bool(faults))), faults
+    own = tuple(map(_only, answers, case.answers))
+    notes = _weighed(whole, staged) if not differences else case.notes
+    labels = {label for answer in own for label, _ in leaves(answer.expected)} | {
+        *case.output_names
+    }
+    inner = [_as_inner(each) for each in differences if each.output not in labels]
+    return dataclasses.replace(case, answers=own, notes=(*notes, note)), inner
+
+
+def _applies(case: Case, backend: Backend) -> bool:
+    """Only if the graph is what defines the answer, and no other replay has changed that."""
+    return (
+        backend.format is Format.ONNX
+        and not (case.is_from_torch or case.has_supplied_values)
+        and all(answer.allowances for answer in case.answers)
+        and not any(case.tolerance(name, backend.name) for name in case.output_names)
+        and not any("Quantize" in name or "QLinear" in name for name in case.operators)
+        and not any(note.kind is NoteKind.REPLAYED for note in case.notes)
+    )
+
+
+def _is_in_doubt(answer: Answer, actual: Values) -> bool:
+    """Whether the golden is blunt, or has another shape, as a near tie could have given it."""
+    given = dict(leaves(actual))
+    return any(
+        given.get(label, y).shape != y.shape or _is_blunt(y, answer.allowances.get(label))
+        for label, y in leaves(answer.expected)
+    )
+
+
+def _is_blunt(expected: Tensor, allowance: Allowance | None) -> bool:
+    if not (allowance and expected.size and is_float(expected.dtype)):
+        return False
+    values, others = expected.astype(float), allowance.without_overflow().alternatives
+    if others is not None and (others.astype(float) != values).any(0).mean() > 0.5:
+        return True
+    known = np.isfinite(values)
+    if allowance.error is None or not known.any():
+        return False
+    share = min(_LAST_PLACES * float(ml_dtypes.finfo(expected.dtype).eps), _SHARE)
+    return bool(np.median(allowance.error[known]) > share * np.abs(values[known]).mean() > 0)
+
+
+def _expose(cuts: Mapping[str, np.dtype[Any]], case: Case, folder: Path) -> Iterator[Rewritten]:
+    from touchstone.oracle import stages
+
+    model = stages.exposed(model_files.load_graph(case.models[Format.ONNX]), cuts)
+    names = tuple(info.name for info in model.graph.output)
+    exposed = rewriting.with_graph(case, model, folder)
+    yield Rewritten(case, dataclasses.replace(exposed, output_names=names))
+
+
+def _weighed(whole: Case, staged: onnx.ModelProto) -> tuple[Note, ...]:
+    """Its notes, with what the stages cannot see in place of what the golden could not."""
+    from touchstone.check import weak_golden
+
+    others = tuple(note for note in whole.notes if note.kind is not NoteKind.WEAK_GOLDEN)
+    if others == whole.notes:
+        return others
+    spots = weak_golden.measure(whole, staged)
+    return weak_golden.added(dataclasses.replace(whole, notes=others), spots).notes
+
+
+def _only(answer: Answer, like: Answer) -> Answer:
+    return Answer({name: answer.expected[name] for name in like.expected}, answer.allowances)
+
+
+def _as_inner(difference: Difference) -> Difference:
+    """It names no output, since it is not of the run whose outputs a report will show."""
+    detail = f"in the replay, {difference.output!r}: {difference.detail}"
+    return Difference(difference.input_set, "", detail)
+
+
+def _have_same_bits(actual: Values, exposed: Values) -> bool:
+    def bits(values: Values) -> list[tuple[str, str, object]]:
+        return [
+            (label, describe(y), y.tolist() if y.dtype.kind == "O" else y.tobytes())
+            for label, y in leaves({name: values.get(name) for name in actual})
+        ]
+
+    return bits(actual) == bits(exposed)

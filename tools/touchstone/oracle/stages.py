@@ -1,0 +1,145 @@
+"""Splits a model where it magnifies rounding, so that each stage can be judged sharply.
+
+The sine of a large phase, the angle of a tiny complex number and a rounded duration all turn last
+bits into large changes. Their operands are still accurate, and so is all that follows from those.
+"""
+
+import collections
+import math
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import onnx
+
+from touchstone.cases import graphs
+from touchstone.cases.values import Tensor, Value, Values
+from touchstone.oracle.graph.evaluator import Evaluator, Step
+from touchstone.oracle.graph.types import DType
+from touchstone.oracle.noise.onnx_operations import as_operation, decides
+from touchstone.oracle.noise.rounding import Rounding, finite, is_wide, precision
+
+# A stage ends before a node that multiplies noise by `_GAIN`, to more than so many last places.
+_GAIN, _LAST_PLACES = 4, 256
+# For narrow types, no more than this share of the values.
+_SHARE = 1 / 64
+# The noise here is only a sketch of what is allowed, so decisions are pushed much further.
+_TIE_REACH = 128
+_NO_NOISE = (Rounding.PASSIVE, Rounding.EXACT, Rounding.STEP)
+_OWN_SIZE = (Rounding.ARITHMETIC, Rounding.FUNCTION, Rounding.UNIT_FUNCTION, Rounding.CAST)
+
+
+def find_cuts(model: onnx.ModelProto, input_sets: Sequence[Values]) -> dict[str, DType]:
+    """The tensors of the main graph at which stages end, with their types. Raises Refused."""
+    evaluator, cuts = Evaluator(model), dict[str, DType]()
+    for inputs in input_sets:
+        evaluator.run_wide(inputs, _Shadow(model.graph, cuts))
+    return cuts
+
+
+def exposed(model: onnx.ModelProto, cuts: Mapping[str, DType]) -> onnx.ModelProto:
+    """A copy with those tensors as further outputs."""
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    declared = {info.name for info in model.graph.output}
+    copy.graph.output.extend(_info(name, cuts[name]) for name in cuts if name not in declared)
+    return copy
+
+
+def staged(model: onnx.ModelProto, cuts: Mapping[str, DType]) -> onnx.ModelProto:
+    """As `exposed`, but whatever read one of them now reads the input `given(name)`."""
+    copy = exposed(model, cuts)
+    copy.graph.input.extend(_info(given(name), dtype) for name, dtype in cuts.items())
+    _redirect(copy.graph, cuts)
+    return copy
+
+
+def given(name: str) -> str:
+    return f"{name} as the backend gave it"
+
+
+def _redirect(graph: onnx.GraphProto, names: Collection[str]) -> None:
+    for node in graph.node:
+        node.input[:] = [given(name) if name in names else name for name in node.input]
+        for body in graphs.subgraphs(node):
+            _redirect(body, {*names} & {*graphs.captures(body)})
+
+
+def _info(name: str, dtype: DType) -> onnx.ValueInfoProto:
+    element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
+    return onnx.helper.make_tensor_value_info(name, element, None)
+
+
+class _Shadow:
+    """A hook that follows an exact run with a noisy one, which starts afresh at each cut."""
+
+    def __init__(self, graph: onnx.GraphProto, cuts: dict[str, DType]) -> None:
+        self._cuts = cuts
+        self._noisy: dict[str, Tensor] = {}
+        self._readers = collections.Counter(name for node in graph.node for name in node.input)
+        self._rng = np.random.default_rng(0)
+
+    def __call__(self, step: Step) -> list[Value]:
+        if step.depth:
+            return step.outputs
+        names = step.node.input
+        moved = {i: self._noisy[n] for i, n in enumerate(names) if n in self._noisy}
+        outputs = _unless_magnified(step, moved) if moved else step.outputs
+        if outputs is None:
+            outputs = step.outputs
+            for index in moved:
+                self._cuts[names[index]] = np.dtype(step.input_dtypes[index])
+                self._noisy.pop(names[index], None)
+        for index, name in enumerate(step.node.output):
+            y, exact = outputs[index], step.outputs[index]
+            if name not in self._cuts and isinstance(y, np.ndarray) and is_wide(y) and y.size:
+                y = self._rounded(step, y, np.dtype(step.output_dtypes[index]))
+                if y is not exact and not np.array_equal(y, np.asarray(exact), equal_nan=True):
+                    self._noisy[name] = y
+        self._readers.subtract(names)
+        for name in (each for each in names if not self._readers[each]):
+            self._noisy.pop(name, None)
+        return step.outputs
+
+    def _rounded(self, step: Step, y: Tensor, dtype: DType) -> Tensor:
+        rounding = as_operation(step).rounding if step.operator else Rounding.FUSED
+        if rounding in _NO_NOISE:
+            return y
+        size = np.abs(finite(y))
+        if rounding not in _OWN_SIZE:  # Its terms may have cancelled.
+            size = size + size.mean()
+        return np.asarray(y + precision(dtype).epsilon * size * self._rng.uniform(-1, 1, y.shape))
+
+
+def _unless_magnified(step: Step, moved: Mapping[int, Tensor]) -> list[Value] | None:
+    """A node's outputs on its noisy operands, or None if it makes too much of their noise."""
+    exact = {index: np.asarray(step.inputs[index]) for index in moved}
+    before = max(_distance(moved[index], x) for index, x in exact.items())
+    outputs = step.outputs
+    for reach in (_TIE_REACH, -_TIE_REACH) if decides(step) else (1,):
+        pushed = {i: np.asarray(x + reach * finite(moved[i] - x)) for i, x in exact.items()}
+        try:
+            outputs = step.compute([pushed.get(i, x) for i, x in enumerate(step.inputs)])
+        except Exception:  # Noise has taken an operand out of its domain.
+            return None
+        for y, right, dtype in zip(outputs, step.outputs, step.output_dtypes, strict=True):
+            if not (isinstance(y, np.ndarray) and isinstance(right, np.ndarray)):
+                continue
+            after = _distance(y, right)
+            is_smooth = reach == 1 and is_wide(y)
+            most = (
+                min(_LAST_PLACES * precision(np.dtype(dtype)).epsilon, _SHARE) if is_smooth else 0
+            )
+            # Noise that grows by small steps must end a stage too, in the end.
+            if after > most and (not is_smooth or after > _GAIN * min(before, _GAIN * most)):
+                return None
+    return outputs
+
+
+def _distance(noisy: Tensor, exact: Tensor) -> float:
+    """As a share of the whole tensor's size."""
+    if noisy.shape != exact.shape or not is_wide(exact):
+        return 0 if np.array_equal(noisy, exact) else math.inf
+    if (np.isfinite(noisy) != np.isfinite(exact)).any():
+        return math.inf
+    error = float(np.linalg.norm(finite(noisy - exact).ravel()))
+    return error and error / (float(np.linalg.norm(finite(exact).ravel())) or 1e-300)
