@@ -77,11 +77,16 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
             nodes = graphs.all_nodes(onnx.ModelProto(functions=[function]))
             if any(_may_draw(node) or (node.domain, node.op_type) in drawing for node in nodes):
                 drawing.add((function.domain, function.name))
-    if drawing:
-        return onnx.inliner.inline_selected_functions(model, sorted(drawing))
     copy = onnx.ModelProto()
     copy.CopyFrom(model)
-    return copy
+    if not drawing:
+        return copy
+    defaults = {(f.domain, f.name, f.overload): f.attribute_proto for f in model.functions}
+    for node in graphs.all_nodes(copy):  # ONNX's inliner leaves out a function's defaults.
+        given = {each.name for each in node.attribute}
+        offered = defaults.get((node.domain, node.op_type, node.overload), ())
+        node.attribute.extend(each for each in offered if each.name not in given)
+    return onnx.inliner.inline_selected_functions(copy, sorted(drawing))
 
 
 def find(model: onnx.ModelProto) -> list[RandomNode]:
