@@ -10,7 +10,7 @@ NOISE, LENGTH, NOISE_OF_DURATIONS = 0.667, 0.5, 0.8
 
 suite.onnx(
     "piper",
-    data_path("en_US-ljspeech-medium.onnx"),
+    data_path("en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
     inputs={
         "input": [PHONEMES],
         "input_lengths": [len(PHONEMES)],

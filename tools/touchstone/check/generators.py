@@ -38,7 +38,7 @@ def as_written(case: Case) -> Case:
     assert case.original
     scratch = Scratch()  # An engine may go by a file's name.
     model_files.copy(case.original, path := scratch.path / Format.ONNX.file_name)
-    fed = {info.name for info in model_files.load_graph(case.original).graph.input}
+    fed = {info.name for info in model_files.outline(case.original).graph.input}
     input_sets = tuple({n: x for n, x in each.items() if n in fed} for each in case.input_sets)
     return dataclasses.replace(
         case,
@@ -54,7 +54,7 @@ def check(case: Case, run: Callable[[Case], Run]) -> tuple[list[Difference], lis
     """For a lifted case. Raises RunFailed if the backend cannot run the model as it was written."""
     original = as_written(case)
     differences = list(_wrong_types(case, run(original)))
-    model = random_nodes.inlined(model_files.load_graph(original.models[Format.ONNX]))
+    model = random_nodes.inlined(model_files.outline(original.models[Format.ONNX]))
     nodes, notes = random_nodes.find(model), []
     faults: dict[str, Difference] = {}
     for group in filter(None, (_in_bulk(nodes), _in_own_shapes(nodes))):

@@ -55,7 +55,9 @@ def _for_unseen_backend(case: Case) -> Case:
 
         original = generators.as_written(case)
         try:
-            require_noiseless(model_files.load(original.models[Format.ONNX]), original.input_sets)
+            require_noiseless(
+                model_files.outline(original.models[Format.ONNX]), original.input_sets
+            )
         except NoAnswer as refusal:
             raise NothingToCompare(f"{case.name}: {refusal.advice}\n{_RUN_LIFTED}") from refusal
     return dataclasses.replace(case, notes=(*case.notes, _OWN_NOISE_UNSEEN))
@@ -126,7 +128,7 @@ def _run_wanted(case: Case, process: Process, wanted: Sequence[str]) -> Run:
 def _run_as_it_is(case: Case, process: Process) -> Run:
     model, input_sets = case.models[process.backend.format], case.input_sets
     if case.is_from_torch and process.backend.format is Format.ONNX:  # Exports drop unused inputs.
-        used = {info.name for info in model_files.load_graph(model).graph.input}
+        used = {info.name for info in model_files.outline(model).graph.input}
         input_sets = tuple({n: x for n, x in each.items() if n in used} for each in input_sets)
     output_sets = process.run(model, input_sets, case.output_names)
     if isinstance(output_sets, PartialRun):

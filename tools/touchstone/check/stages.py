@@ -23,7 +23,7 @@ from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import Rewritten
 from touchstone.cases.values import Tensor, Values, describe, is_float, leaves
-from touchstone.check import rewritten
+from touchstone.check import hidden_weights, rewritten
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import RunFailed
@@ -32,7 +32,6 @@ from touchstone.verdicts.outputs import Difference
 
 # An output is blunt if most of it may be off by so many last places, or by that share of its size.
 _LAST_PLACES, _SHARE = 2048, 0.1
-_CUTS_SHOWN = 3
 
 
 def follow(
@@ -44,21 +43,30 @@ def follow(
         output_sets: What the backend gave for the case as it is.
         run: Runs another case on the same backend.
     """
-    if _applies(case, backend) and any(map(_is_in_doubt, case.answers, output_sets)):
+    if not _applies(case, backend):
+        return case, []
+    hidden = []
+    if hidden_weights.ROUNDINGS.intersection(case.operators):
+        hidden = hidden_weights.rounded_tensors(model_files.outline(case.models[Format.ONNX]).graph)
+    if hidden or any(map(_is_in_doubt, case.answers, output_sets)):
         with contextlib.suppress(NoAnswer, RunFailed):  # Of another model: no verdict on the case.
-            return _follow(case, output_sets, backend.name, run)
+            return _follow(case, output_sets, hidden, backend.name, run)
     return case, []
 
 
 def _follow(
-    case: Case, output_sets: Sequence[Values], backend: str, run: Callable[[Case], Run]
+    case: Case,
+    output_sets: Sequence[Values],
+    hidden: Sequence[str],
+    backend: str,
+    run: Callable[[Case], Run],
 ) -> tuple[Case, list[Difference]]:
     from touchstone.oracle import stages  # Most tests are spared importing the oracle.
     from touchstone.oracle.answer import onnx_answer
     from touchstone.oracle.replay import gives
 
-    model = model_files.load(case.models[Format.ONNX])
-    cuts = stages.find_cuts(model, case.input_sets)
+    model = model_files.outline(case.models[Format.ONNX])
+    cuts = stages.find_cuts(model, case.input_sets, hidden)
     if not (cuts and (second := rewritten.run(case, functools.partial(_expose, cuts), run))):
         return case, []
     staged = stages.staged(model, cuts)
@@ -69,22 +77,20 @@ def _follow(
     answers = tuple(onnx_answer(staged, input_sets))
     whole = dataclasses.replace(case, input_sets=input_sets, answers=answers)
     differences = outputs.compare(whole, second.output_sets, backend)
-    names = ", ".join(map(repr, [*cuts][:_CUTS_SHOWN]))
-    more = f" and {len(cuts) - _CUTS_SHOWN} more" * (len(cuts) > _CUTS_SHOWN)
-    note = Note(NoteKind.REPLAYED, f"the oracle judged this backend's {names}{more}, and followed")
+    names = f"{next(iter(cuts))!r}" + f" and {len(cuts) - 1} more" * (len(cuts) > 1)
+    note = Note(NoteKind.REPLAYED, f"in stages, from this backend's own values of {names}")
     is_same_run = all(map(_have_same_bits, output_sets, second.output_sets))
     if not (
         is_same_run and all(map(functools.partial(gives, model), case.input_sets, case.answers))
     ):
-        faults = [_as_inner(each) for each in differences]
+        faults = [_as_inner(each, model) for each in differences]
         return dataclasses.replace(case, notes=(*case.notes, *[note] * bool(faults))), faults
     own = tuple(map(_only, answers, case.answers))
-    notes = _weighed(whole, staged) if not differences else case.notes
     labels = {label for answer in own for label, _ in leaves(answer.expected)} | {
         *case.output_names
     }
-    inner = [_as_inner(each) for each in differences if each.output not in labels]
-    return dataclasses.replace(case, answers=own, notes=(*notes, note)), inner
+    inner = [_as_inner(each, model) for each in differences if each.output not in labels]
+    return dataclasses.replace(case, answers=own, notes=(*_weighed(whole, staged), note)), inner
 
 
 def _applies(case: Case, backend: Backend) -> bool:
@@ -145,9 +151,12 @@ def _only(answer: Answer, like: Answer) -> Answer:
     return Answer({name: answer.expected[name] for name in like.expected}, answer.allowances)
 
 
-def _as_inner(difference: Difference) -> Difference:
+def _as_inner(difference: Difference, model: onnx.ModelProto) -> Difference:
     """It names no output, since it is not of the run whose outputs a report will show."""
-    detail = f"in the replay, {difference.output!r}: {difference.detail}"
+    from touchstone.oracle import stages
+
+    subject = f"{difference.output!r}, from {stages.source(model, difference.output)}"
+    detail = f"in the replay, {subject}: {difference.detail}"
     return Difference(difference.input_set, "", detail)
 
 

@@ -30,6 +30,10 @@ DURATION = """g (float[1] x) => (float[n] y) <float step = {0.1}, float zero = {
     end = Squeeze(whole)
     y = Range(zero, end, one)
 }"""
+COUNTS = f"""g (float[64] x) => (float[64] y) <float[64] w = {{{", ".join(["2.5"] * 64)}}}> {{
+    amount = Mul(x, w)
+    y = Round(amount)
+}}"""
 X = np.random.default_rng(0).uniform(0.5, 1, 64).astype(np.float32)
 
 
@@ -103,6 +107,19 @@ class StagesTest(parameterized.TestCase):
         other = testing.save(Path(self.create_tempdir()), OSCILLATOR.replace("0.7", "70.0"))
         swapped = dataclasses.replace(case, models={Format.ONNX: other})
         self.assertEqual(self.check(swapped, Double())[0], Verdict.MISMATCH)
+
+    def test_a_weight_behind_a_rounding_is_seen(self):
+        case = self.golden(COUNTS)
+        actual = Double("w").run(case.models[Format.ONNX], case.input_sets, ["y"])
+        self.assertEmpty(outputs.compare(case, actual, None))
+        self.assertEqual(self.check(case, Double()), (Verdict.PASS, {NoteKind.REPLAYED}))
+        self.assertIn("'amount', from Mul", harness.check(case, Double("w")).message)
+
+    def test_a_weight_that_shows_anyway_needs_no_replay(self):
+        case = self.golden(
+            COUNTS.replace("y = Round(amount)", "r = Round(amount) y = Add(r, amount)")
+        )
+        self.assertEqual(self.check(case, Double()), (Verdict.PASS, set()))
 
     def test_a_near_tie_may_change_a_shape(self):
         case = self.golden(DURATION, np.float32([30]))

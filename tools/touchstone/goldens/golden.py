@@ -52,7 +52,7 @@ def lifted(draft: Case) -> Case:
 
 
 def _onnx_golden(draft: Case) -> Case:
-    model = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
+    model = functools.cache(lambda: model_files.outline(draft.models[Format.ONNX]))
 
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
         try:
@@ -62,7 +62,7 @@ def _onnx_golden(draft: Case) -> Case:
                 raise
         return noiseless_answers(model(), input_sets)  # Nobody knows the noise that they are for.
 
-    if notes := precision_notes(model_files.load_graph(draft.models[Format.ONNX])):
+    if notes := precision_notes(model()):
         draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
     try:
         return complete(draft, oracle, _ONNX_ORACLE, model)
@@ -77,7 +77,7 @@ def _onnx_golden(draft: Case) -> Case:
 
 def onnx_answers(draft: Case) -> Case:
     """Only the oracle's answers, for an experiment that needs no notes. Raises Refused."""
-    answers = onnx_answer(model_files.load(draft.models[Format.ONNX]), draft.input_sets)
+    answers = onnx_answer(model_files.outline(draft.models[Format.ONNX]), draft.input_sets)
     return dataclasses.replace(draft, answers=tuple(answers), oracle=_ONNX_ORACLE)
 
 

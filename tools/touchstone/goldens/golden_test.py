@@ -5,10 +5,10 @@ import numpy as np
 from absl.testing import absltest
 
 from touchstone.authoring import Suite, Tolerance, source
+from touchstone.cases import testing
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.goldens import golden
-from touchstone.oracle.graph.errors import RandomModel
 from touchstone.verdicts import outputs
 
 X = np.float32([3, 5, 7])
@@ -33,9 +33,10 @@ class GoldenTest(absltest.TestCase):
         self.assertEmpty(outputs.compare(case, [{"y": np.nextafter(wrong, 0)}], None))
         self.assertNotEmpty(outputs.compare(case, [{"y": 1 / X}], None))
 
-    def test_a_random_model_is_refused_or_noted(self):
-        with self.assertRaises(RandomModel):
-            self.golden("y = RandomUniformLike(x)")
+    def test_a_random_model_is_lifted_or_noted(self):
+        lifted = self.golden("y = RandomUniformLike(x)")
+        self.assertEqual([note.kind for note in lifted.notes], [NoteKind.LIFTED_NOISE])
+        testing.assert_same(lifted.answers[0].expected["y"], lifted.input_sets[0]["noise_0"])
         (note,) = self.golden("y = RandomUniformLike(x)", expected={"y": X}).notes
         self.assertEqual(note.kind, NoteKind.RANDOM_MODEL)
 

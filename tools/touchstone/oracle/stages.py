@@ -25,14 +25,21 @@ _SHARE = 1 / 64
 # The noise here is only a sketch of what is allowed, so decisions are pushed much further.
 _TIE_REACH = 128
 _NO_NOISE = (Rounding.PASSIVE, Rounding.EXACT, Rounding.STEP)
+_MOVES = ("Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
 _OWN_SIZE = (Rounding.ARITHMETIC, Rounding.FUNCTION, Rounding.UNIT_FUNCTION, Rounding.CAST)
 
 
-def find_cuts(model: onnx.ModelProto, input_sets: Sequence[Values]) -> dict[str, DType]:
-    """The tensors of the main graph at which stages end, with their types. Raises Refused."""
+def find_cuts(
+    model: onnx.ModelProto, input_sets: Sequence[Values], wanted: Collection[str] = ()
+) -> dict[str, DType]:
+    """The tensors of the main graph at which stages end, with their types. Raises Refused.
+
+    Args:
+        wanted: Float tensors that end one in any case.
+    """
     evaluator, cuts = Evaluator(model), dict[str, DType]()
     for inputs in input_sets:
-        evaluator.run_wide(inputs, _Shadow(model.graph, cuts))
+        evaluator.run_wide(inputs, _Shadow(model.graph, cuts, wanted))
     return cuts
 
 
@@ -57,6 +64,18 @@ def given(name: str) -> str:
     return f"{name} as the backend gave it"
 
 
+def source(model: onnx.ModelProto, name: str) -> str:
+    """The last node that computed a tensor's values, and did not only move them."""
+    found = "the model"
+    for node in reversed(model.graph.node):
+        if name in node.output:
+            found = graphs.describe(node)
+            if node.op_type not in _MOVES:
+                break
+            name = node.input[0]
+    return found
+
+
 def _redirect(graph: onnx.GraphProto, names: Collection[str]) -> None:
     for node in graph.node:
         node.input[:] = [given(name) if name in names else name for name in node.input]
@@ -72,8 +91,10 @@ def _info(name: str, dtype: DType) -> onnx.ValueInfoProto:
 class _Shadow:
     """A hook that follows an exact run with a noisy one, which starts afresh at each cut."""
 
-    def __init__(self, graph: onnx.GraphProto, cuts: dict[str, DType]) -> None:
-        self._cuts = cuts
+    def __init__(
+        self, graph: onnx.GraphProto, cuts: dict[str, DType], wanted: Collection[str]
+    ) -> None:
+        self._cuts, self._wanted = cuts, wanted
         self._noisy: dict[str, Tensor] = {}
         self._readers = collections.Counter(name for node in graph.node for name in node.input)
         self._rng = np.random.default_rng(0)
@@ -91,6 +112,8 @@ class _Shadow:
                 self._noisy.pop(names[index], None)
         for index, name in enumerate(step.node.output):
             y, exact = outputs[index], step.outputs[index]
+            if name in self._wanted:
+                self._cuts[name] = np.dtype(step.output_dtypes[index])
             if name not in self._cuts and isinstance(y, np.ndarray) and is_wide(y) and y.size:
                 y = self._rounded(step, y, np.dtype(step.output_dtypes[index]))
                 if y is not exact and not np.array_equal(y, np.asarray(exact), equal_nan=True):

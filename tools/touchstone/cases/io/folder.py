@@ -155,7 +155,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
 def _kinds(case: Case) -> tuple[dict[str, Kind], dict[str, Kind]]:
     declared = {}
     if Format.ONNX in case.models:
-        model = model_files.load_graph(case.models[Format.ONNX])
+        model = model_files.outline(case.models[Format.ONNX])
         declared = {p.name: p.kind for p in signature.inputs(model) + signature.outputs(model)}
     inputs, outputs = (
         {name: declared.get(name, protos.Kind.TENSOR) for name in names}

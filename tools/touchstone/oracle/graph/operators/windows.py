@@ -1,4 +1,4 @@
-"""Operators that slide a window: pools, convolutions and the short-time Fourier transform."""
+"""Operators that slide a window: pools, convolutions and the STFT."""
 
 import dataclasses
 import math
@@ -11,11 +11,13 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.oracle.graph.operators import spectra
 from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
 from touchstone.oracle.graph.operators.family import Call, Family, Use
 from touchstone.oracle.noise.rounding import Rounding, mean_rounding
 
 OPERATORS = Family()
+OPERATORS.add("STFT", Rounding.IN_STEPS, spectra.stft)
 
 _AUTO_PADS = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 # A convolution unfolds about this many elements at a time, which bounds its memory.
@@ -286,32 +288,3 @@ def causal_conv_with_state(
     taps = np.arange(length)[:, None] + np.arange(w.shape[2]) * dilation
     y = (joined[:, :, taps] * w).sum(-1) + (0 if bias is None else bias[:, None])
     return y if activation == "none" else y * scipy.special.expit(y), joined[:, :, length:]
-
-
-@OPERATORS.define("STFT", Rounding.SPECTRUM)
-def stft(
-    signal: Tensor,
-    frame_step: Tensor,
-    window: Tensor | None = None,
-    frame_length: Tensor | None = None,
-    *,
-    onesided: int,
-) -> Tensor:
-    if signal.ndim == 2:  # The spec wants a last axis of 1, which torch's exporter leaves out.
-        signal = signal[..., None]
-    require_defined(signal.ndim == 3 and signal.shape[2] in (1, 2), "it is no batch of signals")
-    require_defined(frame_step.item() > 0, "frame_step is not positive")
-    if window is None:
-        window = np.ones(signal.shape[1] if frame_length is None else frame_length.item())
-    require_defined(
-        frame_length is None or frame_length.item() == len(window),
-        "frame_length is not the window's length",
-    )
-    frames = sliding_window_view(signal, len(window), 1)[:, :: frame_step.item()] * window
-    parts = np.ascontiguousarray(frames.mT)
-    spectra = np.fft.fft((parts.view(complex) if signal.shape[2] == 2 else parts)[..., 0])
-    spectra = spectra[..., : len(window) // 2 + 1] if onesided else spectra
-    pairs = np.stack([spectra.real, spectra.imag], -1)
-    # What symmetry makes 0 must be 0: a phase hangs on its sign, which would differ between CPUs.
-    lost = 2**-50 * np.abs(frames).sum((2, 3), keepdims=True)
-    return np.where(np.abs(pairs) < np.where(np.isfinite(lost), lost, 0), 0, pairs)

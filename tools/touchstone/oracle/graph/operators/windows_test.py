@@ -1,13 +1,15 @@
 from unittest import mock
 
 import numpy as np
+import scipy.fft
 from absl.testing import absltest, parameterized
 from onnx.reference import ReferenceEvaluator
 
+from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.graph.errors import Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operators import windows
-from touchstone.oracle.testing import parse
+from touchstone.oracle.testing import accepted, parse
 
 
 def node(call, rest="", **shapes):
@@ -57,6 +59,19 @@ class WindowsTest(parameterized.TestCase):
         model, inputs = node("STFT(x, step, w)", "<int64 step = {3}>", x=(2, 23), w=(10,))
         (expected,) = ReferenceEvaluator(model).run(None, inputs | {"x": inputs["x"][..., None]})
         np.testing.assert_allclose(Evaluator(model).run(inputs)["y"], expected, 0, 1e-13)
+
+    @parameterized.parameters(20, 400, 512)
+    def test_stft_allows_for_rounding_in_bins_that_should_be_empty(self, length):
+        model = parse(f"""g (float[1, n] x, float[m] w) => (float[] y) <int64 step = {{{length}}}> {{
+            y = STFT(x, step, w)
+        }}""")
+        x = np.float32([0.1 * np.sin(np.arange(8 * length) / 20) - 0.03])
+        w = np.float32(np.hanning(length))
+        (answer,) = onnx_answer(model, [{"x": x, "w": w}])
+        spectra = scipy.fft.rfft(x.reshape(1, 8, length) * w)  # In float32.
+        y = np.stack([spectra.real, spectra.imag], -1)
+        self.assertTrue(accepted(answer, y).all())
+        self.assertFalse(accepted(answer, y * 1.00001).all())
 
 
 if __name__ == "__main__":
