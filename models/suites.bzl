@@ -28,6 +28,7 @@ SUITES = [
     onnx_suite("first_onnx"),
     torch_suite("first_torch"),
     onnx_suite("onnx_node", chunks = 2),
+    onnx_suite("random_nodes"),
     onnx_suite("regressions"),
     torch_suite("exporter_regressions"),
     onnx_file_suite("minilm", "@minilm//:onnx/model.onnx", **_16_TOKENS),
@@ -37,6 +38,8 @@ SUITES = [
         weak = "One tipped quantiser moves every output, so the sharp check is the replay.",
         **_16_TOKENS
     ),
+    onnx_suite("pretrained_piper", data = ["@piper//:files"], **_PRETRAINED),
+    onnx_suite("pretrained_kokoro", data = ["@kokoro//:files"], **_PRETRAINED),
     torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
     torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
 ] + [

@@ -95,7 +95,9 @@ class CheckTest(ApiTestCase):
 
     def test_a_model_with_no_golden_does_not_pass(self):
         with self.assertRaisesRegex(api.NothingToCompare, "random model"):
-            api.check(testing.model("g (float[2] x) => (float[2] y) { y = RandomNormalLike(x) }"))
+            api.check(
+                testing.model("g (float[n] x) => (float[n] y) { y = RandomNormalLike(x) }", 8)
+            )
 
 
 class StoppingTest(ApiTestCase):

@@ -9,7 +9,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import single_sets
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import expected, guilt, optimizer, screen, severity
+from touchstone.explain import expected, generators, guilt, optimizer, screen, severity
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab, Options, control
 from touchstone.explain.reduction import Failure, Reduction
@@ -41,7 +41,10 @@ class Investigation:
         """Investigates a golden, or a case with no answers because the oracle refuses it."""
         lab, found = self._lab, self._found
         lab.tell(f"Running {case.name} on {lab.backend.name}")
-        found.result = result = lab.check(case)
+        found.result = lab.check(case)
+        if not (failing := generators.narrow(case, found.result, lab, found)):
+            return
+        case, result = failing
         if result.verdict is Verdict.UNAVAILABLE:
             found.evidence.append("The backend cannot run, so there is nothing to try.")
         elif self._kind in case.export_failures:

@@ -4,9 +4,9 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from touchstone.cases.case import Case, check_name
+from touchstone.cases.case import Case, Format, check_name
 from touchstone.cases.errors import NoAnswer, NothingToCompare
-from touchstone.cases.io import files, tensor_files
+from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.check.subjects import Subject
 from touchstone.goldens import golden
 
@@ -49,6 +49,8 @@ def write_all(
 def save_npz(case: Case, destination: Path) -> None:
     """The first set is `input.npz` and `output.npz`, the next `input_1.npz`, and so on."""
     destination.mkdir(exist_ok=True)
+    if case.original:  # The inputs are for the model that takes its noise.
+        model_files.copy(case.models[Format.ONNX], destination / "lifted.onnx")
     for index, (inputs, answer) in enumerate(zip(case.input_sets, case.answers, strict=True)):
         suffix = f"_{index}.npz" if index else ".npz"
         tensor_files.write_npz(destination / f"input{suffix}", inputs)

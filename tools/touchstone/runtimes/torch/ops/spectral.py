@@ -43,6 +43,8 @@ def stft(
     *,
     onesided: int,
 ) -> Tensor:
+    if signal.ndim == 2:  # As torch exports a real signal.
+        signal = signal.unsqueeze(-1)
     if window is None:
         window = signal.new_ones(signal.shape[1] if frame_length is None else int(frame_length))
     frames = signal.unfold(1, len(window), int(frame_step)) * window
