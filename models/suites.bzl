@@ -23,38 +23,31 @@ _NN_FAMILIES = [
 _PRETRAINED = {"case_timeout": 300, "tags": ["pretrained"]}
 _TRANSFORMERS = _PRETRAINED | {"environment": "@touchstone_pretrained//:environment"}
 _CONVERTERS = _PRETRAINED | {"environment": "@touchstone_converters//:environment"}
+_MINILM = "@minilm//:onnx/model.onnx"
 _16_TOKENS = _PRETRAINED | {"shapes": {"batch_size": "1", "sequence_length": "16"}}
 
 SUITES = [
     onnx_suite("first_onnx"),
     torch_suite("first_torch"),
     onnx_suite("onnx_node", chunks = 2),
-    onnx_suite("regressions"),
     onnx_suite("fused"),
-    torch_suite("exporter_regressions"),
     onnx_suite("quantized"),
-    onnx_suite(
-        "quantized_minilm",
-        data = ["@minilm//:onnx/model.onnx"],
-        environment = "@touchstone_converters//:environment",
-        **_PRETRAINED
-    ),
-    onnx_file_suite("minilm", "@minilm//:onnx/model.onnx", **_16_TOKENS),
+    onnx_suite("random_nodes"),
+    onnx_suite("regressions"),
+    torch_suite("exporter_regressions"),
+    onnx_file_suite("minilm", _MINILM, **_16_TOKENS),
     onnx_file_suite(
         "minilm_int8",
         "@minilm//:onnx/model_quantized.onnx",
         weak = "One tipped quantiser moves every output, so the sharp check is the replay.",
         **_16_TOKENS
     ),
-    onnx_suite("fused_minilm", data = ["@minilm//:onnx/model.onnx"], **_CONVERTERS),
+    onnx_suite("fused_minilm", data = [_MINILM], **_CONVERTERS),
+    onnx_suite("quantized_minilm", data = [_MINILM], **_CONVERTERS),
+    onnx_suite("pretrained_smollm2", data = ["@smollm2//:files"], deps = [":decoders"], **_CONVERTERS),
+    onnx_suite("pretrained_piper", data = ["@piper//:files"], **_PRETRAINED),
+    onnx_suite("pretrained_kokoro", data = ["@kokoro//:files"], **_PRETRAINED),
     torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
-    onnx_suite(
-        "pretrained_smollm2",
-        data = ["@smollm2//:files"],
-        environment = "@touchstone_converters//:environment",
-        deps = [":decoders"],
-        **_PRETRAINED
-    ),
     torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
 ] + [
     torch_suite("nn_" + family, deps = [":nn_common"])

@@ -70,6 +70,8 @@ def _supplied(draft: Case, supply: Callable[[Case], Case]) -> Case:
 def save_npz(case: Case, destination: Path) -> None:
     """The first set is `input.npz` and `output.npz`, the next `input_1.npz`, and so on."""
     destination.mkdir(exist_ok=True)
+    if case.original:  # The inputs are for the model that takes its noise.
+        model_files.copy(case.models[Format.ONNX], destination / "lifted.onnx")
     for index, (inputs, answer) in enumerate(zip(case.input_sets, case.answers, strict=True)):
         suffix = f"_{index}.npz" if index else ".npz"
         tensor_files.write_npz(destination / f"input{suffix}", inputs)

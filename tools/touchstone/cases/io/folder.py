@@ -24,6 +24,8 @@ from touchstone.cases.verdict import Gap, Verdict
 
 VERSION = 1
 MANIFEST = "case.json"
+# Other runners take every `.onnx` file in a folder for the model that the data sets are for.
+ORIGINAL = "model.onnx.original"
 _ALLOWED = "allowed.npz"
 
 
@@ -63,6 +65,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         if source != folder / kind.file_name:
             copy = model_files.copy if kind is Format.ONNX else shutil.copyfile
             copy(source, folder / kind.file_name)
+    if case.original and case.original != folder / ORIGINAL:
+        shutil.copyfile(case.original, folder / ORIGINAL)  # It shares the external data.
     inputs, outputs = _kinds(case)
     for index, values in enumerate(case.input_sets):
         data_set = folder / data_sets.name(index)
@@ -99,6 +103,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         manifest["freedom"] = case.freedom
     if case.steps:
         manifest["steps"] = case.steps
+    if case.original:
+        manifest["original"] = ORIGINAL
     _write_json(folder / MANIFEST, manifest)
 
 
@@ -145,13 +151,14 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         fallback=Fallback(**manifest.get("fallback", {})),
         freedom=Freedom(**manifest.get("freedom", {})),
         steps=manifest.get("steps", 0),
+        original=folder / ORIGINAL if manifest.get("original") else None,
     )
 
 
 def _kinds(case: Case) -> tuple[dict[str, Kind], dict[str, Kind]]:
     declared = {}
     if Format.ONNX in case.models:
-        model = model_files.load_graph(case.models[Format.ONNX])
+        model = model_files.outline(case.models[Format.ONNX])
         declared = {p.name: p.kind for p in signature.inputs(model) + signature.outputs(model)}
     inputs, outputs = (
         {name: declared.get(name, protos.Kind.TENSOR) for name in names}

@@ -1,4 +1,4 @@
-"""Operators that slide a window: pools, and the convolutions that the reference gets wrong."""
+"""Operators that slide a window: pools, convolutions and the STFT."""
 
 import dataclasses
 import math
@@ -7,16 +7,21 @@ from typing import Any
 
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
+from numpy.lib.stride_tricks import sliding_window_view
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.oracle.graph.operators import spectra
 from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
 from touchstone.oracle.graph.operators.family import Call, Family, Use
 from touchstone.oracle.noise.rounding import Rounding, mean_rounding
 
 OPERATORS = Family()
+OPERATORS.add("STFT", Rounding.IN_STEPS, spectra.stft)
 
 _AUTO_PADS = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
+# A convolution unfolds about this many elements at a time, which bounds its memory.
+_UNFOLDED = 2**19
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,6 +38,16 @@ class Axis:
     @property
     def span(self) -> int:
         return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def same_pad(self) -> int:
+        """The padding that gives a window for each stride. It is negative if there is too much."""
+        return (self.size - 1) // self.stride * self.stride + self.span - self.size
+
+    def padded_same(self, auto_pad: str) -> "Axis":
+        total = max(self.same_pad, 0)
+        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
+        return dataclasses.replace(self, before=before, after=total - before)
 
     def positions(self, ceil_mode: int = 0) -> Tensor:
         """For each window, the indices that it reads. Those of padding lie outside the input."""
@@ -72,14 +87,11 @@ def _pool_axes(x: Tensor, ceil_mode: int, auto_pad: str, **geometry: Any) -> lis
             "with VALID and ceil_mode, the spec's text and its shape inference disagree",
         )
         return axes
-    padded = []
-    for axis in axes:
-        total = (axis.size - 1) // axis.stride * axis.stride + axis.span - axis.size
-        require(total >= -1, f"{auto_pad} gives a negative pad, which the spec does not place")
-        total = max(total, 0)
-        before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-        padded.append(dataclasses.replace(axis, before=before, after=total - before))
-    return padded
+    require(
+        all(axis.same_pad >= -1 for axis in axes),
+        f"{auto_pad} gives a negative pad, which the spec does not place",
+    )
+    return [axis.padded_same(auto_pad) for axis in axes]
 
 
 def _windows(x: Tensor, axes: Sequence[Axis], ceil_mode: int, fill: Any) -> Tensor:
@@ -154,6 +166,56 @@ def max_pool(
     return y, np.take_along_axis(indices, first, -1)[..., 0]
 
 
+@OPERATORS.define("Conv", Rounding.CONVOLUTION)
+def conv(
+    x: Tensor,
+    w: Tensor,
+    bias: Tensor | None = None,
+    *,
+    auto_pad: str,
+    group: int,
+    kernel_shape: Sequence[int] = (),
+    pads: Sequence[int] = (),
+    **geometry: Any,
+) -> Tensor:
+    one_of("auto_pad", auto_pad, _AUTO_PADS)
+    require_defined(
+        x.ndim == w.ndim > 2 and x.shape[1] == group * w.shape[1] and len(w) % group == 0,
+        f"weights of shape {w.shape} do not fit an input of shape {x.shape} in {group} groups",
+    )
+    require_defined(
+        tuple(kernel_shape) in ((), w.shape[2:]), "kernel_shape is not the weights' shape"
+    )
+    axes = spatial_axes(x, w.shape[2:], pads=pads if auto_pad == "NOTSET" else (), **geometry)
+    if auto_pad.startswith("SAME"):
+        axes = [axis.padded_same(auto_pad) for axis in axes]
+    taps = _taps(x, axes)
+    plane, terms = taps.shape[x.ndim :], math.prod(w.shape[1:])
+    filters = w.reshape(group, len(w) // group, terms)
+    y = np.empty((len(x), len(w), *plane))
+    # Short bands of a layer with many weights would read those again and again.
+    band = max(_UNFOLDED, w.size) * plane[0] // max(taps.size, 1) + 1
+    for start in range(0, plane[0], band):
+        part = y[:, :, start : start + band]
+        unfolded = taps[*[slice(None)] * x.ndim, start : start + band]
+        columns = unfolded.reshape(len(x), group, terms, math.prod(part.shape[2:]))
+        part[...] = (filters @ np.ascontiguousarray(columns)).reshape(part.shape)
+    if bias is not None:
+        y += bias.reshape(-1, *[1] * len(axes))
+    return y
+
+
+def _taps(x: Tensor, axes: Sequence[Axis]) -> Tensor:
+    """A view by batch, channel, place in the window, and window."""
+    if any(axis.before or axis.after for axis in axes):
+        x = np.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)])
+    counts = [length - axis.span + 1 for length, axis in zip(x.shape[2:], axes, strict=True)]
+    require_defined(min(counts) > 0, "the window is larger than the padded input")
+    every = sliding_window_view(x, counts, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    steps = [axis.dilation for axis in axes] + [axis.stride for axis in axes]
+    return np.asarray(every[:, :, *(slice(None, None, step) for step in steps)])
+
+
 @OPERATORS.define("ConvTranspose", Rounding.CONVOLUTION)
 def conv_transpose(
     x: Tensor,
@@ -195,14 +257,15 @@ def conv_transpose(
 
     batch, channels = len(x), group * w.shape[1]
     inputs = x.reshape(batch, group, len(w) // group, math.prod(x.shape[2:]))
-    filters = w.reshape(group, len(w) // group, *w.shape[1:])
+    filters = w.reshape(group, len(w) // group, math.prod(w.shape[1:]))
+    shares = (filters.mT @ inputs).reshape(batch, channels, *w.shape[2:], *x.shape[2:])
     y = np.zeros((batch, channels, *full_shape))
     for tap in np.ndindex(*w.shape[2:]):
         reached = [
             slice(k * a.dilation, k * a.dilation + (a.size - 1) * a.stride + 1, a.stride)
             for k, a in zip(tap, axes, strict=True)
         ]
-        y[:, :, *reached] += (filters[..., *tap].mT @ inputs).reshape(batch, channels, *x.shape[2:])
+        y[:, :, *reached] += shares[:, :, *tap]
     y = y[:, :, *kept]
     return y if bias is None else y + bias.reshape(channels, *[1] * len(axes))
 
