@@ -133,7 +133,7 @@ def spelled(given: Mapping[str, Any] | Sequence[str], joint: str) -> list[str]:
 def with_inputs(case: OnnxCase, options: FileOptions) -> OnnxCase:
     """A source's case with other inputs. What it says of its own inputs goes with them."""
     if isinstance(case.source, Path):
-        model = model_files.load_graph(case.source)
+        model = model_files.outline(case.source)
     else:
         model = graphs.to_model(case.source, case.opset)
     specs, interpreted = options.interpret(signature.all_inputs(model), signature.outputs(model))
@@ -144,7 +144,7 @@ def with_inputs(case: OnnxCase, options: FileOptions) -> OnnxCase:
 
 
 def declare(name: str, path: Path, options: FileOptions) -> OnnxCase:
-    model = model_files.load_graph(path)
+    model = model_files.outline(path)
     with files.blame(path):
         inputs, outputs = signature.all_inputs(model), signature.outputs(model)
     specs, interpreted = options.interpret(inputs, outputs)

@@ -33,7 +33,7 @@ class OnnxCase(Declaration):
         yield self.draft(path)
 
     def draft(self, path: Path) -> Case:
-        model = model_files.load_graph(path)
+        model = model_files.outline(path)
         outputs = signature.outputs(model)
         inputs, given = overrides.settle(path, model, self.specs)
         # One mapping serves both `single_node` and the case, so it may name what is not fed.

@@ -62,8 +62,10 @@ class Answer:
         expected: By output name, in the model's order and its declared types.
         allowances: By the labels of `values.leaves`. A tensor without one falls back on the
             case's fixed tolerance.
+        is_large: Whether its noise was drawn as that of large tensors is.
     """
 
     expected: Values
     allowances: dict[str, Allowance] = dataclasses.field(default_factory=dict)
     notes: tuple[Note, ...] = ()
+    is_large: bool = False

@@ -57,7 +57,7 @@ def golden(args: argparse.Namespace) -> list[api.Golden]:
 
 def _inputs(args: argparse.Namespace) -> dict[str, Draw | Tensor]:
     path: Path = args.modelFile
-    ports = signature.inputs(model_files.load_graph(path))
+    ports = signature.inputs(model_files.outline(path))
     if args.inputShape:
         shapes = _one_per_input(_parse_shapes(args.inputShape), ports, "--inputShape")
         ports = [_with_shape(port, shape) for port, shape in zip(ports, shapes, strict=True)]

@@ -136,7 +136,7 @@ def _copy_models(case: Case, staged: Path) -> Case:
 
 def _count_nodes(case: Case) -> int:
     path = case.models.get(Format.ONNX)
-    return len(model_files.load_graph(path).graph.node) if path else 0
+    return len(model_files.outline(path).graph.node) if path else 0
 
 
 def _unsealed_files(report: Path) -> list[Path]:

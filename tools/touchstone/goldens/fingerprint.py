@@ -16,6 +16,9 @@ _LAST_BITS = 8
 _FINEST = 1e-12
 # The allowed error is an estimate, which a library's last bits can tip a little.
 _ALLOWED_ERROR_DRIFT = 0.1
+# Version 1 of the lock drew other noise for large tensors. On an output of one element, the two
+# estimates differ this many times once in 30,000.
+_OTHER_DRAWS = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,11 +29,13 @@ class Fingerprint:
         exact: A hash of names, shapes, types, integers, strings, and where NaN and infinities are.
         floats: For each float type, the size (Euclidean norm) of its values and a weighted sum.
         allowed: The median derived error allowed, so that a check cannot loosen unseen.
+        is_large: Whether that error comes from the noise of large tensors.
     """
 
     exact: str
     floats: dict[str, tuple[float, float]]
     allowed: float
+    is_large: bool = False
 
     @classmethod
     def of(cls, case: Case) -> "Fingerprint":
@@ -54,7 +59,7 @@ class Fingerprint:
         ]
         allowed = float(np.nanmedian(np.concatenate(errors))) if errors else 0
         floats = {name: _sums(np.concatenate(parts)) for name, parts in sorted(finite.items())}
-        return cls(exact.hexdigest()[:8], floats, allowed)
+        return cls(exact.hexdigest()[:8], floats, allowed, any(a.is_large for a in case.answers))
 
     def moves_from(self, locked: "Fingerprint") -> Iterator[str]:
         """Each way in which this differs from `locked` by more than last bits."""
@@ -67,7 +72,8 @@ class Fingerprint:
             if moved > precision(dtype):
                 yield f"its {dtype} values moved by {moved:.1e} of their size"
         # A sharper golden shows itself: no backend passes by it that would have failed.
-        if self.allowed * (1 - _ALLOWED_ERROR_DRIFT) > locked.allowed:
+        growth = _OTHER_DRAWS if self.is_large > locked.is_large else 1 / (1 - _ALLOWED_ERROR_DRIFT)
+        if self.allowed > growth * locked.allowed:
             yield f"its allowed error went from {locked.allowed:.2g} to {self.allowed:.2g}"
 
 

@@ -9,7 +9,8 @@ from touchstone.cases.io import files
 from touchstone.goldens.fingerprint import Fingerprint, precision
 
 _TITLE = "touchstone golden lock"
-_HEADER = f"{_TITLE}, version 1"
+_LARGE = " large"  # All that version 2 adds: a mark after the allowed error.
+_HEADERS = (f"{_TITLE}, version 1", f"{_TITLE}, version 2")
 _LEGEND = "# case | hash of all that is exact | per float type: norm, weighted sum | allowed error"
 
 Lock = Mapping[str, Fingerprint]
@@ -17,8 +18,8 @@ Lock = Mapping[str, Fingerprint]
 
 def read(path: Path) -> Lock:
     header, *lines = files.read_text(path).splitlines() or [""]
-    if header.strip() != _HEADER:
-        raise InputError(f"{path}: this release reads locks whose first line is {_HEADER!r}")
+    if header.strip() not in _HEADERS:
+        raise InputError(f"{path}: this release reads locks that start {_HEADERS[0]!r}, or 2")
     lock = {}
     for number, line in enumerate(lines, 2):
         if line.strip() and not line.startswith("#"):
@@ -34,7 +35,8 @@ def write(path: Path, lock: Lock) -> None:
     """Replaces a lock, even one with a merge conflict, but no other file."""
     if path.exists() and (text := files.read_text(path)).strip() and _TITLE not in text:
         raise InputError(f"{path}: it is not a golden lock, and would be overwritten")
-    lines = [_HEADER, _LEGEND, *(_format(name, lock[name]) for name in sorted(lock))]
+    header = _HEADERS[any(fingerprint.is_large for fingerprint in lock.values())]
+    lines = [header, _LEGEND, *(_format(name, lock[name]) for name in sorted(lock))]
     files.write_text(path, "\n".join(lines) + "\n")
 
 
@@ -60,7 +62,7 @@ def _format(name: str, fingerprint: Fingerprint) -> str:
     for dtype, (size, total) in fingerprint.floats.items():
         digits = 3 - math.floor(math.log10(precision(dtype)))
         fields.append(f"{dtype} {size:.{digits}g} {total:.{digits}g}")
-    return " | ".join([*fields, f"{fingerprint.allowed:.3g}"])
+    return " | ".join([*fields, f"{fingerprint.allowed:.3g}{_LARGE * fingerprint.is_large}"])
 
 
 def _parse(line: str) -> tuple[str, Fingerprint]:
@@ -68,4 +70,4 @@ def _parse(line: str) -> tuple[str, Fingerprint]:
     floats = {dtype: (float(size), float(total)) for dtype, size, total in map(str.split, sums)}
     if not all(math.isfinite(number) for pair in floats.values() for number in pair):
         raise ValueError("a sum that is not finite would match anything")
-    return name, Fingerprint(exact, floats, float(allowed))
+    return name, Fingerprint(exact, floats, float(allowed.removesuffix(_LARGE)), allowed.endswith(_LARGE))

@@ -14,8 +14,9 @@ VALUES = np.random.default_rng(0).normal(size=1000).astype(np.float32)
 VALUES[:3] = np.nan, np.inf, 3e38
 
 
-def lock_of(values=VALUES, allowed=1e-6, count=7):
-    answer = Answer({"y": values, "n": np.int64([count])}, {"y": Allowance(np.float32([allowed]))})
+def lock_of(values=VALUES, allowed=1e-6, count=7, large=False):
+    allowances = {"y": Allowance(np.float32([allowed]))}
+    answer = Answer({"y": values, "n": np.int64([count])}, allowances, is_large=large)
     return {"a b": Fingerprint.of(Case("a b", {}, ({},), ("y", "n"), (answer,)))}
 
 
@@ -56,6 +57,14 @@ class LockTest(parameterized.TestCase):
 
     def test_a_sharper_golden_still_holds(self):
         self.assertEmpty(self.drift(lock_of(allowed=1e-8)))
+
+    def test_a_line_from_before_large_tensors_had_their_own_draws_allows_for_chance(self):
+        self.assertEmpty(self.drift(lock_of(allowed=2e-6, large=True)))
+        self.assertNotEmpty(self.drift(lock_of(allowed=4e-6, large=True)))
+        lock.write(self.path, lock_of(large=True))
+        self.assertStartsWith(self.path.read_text(), "touchstone golden lock, version 2")
+        self.assertEmpty(self.drift(lock_of(large=True)))
+        self.assertNotEmpty(self.drift(lock_of(allowed=2e-6, large=True)))
 
     def test_only_a_lock_is_overwritten(self):
         self.path.write_text("my notes\n")

@@ -32,7 +32,7 @@ def from_module(draft: Case, module: torch.nn.Module, found: Decoder | None = No
     """`found` says how to take the draft's steps, if it has any."""
     if draft.steps:
         draft = steps.taken(draft, found, Program(module, draft.output_names).run)
-    export = functools.cache(lambda: model_files.load(draft.models[Format.ONNX]))
+    export = functools.cache(lambda: model_files.outline(draft.models[Format.ONNX]))
 
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
         graph = export() if Format.ONNX in draft.models else None

@@ -61,7 +61,7 @@ def _supplied(draft: Case, supply: Callable[[Case], Case]) -> Case:
             return supply(draft)
         if Format.ONNX not in draft.models:
             raise InputError("steps that go on from a backend's outputs need an ONNX model")
-        found = decoder.of_model(model_files.load_graph(draft.models[Format.ONNX]))
+        found = decoder.of_model(model_files.outline(draft.models[Format.ONNX]))
         return supply(steps.taken(draft, found, run))
     except InputError as error:
         raise InputError(f"{error}\n{advice_on_inputs(draft)}".strip()) from error

@@ -164,7 +164,7 @@ class TorchCase(Declaration):
                 write = functools.partial(export.save_dynamo, opset=self.opset)
             draft = _add_model(draft, Format.ONNX, root, write, self.gaps.get(variant))
             if Format.ONNX in draft.models:
-                model = model_files.load_graph(draft.models[Format.ONNX])
+                model = model_files.outline(draft.models[Format.ONNX])
                 draft = dataclasses.replace(draft, operators=graphs.operators(model))
             # Known values are for the model as written, not for its rounded copy.
             options = self.options.copy()

@@ -80,7 +80,7 @@ def _with_export(case: Case, program: torch.export.ExportedProgram, path: Path) 
         failure = exporters.causes(error).partition("\n")[0]
     if failure:
         return dataclasses.replace(case, export_failures={Format.ONNX: failure})
-    operators = graphs.operators(model_files.load_graph(path))
+    operators = graphs.operators(model_files.outline(path))
     return dataclasses.replace(case, models=case.models | {Format.ONNX: path}, operators=operators)
 
 

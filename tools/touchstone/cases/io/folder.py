@@ -101,6 +101,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         manifest["fallback"] = case.fallback
     if case.freedom.inputs:
         manifest["freedom"] = case.freedom
+    if any(answer.is_large for answer in case.answers):
+        manifest["large"] = True
     if case.steps:
         manifest["steps"] = case.steps
     if case.original:
@@ -127,7 +129,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
             for position, (label, tensor) in enumerate(leaves(expected))
             if {f"error_{index}_{position}", f"alternatives_{index}_{position}"} & allowed.keys()
         }
-        answers.append(Answer(expected, allowances))
+        answers.append(Answer(expected, allowances, is_large=manifest.get("large", False)))
     dropout = manifest["dropout"]
     return Case(
         name=manifest["name"],

@@ -78,7 +78,7 @@ class _Trial:
             if any(output.hides_overflow(tensor) for output, tensor in pairs):
                 weak.append(f"{casts[0]} overflows, and the expected values come of that")
         notes = tuple(Note(NoteKind.WEAK_GOLDEN, detail) for detail in weak)
-        return Answer(self._expected, allowances, notes)
+        return Answer(self._expected, allowances, notes, self._golden.is_large)
 
     def _add_noise_and_edges(self, first: Sequence[runs.NoisyRun], results: Results) -> None:
         try:

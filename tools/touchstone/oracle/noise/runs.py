@@ -54,6 +54,7 @@ class GoldenRun(KeyedRun):
 
     Attributes:
         is_whole: Whether it has forgotten nothing, so that further runs can follow it.
+        is_large: Whether an operation that rounds has a large tensor.
         is_tame: Whether no result is narrower than float32, overflows, or vanishes at an edge.
     """
 
@@ -64,7 +65,7 @@ class GoldenRun(KeyedRun):
         self.edge_operands: dict[Key, Tensor] = {}
         self.surveys: dict[Key, error_sizes.Survey] = {}
         self.overflowing_casts: list[str] = []
-        self.rounds = False
+        self.rounds = self.is_large = False
         self.is_whole = self.is_tame = True
         self._work = 0
         self._passed: list[Key] = []
@@ -82,7 +83,8 @@ class GoldenRun(KeyedRun):
         self._passed = [*self.surveys, *self.cast_inputs]
 
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
-        self._work += sum(x.size for x in (*operation.inputs, *operation.outputs))
+        sizes = [x.size for x in (*operation.inputs, *operation.outputs)]
+        self._work += sum(sizes)
         # Torch overwrites tensors in place, so what is kept is copied.
         if _decides(operation):
             self.decisions[key] = dataclasses.replace(
@@ -96,6 +98,7 @@ class GoldenRun(KeyedRun):
                 self.overflowing_casts.append(operation.label)
         if rounded := _rounded_outputs(operation):
             self.surveys[key] = error_sizes.survey(operation, rounded)
+            self.is_large |= max(sizes) >= draws.LARGE
         self.is_tame = self.is_tame and _is_tame(operation, rounded)
         if (operand := edge_operand(operation)) is not None:
             self.edge_operands[key] = operand.copy()
