@@ -14,12 +14,12 @@ from touchstone.oracle.graph.types import Typed
 
 def read_constant(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Typed:
     """A stored tensor, widened once. Every run shares it, so it cannot be written to."""
-    constant = Typed.of(_read_tensor(proto))
+    constant = Typed.of(read_tensor(proto))
     constant.value.flags.writeable = False
     return constant
 
 
-def _read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
+def read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
     if isinstance(proto, onnx.TensorProto):
         if stored_weights.is_reference(proto):
             return stored_weights.read(proto)
@@ -28,7 +28,7 @@ def _read_tensor(proto: onnx.TensorProto | onnx.SparseTensorProto) -> Tensor:
             f"the external data of tensor {proto.name!r} is not loaded",
         )
         return onnx.numpy_helper.to_array(proto)
-    values, indices = _read_tensor(proto.values), _read_tensor(proto.indices)
+    values, indices = read_tensor(proto.values), read_tensor(proto.indices)
     shape = tuple(proto.dims)
     dense = np.full(math.prod(shape), "" if values.dtype == object else 0, values.dtype)
     dense[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), shape)] = values

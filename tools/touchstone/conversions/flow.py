@@ -1,0 +1,58 @@
+"""Which node makes each tensor of a model's main graph, and which nodes read it."""
+
+import collections
+import math
+from collections.abc import Container, Iterable
+
+import onnx
+
+from touchstone.cases import graphs
+
+
+class Flow:
+    """A node goes by its index.
+
+    Attributes:
+        varying: The tensors that depend on an input.
+    """
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model = model
+        self.nodes = list(model.graph.node)
+        self.stored = {tensor.name: tensor for tensor in model.graph.initializer}
+        self.reads = [graphs.names_read(node) for node in self.nodes]
+        self.maker = {name: i for i, node in enumerate(self.nodes) for name in node.output if name}
+        self.readers: dict[str, list[int]] = collections.defaultdict(list)
+        self.varying = {info.name for info in graphs.real_inputs(model)}
+        for index, names in enumerate(self.reads):
+            for name in names:
+                self.readers[name].append(index)
+            if not self.varying.isdisjoint(names):
+                self.varying.update(filter(None, self.nodes[index].output))
+
+    def behind(self, tensor: str, stops: Container[str] = ()) -> list[int]:
+        """The nodes that make `tensor` out of the inputs, the weights and `stops`, in order."""
+        found, waiting = set(), [tensor]
+        while waiting:
+            index = self.maker.get(waiting.pop())
+            if index is not None and index not in found:
+                found.add(index)
+                waiting += [name for name in self.reads[index] if name not in stops]
+        return sorted(found)
+
+    def varies(self, index: int) -> bool:
+        return not self.varying.isdisjoint(self.nodes[index].output)
+
+    def weight(self, index: int) -> int:
+        """The size of the largest initializer that a node reads, as it is or after other nodes."""
+        fixed = [name for name in self.reads[index] if name not in self.varying]
+        fixed += [name for each in fixed for i in self.behind(each) for name in self.reads[i]]
+        return max((math.prod(self.stored[n].dims) for n in fixed if n in self.stored), default=0)
+
+    def heaviest(self, indices: Iterable[int]) -> int:
+        """The node that people would name a layer by: that with most weights, or else the last."""
+        return max(indices, key=lambda i: (self.varies(i), self.weight(i), i))
+
+
+def name_of(node: onnx.NodeProto) -> str:
+    return node.name or next(filter(None, node.output), "")

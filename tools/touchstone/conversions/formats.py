@@ -1,0 +1,207 @@
+"""A model's narrow formats, and how to run it with other roundings that are just as fair.
+
+Nobody can tell from a stored code which way it was rounded. But to move one code in twelve by one
+step gives an error of the same size, so such a run shows how much error the formats explain.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from touchstone.cases import graphs, signature
+from touchstone.cases.values import Tensor, Value, dtype_name, is_float
+from touchstone.oracle.graph.attributes import read_tensor
+from touchstone.oracle.graph.evaluator import Step
+from touchstone.oracle.graph.operators.quantized.blocks import unpack
+from touchstone.oracle.graph.types import DType, dtype_of, limits, round_to
+from touchstone.oracle.noise import runs
+from touchstone.oracle.noise.onnx_operations import hook_for
+from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, precision
+
+# Rounds each result to its declared type, where it may overflow.
+as_declared = hook_for(runs.stepwise_run)
+
+# Which inputs may be integer weights. For any other operator, it is the first.
+_WEIGHTS = {
+    **dict.fromkeys(("MatMulInteger", "ConvInteger", "MatMulIntegerToFloat"), (0, 1)),
+    **dict.fromkeys(("DynamicQuantizeMatMul", "QAttention", "MatMulNBits", "MatMulBnb4"), (1,)),
+    **dict.fromkeys(("QLinearMatMul", "QLinearAdd", "QLinearMul", "QGemm", "QLinearConv"), (0, 3)),
+    "DynamicQuantizeLSTM": (1, 2),
+    "QEmbedLayerNormalization": (2, 3, 4, 5, 6),
+    "QMoE": (2, 5, 8),
+}
+# These pack several codes into a byte. The attribute says how wide each is.
+_PACKED = {
+    **dict.fromkeys(("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized"), "bits"),
+    "QMoE": "expert_weight_bits",
+}
+# MatMulBnb4's FP4 codes, from the least value to the greatest. Those of its NF4 are in order.
+_FP4 = np.array([11, 10, 13, 12, 15, 14, 9, 8, 0, 1, 6, 7, 4, 5, 2, 3], np.uint8)
+_FEWEST_MOVES = 4  # In a small tensor, so that chance cannot leave it as it is.
+
+
+@dataclasses.dataclass(frozen=True)
+class Storage:
+    """How a tensor is held: as floats, or as codes that stand for `(code - zero) * scale`."""
+
+    dtype: DType
+    scale: float = 1
+    zero: float = 0
+
+    @property
+    def span(self) -> tuple[float, float]:
+        ends = float(limits(self.dtype).min), float(limits(self.dtype).max)
+        return (ends[0] - self.zero) * self.scale, (ends[1] - self.zero) * self.scale
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.dtype.itemsize < 4
+
+    def real(self, codes: Tensor) -> Tensor:
+        return np.asarray((codes.astype(np.float64) - self.zero) * self.scale)
+
+    def __str__(self) -> str:
+        return dtype_name(self.dtype)
+
+
+def quantises(op_type: str) -> bool:
+    """Whether it reads or writes codes, each followed by a scale and a zero point."""
+    return op_type.startswith("QLinear") or op_type.endswith(("uantizeLinear", "QGemm"))
+
+
+class Formats:
+    """What is narrow in a converted model."""
+
+    def __init__(self, converted: onnx.ModelProto, original: onnx.ModelProto) -> None:
+        self._model = converted
+        is_double = np.dtype(np.float64) in (p.dtype for p in signature.outputs(original))
+        self._wide_bytes = 8 if is_double else 4
+        self._unchanged = {_identity(tensor) for tensor in graphs.all_tensors(original)}
+        self._readers = {
+            node.input[index]: node
+            for node in graphs.all_nodes(converted)
+            for index in _WEIGHTS.get(node.op_type, (0,))
+            if index < len(node.input)
+        }
+
+    def __bool__(self) -> bool:
+        ports = (*signature.inputs(self._model), *signature.outputs(self._model))
+        nodes = list(graphs.all_nodes(self._model))
+        dtypes = [port.dtype for port in ports if port.dtype is not None]
+        dtypes += [dtype_of(a.i) for node in nodes for a in node.attribute if a.name == "to" and a.i]
+        return (
+            any(map(self._is_narrow_float, dtypes))
+            or any(quantises(node.op_type) for node in nodes)
+            or any(self._rounded(self._model))
+        )
+
+    def shaken(self, rng: np.random.Generator) -> onnx.ModelProto:
+        """A copy whose narrow weights are as far from the model's as those are from the truth."""
+        model = onnx.ModelProto()
+        model.CopyFrom(self._model)
+        for tensor, reader in self._rounded(model):
+            codes = read_tensor(tensor)
+            if is_float(codes.dtype):
+                codes = _shake_floats(codes, rng)
+            elif reader and reader.op_type in _PACKED and codes.dtype == np.uint8:
+                codes = _shake_packed(codes, reader, rng)
+            else:
+                codes = _shake(codes, rng, int(limits(codes.dtype).min), limits(codes.dtype).max)
+            tensor.CopyFrom(numpy_helper.from_array(codes, tensor.name))
+        return model
+
+    def _rounded(
+        self, model: onnx.ModelProto
+    ) -> Iterator[tuple[onnx.TensorProto, onnx.NodeProto | None]]:
+        for tensor in graphs.all_tensors(model):
+            if not tensor.data_type or (tensor.name and _identity(tensor) in self._unchanged):
+                continue
+            dtype, reader = dtype_of(tensor.data_type), self._readers.get(tensor.name)
+            if self._is_narrow_float(dtype) or (reader and _is_code(dtype)):
+                yield tensor, reader
+
+    def _is_narrow_float(self, dtype: DType) -> bool:
+        return is_float(dtype) and dtype.itemsize < self._wide_bytes
+
+
+def rounded_otherwise(step: Step, rng: np.random.Generator) -> list[Value]:
+    """A step's floats with no rounding, and its codes shaken. What leaves its range is still lost."""
+    is_quantiser = quantises(step.node.op_type) and step.node.op_type != "DequantizeLinear"
+    outputs = list(as_declared(step))
+    for index, (exact, y) in enumerate(zip(exact_outputs(step), outputs, strict=True)):
+        dtype = step.output_dtypes[index]
+        if not isinstance(y, np.ndarray) or not isinstance(exact, np.ndarray) or dtype is None:
+            continue
+        if index == 0 and _is_code(dtype) and _rounds_to_codes(step):
+            low, high = int(limits(dtype).min), int(limits(dtype).max)
+            # A code at either end has most likely been clipped, as by a Relu, and not rounded.
+            outputs[0] = np.where((y == low) | (y == high), y, _shake(y, rng, low, high))
+        elif index == 0 and is_quantiser and dtype.itemsize == 1 and is_float(dtype):
+            outputs[0] = _shake_floats(round_to(y, dtype), rng)
+        elif is_float(dtype) and exact is not y:
+            outputs[index] = np.where(np.isfinite(y) & (y != 0), exact, y)
+    return outputs
+
+
+def exact_outputs(step: Step) -> list[Value]:
+    """Its results before any rounding, which a cast does by itself."""
+    dtypes = (*step.input_dtypes[:1], *step.output_dtypes)
+    if step.node.op_type in ("Cast", "CastLike") and all(d is not None and is_float(d) for d in dtypes):
+        return step.inputs[:1]
+    return step.outputs
+
+
+def fair_error(dtype: DType) -> float:
+    """The relative error that any rewrite of a few nodes may make in a float type."""
+    return max(8 * precision(dtype).inner_epsilon, precision(dtype).epsilon)
+
+
+def _rounds_to_codes(step: Step) -> bool:
+    rounding = step.operator and step.operator.rounding
+    return rounding in (*QUANTISERS, Rounding.STEP)
+
+
+def _identity(tensor: onnx.TensorProto) -> tuple[object, ...]:
+    return tensor.name, tensor.data_type, *tensor.dims
+
+
+def _is_code(dtype: DType) -> bool:
+    return "int" in dtype.name and dtype.itemsize <= 2
+
+
+def _shake(codes: Tensor, rng: np.random.Generator, low: int, high: int) -> Tensor:
+    """Moves one code in twelve by one step, which is inwards at the ends."""
+    odds = int(np.clip(codes.size // _FEWEST_MOVES, 1, 12))
+    draws = rng.integers(2 * odds, size=codes.size, dtype=np.uint8)
+    places, shaken = np.flatnonzero(draws < 2), codes.flatten()
+    old = shaken[places].astype(np.int64)
+    new = old + 2 * draws[places].astype(np.int64) - 1
+    shaken[places] = np.where((new < low) | (new > high), 2 * old - new, new)
+    return shaken.reshape(codes.shape)
+
+
+def _shake_floats(values: Tensor, rng: np.random.Generator) -> Tensor:
+    """A float's neighbours are those of its bits. Whole numbers, such as exponents, are exact."""
+    bits = values.view(f"u{values.itemsize}")
+    shaken = _shake(bits, rng, 0, np.iinfo(bits.dtype).max)
+    moved = np.flatnonzero(shaken != bits)
+    old, new = (x.ravel()[moved].view(values.dtype).astype(np.float64) for x in (bits, shaken))
+    is_whole = (old == np.rint(old)).all()
+    undone = moved[is_whole | (old == 0) | ~np.isfinite(old) | ~np.isfinite(new)]
+    shaken.flat[undone] = bits.flat[undone]
+    return shaken.view(values.dtype)
+
+
+def _shake_packed(packed: Tensor, reader: onnx.NodeProto, rng: np.random.Generator) -> Tensor:
+    attributes = {each.name: each.i for each in reader.attribute}
+    bits = attributes.get(_PACKED[reader.op_type], 4)
+    codes = unpack(packed.reshape(-1, 1), bits)
+    if reader.op_type == "MatMulBnb4" and not attributes.get("quant_type"):
+        codes = _FP4[_shake(np.argsort(_FP4)[codes], rng, 0, 15)]
+    else:
+        codes = _shake(codes, rng, 0, 2**bits - 1)
+    shifted = (codes[:, i] << (i * bits) for i in range(codes.shape[1]))
+    return np.asarray(sum(shifted), np.uint8).reshape(packed.shape)

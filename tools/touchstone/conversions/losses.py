@@ -1,0 +1,251 @@
+"""The error that the converted model adds at each site, and whether its formats explain that.
+
+The original is run with the converted model's values put in at every site. What it then computes
+for the next site differs only by what the converted model did in between. The converted model is
+run in the same way with other roundings, which shows how large that difference should be.
+"""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from touchstone.cases.values import Tensor, Value, Values, is_float
+from touchstone.conversions import fidelity, formats
+from touchstone.conversions.pair import Pair
+from touchstone.conversions.sites import Site
+from touchstone.conversions.trace import MILD_CLIP, Trace
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Evaluator, Hook, Step
+from touchstone.oracle.noise.rounding import finite
+
+# A site's error may be this many times its noise; and more, the less certain the noise's size is.
+_MARGIN, _PER_SPREAD, _PER_ROOT = 1.5, 3, 4
+_CLIPPED_SHARE = 0.01
+# To add a difference so much larger than its result would lose that result.
+_CANCELS = 1e3
+_MASKED = -1e4
+
+
+@dataclasses.dataclass(frozen=True)
+class Change:
+    """What to do to a tensor: add `delta`, then put `values` at the flat `places`."""
+
+    delta: Tensor | None = None
+    places: Tensor | None = None
+    values: Tensor | None = None
+
+    def __call__(self, x: Tensor) -> Tensor:
+        changed = np.array(x if self.delta is None else x + self.delta.reshape(x.shape))
+        if self.places is not None:
+            changed.flat[self.places] = self.values
+        return changed
+
+
+@dataclasses.dataclass(frozen=True)
+class Loss:
+    """What happens at one site.
+
+    Attributes:
+        change: Turns the original's result into the converted model's. None if they are the same.
+        noises: Other errors that the formats might as well have made.
+        excess: The error, as a multiple of the most that the formats explain.
+        reach: The least and the greatest of the original's results.
+        is_clipping: Whether most of the error is in values beyond a quantiser's range.
+        is_of_masks: Whether most of it is in values that are hugely negative in both models.
+        gain: The multiple of the original's result that the converted model's is, if it is one.
+        is_offset: Whether the error is the same along all axes but one, as a bias is.
+    """
+
+    site: Site
+    change: Change | None
+    noises: Sequence[Change]
+    excess: float
+    snr_db: float
+    predicted_snr_db: float
+    reach: tuple[float, float]
+    is_clipping: bool = False
+    is_of_masks: bool = False
+    gain: float | None = None
+    is_offset: bool = False
+
+    @property
+    def is_unexplained(self) -> bool:
+        return self.excess > 1
+
+
+def measure(
+    pair: Pair, inputs: Values, traces: tuple[Trace, Trace], sites: Sequence[Site], runs: int
+) -> list[Loss]:
+    """One for each site that the original reaches. `runs` is how often the noise is drawn."""
+    original, converted = traces
+    twins = {site.original: site for site in sites if site.converted in converted.tensors}
+    noises = [_noise(pair, inputs, converted, [*twins.values()], seed) for seed in range(runs)]
+    losses = []
+
+    def force(name: str, ours: Tensor) -> Tensor:
+        site = twins[name]
+        theirs = converted.real(site.converted, converted.tensors[site.converted])
+        if theirs.size != ours.size:
+            return ours
+        theirs = theirs.reshape(ours.shape).astype(ours.dtype, copy=False)
+        drawn = [each.pop(site.converted).ravel() for each in noises if site.converted in each]
+        losses.append(_Meeting(site, traces, ours, theirs, drawn).loss())
+        return theirs
+
+    with contextlib.suppress(Refused):  # It may have no result for a faulty model's values.
+        pair.original.evaluator.run_wide(inputs, at_sites(twins, force))
+    return losses
+
+
+def at_sites(
+    names: Mapping[str, object],
+    visit: Callable[[str, Tensor], Tensor],
+    hook: Hook = formats.as_declared,
+) -> Hook:
+    """After `hook`, lets `visit` replace each tensor of the main graph that is in `names`."""
+
+    def visiting(step: Step) -> list[Value]:
+        outputs = hook(step)
+        if step.depth:
+            return outputs
+        return [
+            visit(name, y) if name in names and isinstance(y, np.ndarray) else y
+            for name, y in zip(step.node.output, outputs, strict=True)
+        ]
+
+    return visiting
+
+
+def _noise(
+    pair: Pair, inputs: Values, converted: Trace, sites: Sequence[Site], seed: int
+) -> dict[str, Tensor]:
+    rng, found = np.random.default_rng(seed), {}
+
+    def force(name: str, shaken: Tensor) -> Tensor:
+        held = converted.tensors[name]
+        if held.shape == shaken.shape:
+            noise = fidelity.errors(converted.real(name, held), converted.real(name, shaken))
+            found[name] = finite(noise.real.astype(np.float32))
+        return held
+
+    names = {site.converted: site for site in sites}
+    hook = at_sites(names, force, lambda step: formats.rounded_otherwise(step, rng))
+    with contextlib.suppress(Refused):
+        Evaluator(pair.formats.shaken(rng)).run_wide(pair.feed(inputs), hook)
+    return found
+
+
+class _Meeting:
+    """The two models' values at one site, from the same values at the sites before it."""
+
+    def __init__(
+        self,
+        site: Site,
+        traces: tuple[Trace, Trace],
+        ours: Tensor,
+        theirs: Tensor,
+        noises: Sequence[Tensor],
+    ) -> None:
+        self._site, self._noises, self._shape = site, noises, ours.shape
+        self._ours, self._theirs = ours.ravel(), theirs.ravel()
+        self._errors = fidelity.errors(self._ours, self._theirs)
+        self._sketches = [t.sketches.get(name) for t, name in zip(traces, site, strict=True)]
+        self._is_narrow = bool(self._sketches[1] and self._sketches[1].storage.is_narrow)
+
+    def loss(self) -> Loss:
+        signal, error = fidelity.signal(self._ours), fidelity.size(self._errors)
+        noise = _mean_size([fidelity.size(each) for each in self._noises])
+        figures = fidelity.decibels(signal, error), fidelity.decibels(signal, noise)
+        if not is_float(self._ours.dtype):
+            places = np.flatnonzero(self._errors)
+            change = Change(None, places, self._theirs[places]) if error else None
+            # Noise that tips no label in a few runs may yet tip one in another.
+            return Loss(self._site, change, [], error / (2 * noise + 0.5), *figures, (0, 0))
+        values = finite(self._ours)
+        reach = float(values.min(initial=0)), float(values.max(initial=0))
+        shrink = self._shrink()
+        noises = [Change(each * shrink) for each in self._noises] if noise else []
+        if not error:
+            return Loss(self._site, None, noises, 0, *figures, reach)
+        is_clipped = self._clipped()
+        excess = self._excess(np.where(is_clipped & self._is_mild(is_clipped), 0, self._errors))
+        if excess <= 1:
+            return Loss(self._site, self._change(shrink), noises, excess, *figures, reach)
+        is_masked = (self._ours <= _MASKED) & (self._theirs <= _MASKED)
+        return Loss(
+            *(self._site, self._change(1), noises, excess, *figures, reach),
+            is_clipping=self._is_mostly(np.where(is_clipped, 0, self._errors)),
+            is_of_masks=self._is_mostly(np.where(is_masked, 0, self._errors)),
+            gain=self._gain(),
+            is_offset=self._is_offset(),
+        )
+
+    def _excess(self, errors: Tensor) -> float:
+        fair = formats.fair_error(self._sketches[0].storage.dtype if self._sketches[0] and is_float(self._sketches[0].storage.dtype) else np.dtype(np.float32))
+
+        def excess(view: slice | Tensor) -> float:
+            wrong = errors[view]
+            sizes = [fidelity.size(each[view]) for each in self._noises] or [0.0]
+            margin = _MARGIN + _PER_ROOT / math.sqrt(max(wrong.size, 1))
+            most = margin * _mean_size(sizes) + _PER_SPREAD * float(np.std(sizes))
+            most += fair * fidelity.signal(self._ours[view])
+            error = fidelity.size(wrong)
+            return error / most if most else math.inf if error else 0
+
+        return max(map(excess, fidelity.views(self._ours)))
+
+    def _clipped(self) -> Tensor:
+        storage = self._sketches[1] and self._sketches[1].storage
+        if not storage or (is_float(storage.dtype) and storage.scale == 1):
+            return np.zeros((), bool)
+        low, high = storage.span
+        is_at_end = np.abs(self._theirs - np.clip(self._ours, low, high)) <= storage.scale
+        return np.asarray(is_at_end & ((self._ours < low) | (self._ours > high)))
+
+    def _is_mild(self, is_clipped: Tensor) -> bool:
+        if not is_clipped.any():
+            return True
+        assert self._sketches[1]
+        storage = self._sketches[1].storage
+        is_felt = is_clipped & (np.abs(self._errors) > storage.scale)
+        is_near = np.abs(self._errors[is_felt]) <= (MILD_CLIP - 1) * max(map(abs, storage.span))
+        return bool(is_near.all() and is_near.size <= max(_CLIPPED_SHARE * is_felt.size, 2))
+
+    def _shrink(self) -> float:
+        """Errors grow with values that a fault has blown up. This takes that growth out again."""
+        ours, theirs = (float(np.quantile(np.abs(finite(s.sample)), 0.9)) if s else 0 for s in self._sketches)
+        return ours / theirs if theirs > _MARGIN * ours > 0 else 1
+
+    def _change(self, shrink: float) -> Change:
+        sizes = np.abs(self._errors)
+        if sizes.max() <= _CANCELS:
+            return Change((shrink * self._errors).astype(np.float32))
+        is_kept = np.isfinite(sizes) & (sizes <= _CANCELS * np.maximum(np.abs(self._theirs), 1))
+        places = np.flatnonzero(~is_kept)
+        return Change(np.where(is_kept, shrink * self._errors, 0), places, self._theirs[places])
+
+    def _is_mostly(self, rest: Tensor) -> bool:
+        """Whether little of the error is left in `rest`."""
+        return fidelity.size(rest) < fidelity.size(self._errors) / 3
+
+    def _gain(self) -> float | None:
+        ours, theirs = finite(self._ours), finite(self._theirs)
+        gain = float(ours @ theirs / (ours @ ours)) if ours.any() else 1
+        is_like = fidelity.size(theirs - gain * ours) <= fidelity.size(theirs) / 3
+        return gain if is_like and self._is_mostly(theirs - gain * ours) else None
+
+    def _is_offset(self) -> bool:
+        errors = self._errors.reshape(self._shape)
+        others = [(*range(axis), *range(axis + 1, errors.ndim)) for axis in range(errors.ndim)]
+        return any(
+            self._is_mostly(errors - errors.mean(axes, keepdims=True))
+            for axes in others
+            if math.prod(self._shape[axis] for axis in axes) > 1
+        )
+
+
+def _mean_size(sizes: Sequence[float]) -> float:
+    return math.hypot(*sizes) / math.sqrt(max(len(sizes), 1))

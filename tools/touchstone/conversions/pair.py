@@ -1,0 +1,139 @@
+"""Two models, with each input and output of the original tied to one of the converted model's."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from touchstone.cases import signature
+from touchstone.cases.errors import InputError
+from touchstone.cases.signature import Port
+from touchstone.cases.values import Values, describe, is_float
+from touchstone.conversions import formats
+from touchstone.conversions.flow import Flow
+from touchstone.conversions.formats import Formats
+from touchstone.oracle.graph.evaluator import Evaluator
+
+
+class Side:
+    """Raises Refused."""
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model, self.flow, self.evaluator = model, Flow(model), Evaluator(model)
+
+
+@dataclasses.dataclass(frozen=True)
+class Ties:
+    """The converted model's port for each name of the original's, and notes on how that was found."""
+
+    inputs: dict[str, Port]
+    outputs: dict[str, Port]
+    notes: list[str]
+
+
+class Pair:
+    """The converted model gets a node in front of each input whose type has changed."""
+
+    def __init__(self, original: onnx.ModelProto, converted: onnx.ModelProto, ties: Ties) -> None:
+        self._ties = ties
+        self._fed = {name: port.name for name, port in ties.inputs.items()}
+        self.outputs = {name: port.name for name, port in ties.outputs.items()}
+        model = onnx.ModelProto()
+        model.CopyFrom(converted)
+        for ours in signature.inputs(original):
+            theirs = ties.inputs.get(ours.name)
+            if theirs and ours.dtype is not None and theirs.dtype != ours.dtype:
+                self._fed[ours.name] = _convert_input(model, theirs, ours.dtype)
+        self.original, self.converted = Side(original), Side(model)
+        self.formats = Formats(model, original)
+
+    def feed(self, inputs: Values) -> Values:
+        """The original's inputs, for the converted model."""
+        for name, port in self._ties.inputs.items():
+            if name in inputs and not dataclasses.replace(port, dtype=None).fits(inputs[name]):
+                found = describe(inputs[name])
+                raise InputError(f"input {name!r} is {found}, but the converted model takes {port}")
+        return {fed: inputs[name] for name, fed in self._fed.items() if name in inputs}
+
+
+def tie(ours: tuple[Sequence[Port], Sequence[Port]], converted: onnx.ModelProto) -> Ties:
+    """`ours` are the original's inputs and outputs. Raises InputError."""
+    theirs = signature.all_inputs(converted), signature.outputs(converted)
+    ties = Ties({}, {}, [])
+    try:
+        _tie("input", ours[0], theirs[0], ties.inputs, ties.notes)
+        _tie("output", ours[1], theirs[1], ties.outputs, ties.notes)
+    except InputError as error:
+        table = _side_by_side(ours, theirs)
+        raise InputError(f"the models cannot be paired: {error}\n{table}") from None
+    return ties
+
+
+def _tie(
+    role: str, ours: Sequence[Port], theirs: Sequence[Port], tied: dict[str, Port], notes: list[str]
+) -> None:
+    by_name = {port.name: port for port in theirs}
+    tied |= {port.name: by_name[port.name] for port in ours if port.name in by_name}
+    left, right = (
+        [port for port in signature.required(side) if port.name not in tied]
+        for side in (ours, theirs)
+    )
+    names = ", ".join(repr(port.name) for port in left or right)
+    if left and len(left) == len(right):
+        tied |= {a.name: b for a, b in zip(left, right, strict=True)}
+        pairs = ", ".join(f"{a.name!r} with {tied[a.name].name!r}" for a in left)
+        notes.append(f"{role}s are paired by position: {pairs}")
+    elif role == "input" and left and not right:  # Simplifiers drop those that nothing reads.
+        notes.append(f"the converted model does not take {names}")
+    elif role == "output" and right and not left:
+        notes.append(f"the original does not give {names}")
+    elif left or right:
+        counts = (len(signature.required(side)) for side in (ours, theirs))
+        raise InputError(f"the original has {next(counts)} {role}s, and the other {next(counts)}")
+    for port in ours:
+        if (twin := tied.get(port.name)) and not _agree(port, twin):
+            raise InputError(f"{role} {port.name!r} is {port} in one, and {twin} in the other")
+        if twin and port.dtype is not None and twin.dtype is not None and twin.dtype != port.dtype:
+            notes.append(f"{role} {port.name!r} has changed from {port.dtype} to {twin.dtype}")
+
+
+def _agree(ours: Port, theirs: Port) -> bool:
+    is_text = {port.dtype.kind == "O" for port in (ours, theirs) if port.dtype is not None}
+    if ours.kind is not theirs.kind or len(is_text) > 1:
+        return False
+    if ours.shape is None or theirs.shape is None:
+        return True
+    sizes = zip(ours.shape, theirs.shape, strict=False)
+    fixed = [(a, b) for a, b in sizes if isinstance(a, int) and isinstance(b, int)]
+    return len(ours.shape) == len(theirs.shape) and all(a == b for a, b in fixed)
+
+
+def _side_by_side(*models: tuple[Sequence[Port], Sequence[Port]]) -> str:
+    rows = [("", "original", "converted")]
+    for index, role in enumerate(("input", "output")):
+        columns = [[f"{p.name!r} {p}" for p in signature.required(each[index])] for each in models]
+        rows += [(role, a, b) for a, b in itertools.zip_longest(*columns, fillvalue="")]
+    width = max(len(row[1]) for row in rows)
+    return "\n".join(f"    {role:<8}{a:<{width}}   {b}".rstrip() for role, a, b in rows)
+
+
+def _convert_input(model: onnx.ModelProto, port: Port, dtype: np.dtype[np.generic]) -> str:
+    """Makes the model take `dtype` for one input, and gives that input's new name."""
+    assert port.dtype is not None
+    graph, given, label = model.graph, f"{port.name} as given", f"input {port.name}"
+    element = helper.np_dtype_to_tensor_dtype(port.dtype)
+    node = helper.make_node("Cast", [given], [port.name], label, to=element)
+    for reader in graph.node if is_float(dtype) and not is_float(port.dtype) else ():
+        if formats.quantises(reader.op_type) and port.name in reader.input:
+            levels = reader.input[list(reader.input).index(port.name) + 1 :][:2]
+            node = helper.make_node("QuantizeLinear", [given, *levels], [port.name], label)
+            node.attribute.extend(each for each in reader.attribute if each.name == "axis")
+    # After the nodes that make its scale, if that is no initializer.
+    makers = [i + 1 for i, each in enumerate(graph.node) if {*each.output} & {*node.input}]
+    graph.node.insert(max(makers, default=0), node)
+    info = next(each for each in graph.input if each.name == port.name)
+    info.name, info.type.tensor_type.elem_type = given, helper.np_dtype_to_tensor_dtype(dtype)
+    return given

@@ -1,0 +1,101 @@
+"""Finds the sites: places where the two models hold the same tensor, under whatever name."""
+
+import collections
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import canberra, cdist
+
+from touchstone.cases.values import Tensor
+from touchstone.conversions.trace import Sketch, Trace, only_converts
+
+# Two tensors are alike if their distance is under this share of what a shuffle gives.
+_LIKENESS = 0.6
+# A shuffle says little of fewer elements than this. They must be this near, relatively.
+_FEW, _NEAR = 16, 0.005
+_SAME_NAME = 0.5  # What a shared name makes of a distance.
+
+
+class Site(NamedTuple):
+    original: str
+    converted: str
+
+
+def match(original: Trace, converted: Trace, outputs: Mapping[str, str]) -> list[Site]:
+    """In the original's order. The outputs, which are paired already, are among them."""
+    ours, theirs = _candidates(original), _candidates(converted)
+    ours = {name: names for name, names in ours.items() if name not in original.levels}
+    found = dict(outputs)
+    by_size = collections.defaultdict[int, tuple[list[str], list[str]]](lambda: ([], []))
+    for side, (trace, names) in enumerate(((original, ours), (converted, theirs))):
+        for name in sorted(names.keys() - [found.keys(), found.values()][side], key=trace.flow.maker.get):  # type: ignore[arg-type]
+            by_size[math.prod(trace.sketches[name].shape)][side].append(name)
+
+    agreed = 0
+    for rows, columns in by_size.values():
+        if rows and columns:
+            named = np.array([[not ours[a].isdisjoint(theirs[b]) for b in columns] for a in rows])
+            sketches = [original.sketches[a] for a in rows], [converted.sketches[b] for b in columns]
+            for row, column in _nearest(*sketches, named):
+                found[rows[row]] = columns[column]
+                agreed += 1 if named[row, column] else -int(named[row].any())
+
+    # After a bad fault no values agree. Names still do, unless they are alike only by chance.
+    taken = set(found.values())
+    spare = {alias: name for name in theirs.keys() - taken for alias in theirs[name]}
+    for name in ours if agreed >= 0 else ():
+        twin = next((spare[alias] for alias in sorted(ours[name]) if alias in spare), None)
+        is_free = twin and name not in found and twin not in taken
+        if twin and is_free and original.sketches[name].shape == converted.sketches[twin].shape:
+            found[name] = twin
+            taken.add(twin)
+
+    made = (Site(*pair) for pair in found.items() if pair[0] in original.flow.maker)
+    return sorted(made, key=lambda site: original.flow.maker[site.original])
+
+
+def _candidates(trace: Trace) -> dict[str, set[str]]:
+    """Each tensor as later nodes get it, with the names that it had before it was converted."""
+    flow, names = trace.flow, dict[str, set[str]]()
+    for name in trace.sketches:
+        node = flow.nodes[flow.maker[name]]
+        names[name] = {name, name.removesuffix("_quantized")}
+        if only_converts(node) and len(flow.readers[node.input[0]]) == 1:
+            names[name] |= names.pop(node.input[0], set())
+    return names
+
+
+def _nearest(
+    ours: Sequence[Sketch], theirs: Sequence[Sketch], named: Tensor
+) -> Iterator[tuple[int, int]]:
+    """Pairs of which each is the other's nearest.
+
+    Canberra's distance counts each element alike, so that no mask or outlier can decide it.
+    """
+    rows, columns = (
+        np.nan_to_num([each.sample for each in side], posinf=1e300, neginf=-1e300)
+        for side in (ours, theirs)
+    )
+    distances = cdist(rows, columns, "canberra")
+    is_alike = distances < np.array([[_limit(row)] for row in rows])
+    distances[named] *= _SAME_NAME
+    best = np.minimum(distances.min(0, keepdims=True), distances.min(1, keepdims=True))
+
+    def preference(pair: tuple[int, int]) -> tuple[bool, bool]:
+        return not named[pair], ours[pair[0]].shape != theirs[pair[1]].shape
+
+    free_rows, free_columns = set(range(len(ours))), set(range(len(theirs)))
+    pairs = zip(*np.nonzero(is_alike & (distances <= best)), strict=True)
+    for row, column in sorted(pairs, key=preference):
+        if row in free_rows and column in free_columns:
+            free_rows.remove(row)
+            free_columns.remove(column)
+            yield int(row), int(column)
+
+
+def _limit(sample: Tensor) -> float:
+    if sample.size < _FEW:
+        return _NEAR * np.count_nonzero(sample != np.rint(sample))
+    return _LIKENESS * float(canberra(sample, np.random.default_rng(0).permutation(sample)))

@@ -1,0 +1,164 @@
+"""A close look at a pair on one input set: experiments that put its losses into the original."""
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from touchstone.cases.values import Tensor, Values, leaves
+from touchstone.conversions import fidelity, formats, losses, sites
+from touchstone.conversions.losses import Change, Loss
+from touchstone.conversions.pair import Pair
+from touchstone.conversions.trace import Trace
+from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Follower
+from touchstone.oracle.noise.runs import HEAVY
+
+T = TypeVar("T")
+
+# An output is further than the formats explain if its error is this many times both what is left
+# without the unexplained losses, and what other roundings give. They then make half of its energy.
+_FURTHER = 1.4
+# A loss that alone makes this share of that error is guilty.
+_GUILTY = 0.3
+_MOST_SUSPECTS = 32
+# Noise is drawn this often; but less for a heavy model, whose large tensors each give many draws.
+_RUNS, _HEAVY_RUNS = 8, 2
+_TOGETHER = 8  # Experiments at once, each of which holds its own tensors.
+
+
+class Gauge:
+    """Measures outputs against the original's, as a row with an entry for each view of each."""
+
+    def __init__(self, reference: Values) -> None:
+        self.reference = dict(leaves(reference))
+        self._views = [(n, view) for n, y in self.reference.items() for view in fidelity.views(y)]
+        self.labels = [label for label, _ in self._views]
+        self.is_whole = np.array([isinstance(view, slice) for _, view in self._views], bool)
+        self.signals = np.array(
+            [fidelity.signal(self.reference[label].ravel()[view]) for label, view in self._views]
+        )
+
+    def errors(self, outputs: Values) -> Tensor:
+        actual = dict(leaves(outputs))
+        wrong = {
+            label: fidelity.errors(y, actual[label]).ravel()
+            for label, y in self.reference.items()
+            if label in actual and actual[label].shape == y.shape
+        }
+        return np.array(
+            [fidelity.size(wrong[n][view]) if n in wrong else math.inf for n, view in self._views]
+        )
+
+    def relative(self, errors: Tensor) -> Tensor:
+        return np.asarray(errors / np.where(self.signals > 0, self.signals, 1))
+
+    def loss(self, errors: Tensor) -> float:
+        """One number, in which independent errors add up."""
+        return float(np.square(np.minimum(self.relative(errors), 1e9))[self.is_whole].sum())
+
+
+class Study:
+    """Runs both models, and does the rest when asked. Raises Refused if the original has no result.
+
+    Attributes:
+        refusal: Why the converted model has none, in which case `actual` is empty.
+        observed: The converted model's errors, as `gauge` gives them.
+    """
+
+    def __init__(self, pair: Pair, inputs: Values) -> None:
+        self.pair, self.inputs = pair, inputs
+        self.traces = Trace(pair.original.flow), Trace(pair.converted.flow, keeps_tensors=True)
+        self.reference = self.traces[0].run(pair.original.evaluator, inputs)
+        self.actual: Values = {}
+        self.refusal: Refused | None = None
+        try:
+            outputs = self.traces[1].run(pair.converted.evaluator, pair.feed(inputs))
+            self.actual = {name: outputs[twin] for name, twin in pair.outputs.items()}
+        except Refused as refusal:
+            self.refusal = refusal
+        self.gauge = Gauge(self.reference)
+        self.observed = self.gauge.errors(self.actual)
+        self.is_heavy = self.traces[0].work > HEAVY
+
+    @functools.cached_property
+    def sites(self) -> list[sites.Site]:
+        return sites.match(*self.traces, self.pair.outputs)
+
+    @functools.cached_property
+    def losses(self) -> list[Loss]:
+        runs = _HEAVY_RUNS if self.is_heavy else _RUNS
+        return losses.measure(self.pair, self.inputs, self.traces, self.sites, runs)
+
+    @functools.cached_property
+    def predicted(self) -> Tensor:
+        """The errors that the formats would make by themselves."""
+        draws = itertools.zip_longest(*(loss.noises for loss in self.losses))
+        names = [loss.site.original for loss in self.losses]
+        plans = [{n: c for n, c in zip(names, each, strict=True) if c} for each in draws]
+        errors = np.reshape(self._run(plans), (len(plans), len(self.observed)))
+        is_number = np.isfinite(errors)
+        squares = np.square(np.where(is_number, errors, 0)).sum(0)
+        return np.asarray(np.sqrt(squares / np.maximum(is_number.sum(0), 1)))
+
+    @functools.cached_property
+    def is_further(self) -> Tensor:
+        """For each entry of the gauge, whether it is further off than the formats explain."""
+        least = formats.fair_error(np.dtype(np.float32)) * self.gauge.signals
+        is_further = self.observed > _FURTHER * np.maximum(self.predicted, least)
+        explained = [loss for loss in self.losses if not loss.is_unexplained]
+        is_covered = {loss.site.original for loss in self.losses} >= self.pair.outputs.keys()
+        if is_further.any() and is_covered and len(explained) == len(self.losses):
+            is_further[:] = False
+        elif is_further.any():
+            is_further &= self.observed > _FURTHER * self.effects([explained])[0]
+        return np.asarray(is_further | ~np.isfinite(self.observed))
+
+    def guilty(self) -> Loss | None:
+        """The first unexplained loss that does much of the harm, or else that which does most."""
+        changed = [loss for loss in self.losses if loss.change]
+        suspects = [loss for loss in changed if loss.is_unexplained][:_MOST_SUSPECTS]
+        if len(suspects) < 2:
+            return max(changed, key=lambda loss: loss.excess, default=None)
+        entries = self.is_further if self.is_further.any() else self.observed > 0
+        # Where an output is lost, any effect of the size of its signal is as bad.
+        harm = np.minimum(self.observed, np.where(self.gauge.signals > 0, self.gauge.signals, np.inf))
+        shares: list[float] = []
+        for batch in _batches(suspects, _TOGETHER // 2):
+            for effect in self.effects([[loss] for loss in batch]):
+                shares.append(np.nan_to_num(effect[entries] / harm[entries], nan=1).max(initial=0))
+                if shares[-1] >= _GUILTY:
+                    return suspects[len(shares) - 1]
+        return suspects[int(np.argmax(shares))]
+
+    def effects(self, groups: Iterable[Iterable[Loss]]) -> list[Tensor]:
+        """For each group, the errors at the original's outputs if it had only those losses."""
+        return self._run([{x.site.original: x.change for x in each if x.change} for each in groups])
+
+    def follow(self, followers: Sequence[Follower]) -> list[Tensor]:
+        """The errors of other runs of the original."""
+        evaluator, errors = self.pair.original.evaluator, list[Tensor]()
+        for batch in _batches(followers, _TOGETHER):
+            errors += map(self._errors, evaluator.run_together(self.inputs, formats.as_declared, batch)[1])
+        return errors
+
+    def _run(self, plans: Sequence[Mapping[str, Change]]) -> list[Tensor]:
+        def follower(plan: Mapping[str, Change]) -> Follower:
+            flow = self.pair.original.flow
+            start = min((flow.maker[name] for name in plan), default=len(flow.nodes))
+            return Follower(losses.at_sites(plan, lambda name, x: plan[name](x)), (start,))
+
+        return self.follow([follower(plan) for plan in plans])
+
+    def _errors(self, result: Callable[[], Values]) -> Tensor:
+        try:
+            return self.gauge.errors(result())
+        except (Refused, ValueError, IndexError):  # A change has tipped a size, or made a NaN.
+            return self.gauge.errors({})
+
+
+def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
