@@ -15,6 +15,7 @@ LAYERS = [
     "api",
     "request",
     "report",
+    "conversions",
     "explain",
     "reduce",
     "goldens",

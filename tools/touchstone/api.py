@@ -1,4 +1,6 @@
-"""Touchstone from Python: `check`, `assert_correct`, `golden` and `explain`. See docs/python.md.
+"""Touchstone from Python: `check`, `assert_correct`, `golden`, `explain` and `compare`.
+
+docs/python.md has an example of each.
 
 Whatever is slow to import, or needs a library that may be missing, is imported when it is used.
 That also keeps it out of the keys of Bazel's tests, which come in by `each_result`.
@@ -12,19 +14,34 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Literal, ParamSpec, TypeVar, Unpack
+from typing import TYPE_CHECKING, Literal, ParamSpec, TypeVar, Unpack
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError, NothingToCompare, missing_extra
 from touchstone.cases.verdict import Verdict
 from touchstone.check import pool
-from touchstone.report.shown import Explanation, Golden, Result, Results
-from touchstone.request import AnyPath, Checking, Common, Model, Request, Tensors, listed, next_step
+from touchstone.report.shown import Comparison, Explanation, Golden, Result, Results
+from touchstone.request import (
+    AnyPath,
+    Checking,
+    Common,
+    Drawing,
+    Model,
+    Request,
+    Tensors,
+    listed,
+    next_step,
+    one_set,
+)
 from touchstone.runtimes import backend as backend_files
 from touchstone.verdicts.ledger import Ledger
 from touchstone.verdicts.result import Refusal, StaleGap
 
+if TYPE_CHECKING:
+    import onnx
+
 __all__ = [
+    "Comparison",
     "Explanation",
     "Golden",
     "InputError",
@@ -37,6 +54,7 @@ __all__ = [
     "assert_correct",
     "check",
     "close",
+    "compare",
     "each_result",
     "explain",
     "golden",
@@ -247,6 +265,64 @@ def _rule_out_drawn_inputs(
         with pool.lease(backend, timeout, keep=False) as process:
             if isinstance(outcome := own_inputs.outcome(case, refusal, process), Refusal):
                 raise nothing_to_compare([outcome])
+
+
+@_public
+def compare(
+    original: Model,
+    converted: AnyPath | onnx.ModelProto,
+    inputs: Tensors | Iterator[Tensors] | None = None,
+    *,
+    min_snr: float | None = None,
+    min_cosine: float | None = None,
+    html: AnyPath | None = None,
+    out: AnyPath | None = None,
+    force: bool = False,
+    **keywords: Unpack[Drawing],
+) -> Comparison:
+    """Whether a converted model is still the original. Both run on the oracle.
+
+    Args:
+        inputs: Also a folder of sets, or an iterator of them. They are read one at a time.
+        html: Where to write a page on the layers.
+        out: Where to write a small pair that is still different, if this one is.
+    """
+    from touchstone.cases.io import input_streams
+    from touchstone.conversions import repro, session
+    from touchstone.conversions.gates import Gates
+    from touchstone.report import conversion_page, report_files
+
+    gates = Gates(min_snr, min_cosine)
+    sources = map(one_set, inputs) if isinstance(inputs, Iterator) else listed(inputs)
+    batches = input_streams.split(sources)
+    if (first := next(batches, None)) is None and inputs is not None:
+        raise InputError("no input set is given")
+    request = Request(original, first, keywords, Drawing)
+    report_files.check([Path(html)] if html else [], force=force)
+    with contextlib.ExitStack() as stack:
+        model = session.load_converted(converted)
+        (subject,) = request.load(stack, only_one=True)
+        if (sizes := session.fixed_sizes(subject.draft, model)) and not keywords.get("shapes"):
+            request = Request(original, first, {**keywords, "shapes": sizes}, Drawing)
+            (subject,) = request.load(stack, only_one=True)
+        if out:
+            repro.check_destination(Path(out), [original, converted], force=force)
+        staged = stack.enter_context(repro.staging(Path(out), force=force)) if out else None
+        settings = session.Settings(gates, bool(html), staged, request.progress)
+        found = session.Session(subject, model, settings).run(batches)
+        named = dataclasses.replace(
+            found,
+            original=_name(original, "the original"),
+            converted=_name(converted, "the converted model"),
+            repro=os.fspath(out) if out and staged and any(staged.iterdir()) else None,
+        )
+    if html:
+        report_files.write({Path(html): conversion_page.render(named)}, force=force)
+    return Comparison(**vars(named))
+
+
+def _name(model: object, otherwise: str) -> str:
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else otherwise
 
 
 def close() -> None:

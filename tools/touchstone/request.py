@@ -35,7 +35,7 @@ _OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets", "steps")
 _HOLD_TENSORS = ("model", "inputs", "expected")
 
 
-class Common(TypedDict, total=False):
+class Drawing(TypedDict, total=False):
     """The keywords of every verb. Each is the flag of its name, and None is its default.
 
     Attributes:
@@ -43,24 +43,32 @@ class Common(TypedDict, total=False):
         ranges: By input, the low end and the high end to draw from.
         steps: For a decoder with a cache: how many decoding steps follow each input set.
         cases: Names or globs, for a model that has several cases.
-        options: Laid over the backend's own.
-        python: The interpreter in whose environment the backend runs.
         progress: Is given a line for each long step, and its result is entered for that long.
     """
 
-    expected: Tensors | None
     shapes: Mapping[str, Any] | Sequence[str] | None
     ranges: Mapping[str, tuple[float, float]] | Sequence[str] | None
     seed: int | None
     sets: int | None
     steps: int | None
+    cases: str | Sequence[str] | Choice | None
+    progress: Progress | None
+
+
+class Common(Drawing, total=False):
+    """The keywords of the verbs that hold a backend to expected values.
+
+    Attributes:
+        options: Laid over the backend's own.
+        python: The interpreter in whose environment the backend runs.
+    """
+
+    expected: Tensors | None
     rtol: float | None
     atol: float | None
-    cases: str | Sequence[str] | Choice | None
     options: Mapping[str, Any] | None
     python: AnyPath | None
     timeout: float | None
-    progress: Progress | None
 
 
 class Checking(Common, total=False):
@@ -215,10 +223,10 @@ def listed(given: Any) -> list[Any]:
         isinstance(given, tuple) and given and all(isinstance(x, str | os.PathLike) for x in given)
     )
     several = given if isinstance(given, list) or is_names else [] if given is None else [given]
-    return [_one(each) for each in several]
+    return [one_set(each) for each in several]
 
 
-def _one(given: Any) -> Any:
+def one_set(given: Any) -> Any:
     if isinstance(given, str | os.PathLike | Mapping):
         return given
     return tuple(given) if isinstance(given, list | tuple) else (given,)

@@ -26,6 +26,7 @@ def parser() -> argparse.ArgumentParser:
     _add_check(commands)
     _add_golden(commands)
     _add_explain(commands)
+    _add_compare(commands)
     _add_report(commands)
     _add_debug_info(commands)
     return main
@@ -121,6 +122,35 @@ def _add_explain(commands: Any) -> None:
     _add_json(command)
 
 
+def _add_compare(commands: Any) -> None:
+    command = _command(
+        commands,
+        "compare",
+        "Say whether a converted model is still the same model.",
+        """
+        touchstone compare model.onnx model_fp16.onnx
+        touchstone compare model.pt2 model_int8.onnx --inputs samples/ --min-snr 25
+        touchstone compare model.onnx model_int8.onnx --html loss.html --out repro/
+        """,
+    )
+    text = "an .onnx or .pt2 file, a Python source of cases, or a case folder"
+    command.add_argument("original", metavar="ORIGINAL", type=Path, help=text)
+    command.add_argument("converted", metavar="CONVERTED", type=Path, help="an .onnx file")
+    text = "as --inputs, each of which may also be a folder of input sets"
+    command.add_argument("files", metavar="FILE", nargs="*", help=text)
+    _add_drawing(command)
+    text = "exit with 1 if any output's signal-to-noise ratio is lower"
+    command.add_argument("--min-snr", metavar="DB", type=float, help=text)
+    text = "exit with 1 if any output's cosine with the original's is lower"
+    command.add_argument("--min-cosine", metavar="X", type=float, help=text)
+    command.add_argument("--strict", action="store_true", help="exit with 1 if it is noted as weak")
+    command.add_argument("--html", metavar="FILE", type=Path, help="write a page on the layers")
+    text = "where to write a small pair that is still different"
+    command.add_argument("--out", metavar="DIR", type=Path, help=text)
+    _add_force(command)
+    _add_json(command)
+
+
 def _add_report(commands: Any) -> None:
     command = _command(
         commands,
@@ -173,12 +203,20 @@ def _command(commands: Any, name: str, summary: str, examples: str) -> argparse.
 
 
 def _add_inputs(command: argparse.ArgumentParser) -> None:
+    _add_drawing(command)
+    text = "expected values, in place of the oracle's, in the formats of --inputs"
+    command.add_argument("--expected", metavar="FILE", action="append", default=[], help=text)
+    text = "the {} error allowed where none can be derived, as the oracle refuses the model"
+    command.add_argument("--rtol", metavar="X", type=_bound, help=text.format("relative"))
+    command.add_argument("--atol", metavar="X", type=_bound, help=text.format("absolute"))
+
+
+def _add_drawing(command: argparse.ArgumentParser) -> None:
     def repeated(flag: str, metavar: str, text: str) -> None:
         command.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
 
     repeated("--case", "GLOB", "which cases, where MODEL has several")
     repeated("--inputs", "FILE", f"inputs, in place of drawn ones: {_FILES_HELP}")
-    repeated("--expected", "FILE", "expected values, in place of the oracle's, in the same formats")
     repeated(
         "--shape", "NAME=1x16", "an input's shape or a dimension's size; repeat it for more sets"
     )
@@ -187,9 +225,6 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     command.add_argument("--sets", metavar="N", type=_count, help="input sets to draw (default 1)")
     text = "for a decoder with a cache: follow each input set with N decoding steps"
     command.add_argument("--steps", metavar="N", type=_count, help=text)
-    text = "the {} error allowed where none can be derived, as the oracle refuses the model"
-    command.add_argument("--rtol", metavar="X", type=_bound, help=text.format("relative"))
-    command.add_argument("--atol", metavar="X", type=_bound, help=text.format("absolute"))
 
 
 def _add_running(command: argparse.ArgumentParser) -> None:

@@ -65,8 +65,6 @@ class Comparison:
     """
 
     outcome: Outcome
-    original: str
-    converted: str
     input_sets: int
     outputs: list[Output]
     node: str | None = None
@@ -80,6 +78,8 @@ class Comparison:
     notes: list[str] = dataclasses.field(default_factory=list)
     weak: list[str] = dataclasses.field(default_factory=list)
     repro: str | None = None
+    original: str = ""
+    converted: str = ""
 
     @property
     def ok(self) -> bool:

@@ -30,7 +30,9 @@ def errors(reference: Tensor, actual: Tensor) -> Tensor:
 
 def size(values: Tensor) -> float:
     with np.errstate(over="ignore"):
-        return float(np.linalg.norm(values.ravel().astype(np.result_type(values, float), copy=False)))
+        return float(
+            np.linalg.norm(values.ravel().astype(np.result_type(values, float), copy=False))
+        )
 
 
 def signal(reference: Tensor) -> float:
@@ -72,11 +74,16 @@ class Tally:
     studied_energy: float = 0
     predicted_energy: float = 0
 
-    def add(self, reference: Tensor, actual: Tensor) -> None:
+    def add(self, reference: Tensor, actual: Tensor | None) -> None:
+        if actual is None or actual.shape != reference.shape:
+            self.error_energy = self.largest_error = math.inf
+            return
         wrong = errors(reference, actual)
         self.energy += np.square(signal(reference))
         self.error_energy += np.square(size(wrong))
-        self.actual_energy += np.square(signal(actual) if is_inexact(reference.dtype) else signal(reference))
+        self.actual_energy += np.square(
+            signal(actual) if is_inexact(reference.dtype) else signal(reference)
+        )
         if is_inexact(reference.dtype):
             self.product += float(np.vdot(finite(reference), finite(actual)).real)
         else:
@@ -89,8 +96,8 @@ class Tally:
             self.rows += agreed.size
             self.agreed_rows += int(agreed.sum())
 
-    def add_prediction(self, reference: Tensor, error: float) -> None:
-        self.studied_energy += np.square(signal(reference))
+    def add_prediction(self, signal: float, error: float) -> None:
+        self.studied_energy += np.square(signal)
         self.predicted_energy += np.square(error)
 
     def output(self) -> Output:

@@ -5,6 +5,7 @@ step gives an error of the same size, so such a run shows how much error the for
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -87,16 +88,22 @@ class Formats:
             if index < len(node.input)
         }
 
-    def __bool__(self) -> bool:
+    @functools.cached_property
+    def are_narrow(self) -> bool:
         ports = (*signature.inputs(self._model), *signature.outputs(self._model))
         nodes = list(graphs.all_nodes(self._model))
         dtypes = [port.dtype for port in ports if port.dtype is not None]
-        dtypes += [dtype_of(a.i) for node in nodes for a in node.attribute if a.name == "to" and a.i]
-        return (
-            any(map(self._is_narrow_float, dtypes))
-            or any(quantises(node.op_type) for node in nodes)
-            or any(self._rounded(self._model))
-        )
+        dtypes += [
+            dtype_of(a.i) for node in nodes for a in node.attribute if a.name == "to" and a.i
+        ]
+        dtypes += [dtype_of(t.data_type) for t in graphs.all_tensors(self._model) if t.data_type]
+        return self.has_codes or any(map(self._is_narrow_float, dtypes))
+
+    @property
+    def has_codes(self) -> bool:
+        """Whether it is quantised."""
+        weights = (dtype_of(tensor.data_type) for tensor, _ in self._rounded(self._model))
+        return any(map(quantises, graphs.operators(self._model))) or any(map(_is_code, weights))
 
     def shaken(self, rng: np.random.Generator) -> onnx.ModelProto:
         """A copy whose narrow weights are as far from the model's as those are from the truth."""
@@ -149,7 +156,9 @@ def rounded_otherwise(step: Step, rng: np.random.Generator) -> list[Value]:
 def exact_outputs(step: Step) -> list[Value]:
     """Its results before any rounding, which a cast does by itself."""
     dtypes = (*step.input_dtypes[:1], *step.output_dtypes)
-    if step.node.op_type in ("Cast", "CastLike") and all(d is not None and is_float(d) for d in dtypes):
+    if step.node.op_type in ("Cast", "CastLike") and all(
+        d is not None and is_float(d) for d in dtypes
+    ):
         return step.inputs[:1]
     return step.outputs
 

@@ -96,7 +96,7 @@ def measure(
         return theirs
 
     with contextlib.suppress(Refused):  # It may have no result for a faulty model's values.
-        pair.original.evaluator.run_wide(inputs, at_sites(twins, force))
+        pair.original.evaluator.run_wide(pair.original.taken(inputs), at_sites(twins, force))
     return losses
 
 
@@ -153,7 +153,7 @@ class _Meeting:
         self._ours, self._theirs = ours.ravel(), theirs.ravel()
         self._errors = fidelity.errors(self._ours, self._theirs)
         self._sketches = [t.sketches.get(name) for t, name in zip(traces, site, strict=True)]
-        self._is_narrow = bool(self._sketches[1] and self._sketches[1].storage.is_narrow)
+        self._dtype = traces[0].dtypes.get(site.original, np.dtype(np.float32))
 
     def loss(self) -> Loss:
         signal, error = fidelity.signal(self._ours), fidelity.size(self._errors)
@@ -184,7 +184,7 @@ class _Meeting:
         )
 
     def _excess(self, errors: Tensor) -> float:
-        fair = formats.fair_error(self._sketches[0].storage.dtype if self._sketches[0] and is_float(self._sketches[0].storage.dtype) else np.dtype(np.float32))
+        fair = formats.fair_error(self._dtype)
 
         def excess(view: slice | Tensor) -> float:
             wrong = errors[view]
@@ -216,7 +216,9 @@ class _Meeting:
 
     def _shrink(self) -> float:
         """Errors grow with values that a fault has blown up. This takes that growth out again."""
-        ours, theirs = (float(np.quantile(np.abs(finite(s.sample)), 0.9)) if s else 0 for s in self._sketches)
+        ours, theirs = (
+            float(np.quantile(np.abs(finite(s.sample)), 0.9)) if s else 0 for s in self._sketches
+        )
         return ours / theirs if theirs > _MARGIN * ours > 0 else 1
 
     def _change(self, shrink: float) -> Change:

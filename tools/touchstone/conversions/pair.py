@@ -10,11 +10,13 @@ from onnx import helper
 
 from touchstone.cases import signature
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 from touchstone.cases.signature import Port
 from touchstone.cases.values import Values, describe, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Formats
+from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 
 
@@ -23,6 +25,10 @@ class Side:
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model, self.flow, self.evaluator = model, Flow(model), Evaluator(model)
+
+    def taken(self, inputs: Values) -> Values:
+        """An exporter drops the inputs that nothing reads."""
+        return {i.name: inputs[i.name] for i in self.model.graph.input if i.name in inputs}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,16 +45,19 @@ class Pair:
 
     def __init__(self, original: onnx.ModelProto, converted: onnx.ModelProto, ties: Ties) -> None:
         self._ties = ties
-        self._fed = {name: port.name for name, port in ties.inputs.items()}
+        self.inputs = {name: port.name for name, port in ties.inputs.items()}
         self.outputs = {name: port.name for name, port in ties.outputs.items()}
         model = onnx.ModelProto()
         model.CopyFrom(converted)
         for ours in signature.inputs(original):
             theirs = ties.inputs.get(ours.name)
             if theirs and ours.dtype is not None and theirs.dtype != ours.dtype:
-                self._fed[ours.name] = _convert_input(model, theirs, ours.dtype)
-        self.original, self.converted = Side(original), Side(model)
+                self.inputs[ours.name] = _convert_input(model, theirs, ours.dtype)
+        self.original = Side(original)
+        with files.blame("the oracle refuses the converted model", Refused):
+            self.converted = Side(model)
         self.formats = Formats(model, original)
+        self.is_narrowed = self.formats.are_narrow and not Formats(original, original).are_narrow
 
     def feed(self, inputs: Values) -> Values:
         """The original's inputs, for the converted model."""
@@ -56,7 +65,7 @@ class Pair:
             if name in inputs and not dataclasses.replace(port, dtype=None).fits(inputs[name]):
                 found = describe(inputs[name])
                 raise InputError(f"input {name!r} is {found}, but the converted model takes {port}")
-        return {fed: inputs[name] for name, fed in self._fed.items() if name in inputs}
+        return {fed: inputs[name] for name, fed in self.inputs.items() if name in inputs}
 
 
 def tie(ours: tuple[Sequence[Port], Sequence[Port]], converted: onnx.ModelProto) -> Ties:
@@ -70,6 +79,19 @@ def tie(ours: tuple[Sequence[Port], Sequence[Port]], converted: onnx.ModelProto)
         table = _side_by_side(ours, theirs)
         raise InputError(f"the models cannot be paired: {error}\n{table}") from None
     return ties
+
+
+def fixed_sizes(ours: Sequence[Port], ties: Ties) -> list[str]:
+    """As `--shape` flags, the sizes that only the converted model fixes."""
+    flags = {}
+    for port in ours:
+        theirs = ties.inputs[port.name].shape if port.name in ties.inputs else None
+        for size, fixed in zip(port.shape or (), theirs or (), strict=False):
+            if isinstance(size, str) and isinstance(fixed, int):
+                flags[size] = str(fixed)
+            elif size is None and theirs and all(isinstance(each, int) for each in theirs):
+                flags[port.name] = "x".join(map(str, theirs))
+    return [f"{name}={size}" for name, size in flags.items()]
 
 
 def _tie(

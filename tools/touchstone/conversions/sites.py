@@ -30,14 +30,19 @@ def match(original: Trace, converted: Trace, outputs: Mapping[str, str]) -> list
     found = dict(outputs)
     by_size = collections.defaultdict[int, tuple[list[str], list[str]]](lambda: ([], []))
     for side, (trace, names) in enumerate(((original, ours), (converted, theirs))):
-        for name in sorted(names.keys() - [found.keys(), found.values()][side], key=trace.flow.maker.get):  # type: ignore[arg-type]
+        for name in sorted(
+            names.keys() - [found.keys(), found.values()][side], key=trace.flow.maker.get
+        ):  # type: ignore[arg-type]
             by_size[math.prod(trace.sketches[name].shape)][side].append(name)
 
     agreed = 0
     for rows, columns in by_size.values():
         if rows and columns:
             named = np.array([[not ours[a].isdisjoint(theirs[b]) for b in columns] for a in rows])
-            sketches = [original.sketches[a] for a in rows], [converted.sketches[b] for b in columns]
+            sketches = (
+                [original.sketches[a] for a in rows],
+                [converted.sketches[b] for b in columns],
+            )
             for row, column in _nearest(*sketches, named):
                 found[rows[row]] = columns[column]
                 agreed += 1 if named[row, column] else -int(named[row].any())

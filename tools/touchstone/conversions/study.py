@@ -12,7 +12,7 @@ from touchstone.cases.values import Tensor, Values, leaves
 from touchstone.conversions import fidelity, formats, losses, sites
 from touchstone.conversions.losses import Change, Loss
 from touchstone.conversions.pair import Pair
-from touchstone.conversions.trace import Trace
+from touchstone.conversions.trace import Cause, Kind, Trace
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Follower
 from touchstone.oracle.noise.runs import HEAVY
@@ -71,8 +71,9 @@ class Study:
 
     def __init__(self, pair: Pair, inputs: Values) -> None:
         self.pair, self.inputs = pair, inputs
+        self.own_inputs = pair.original.taken(inputs)
         self.traces = Trace(pair.original.flow), Trace(pair.converted.flow, keeps_tensors=True)
-        self.reference = self.traces[0].run(pair.original.evaluator, inputs)
+        self.reference = self.traces[0].run(pair.original.evaluator, self.own_inputs)
         self.actual: Values = {}
         self.refusal: Refused | None = None
         try:
@@ -83,6 +84,24 @@ class Study:
         self.gauge = Gauge(self.reference)
         self.observed = self.gauge.errors(self.actual)
         self.is_heavy = self.traces[0].work > HEAVY
+        self.is_finite = bool(np.isfinite(self.observed).all())
+
+    @property
+    def has_outputs(self) -> bool:
+        """Whether the converted model gives tensors of the original's shapes."""
+        shapes = {label: y.shape for label, y in leaves(self.actual)}
+        return not self.refusal and shapes == {n: y.shape for n, y in self.gauge.reference.items()}
+
+    @property
+    def lost_numbers(self) -> list[Cause]:
+        """Where the converted model makes an infinity or a NaN, or a float vanishes."""
+        mishaps = self.traces[1].mishaps.values()
+        return [cause for cause in mishaps if cause.kind in (Kind.RANGE, Kind.NO_NUMBER)]
+
+    def unrounded(self) -> Values:
+        """The converted model's outputs in exact arithmetic."""
+        outputs = self.pair.converted.evaluator.run_wide(self.pair.feed(self.inputs))
+        return {name: outputs[twin] for name, twin in self.pair.outputs.items()}
 
     @functools.cached_property
     def sites(self) -> list[sites.Site]:
@@ -125,7 +144,9 @@ class Study:
             return max(changed, key=lambda loss: loss.excess, default=None)
         entries = self.is_further if self.is_further.any() else self.observed > 0
         # Where an output is lost, any effect of the size of its signal is as bad.
-        harm = np.minimum(self.observed, np.where(self.gauge.signals > 0, self.gauge.signals, np.inf))
+        harm = np.minimum(
+            self.observed, np.where(self.gauge.signals > 0, self.gauge.signals, np.inf)
+        )
         shares: list[float] = []
         for batch in _batches(suspects, _TOGETHER // 2):
             for effect in self.effects([[loss] for loss in batch]):
@@ -142,7 +163,9 @@ class Study:
         """The errors of other runs of the original."""
         evaluator, errors = self.pair.original.evaluator, list[Tensor]()
         for batch in _batches(followers, _TOGETHER):
-            errors += map(self._errors, evaluator.run_together(self.inputs, formats.as_declared, batch)[1])
+            errors += map(
+                self._errors, evaluator.run_together(self.own_inputs, formats.as_declared, batch)[1]
+            )
         return errors
 
     def _run(self, plans: Sequence[Mapping[str, Change]]) -> list[Tensor]:

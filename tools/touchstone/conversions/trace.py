@@ -68,6 +68,7 @@ class Trace:
         self.flow = flow
         self.sketches: dict[str, Sketch] = {}
         self.tensors: dict[str, Tensor] = {}
+        self.dtypes: dict[str, DType] = {}
         self.levels: dict[str, Storage] = {}
         self.mishaps: dict[int, Cause] = {}
         self.work = 0
@@ -106,6 +107,7 @@ class Trace:
         self.mishaps.setdefault(int(step.place[0]), cause)
 
     def _record(self, name: str, y: Tensor, dtype: DType, node: onnx.NodeProto) -> None:
+        self.dtypes[name] = dtype
         if self._keeps_tensors:
             is_single = is_float(dtype) and dtype.itemsize <= 4
             self.tensors[name] = y.astype(np.float32) if is_single else y
@@ -187,7 +189,9 @@ def _stated_levels(step: Step) -> Iterator[tuple[int, Storage]]:
             continue
         is_after_scale = step.node.op_type.endswith("uantizeLinear") and index == 2
         if not is_after_scale and getattr(zero, "size", 1) == 1:
-            numbers = (np.asarray(0 if x is None else x).astype(float).item() for x in (scale, zero))
+            numbers = (
+                np.asarray(0 if x is None else x).astype(float).item() for x in (scale, zero)
+            )
             yield index, Storage(dtype, *numbers)
 
 

@@ -53,6 +53,14 @@ def lifted(draft: Case) -> Case:
     return draft
 
 
+def with_steps(draft: Case) -> Case:
+    """An ONNX draft with its decoding steps among its input sets. Raises Refused."""
+    if not draft.steps:
+        return draft
+    model = model_files.outline(draft.models[Format.ONNX])
+    return steps.taken(draft, decoder.of_model(model), Evaluator(model).run)
+
+
 def _onnx_golden(draft: Case) -> Case:
     model = functools.cache(lambda: model_files.outline(draft.models[Format.ONNX]))
 
@@ -64,8 +72,7 @@ def _onnx_golden(draft: Case) -> Case:
                 raise
         return noiseless_answers(model(), input_sets)  # Nobody knows the noise that they are for.
 
-    if draft.steps:
-        draft = steps.taken(draft, decoder.of_model(model()), Evaluator(model()).run)
+    draft = with_steps(draft)
     if notes := precision_notes(model()):
         draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
     try:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
@@ -21,13 +21,18 @@ _SUMMARY_LINE = re.compile(
 )
 
 
-def write(texts: Mapping[Path, str], *, force: bool) -> None:
-    """Writes all or none. A link stands for the file that it leads to, and stays a link."""
-    targets = [Path(os.path.realpath(path)) if path.is_symlink() else path for path in texts]
-    for path, target in zip(texts, targets, strict=True):
+def check(paths: Collection[Path], *, force: bool) -> None:
+    """Raises InputError unless they may be written. A link stands for the file that it leads to."""
+    targets = [Path(os.path.realpath(path)) if path.is_symlink() else path for path in paths]
+    for path, target in zip(paths, targets, strict=True):
         if target.is_symlink() or path.exists() != target.exists():  # A loop, or /dev/stdout.
             raise InputError(f"{path}: it leads to no file")
     publish.refuse((path for path in targets if path.exists() and not _is_ours(path)), force=force)
+
+
+def write(texts: Mapping[Path, str], *, force: bool) -> None:
+    """Writes all or none. A link stays a link."""
+    check(texts, force=force)
     with contextlib.ExitStack() as stack:
         for path, text in texts.items():
             new = stack.enter_context(files.replacing(path))

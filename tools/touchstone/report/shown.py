@@ -9,6 +9,7 @@ from typing import Any, Self
 from touchstone.cases.case import Case
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.conversions import comparison, summary
 from touchstone.report import records
 from touchstone.verdicts import outputs, result, terminal
 
@@ -117,3 +118,10 @@ class Explanation(_Shown):
 
     def __str__(self) -> str:
         return self.text
+
+
+class Comparison(_Shown, comparison.Comparison):
+    """Whether a converted model is still the same model. `ok` is what the exit status says."""
+
+    def __str__(self) -> str:
+        return summary.text(self)

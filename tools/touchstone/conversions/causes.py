@@ -1,0 +1,214 @@
+"""Puts into words what the converted model does wrong, and at which node."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx
+
+from touchstone.cases import graphs
+from touchstone.cases.values import Tensor, describe, is_float, leaves
+from touchstone.conversions import fidelity, trace
+from touchstone.conversions.flow import Flow, name_of
+from touchstone.conversions.losses import Loss
+from touchstone.conversions.study import Study
+from touchstone.conversions.trace import Cause, Kind
+from touchstone.oracle.graph.attributes import plain_value, read_tensor
+from touchstone.oracle.graph.types import DType
+from touchstone.oracle.noise.rounding import precision
+
+# A node that reads a constant of this many elements is a layer of its own.
+_LAYER = 256
+_HALF = np.dtype(np.float16)
+
+
+def of_failure(study: Study) -> Cause | None:
+    """For a converted model that has no result, or one of another shape."""
+    if study.refusal:
+        stopped = (
+            n
+            for n in study.pair.converted.flow.nodes
+            if str(study.refusal).startswith(f"node {name_of(n)!r}")
+        )
+        reason = str(study.refusal).partition("): ")[2]
+        if "NaN" in reason and study.lost_numbers:
+            return study.lost_numbers[0]
+        return next((Cause(node, f"has no result: {reason}") for node in stopped), None)
+    actual = dict(leaves(study.actual))
+    for label, y in study.gauge.reference.items():
+        if label not in actual or actual[label].shape != y.shape:
+            output = study.pair.outputs.get(label) or study.pair.outputs[label.rpartition("[")[0]]
+            return _first_of_another_shape(study, output, describe(actual.get(label)), describe(y))
+    return None
+
+
+def _first_of_another_shape(study: Study, output: str, got: str, wanted: str) -> Cause | None:
+    ours, theirs = study.traces
+    nodes = [theirs.flow.nodes[index] for index in theirs.flow.behind(output)]
+    for node in nodes:
+        for name in ours.sketches.keys() & theirs.sketches.keys() & {*node.output}:
+            if (a := ours.sketches[name].shape) != (b := theirs.sketches[name].shape):
+                return Cause(node, f"gives the shape {list(b)}, where the original has {list(a)}")
+    got, wanted = (text.removeprefix("float64") for text in (got, wanted))
+    return Cause(nodes[-1], f"gives {got}, where the original has {wanted}") if nodes else None
+
+
+def of_loss(study: Study, loss: Loss | None) -> Cause | None:
+    """`loss` is None if the two models agree everywhere, given the same values."""
+    if loss is None or (not loss.is_unexplained and not study.is_finite):
+        return next((cause for cause in study.lost_numbers if cause.kind is Kind.NO_NUMBER), None)
+    return _Stretch(study, loss).cause()
+
+
+class _Stretch:
+    """The nodes of both models that lead from earlier sites to a guilty one."""
+
+    def __init__(self, study: Study, loss: Loss) -> None:
+        self._loss, (self._original, self._converted) = loss, study.traces
+        self._ours, self._theirs = (each.flow for each in study.traces)
+        stops = ({site[side] for site in study.sites} for side in (0, 1))
+        self._our_nodes = self._ours.behind(loss.site.original, next(stops))
+        nodes = self._theirs.behind(loss.site.converted, next(stops))
+        layers = [i for i in nodes if self._theirs.varies(i) and self._theirs.weight(i) >= _LAYER]
+        # After a bad fault no tensor may be known again. Then the first layer is the one to look at.
+        self._is_whole = len(layers) < 3
+        self._nodes = [i for i in nodes if self._is_whole or i < layers[1]]
+        self._acting = [i for i in self._nodes if self._computes(i)] or self._nodes[-1:]
+
+    def cause(self) -> Cause | None:
+        if not self._nodes:
+            return None
+        node = self._theirs.nodes[self._main()]
+        found = (*self._mishaps(), *self._attributes(), *self._constants(), *self._omissions())
+        return found[0] if found else Cause(node, self._symptom())
+
+    def _computes(self, index: int) -> bool:
+        node = self._theirs.nodes[index]
+        is_real = any(name in self._converted.sketches for name in node.output)
+        is_real = is_real or "Integer" in node.op_type
+        return self._theirs.varies(index) and is_real and not trace.only_converts(node)
+
+    def _main(self) -> int:
+        heaviest = self._theirs.heaviest(self._acting)
+        return heaviest if self._is_whole or self._theirs.weight(heaviest) else self._acting[0]
+
+    def _mishaps(self) -> Iterator[Cause]:
+        """A quantiser at the site itself also clips when an earlier node gives it wrong values."""
+        last = max(self._acting)
+        for index in self._nodes:
+            cause = self._converted.mishaps.get(index)
+            is_at_site = index >= last and self._loss.site.converted in self._converted.sketches
+            if cause and not (cause.kind is Kind.CLIP and is_at_site):
+                yield cause
+        if self._loss.is_clipping and self._is_whole:
+            writers = [
+                i for i in self._nodes if self._theirs.nodes[i].output[0] in self._converted.levels
+            ]
+            storage = self._converted.sketches[self._loss.site.converted].storage
+            node = self._theirs.nodes[max(writers, default=last)]
+            yield Cause(node, trace.clips(storage, self._loss.reach), Kind.CLIP)
+
+    def _twins(self) -> Iterator[tuple[onnx.NodeProto, onnx.NodeProto]]:
+        """Nodes of the original and of the converted model that are alone of their operator."""
+        for theirs in (self._theirs.nodes[i] for i in self._acting):
+            ours = [self._ours.nodes[i] for i in self._our_nodes]
+            ours = [node for node in ours if node.op_type == theirs.op_type]
+            if len(ours := [node for node in ours if node.name == theirs.name] or ours) == 1:
+                yield ours[0], theirs
+
+    def _attributes(self) -> Iterator[Cause]:
+        for ours, theirs in self._twins():
+            wanted, given = (
+                {a.name: plain_value(a) for a in n.attribute if a.type not in (a.GRAPH, a.TENSOR)}
+                for n in (ours, theirs)
+            )
+            for name in sorted(wanted.keys() & given.keys()):
+                if wanted[name] != given[name]:
+                    words = f"has {name}={given[name]}, where the original has {wanted[name]}"
+                    yield Cause(theirs, words[:200])
+
+    def _constants(self) -> Iterator[Cause]:
+        for ours, theirs in self._twins():
+            for wanted, given in zip(ours.input, theirs.input, strict=False):
+                a, b = _constant(self._ours, wanted), _constant(self._theirs, given)
+                if a is not None and b is not None and (how := _difference(a, b)):
+                    kind = Kind.RANGE if _is_clamped(a, b) else Kind.OTHER
+                    dtype = b.dtype if b.dtype.itemsize < 4 else _HALF
+                    yield Cause(theirs, f"reads {given!r}, which {how}", kind, dtype)
+
+    def _omissions(self) -> Iterator[Cause]:
+        """Named in the original, since the converted model has nothing to name."""
+        kinds = " ".join(self._theirs.nodes[i].op_type for i in self._nodes)
+        ours = [self._ours.nodes[i] for i in self._our_nodes if self._ours.varies(i)]
+        if self._is_whole and len(ours) == len(self._acting) + 1:
+            missing = [node for node in ours if node.op_type not in kinds]
+            is_dropped = self._loss.is_offset or (missing and missing[0] is ours[0])
+            if len(missing) == 1 and is_dropped:
+                yield Cause(missing[0], "of the original has no counterpart in the converted model")
+
+    def _symptom(self) -> str:
+        loss, counterpart = self._loss, self._ours.nodes[self._ours.heaviest(self._our_nodes)]
+        original = f"the original's {graphs.describe(counterpart)}"
+        if self._is_whole and loss.gain is not None:
+            return f"gives {loss.gain:.6g} times what {original} does, as a wrong scale would"
+        if self._is_whole and loss.is_offset:
+            return f"is off from {original} by a constant for each channel, as with a wrong bias"
+        if not self._is_whole:
+            return "is the first node whose result is like none of the original's"
+        return (
+            f"computes something else than {original}: from the same inputs its SNR is "
+            f"{loss.snr_db:.1f} dB, where its formats predict {loss.predicted_snr_db:.1f} dB"
+        )
+
+
+def _constant(flow: Flow, name: str) -> Tensor | None:
+    """A stored tensor, seen through any casts."""
+    if name in flow.stored:
+        return read_tensor(flow.stored[name])
+    node = flow.nodes[flow.maker[name]] if name in flow.maker else onnx.NodeProto()
+    if node.op_type == "Constant" and node.attribute[0].HasField("t"):
+        return read_tensor(node.attribute[0].t)
+    return _constant(flow, node.input[0]) if node.op_type in ("Cast", "Identity") else None
+
+
+def _difference(original: Tensor, converted: Tensor) -> str | None:
+    """How a constant differs by more than its rounding, if it does."""
+    if original.size != converted.size or is_float(original.dtype) != is_float(converted.dtype):
+        return None
+    if original.dtype.kind in "Oc":
+        return None
+    a, b = original.astype(np.float64).ravel(), converted.astype(np.float64).ravel()
+    if not (is_wrong := _are_apart(a, b, converted.dtype)).any():
+        return None
+    if (
+        original.ndim == 2
+        and not _are_apart(original.T.astype(float).ravel(), b, converted.dtype).any()
+    ):
+        return "is the original's, transposed" if original.shape == converted.shape else None
+    if a.size > 1 and not b.any():
+        return "is all zeros, unlike the original's"
+    at = int(np.argmax(np.abs(fidelity.errors(a, b)) * is_wrong))
+    count = f", and differs in {is_wrong.sum()} of {a.size} elements" * (a.size > 1)
+    verb = "is clamped to" if _is_clamped(original, converted) else "holds"
+    return f"{verb} {b[at]:.6g}, where the original has {a[at]:.6g}{count}"
+
+
+def _are_apart(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
+    errors = np.abs(fidelity.errors(a, b))
+    if not is_float(dtype):
+        return np.asarray(errors > 0)
+    limits = precision(dtype)
+    # Among weights some are always too small for their type, and that does no harm.
+    usual = max(fidelity.signal(a) / math.sqrt(max(a.size, 1)), 0) * (a.size >= _LAYER)
+    return np.asarray(errors > limits.epsilon * np.maximum(np.abs(np.nan_to_num(a)), usual))
+
+
+def _is_clamped(original: Tensor, converted: Tensor) -> bool:
+    """Whether all that differs is too large or too small for float16, or for the type it has."""
+    if not is_float(converted.dtype):
+        return False
+    a, b = original.astype(np.float64).ravel(), converted.astype(np.float64).ravel()
+    wrong: Sequence[Tensor] = [np.abs(x[_are_apart(a, b, converted.dtype)]) for x in (a, b)]
+    limits = precision(converted.dtype if converted.dtype.itemsize < 4 else _HALF)
+    is_small = np.maximum(*wrong) < limits.smallest_normal
+    return bool((is_small | ((wrong[0] > wrong[1]) & (wrong[1] >= 1e4))).all())

@@ -1,0 +1,114 @@
+"""Takes a pair through its input sets, and keeps the sums and the one set that says most."""
+
+import collections
+import dataclasses
+
+import numpy as np
+
+from touchstone.cases.golden import NoteKind
+from touchstone.cases.values import Tensor, is_inexact, leaves
+from touchstone.conversions.comparison import Outcome
+from touchstone.conversions.fidelity import Tally
+from touchstone.conversions.originals import Trial
+from touchstone.conversions.study import Study
+
+# Once a pair is lossy, a set is studied only if it is this many times worse than any that has been.
+_WORSE = 1.5
+# An error of this share of the signal is past what float32 allows any model worth converting.
+_FAR = 1e-4
+# Noise of this share of the signal would hide nearly any fault.
+_DROWNS = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding:
+    outcome: Outcome
+    study: Study
+    input_set: int
+
+    def severity(self) -> tuple[int, float]:
+        return list(Outcome).index(self.outcome), self.study.gauge.loss(self.study.observed)
+
+
+class Judge:
+    """Holds nothing of an input set but its sums, unless it is the worst.
+
+    Attributes:
+        weak: Why the first set could not have shown a fault; but empty once any set could.
+    """
+
+    def __init__(self) -> None:
+        self.tallies: dict[str, Tally] = {}
+        self.input_sets = 0
+        self.worst: Finding | None = None
+        self.weak: list[str] = []
+        self._records: dict[tuple[str, bool], Tensor] = collections.defaultdict(lambda: np.zeros(2))
+
+    def add(self, trial: Trial, study: Study) -> None:
+        actual = dict(leaves(study.actual))
+        for label, y in study.gauge.reference.items():
+            self.tallies.setdefault(label, Tally(label)).add(y, actual.get(label))
+        if outcome := self._outcome(trial, study):
+            found = Finding(outcome, study, self.input_sets)
+            if not self.worst or found.severity() > self.worst.severity():
+                self.worst = found
+        if self.weak or not self.input_sets:
+            reasons = _weaknesses(trial, study, outcome)
+            self.weak = reasons and (self.weak or reasons)
+        self.input_sets += 1
+
+    def _outcome(self, trial: Trial, study: Study) -> Outcome | None:
+        """None for a set that can add nothing to what is known."""
+        so_far, is_narrow = self.worst and self.worst.outcome, study.pair.formats.are_narrow
+        if so_far is Outcome.DIFFERENT:
+            return None
+        if not study.has_outputs:
+            return Outcome.DIFFERENT
+        is_settled = is_narrow and so_far is Outcome.LOSSY
+        if not self._is_record(study) and is_settled and not self.weak:
+            return None
+        is_equivalent = not is_settled and _is_equivalent(trial, study)
+        if not (is_equivalent and so_far):
+            for index in np.flatnonzero(study.gauge.is_whole):
+                tally = self.tallies[study.gauge.labels[index]]
+                tally.add_prediction(study.gauge.signals[index], study.predicted[index])
+        if is_equivalent:
+            return Outcome.EQUIVALENT
+        # With no narrow format, only a way of rounding can be lossy, and exact arithmetic undoes it.
+        if study.is_further.any() or not (is_narrow or trial.allows(study.unrounded())):
+            return Outcome.DIFFERENT
+        return Outcome.LOSSY
+
+    def _is_record(self, study: Study) -> bool:
+        """By the error of any output, for each element or against its signal."""
+        gauge = study.gauge
+        counts = [max(gauge.reference[label].size, 1) for label in gauge.labels]
+        errors = np.stack([study.observed / np.sqrt(counts), gauge.relative(study.observed)], 1)
+        new = dict(zip(zip(gauge.labels, gauge.is_whole, strict=True), errors, strict=True))
+        if is_record := any((new[key] > _WORSE * self._records[key]).any() for key in new):
+            self._records |= {key: np.maximum(self._records[key], new[key]) for key in new}
+        return is_record
+
+
+def _is_equivalent(trial: Trial, study: Study) -> bool:
+    if not study.observed.any():
+        return True
+    is_float = [is_inexact(study.gauge.reference[label].dtype) for label in study.gauge.labels]
+    is_far = (study.gauge.relative(study.observed) > _FAR) & study.gauge.is_whole & is_float
+    return not (study.pair.is_narrowed and is_far.any()) and trial.allows(study.actual)
+
+
+def _weaknesses(trial: Trial, study: Study, outcome: Outcome | None) -> list[str]:
+    if outcome is Outcome.EQUIVALENT:
+        return [note.detail for note in trial.golden.notes if note.kind is NoteKind.WEAK_GOLDEN]
+    if outcome is not Outcome.LOSSY:
+        return []
+    gauge, reasons = study.gauge, []
+    for index in np.flatnonzero(gauge.is_whole):
+        label = gauge.labels[index]
+        y = gauge.reference[label]
+        if y.size > 1 and (y == y.flat[0]).all():
+            reasons.append(f"output {label!r} has one value throughout")
+        elif study.predicted[index] > _DROWNS * gauge.signals[index]:
+            reasons.append(f"the formats alone may all but drown output {label!r}")
+    return reasons

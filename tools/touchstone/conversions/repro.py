@@ -1,0 +1,111 @@
+"""Cuts the guilty nodes out of both models, as a small pair to compare."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from touchstone.cases.errors import InputError
+from touchstone.cases.io import model_files, publish, seals, stored_weights, tensor_files
+from touchstone.cases.values import Values
+from touchstone.conversions import formats
+from touchstone.conversions.sites import Site
+from touchstone.conversions.study import Study
+from touchstone.conversions.trace import Trace
+from touchstone.oracle.graph.types import round_to
+from touchstone.reduce.onnx_piece import declare
+
+ORIGINAL, CONVERTED, INPUTS = "original.onnx", "converted.onnx", "inputs.npz"
+_HEADS = (publish.Head(INPUTS, seals.add_to_zip),)
+
+
+def check_destination(out: Path, models: Sequence[object], *, force: bool) -> None:
+    """Refuses, before any work, to write over the user's files or over the very pair."""
+    paths = [out / name for name in (ORIGINAL, CONVERTED, INPUTS)]
+    given = {Path(each).resolve() for each in models if isinstance(each, str | os.PathLike)}
+    if not given.isdisjoint(map(Path.resolve, paths)):
+        raise InputError(f"{out} holds the models themselves; choose another folder")
+    publish.refuse({*filter(os.path.lexists, paths)} - publish.survey(out, _HEADS)[0], force=force)
+
+
+def staging(out: Path, *, force: bool) -> AbstractContextManager[Path]:
+    return publish.staging(out, _HEADS, force=force)
+
+
+def write(study: Study, site: Site | None, folder: Path) -> None:
+    """The nodes that lead to `site` from the sites before it; or, with no site, both models."""
+    given = [Site(*each) for each in study.pair.inputs.items() if each[0] in study.inputs]
+    ends = [site] if site else [Site(*each) for each in study.pair.outputs.items()]
+    stops = [each for each in study.sites if site and each != site and _can_feed(study, each)]
+    cuts, reads = [], []
+    for side, trace in enumerate(study.traces):
+        names = {stop[side] for stop in stops}
+        cuts.append(sorted({i for end in ends for i in trace.flow.behind(end[side], names)}))
+        reads.append({name for index in cuts[-1] for name in trace.flow.reads[index]})
+
+    ours: Values = {}
+    theirs: Values = {}
+    original, converted = study.traces
+    for start in (*given, *stops):
+        if start.original not in reads[0] and start.converted not in reads[1]:
+            continue
+        if start in given:
+            ours[start.original] = theirs[start.converted] = study.inputs[start.original]
+        else:
+            held = converted.tensors[start.converted]
+            real = converted.real(start.converted, held)
+            ours[start.original] = round_to(real, original.dtypes[start.original])
+            theirs[start.converted] = held.astype(converted.dtypes[start.converted])
+    tensor_files.write_npz(folder / INPUTS, ours)
+    for side, (name, inputs) in enumerate(((ORIGINAL, ours), (CONVERTED, theirs))):
+        piece = _piece(study.traces[side], cuts[side], inputs, [end[side] for end in ends])
+        model_files.save(piece, folder / name)
+
+
+def _can_feed(study: Study, site: Site) -> bool:
+    """Whether the original's value there can be turned into the converted model's."""
+    ours, theirs = (t.sketches.get(name) for t, name in zip(study.traces, site, strict=True))
+    flow = study.traces[1].flow
+    readers = (flow.nodes[index].op_type for index in flow.readers[site.converted])
+    has_levels = site.converted not in study.traces[1].levels or any(
+        map(formats.quantises, readers)
+    )
+    return bool(ours and theirs and ours.shape == theirs.shape and has_levels)
+
+
+def _piece(
+    trace: Trace, cut: Sequence[int], inputs: Values, ends: Sequence[str]
+) -> onnx.ModelProto:
+    flow, source = trace.flow, trace.flow.model
+    read = {name for index in cut for name in flow.reads[index]} - inputs.keys()
+    declared = {info.name: info for info in source.graph.output}
+    graph = helper.make_graph(
+        [flow.nodes[index] for index in cut],
+        source.graph.name,
+        [declare(name, x) for name, x in inputs.items()],
+        [declared.get(name) or _declare_output(trace, name) for name in ends],
+        [_embedded(tensor) for name, tensor in flow.stored.items() if name in read],
+        sparse_initializer=[s for s in source.graph.sparse_initializer if s.values.name in read],
+    )
+    return helper.make_model(
+        graph,
+        ir_version=max(source.ir_version, 4),  # Before that, each weight is an input too.
+        opset_imports=source.opset_import,
+        functions=source.functions,
+    )
+
+
+def _declare_output(trace: Trace, name: str) -> onnx.ValueInfoProto:
+    return declare(
+        name, np.broadcast_to(np.zeros((), trace.dtypes[name]), trace.sketches[name].shape)
+    )
+
+
+def _embedded(tensor: onnx.TensorProto) -> onnx.TensorProto:
+    if stored_weights.is_reference(tensor):
+        return numpy_helper.from_array(stored_weights.read(tensor), tensor.name)
+    return tensor
