@@ -24,12 +24,18 @@ _VOCABULARY = 8192
 
 @dataclasses.dataclass(frozen=True)
 class Original:
-    """`family` is what onnxruntime's transformer optimiser calls it, if that can fuse it."""
+    """A model to convert.
+
+    Attributes:
+        family: What onnxruntime's transformer optimiser calls it, if that can fuse it.
+        loud: The nodes that really overflow float16, and so are left out of a healthy conversion.
+    """
 
     name: str
     build: Callable[[], onnx.ModelProto]
     draw: Callable[[np.random.Generator], Values]
     family: str | None = None
+    loud: tuple[str, ...] = ()
 
 
 def minilm(path: Path) -> Original:
@@ -129,4 +135,5 @@ def decoder(folder: Path) -> Original:
             **{f"past_key_values.{slot}": empty for slot in slots},
         }
 
-    return Original("decoder", build, draw)
+    norm = tuple(f"/model/model/norm/{name}" for name in ("Pow", "ReduceMean", "Add", "Sqrt"))
+    return Original("decoder", build, draw, loud=norm)

@@ -36,14 +36,14 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         rng = np.random.default_rng(12345)
         self._sets = (original.draw(rng) for _ in range(_CALIBRATION_SETS))
 
-    def get_next(self) -> Values | None:
+    def get_next(self) -> "Values | None":
         return next(self._sets, None)
 
 
 def float16(job: Job, *, keep_io_types: bool = True) -> None:
     model = OnnxModel(onnx.load(job.source))
     model.convert_float_to_float16(
-        use_symbolic_shape_infer=False, keep_io_types=keep_io_types, node_block_list=list(job.keep)
+        use_symbolic_shape_infer=False, keep_io_types=keep_io_types, node_block_list=[*job.original.loud, *job.keep]
     )
     model.save_model_to_file(str(job.target))
 

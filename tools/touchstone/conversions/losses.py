@@ -80,7 +80,7 @@ def measure(
     pair: Pair, inputs: Values, traces: tuple[Trace, Trace], sites: Sequence[Site], runs: int
 ) -> list[Loss]:
     """One for each site that the original reaches. `runs` is how often the noise is drawn."""
-    original, converted = traces
+    converted = traces[1]
     twins = {site.original: site for site in sites if site.converted in converted.tensors}
     noises = [_noise(pair, inputs, converted, [*twins.values()], seed) for seed in range(runs)]
     losses = []

@@ -115,11 +115,14 @@ def _tie(
     elif left or right:
         counts = (len(signature.required(side)) for side in (ours, theirs))
         raise InputError(f"the original has {next(counts)} {role}s, and the other {next(counts)}")
+    changes: dict[str, list[str]] = {}
     for port in ours:
         if (twin := tied.get(port.name)) and not _agree(port, twin):
             raise InputError(f"{role} {port.name!r} is {port} in one, and {twin} in the other")
         if twin and port.dtype is not None and twin.dtype is not None and twin.dtype != port.dtype:
-            notes.append(f"{role} {port.name!r} has changed from {port.dtype} to {twin.dtype}")
+            changes.setdefault(f"from {port.dtype} to {twin.dtype}", []).append(port.name)
+    for change, (first, *rest) in changes.items():
+        notes.append(f"{role} {first!r}{f' and {len(rest)} more' * bool(rest)} changed {change}")
 
 
 def _agree(ours: Port, theirs: Port) -> bool:

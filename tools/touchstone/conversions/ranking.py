@@ -11,7 +11,7 @@ from touchstone.conversions.losses import Loss
 from touchstone.conversions.study import Study
 
 # How many experiments a heavy model gets, unless the whole ranking is wanted.
-QUICK, THOROUGH = 8, 160
+QUICK, THOROUGH = 12, 160
 _WAYS = 4
 _NEGLIGIBLE = 0.01
 

@@ -42,7 +42,7 @@ _MOST_NOTED = 3
 class Settings:
     """`staged` is a folder for the repro. `is_thorough` asks for the whole ranking."""
 
-    gates: Gates = Gates()
+    gates: Gates = dataclasses.field(default_factory=Gates)
     is_thorough: bool = False
     staged: Path | None = None
     progress: Progress = contextlib.nullcontext

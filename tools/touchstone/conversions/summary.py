@@ -36,8 +36,9 @@ def cells(output: Output) -> tuple[str, ...]:
 
 
 def decibels(snr: float | None) -> str:
-    words = {None: "", BEST_SNR: "exact", -BEST_SNR: "lost"}
-    return words[snr] if snr in words else f"{snr:.1f} dB"
+    if snr is None:
+        return ""
+    return {BEST_SNR: "exact", -BEST_SNR: "lost"}.get(snr, f"{snr:.1f} dB")
 
 
 def remarks(found: Comparison) -> Iterator[str]:
