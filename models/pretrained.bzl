@@ -23,6 +23,14 @@ def pretrained_repositories():
         },
     )
     hugging_face_files(
+        name = "resnet18",
+        repo = "timm/resnet18.a1_in1k",
+        revision = "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        files = {
+            "model.safetensors": "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+        },
+    )
+    hugging_face_files(
         name = "resnet50",
         repo = "microsoft/resnet-50",
         revision = "34c2154c194f829b11125337b98c8f5f9965ff19",

@@ -8,6 +8,7 @@ load(
     _python_backend = "python_backend",
 )
 load("//tools/rules:backend_test.bzl", _backend_test = "backend_test")
+load("//tools/rules:conversion_test.bzl", _conversion_test = "conversion_test")
 load("//tools/rules:golden_lock.bzl", _golden_lock_test = "golden_lock_test")
 load("//tools/rules:goldens.bzl", _goldens = "goldens")
 load(
@@ -61,6 +62,7 @@ onnxruntime_backend = _onnxruntime_backend
 onnx_backend = _onnx_backend
 python_backend = _python_backend
 backend_test = _backend_test
+conversion_test = _conversion_test
 report = _report
 
 popart_backend = _popart_backend
