@@ -36,7 +36,8 @@ def perceptron(**weights):
             d = MatMul(c, w2) e = Add(d, b2) f = Tanh(e)
             h = MatMul(f, w3) logits = Add(h, b3)
         }""",
-        **dict(w1=(32, 32), b1=(32,), w2=(32, 32), b2=(32,), w3=(32, 10), b3=(10,)) | weights,
+        **{"w1": (32, 32), "b1": (32,), "w2": (32, 32), "b2": (32,), "w3": (32, 10), "b3": (10,)}
+        | weights,
     )
 
 

@@ -1,25 +1,17 @@
 """Puts into words what the converted model does wrong, and at which node."""
 
-import math
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import onnx
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Tensor, describe, is_float, leaves
-from touchstone.conversions import fidelity, trace
-from touchstone.conversions.flow import Flow, name_of
+from touchstone.cases.values import describe, leaves
+from touchstone.conversions import constants, sites, trace
+from touchstone.conversions.flow import name_of
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.study import Study
 from touchstone.conversions.trace import Cause, Kind
-from touchstone.oracle.graph.attributes import plain_value, read_tensor
-from touchstone.oracle.graph.types import DType
-from touchstone.oracle.noise.rounding import precision
-
-# A node that reads a constant of this many elements is a layer of its own.
-_LAYER = 256
-_HALF = np.dtype(np.float16)
+from touchstone.oracle.graph.attributes import plain_value
 
 
 def of_failure(study: Study) -> Cause | None:
@@ -69,9 +61,9 @@ class _Stretch:
         stops = ({site[side] for site in study.sites} for side in (0, 1))
         self._our_nodes = self._ours.behind(loss.site.original, next(stops))
         nodes = self._theirs.behind(loss.site.converted, next(stops))
-        layers = [i for i in nodes if self._theirs.varies(i) and self._theirs.weight(i) >= _LAYER]
-        # After a bad fault no tensor may be known again. Then the first layer is the one to look at.
-        self._is_whole = len(layers) < 3
+        layers = self._theirs.layers(nodes)
+        # A layer that is right would be a site, so only the first is to be looked at.
+        self._is_whole = len(layers) < 2
         self._nodes = [i for i in nodes if self._is_whole or i < layers[1]]
         self._acting = [i for i in self._nodes if self._computes(i)] or self._nodes[-1:]
 
@@ -93,12 +85,11 @@ class _Stretch:
         return heaviest if self._is_whole or self._theirs.weight(heaviest) else self._acting[0]
 
     def _mishaps(self) -> Iterator[Cause]:
-        """A quantiser at the site itself also clips when an earlier node gives it wrong values."""
         last = max(self._acting)
         for index in self._nodes:
             cause = self._converted.mishaps.get(index)
-            is_at_site = index >= last and self._loss.site.converted in self._converted.sketches
-            if cause and not (cause.kind is Kind.CLIP and is_at_site):
+            # A quantiser also clips when an earlier node gives it wrong values.
+            if cause and not (cause.kind is Kind.CLIP and self._is_misfed(index)):
                 yield cause
         if self._loss.is_clipping and self._is_whole:
             writers = [
@@ -127,14 +118,30 @@ class _Stretch:
                     words = f"has {name}={given[name]}, where the original has {wanted[name]}"
                     yield Cause(theirs, words[:200])
 
+    def _is_misfed(self, index: int) -> bool:
+        fed = self._converted.sketches.get(self._theirs.nodes[index].input[0])
+        is_at_site = self._is_whole and index >= max(self._acting) and bool(fed)
+        return is_at_site or bool(fed and not sites.is_known(fed, self._original))
+
     def _constants(self) -> Iterator[Cause]:
+        for node, name, counterparts in self._counterparts():
+            if not (given := constants.find(self._theirs, name)):
+                continue
+            wanted = (constants.find(self._ours, each) for each in counterparts)
+            alike = [each for each in wanted if each and each.values.size == given.values.size]
+            if len(alike) == 1 and (found := constants.difference(alike[0], given)):
+                kind = Kind.OTHER if found.clamped_to is None else Kind.RANGE
+                yield Cause(node, f"reads {name!r}, which {found.words}", kind, found.clamped_to)
+
+    def _counterparts(self) -> Iterator[tuple[onnx.NodeProto, str, Sequence[str]]]:
+        """Each input of the converted model's nodes, with the original's that it may stand for."""
         for ours, theirs in self._twins():
             for wanted, given in zip(ours.input, theirs.input, strict=False):
-                a, b = _constant(self._ours, wanted), _constant(self._theirs, given)
-                if a is not None and b is not None and (how := _difference(a, b)):
-                    kind = Kind.RANGE if _is_clamped(a, b) else Kind.OTHER
-                    dtype = b.dtype if b.dtype.itemsize < 4 else _HALF
-                    yield Cause(theirs, f"reads {given!r}, which {how}", kind, dtype)
+                yield theirs, given, [wanted]
+        # A bias may have been moved into a node of its own.
+        inputs = [name for i in self._our_nodes for name in self._ours.nodes[i].input]
+        for node in (self._theirs.nodes[index] for index in self._acting):
+            yield from ((node, name, inputs) for name in node.input if node.op_type == "Add")
 
     def _omissions(self) -> Iterator[Cause]:
         """Named in the original, since the converted model has nothing to name."""
@@ -159,56 +166,3 @@ class _Stretch:
             f"computes something else than {original}: from the same inputs its SNR is "
             f"{loss.snr_db:.1f} dB, where its formats predict {loss.predicted_snr_db:.1f} dB"
         )
-
-
-def _constant(flow: Flow, name: str) -> Tensor | None:
-    """A stored tensor, seen through any casts."""
-    if name in flow.stored:
-        return read_tensor(flow.stored[name])
-    node = flow.nodes[flow.maker[name]] if name in flow.maker else onnx.NodeProto()
-    if node.op_type == "Constant" and node.attribute[0].HasField("t"):
-        return read_tensor(node.attribute[0].t)
-    return _constant(flow, node.input[0]) if node.op_type in ("Cast", "Identity") else None
-
-
-def _difference(original: Tensor, converted: Tensor) -> str | None:
-    """How a constant differs by more than its rounding, if it does."""
-    if original.size != converted.size or is_float(original.dtype) != is_float(converted.dtype):
-        return None
-    if original.dtype.kind in "Oc":
-        return None
-    a, b = original.astype(np.float64).ravel(), converted.astype(np.float64).ravel()
-    if not (is_wrong := _are_apart(a, b, converted.dtype)).any():
-        return None
-    if (
-        original.ndim == 2
-        and not _are_apart(original.T.astype(float).ravel(), b, converted.dtype).any()
-    ):
-        return "is the original's, transposed" if original.shape == converted.shape else None
-    if a.size > 1 and not b.any():
-        return "is all zeros, unlike the original's"
-    at = int(np.argmax(np.abs(fidelity.errors(a, b)) * is_wrong))
-    count = f", and differs in {is_wrong.sum()} of {a.size} elements" * (a.size > 1)
-    verb = "is clamped to" if _is_clamped(original, converted) else "holds"
-    return f"{verb} {b[at]:.6g}, where the original has {a[at]:.6g}{count}"
-
-
-def _are_apart(a: Tensor, b: Tensor, dtype: DType) -> Tensor:
-    errors = np.abs(fidelity.errors(a, b))
-    if not is_float(dtype):
-        return np.asarray(errors > 0)
-    limits = precision(dtype)
-    # Among weights some are always too small for their type, and that does no harm.
-    usual = max(fidelity.signal(a) / math.sqrt(max(a.size, 1)), 0) * (a.size >= _LAYER)
-    return np.asarray(errors > limits.epsilon * np.maximum(np.abs(np.nan_to_num(a)), usual))
-
-
-def _is_clamped(original: Tensor, converted: Tensor) -> bool:
-    """Whether all that differs is too large or too small for float16, or for the type it has."""
-    if not is_float(converted.dtype):
-        return False
-    a, b = original.astype(np.float64).ravel(), converted.astype(np.float64).ravel()
-    wrong: Sequence[Tensor] = [np.abs(x[_are_apart(a, b, converted.dtype)]) for x in (a, b)]
-    limits = precision(converted.dtype if converted.dtype.itemsize < 4 else _HALF)
-    is_small = np.maximum(*wrong) < limits.smallest_normal
-    return bool((is_small | ((wrong[0] > wrong[1]) & (wrong[1] >= 1e4))).all())

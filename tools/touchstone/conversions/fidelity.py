@@ -39,6 +39,13 @@ def signal(reference: Tensor) -> float:
     return size(finite(reference)) if is_inexact(reference.dtype) else math.sqrt(reference.size)
 
 
+def gain(reference: Tensor, actual: Tensor) -> float | None:
+    """The multiple of one flat tensor that another is, if that is most of their difference."""
+    a, b = finite(reference), finite(actual)
+    factor = float(a @ b / (a @ a)) if a.any() else 1
+    return factor if 3 * size(b - factor * a) < min(size(b), size(b - a)) else None
+
+
 def views(reference: Tensor) -> list[slice | Tensor]:
     """Which flat elements to judge together: all; and those of ordinary size, if some are huge."""
     if not is_inexact(reference.dtype):

@@ -8,6 +8,10 @@ import onnx
 
 from touchstone.cases import graphs
 
+# A node that reads a constant of this many elements is a layer of its own.
+LAYER = 256
+_ELEMENTWISE = ("Add", "Sub", "Mul", "Div", "QLinearAdd", "QLinearMul", "Where")
+
 
 class Flow:
     """A node goes by its index.
@@ -48,6 +52,11 @@ class Flow:
         fixed = [name for name in self.reads[index] if name not in self.varying]
         fixed += [name for each in fixed for i in self.behind(each) for name in self.reads[i]]
         return max((math.prod(self.stored[n].dims) for n in fixed if n in self.stored), default=0)
+
+    def layers(self, indices: Iterable[int]) -> list[int]:
+        """Those that have weights. A bias or a scale is too little."""
+        products = (i for i in indices if self.nodes[i].op_type not in _ELEMENTWISE)
+        return [i for i in products if self.varies(i) and self.weight(i) >= LAYER]
 
     def heaviest(self, indices: Iterable[int]) -> int:
         """The node that people would name a layer by: that with most weights, or else the last."""

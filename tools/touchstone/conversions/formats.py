@@ -64,6 +64,13 @@ class Storage:
     def real(self, codes: Tensor) -> Tensor:
         return np.asarray((codes.astype(np.float64) - self.zero) * self.scale)
 
+    def rounded(self, values: Tensor) -> Tensor:
+        """The real values that it would hold for these."""
+        codes = values / self.scale + self.zero
+        if not is_float(self.dtype):
+            codes = np.clip(np.rint(codes), limits(self.dtype).min, limits(self.dtype).max)
+        return self.real(round_to(codes, self.dtype))
+
     def __str__(self) -> str:
         return dtype_name(self.dtype)
 

@@ -8,17 +8,17 @@ run in the same way with other roundings, which shows how large that difference 
 import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, Value, Values, is_float
+from touchstone.cases.values import Tensor, Values, is_float
 from touchstone.conversions import fidelity, formats
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
-from touchstone.conversions.trace import MILD_CLIP, Trace
+from touchstone.conversions.trace import MILD_CLIP, Trace, at_sites
 from touchstone.oracle.graph.errors import Refused
-from touchstone.oracle.graph.evaluator import Evaluator, Hook, Step
+from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.noise.rounding import finite
 
 # A site's error may be this many times its noise; and more, the less certain the noise's size is.
@@ -53,6 +53,8 @@ class Loss:
         noises: Other errors that the formats might as well have made.
         excess: The error, as a multiple of the most that the formats explain.
         reach: The least and the greatest of the original's results.
+        storage_change: What would be left of `change` if only the result itself were rounded.
+        storage_share: That, as a share of the error's energy.
         is_clipping: Whether most of the error is in values beyond a quantiser's range.
         is_of_masks: Whether most of it is in values that are hugely negative in both models.
         gain: The multiple of the original's result that the converted model's is, if it is one.
@@ -66,6 +68,8 @@ class Loss:
     snr_db: float
     predicted_snr_db: float
     reach: tuple[float, float]
+    storage_change: Change | None = None
+    storage_share: float = 0
     is_clipping: bool = False
     is_of_masks: bool = False
     gain: float | None = None
@@ -87,10 +91,8 @@ def measure(
 
     def force(name: str, ours: Tensor) -> Tensor:
         site = twins[name]
-        theirs = converted.real(site.converted, converted.tensors[site.converted])
-        if theirs.size != ours.size:
+        if (theirs := converted.in_place_of(site.converted, ours)) is ours:
             return ours
-        theirs = theirs.reshape(ours.shape).astype(ours.dtype, copy=False)
         drawn = [each.pop(site.converted).ravel() for each in noises if site.converted in each]
         losses.append(_Meeting(site, traces, ours, theirs, drawn).loss())
         return theirs
@@ -98,25 +100,6 @@ def measure(
     with contextlib.suppress(Refused):  # It may have no result for a faulty model's values.
         pair.original.evaluator.run_wide(pair.original.taken(inputs), at_sites(twins, force))
     return losses
-
-
-def at_sites(
-    names: Mapping[str, object],
-    visit: Callable[[str, Tensor], Tensor],
-    hook: Hook = formats.as_declared,
-) -> Hook:
-    """After `hook`, lets `visit` replace each tensor of the main graph that is in `names`."""
-
-    def visiting(step: Step) -> list[Value]:
-        outputs = hook(step)
-        if step.depth:
-            return outputs
-        return [
-            visit(name, y) if name in names and isinstance(y, np.ndarray) else y
-            for name, y in zip(step.node.output, outputs, strict=True)
-        ]
-
-    return visiting
 
 
 def _noise(
@@ -173,13 +156,21 @@ class _Meeting:
         is_clipped = self._clipped()
         excess = self._excess(np.where(is_clipped & self._is_mild(is_clipped), 0, self._errors))
         if excess <= 1:
-            return Loss(self._site, self._change(shrink), noises, excess, *figures, reach)
+            return Loss(
+                self._site,
+                self._change(shrink),
+                noises,
+                excess,
+                *figures,
+                reach,
+                *self._of_storage(error),
+            )
         is_masked = (self._ours <= _MASKED) & (self._theirs <= _MASKED)
         return Loss(
             *(self._site, self._change(1), noises, excess, *figures, reach),
             is_clipping=self._is_mostly(np.where(is_clipped, 0, self._errors)),
             is_of_masks=self._is_mostly(np.where(is_masked, 0, self._errors)),
-            gain=self._gain(),
+            gain=fidelity.gain(self._ours, self._theirs),
             is_offset=self._is_offset(),
         )
 
@@ -196,6 +187,13 @@ class _Meeting:
             return error / most if most else math.inf if error else 0
 
         return max(map(excess, fidelity.views(self._ours)))
+
+    def _of_storage(self, error: float) -> tuple[Change | None, float]:
+        storage = self._sketches[1] and self._sketches[1].storage
+        if not (storage and storage.is_narrow):
+            return None, 0
+        rounding = finite(fidelity.errors(self._ours, storage.rounded(self._ours)))
+        return Change(rounding.astype(np.float32)), min(fidelity.size(rounding) / error, 1) ** 2
 
     def _clipped(self) -> Tensor:
         storage = self._sketches[1] and self._sketches[1].storage
@@ -232,12 +230,6 @@ class _Meeting:
     def _is_mostly(self, rest: Tensor) -> bool:
         """Whether little of the error is left in `rest`."""
         return fidelity.size(rest) < fidelity.size(self._errors) / 3
-
-    def _gain(self) -> float | None:
-        ours, theirs = finite(self._ours), finite(self._theirs)
-        gain = float(ours @ theirs / (ours @ ours)) if ours.any() else 1
-        is_like = fidelity.size(theirs - gain * ours) <= fidelity.size(theirs) / 3
-        return gain if is_like and self._is_mostly(theirs - gain * ours) else None
 
     def _is_offset(self) -> bool:
         errors = self._errors.reshape(self._shape)

@@ -43,8 +43,11 @@ class Ties:
 class Pair:
     """The converted model gets a node in front of each input whose type has changed."""
 
-    def __init__(self, original: onnx.ModelProto, converted: onnx.ModelProto, ties: Ties) -> None:
-        self._ties = ties
+    def __init__(
+        self, original: onnx.ModelProto, converted: onnx.ModelProto, ties: Ties, own_inputs: Values
+    ) -> None:
+        """`own_inputs` are those that the converted model does not share."""
+        self._ties, self._own_inputs = ties, own_inputs
         self.inputs = {name: port.name for name, port in ties.inputs.items()}
         self.outputs = {name: port.name for name, port in ties.outputs.items()}
         model = onnx.ModelProto()
@@ -65,7 +68,8 @@ class Pair:
             if name in inputs and not dataclasses.replace(port, dtype=None).fits(inputs[name]):
                 found = describe(inputs[name])
                 raise InputError(f"input {name!r} is {found}, but the converted model takes {port}")
-        return {fed: inputs[name] for name, fed in self.inputs.items() if name in inputs}
+        shared = {fed: inputs[name] for name, fed in self.inputs.items() if name in inputs}
+        return shared | self._own_inputs
 
 
 def tie(ours: tuple[Sequence[Port], Sequence[Port]], converted: onnx.ModelProto) -> Ties:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from touchstone.authoring import file_case
@@ -14,12 +15,13 @@ from touchstone.cases import graphs, lifting, random_nodes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
-from touchstone.cases.io import model_files, tensor_files
+from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.rewriting import Unfit
+from touchstone.cases.values import Values
 from touchstone.check import subjects
 from touchstone.check.loop import Progress
 from touchstone.check.subjects import Subject
-from touchstone.conversions import causes, keep_precise, originals, pair, ranking, repro
+from touchstone.conversions import causes, keep_precise, originals, pair, ranges, ranking, repro
 from touchstone.conversions.comparison import Comparison, Outcome, Share
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.formats import Formats
@@ -98,16 +100,27 @@ class Session:
                 )
         else:
             graph = model_files.outline(trial.case.models[Format.ONNX])
-        converted = self._converted
-        try:
-            if not random_nodes.OPERATORS.isdisjoint(graphs.operators(converted)):
-                converted = lifting.lift(converted)[0]
-            ties = pair.tie(originals.ports(trial.case), converted)
-            self._notes += ties.notes
-            self._pair = Pair(graph or originals.stand_in(trial), converted, ties)
-        except Unfit as error:
-            raise InputError(f"the converted model draws random numbers, and {error}") from None
+        converted, own_noise = self._with_noise_lifted(trial.case)
+        ties = pair.tie(originals.ports(trial.case), converted)
+        self._notes += ties.notes
+        self._pair = Pair(graph or originals.stand_in(trial), converted, ties, own_noise)
         return self._pair
+
+    def _with_noise_lifted(self, case: Case) -> tuple[onnx.ModelProto, Values]:
+        """The converted model; and noise for it, where the original's follows another law."""
+        if random_nodes.OPERATORS.isdisjoint(graphs.operators(self._converted)):
+            return self._converted, {}
+        with files.blame("the converted model's noise cannot be made an input", Unfit):
+            lifted, theirs = lifting.lift(self._converted)
+        ours = lifting.lift(model_files.outline(case.original))[1] if case.original else []
+        laws = {noise.name: (noise.law, noise.parameters) for noise in ours}
+        others = [
+            noise for noise in theirs if laws.get(noise.name) != (noise.law, noise.parameters)
+        ]
+        self._notes += [
+            f"{noise.label} draws from another law than the original" for noise in others
+        ]
+        return lifted, {noise.name: noise.draw(np.random.default_rng(0)) for noise in others}
 
     def _conclude(self, finding: Finding) -> Comparison:
         study, is_different = finding.study, finding.outcome is Outcome.DIFFERENT
@@ -177,9 +190,9 @@ class Session:
         shrinks: dict[str, float],
     ) -> list[str]:
         if cause and cause.kind is Kind.RANGE and cause.dtype is not None:
-            kept = keep_precise.against_range(study, cause.dtype)
+            kept = ranges.nodes_to_keep(study, cause.dtype)
         elif shrinks and groups:
-            kept = keep_precise.against_loss(study, groups, shrinks)
+            kept = keep_precise.nodes_to_keep(study, groups, shrinks)
         else:
             return []
         if not kept:

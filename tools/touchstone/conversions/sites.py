@@ -23,16 +23,21 @@ class Site(NamedTuple):
     converted: str
 
 
-def match(original: Trace, converted: Trace, outputs: Mapping[str, str]) -> list[Site]:
-    """In the original's order. The outputs, which are paired already, are among them."""
-    ours, theirs = _candidates(original), _candidates(converted)
+def match(
+    original: Trace, converted: Trace, outputs: Mapping[str, str], guesses: Sequence[Site] = ()
+) -> list[Site]:
+    """In the original's order. The outputs, which are paired already, are among them.
+
+    Args:
+        guesses: Sites that count if nothing better is found for either tensor.
+    """
+    ours, theirs = candidates(original), candidates(converted)
     ours = {name: names for name, names in ours.items() if name not in original.levels}
     found = dict(outputs)
     by_size = collections.defaultdict[int, tuple[list[str], list[str]]](lambda: ([], []))
-    for side, (trace, names) in enumerate(((original, ours), (converted, theirs))):
-        for name in sorted(
-            names.keys() - [found.keys(), found.values()][side], key=trace.flow.maker.get
-        ):  # type: ignore[arg-type]
+    sides = (original, ours, outputs.keys()), (converted, theirs, outputs.values())
+    for side, (trace, names, paired) in enumerate(sides):
+        for name in (name for name in names if name not in paired):
             by_size[math.prod(trace.sketches[name].shape)][side].append(name)
 
     agreed = 0
@@ -57,19 +62,29 @@ def match(original: Trace, converted: Trace, outputs: Mapping[str, str]) -> list
             found[name] = twin
             taken.add(twin)
 
+    found |= {a: b for a, b in guesses if a not in found and b not in taken}
+
     made = (Site(*pair) for pair in found.items() if pair[0] in original.flow.maker)
     return sorted(made, key=lambda site: original.flow.maker[site.original])
 
 
-def _candidates(trace: Trace) -> dict[str, set[str]]:
+def candidates(trace: Trace) -> dict[str, set[str]]:
     """Each tensor as later nodes get it, with the names that it had before it was converted."""
     flow, names = trace.flow, dict[str, set[str]]()
     for name in trace.sketches:
         node = flow.nodes[flow.maker[name]]
+        if node.op_type == "Cast" and trace.dtypes.get(node.input[0]) == np.int32:
+            continue  # The sum of a product of codes, which is yet to be scaled.
         names[name] = {name, name.removesuffix("_quantized")}
         if only_converts(node) and len(flow.readers[node.input[0]]) == 1:
             names[name] |= names.pop(node.input[0], set())
     return names
+
+
+def is_known(sketch: Sketch, original: Trace) -> bool:
+    """Whether the original has any tensor like it."""
+    ours = [each for each in original.sketches.values() if each.sample.size == sketch.sample.size]
+    return bool(ours) and any(_nearest(ours, [sketch], np.zeros((len(ours), 1), bool)))
 
 
 def _nearest(

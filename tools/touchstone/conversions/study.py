@@ -9,10 +9,11 @@ from typing import TypeVar
 import numpy as np
 
 from touchstone.cases.values import Tensor, Values, leaves
-from touchstone.conversions import fidelity, formats, losses, sites
+from touchstone.conversions import fidelity, formats, losses, resync
 from touchstone.conversions.losses import Change, Loss
 from touchstone.conversions.pair import Pair
-from touchstone.conversions.trace import Cause, Kind, Trace
+from touchstone.conversions.sites import Site
+from touchstone.conversions.trace import Cause, Kind, Trace, at_sites
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Follower
 from touchstone.oracle.noise.runs import HEAVY
@@ -104,8 +105,8 @@ class Study:
         return {name: outputs[twin] for name, twin in self.pair.outputs.items()}
 
     @functools.cached_property
-    def sites(self) -> list[sites.Site]:
-        return sites.match(*self.traces, self.pair.outputs)
+    def sites(self) -> list[Site]:
+        return resync.all_sites(self.pair, self.own_inputs, self.traces)
 
     @functools.cached_property
     def losses(self) -> list[Loss]:
@@ -172,7 +173,7 @@ class Study:
         def follower(plan: Mapping[str, Change]) -> Follower:
             flow = self.pair.original.flow
             start = min((flow.maker[name] for name in plan), default=len(flow.nodes))
-            return Follower(losses.at_sites(plan, lambda name, x: plan[name](x)), (start,))
+            return Follower(at_sites(plan, lambda name, x: plan[name](x)), (start,))
 
         return self.follow([follower(plan) for plan in plans])
 

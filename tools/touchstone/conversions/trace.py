@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import onnx
@@ -13,14 +13,14 @@ from touchstone.cases.values import Tensor, Value, Values, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Storage
-from touchstone.oracle.graph.evaluator import Evaluator, Step
+from touchstone.oracle.graph.evaluator import Evaluator, Hook, Step
 from touchstone.oracle.graph.types import DType
 from touchstone.oracle.noise.rounding import finite, precision
 from touchstone.oracle.noise.runs import overflows
 
 SAMPLE = 1024
 # Some values of most tensors are too small for float16. This share of them is a mishap.
-_VANISHED = 0.1
+VANISHED = 0.1
 # Calibration sees only some inputs, so others may take a tensor this many times as far.
 MILD_CLIP = 2
 
@@ -77,7 +77,7 @@ class Trace:
 
     def run(self, evaluator: Evaluator, inputs: Values) -> Values:
         """The real values of the outputs."""
-        outputs = evaluator.run_wide(inputs, self._hook)
+        outputs = evaluator.run_wide(inputs, self.hook)
         self._writers.clear()
         return {
             name: self.real(name, y) if isinstance(y, np.ndarray) else y
@@ -89,7 +89,14 @@ class Trace:
             return self.levels[name].real(held)
         return held.astype(np.float64, copy=False) if is_float(held.dtype) else held
 
-    def _hook(self, step: Step) -> list[Value]:
+    def in_place_of(self, name: str, other: Tensor) -> Tensor:
+        """A kept tensor in the shape and type of another model's; or that one, if it cannot be."""
+        if name not in self.tensors or self.tensors[name].size != other.size:
+            return other
+        real = self.real(name, self.tensors[name])
+        return real.reshape(other.shape).astype(other.dtype, copy=False)
+
+    def hook(self, step: Step) -> list[Value]:
         outputs = formats.as_declared(step)
         self.work += sum(getattr(x, "size", 0) for x in (*step.inputs, *outputs))
         if cause := _out_of_range(step, outputs):
@@ -153,6 +160,25 @@ class Trace:
         self.mishaps[int(step.place[0])] = Cause(wrong.node, words)
 
 
+def at_sites(
+    names: Mapping[str, object],
+    visit: Callable[[str, Tensor], Tensor],
+    hook: Hook = formats.as_declared,
+) -> Hook:
+    """After `hook`, lets `visit` replace each tensor of the main graph that is in `names`."""
+
+    def visiting(step: Step) -> list[Value]:
+        outputs = hook(step)
+        if step.depth:
+            return outputs
+        return [
+            visit(name, y) if name in names and isinstance(y, np.ndarray) else y
+            for name, y in zip(step.node.output, outputs, strict=True)
+        ]
+
+    return visiting
+
+
 def only_converts(node: onnx.NodeProto) -> bool:
     """Whether its result stands for the same numbers as its first input."""
     return node.op_type in ("Cast", "QuantizeLinear", "DequantizeLinear")
@@ -213,7 +239,7 @@ def _out_of_range(step: Step, outputs: list[Value]) -> Cause | None:
                 return Cause(step.node, words, Kind.NO_NUMBER)
         elif dtype.itemsize < 4 and exact is not y:
             some = np.count_nonzero(exact)
-            if some - np.count_nonzero(y) > _VANISHED * some:
+            if some - np.count_nonzero(y) > VANISHED * some:
                 peak = np.abs(exact[y == 0]).max()
                 words = f"falls to {short(peak)}, under {dtype}'s {short(ends.smallest)}"
                 return Cause(step.node, words, Kind.RANGE, dtype)

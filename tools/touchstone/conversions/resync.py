@@ -1,0 +1,75 @@
+"""Finds the sites again after a fault so bad that no later tensor is like the original's.
+
+The first layer of the gap is taken to be the faulty one, and the original is given its result.
+From there the two models agree again, which shows that the guess was right.
+"""
+
+import contextlib
+import math
+from collections.abc import Sequence
+
+from touchstone.cases.values import Tensor, Values
+from touchstone.conversions import sites
+from touchstone.conversions.pair import Pair
+from touchstone.conversions.sites import Site
+from touchstone.conversions.trace import Trace, at_sites
+from touchstone.oracle.graph.errors import Refused
+
+_MOST_GAPS = 3
+
+
+def all_sites(pair: Pair, inputs: Values, traces: tuple[Trace, Trace]) -> list[Site]:
+    """`inputs` are the original's."""
+    found, guesses = sites.match(*traces, pair.outputs), list[Site]()
+    while len(guesses) < _MOST_GAPS and (guess := _guess(traces, found)):
+        guesses.append(guess)
+        forced = _forced(pair, inputs, traces[1], [*found, guess])
+        again = sites.match(forced, traces[1], pair.outputs, guesses)
+        if len(again) <= len(found) + 1:
+            break
+        found = again
+    return found
+
+
+def _guess(traces: tuple[Trace, Trace], found: Sequence[Site]) -> Site | None:
+    """At the first layer of the first stretch in which both models have several."""
+    stops = [{site[side] for site in found} for side in (0, 1)]
+    for site in found:
+        stretches = [t.flow.behind(n, s) for t, n, s in zip(traces, site, stops, strict=True)]
+        layers = [t.flow.layers(each) for t, each in zip(traces, stretches, strict=True)]
+        if min(map(len, layers)) > 1:
+            ours, theirs = (
+                [
+                    name
+                    for index in stretch[stretch.index(first) :]
+                    for name in trace.flow.nodes[index].output
+                    if name in known and first in trace.flow.behind(name, stop)
+                ]
+                for trace, stretch, (first, *_), stop, known in zip(
+                    traces, stretches, layers, stops, map(sites.candidates, traces), strict=True
+                )
+            )
+            alike = (
+                Site(a, b)
+                for a in ours[:1]
+                for b in theirs
+                if _size(traces[0], a) == _size(traces[1], b)
+            )
+            return next(alike, None)
+    return None
+
+
+def _size(trace: Trace, name: str) -> int:
+    return math.prod(trace.sketches[name].shape)
+
+
+def _forced(pair: Pair, inputs: Values, converted: Trace, known: Sequence[Site]) -> Trace:
+    """It records what the original computes, before that is replaced."""
+    trace, twins = Trace(pair.original.flow), dict(known)
+
+    def force(name: str, ours: Tensor) -> Tensor:
+        return converted.in_place_of(twins[name], ours)
+
+    with contextlib.suppress(Refused):
+        pair.original.evaluator.run_wide(inputs, at_sites(twins, force, trace.hook))
+    return trace
