@@ -98,9 +98,20 @@ def faults(each: Conversion, counts: collections.Counter[str]) -> None:
         counts.update(planted=1)
         if fall >= _DOUBLED:
             counts.update(doubling=1, caught=is_caught, named=is_caught and is_named)
-        mark = "named" if is_named else "caught" if is_caught else "missed" if fall >= _DOUBLED else "slight"
+        mark = (
+            "named"
+            if is_named
+            else "caught"
+            if is_caught
+            else "missed"
+            if fall >= _DOUBLED
+            else "slight"
+        )
         where = planter.flow.nodes[guilty[0]].name
-        print(f"  {mark}: {kind.__name__} at {where}{', renamed' * is_renamed}, {fall:.0f} dB worse: {found.cause}", flush=True)
+        print(
+            f"  {mark}: {kind.__name__} at {where}{', renamed' * is_renamed}, {fall:.0f} dB worse: {found.cause}",
+            flush=True,
+        )
 
 
 def keep_precise(each: Conversion, counts: collections.Counter[str]) -> None:
@@ -112,22 +123,31 @@ def keep_precise(each: Conversion, counts: collections.Counter[str]) -> None:
     if each.tool is conversions_tools.float16:
         model = onnx.load(each.job.source)
         conversions_faults.add_detour(model, each.rng)
-        job = dataclasses.replace(each.job, source=each.scratch.with_suffix(".loud.onnx"), target=each.scratch)
+        job = dataclasses.replace(
+            each.job, source=each.scratch.with_suffix(".loud.onnx"), target=each.scratch
+        )
         onnx.save(model, job.source)
         each.tool(job)
         _hand_back(each, job, None, counts)
 
 
-def _hand_back(each: Conversion, job: Job, least: float | None, counts: collections.Counter[str]) -> None:
+def _hand_back(
+    each: Conversion, job: Job, least: float | None, counts: collections.Counter[str]
+) -> None:
     before = api.compare(job.source, job.target, each.inputs[0], min_snr=least)
     keep = ast.literal_eval(before.argument.partition("=")[2]) if before.argument else []
     each.tool(dataclasses.replace(job, target=each.scratch, keep=keep))
     after = api.compare(job.source, each.scratch, each.inputs[0], min_snr=least)
     nodes, kept = len(onnx.load(job.source).graph.node), len(before.keep_precise)
-    counts.update(asked=1, cured=after.ok and not before.ok, few=after.ok and 0 < 10 * kept <= nodes)
+    counts.update(
+        asked=1, cured=after.ok and not before.ok, few=after.ok and 0 < 10 * kept <= nodes
+    )
     aim = "an overflow" if least is None else f"{least:.1f} dB"
     worst = min(output.snr_db for output in after.outputs)
-    print(f"  keep_precise for {aim}: {kept} of {nodes} nodes give {worst:.1f} dB, {after.outcome}", flush=True)
+    print(
+        f"  keep_precise for {aim}: {kept} of {nodes} nodes give {worst:.1f} dB, {after.outcome}",
+        flush=True,
+    )
 
 
 def main(argv: Sequence[str]) -> int:

@@ -27,7 +27,9 @@ class Planter:
     def overflow(self) -> Iterator[Plant]:
         """A tensor is scaled up and down again, which float32 would survive."""
         for index, node in enumerate(self.flow.nodes):
-            types = {self.flow.stored[name].data_type for name in node.input if name in self.flow.stored}
+            types = {
+                self.flow.stored[name].data_type for name in node.input if name in self.flow.stored
+            }
             if node.op_type in _PRODUCTS and types == {onnx.TensorProto.FLOAT16}:
                 yield functools.partial(self._detour, index)
 
@@ -36,10 +38,15 @@ class Planter:
             limit = np.abs(x).max() * rng.choice([0.05, 0.2])
             return np.clip(x, -limit, limit)
 
-        return self._changing(clamp, lambda name, x: x.dtype.kind == "f" and "scale" not in name.lower() and x.any())
+        return self._changing(
+            clamp, lambda name, x: x.dtype.kind == "f" and "scale" not in name.lower() and x.any()
+        )
 
     def range_of_a_tenth(self) -> Iterator[Plant]:
-        return self._changing(lambda x, rng: x / 10, lambda name, x: self._is_of_activation(name) and name.endswith("scale"))
+        return self._changing(
+            lambda x, rng: x / 10,
+            lambda name, x: self._is_of_activation(name) and name.endswith("scale"),
+        )
 
     def wrong_scale(self) -> Iterator[Plant]:
         return self._changing(
@@ -50,7 +57,11 @@ class Planter:
     def wrong_zero_point(self) -> Iterator[Plant]:
         return self._changing(
             lambda x, rng: x.astype(int) + np.where(x > 100, -1, 1) * rng.choice([4, 16, 64]),
-            lambda name, x: name.endswith("zero_point") and x.itemsize == 1 and (not self._is_of_activation(name)),
+            lambda name, x: (
+                name.endswith("zero_point")
+                and x.itemsize == 1
+                and (not self._is_of_activation(name))
+            ),
         )
 
     def wrong_axis(self) -> Iterator[Plant]:
@@ -64,14 +75,24 @@ class Planter:
     def dropped_bias(self) -> Iterator[Plant]:
         def is_bias(name: str, x: Tensor) -> bool:
             readers = [self.flow.nodes[index] for index in self.flow.readers[name]]
-            is_added = "bias" in name or any("Conv" in node.op_type for node in readers) or x.dtype == np.int32
-            return is_added and x.size > 8 and x.size == max(x.shape) and not name.endswith(("scale", "point"))
+            is_added = (
+                "bias" in name
+                or any("Conv" in node.op_type for node in readers)
+                or x.dtype == np.int32
+            )
+            return (
+                is_added
+                and x.size > 8
+                and x.size == max(x.shape)
+                and not name.endswith(("scale", "point"))
+            )
 
         return self._changing(lambda x, rng: 0 * x, is_bias)
 
     def transposed_weight(self) -> Iterator[Plant]:
         return self._changing(
-            lambda x, rng: x.swapaxes(0, 1), lambda name, x: x.ndim > 1 and x.shape[0] == x.shape[1] > 8
+            lambda x, rng: x.swapaxes(0, 1),
+            lambda name, x: x.ndim > 1 and x.shape[0] == x.shape[1] > 8,
         )
 
     def layers(self, indices: list[int]) -> set[str]:
@@ -81,7 +102,9 @@ class Planter:
             node = self.flow.nodes[index := waiting.pop()]
             is_of_scales = node.op_type == "Mul" and all("scale" in name for name in node.input)
             beside = [i for name in node.output for i in self.flow.readers[name]]
-            if is_of_scales:  # The dynamic quantiser's product is a MatMulInteger, a Cast and two Muls.
+            if (
+                is_of_scales
+            ):  # The dynamic quantiser's product is a MatMulInteger, a Cast and two Muls.
                 stops = set(self.flow.nodes[self.flow.maker[node.input[0]]].output)
                 found.update(self.flow.behind(self.flow.nodes[beside[0]].output[0], stops))
             elif node.op_type in _PLUMBING or not self.flow.varies(index):
@@ -95,12 +118,16 @@ class Planter:
             position = list(node.input).index(name) - name.endswith("point")
             owner = node.input[position - 1]
             is_of_output = owner.endswith("point") and node.op_type.startswith(("QLinear", "QGemm"))
-            if node.op_type.startswith(("Q", "Deq")) and (is_of_output or owner in self.flow.varying):
+            if node.op_type.startswith(("Q", "Deq")) and (
+                is_of_output or owner in self.flow.varying
+            ):
                 return True
         return False
 
     def _changing(
-        self, change: Callable[[Tensor, np.random.Generator], Tensor], suits: Callable[[str, Tensor], bool]
+        self,
+        change: Callable[[Tensor, np.random.Generator], Tensor],
+        suits: Callable[[str, Tensor], bool],
     ) -> Iterator[Plant]:
         for name, tensor in self.flow.stored.items():
             if self.flow.readers[name] and suits(name, x := numpy_helper.to_array(tensor)):

@@ -43,7 +43,9 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
 def float16(job: Job, *, keep_io_types: bool = True) -> None:
     model = OnnxModel(onnx.load(job.source))
     model.convert_float_to_float16(
-        use_symbolic_shape_infer=False, keep_io_types=keep_io_types, node_block_list=[*job.original.loud, *job.keep]
+        use_symbolic_shape_infer=False,
+        keep_io_types=keep_io_types,
+        node_block_list=[*job.original.loud, *job.keep],
     )
     model.save_model_to_file(str(job.target))
 
@@ -108,7 +110,9 @@ def for_model(original: Original, model: onnx.ModelProto) -> dict[str, Callable[
         "float16, its inputs too": functools.partial(float16, keep_io_types=False),
         "dynamic int8": dynamic,
         "static QDQ": functools.partial(static, form=QuantFormat.QDQ, per_channel=opset >= 13),
-        "static QOperator": functools.partial(static, form=QuantFormat.QOperator, per_channel=False),
+        "static QOperator": functools.partial(
+            static, form=QuantFormat.QOperator, per_channel=False
+        ),
         "session optimiser": session_optimiser,
         "onnxslim": slim,
         "opset 21": newer_opset,

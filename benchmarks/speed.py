@@ -1,27 +1,24 @@
 """Measures each speed target as a ratio within this run. Exits with 1 if one is missed.
 
-docs/figures.md has the method. It wants two idle cores, and 40 minutes.
+docs/figures.md has the method. It wants two idle cores, and 50 minutes.
 """
 
 import collections
-import dataclasses
 import json
-import os
 import re
 import shutil
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from absl import app, flags
 
-from benchmarks.speed_checkout import MAIN_JOB, Checkout, Run, checkout, empty_cache, pinned_to
+from benchmarks.speed_checkout import MAIN_JOB, Checkout, Run, checkout, empty_cache
+from benchmarks.speed_large import large, pretrained
+from benchmarks.speed_rows import POLYGRAPHY, TOUCHSTONE, Row, in_turns, python, speedup
 
-_PARTS = ("cores", "caching", "exports", "node_cases", "check", "scale")
+_PARTS = ("cores", "caching", "exports", "node_cases", "check", "scale", "large", "pretrained")
 _CHOSEN = flags.DEFINE_list("parts", list(_PARTS), "Which parts to run.")
 flags.register_validator("parts", lambda parts: set(parts) <= set(_PARTS), f"choose from {_PARTS}")
 
@@ -59,23 +56,10 @@ load("//tools:defs.bzl", "backend_test", "goldens", "onnx_models")
 """
 
 
-@dataclasses.dataclass(frozen=True)
-class Row:
-    work: str
-    measured: str
-    target: str = ""
-    met: bool = True
-
-
 def share(work: str, run: Run, cold: Run, percent: int, seconds: int) -> Row:
     ratio = 100 * run.seconds / cold.seconds
     met = ratio <= percent or run.seconds <= seconds
     return Row(work, f"{run.seconds:.1f} s, {ratio:.1f}%", f"{percent}% or {seconds} s", met)
-
-
-def speedup(work: str, ours: float, theirs: float, target: float) -> Row:
-    measured = f"{ours:.2f} s against {theirs:.2f} s: {theirs / ours:.2f} times faster"
-    return Row(work, measured, f"{target:g} times", theirs / ours >= target)
 
 
 def only(work: str, run: Run, allowed: str) -> Row:
@@ -103,12 +87,6 @@ def where_the_time_goes(cold: Run) -> Iterator[Row]:
         yield Row(f"  {kind}", f"{100 * seconds / sum(kinds.values()):.0f}% of its actions' time")
 
 
-def in_turns(turns: int, *timers: Callable[[], float]) -> list[float]:
-    """The median of each timer. They take turns, so that a slow minute is slow for all."""
-    times = [[timer() for timer in timers] for _ in range(turns)]
-    return [statistics.median(each) for each in zip(*times, strict=True)]
-
-
 def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
     with checkout(cache) as fresh:
         yield share("A fresh checkout and a warm remote cache", cold_job(fresh), cold, 15, 20)
@@ -132,10 +110,12 @@ def exports(copy: Checkout) -> Iterator[Row]:
     copy.install(*targets)
     ours = copy.timed("build", *targets).seconds
     plain = ["-m", "benchmarks.speed_plain_export"]
-    loop = json.loads(python(copy.root, *plain, *sources)[1].splitlines()[-1])
+    loop = json.loads(python(copy.root, *plain, *sources).printed.splitlines()[-1])
     yield speedup("Exporting the torch.nn cases, against a warm loop", ours, loop["seconds"], 2)
     sample = loop["cases"][::_EXPORT_SAMPLE]
-    each = statistics.mean(python(copy.root, *plain, path, "--only", n)[0] for path, n in sample)
+    each = statistics.mean(
+        python(copy.root, *plain, path, "--only", n).seconds for path, n in sample
+    )
     yield speedup("  against a process per model", ours, each * len(loop["cases"]), 8)
 
 
@@ -148,7 +128,7 @@ def node_cases(copy: Checkout) -> Iterator[Row]:
     ours, theirs = in_turns(
         5,
         lambda: copy.timed("test", "--nocache_test_results", test).seconds,
-        lambda: python(folder, "-m", "pytest", "-q", "--tb=no", status=1)[0],
+        lambda: python(folder, "-m", "pytest", "-q", "--tb=no", status=1).seconds,
     )
     yield speedup("Node cases on onnxruntime, against pytest", ours, theirs, 1)
 
@@ -156,14 +136,13 @@ def node_cases(copy: Checkout) -> Iterator[Row]:
 def check(copy: Checkout) -> Iterator[Row]:
     copy.bazel("build", "//models:first_onnx")
     folder = shutil.copytree(copy.root / "bazel-bin/models/first_onnx/two_conv", copy.root / "one")
-    polygraphy = "import sys; from polygraphy.tools._main import main; sys.exit(main())"
     ours, theirs = in_turns(
         7,
-        lambda: python(folder, "-m", "touchstone.cli.main", "check", "model.onnx")[0],
-        lambda: python(folder, "-c", polygraphy, "run", "--onnxrt", "model.onnx")[0],
+        lambda: python(folder, *TOUCHSTONE, "check", "model.onnx").seconds,
+        lambda: python(folder, *POLYGRAPHY, "run", "--onnxrt", "model.onnx").seconds,
     )
     yield speedup("`touchstone check`, against Polygraphy", ours, theirs, 1)
-    warm = float(python(folder, "-c", _WARM_CALLS)[1])
+    warm = float(python(folder, "-c", _WARM_CALLS).printed)
     yield Row("A later `api.check` of that model", f"{1000 * warm:.0f} ms", "50 ms", warm < 0.05)
 
 
@@ -195,19 +174,6 @@ def scale(copy: Checkout) -> Iterator[Row]:
         yield Row(f"  what grew most, {worst}", measured, f"{_FLAT_MEMORY} times", flat)
 
 
-def python(folder: Path, *arguments: str, status: int = 0) -> tuple[float, str]:
-    """How long a Python command takes with this process's libraries, and what it prints."""
-    env = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "ORT_DISABLE_TELEMETRY": "1"}
-    env["BUILD_WORKING_DIRECTORY"] = str(folder)  # Else `touchstone` goes to where this was typed.
-    command = [*pinned_to(2), sys.executable, *arguments]
-    os.sync()
-    started = time.monotonic()
-    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-    if done.returncode != status:
-        raise RuntimeError(f"{arguments} gave {done.returncode}:\n{done.stderr[-4000:]}")
-    return time.monotonic() - started, done.stdout
-
-
 def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
     with empty_cache(server) as cache, checkout(cache) as copy:
         if {"caching", "cores"} & set(parts):
@@ -223,7 +189,7 @@ def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
                 yield speedup("Two cores against one", cold.seconds, cold_job(slow).seconds, 1.7)
         if "caching" in parts:
             yield from caching(copy, cold, cache)
-        for part in (node_cases, check, exports, scale):
+        for part in (node_cases, check, exports, scale, large, pretrained):
             yield from part(copy) if part.__name__ in parts else ()
 
 

@@ -4,6 +4,7 @@ import json
 import re
 from xml.etree import ElementTree
 
+import onnx
 from absl.testing import absltest, parameterized
 
 from tests.workspace import Workspace
@@ -68,8 +69,9 @@ FILES = {
     """,
 }
 LOAD_ALL = """
-load("@touchstone//tools:defs.bzl", "backend", "backend_test", "goldens", "onnx_file",
-     "onnx_models", "onnxruntime_backend", "suite_models", "suite_tests", "torch_models")
+load("@touchstone//tools:defs.bzl", "backend", "backend_test", "conversion_test", "goldens",
+     "onnx_file", "onnx_models", "onnxruntime_backend", "suite_models", "suite_tests",
+     "torch_models")
 """
 BUILD_FAILED, TESTS_FAILED = 1, 3
 
@@ -175,6 +177,24 @@ backend_test(name = "b", backend = "@touchstone//backends/torch:torch_export", g
         self.bazel("test", "//other:a", "//other:b")
         self.assertEqual(self.entries("other/a/test.xml"), {"gated": "", "log_of_sum": ""})
         self.assertEqual(self.entries("other/b/test.xml"), {"gated": ""})
+
+    def test_a_conversion_fails_when_it_differs_or_misses_a_threshold(self):
+        build = """
+conversion_test(name = "lossy", original = "a.onnx", converted = "b.onnx", min_snr = 60)
+conversion_test(name = "missed", original = "a.onnx", converted = "b.onnx", min_snr = 99.5)
+conversion_test(name = "loud", original = "a.onnx", converted = "b.onnx", ranges = {"x": "0:999"})
+"""
+        self.workspace.write({"other/BUILD": LOAD_ALL + build})
+        for name, type_ in (("a", "float"), ("b", "float16")):
+            graph = f"g ({type_}[64] x) => ({type_}[64] y) {{ y = Mul(x, x) }}"
+            model = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 20]> {graph}')
+            onnx.save(model, self.workspace.root / f"other/{name}.onnx")
+        self.bazel("test", "//other:lossy")
+        printed = self.bazel("test", "//other:missed", "//other:loud", status=TESTS_FAILED)
+        self.assertRegex(printed, r"missed: output 'y' has an SNR of .* dB, under 99.5")
+        self.assertRegex(printed, r"Mul 'y' reaches .*, over float16's 65504")
+        for name in ("comparison.html", "repro/converted.onnx"):
+            self.assertTrue((self.logs / "other/loud/test.outputs" / name).is_file())
 
     def test_our_corpus_runs_from_another_repository(self):
         build = """

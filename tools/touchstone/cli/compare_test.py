@@ -42,7 +42,9 @@ class CompareTest(CommandTestCase):
         ("--min-snr 60", 0), ("--min-snr 90", 1), ("--min-cosine 0.99", 0), ("--min-cosine 1", 1)
     )
     def test_a_threshold_sets_the_status_but_not_the_outcome(self, flag, status):
-        self.assertEqual(self.compare(f"a.onnx b.onnx quiet.npz {flag}", status)["outcome"], "lossy")
+        self.assertEqual(
+            self.compare(f"a.onnx b.onnx quiet.npz {flag}", status)["outcome"], "lossy"
+        )
 
     def test_the_repro_is_small_and_still_different(self):
         status, out, _ = touchstone("compare a.onnx b.onnx --inputs loud.npz --out repro")

@@ -19,7 +19,7 @@ Lock = Mapping[str, Fingerprint]
 def read(path: Path) -> Lock:
     header, *lines = files.read_text(path).splitlines() or [""]
     if header.strip() not in _HEADERS:
-        raise InputError(f"{path}: this release reads locks that start {_HEADERS[0]!r}, or 2")
+        raise InputError(f"{path}: its first line must be {' or '.join(map(repr, _HEADERS))}")
     lock = {}
     for number, line in enumerate(lines, 2):
         if line.strip() and not line.startswith("#"):
@@ -70,4 +70,6 @@ def _parse(line: str) -> tuple[str, Fingerprint]:
     floats = {dtype: (float(size), float(total)) for dtype, size, total in map(str.split, sums)}
     if not all(math.isfinite(number) for pair in floats.values() for number in pair):
         raise ValueError("a sum that is not finite would match anything")
-    return name, Fingerprint(exact, floats, float(allowed.removesuffix(_LARGE)), allowed.endswith(_LARGE))
+    return name, Fingerprint(
+        exact, floats, float(allowed.removesuffix(_LARGE)), allowed.endswith(_LARGE)
+    )
