@@ -1,8 +1,6 @@
 """The second check of a quantised model: the oracle follows the backend's own integers.
 
-Asking for the integers can switch off the very fusion that is at fault. So a replay counts only
-when the run that gave them has the same outputs, to the bit, as the run of the model as it is.
-Nor may it overrule the golden: the model must be the one that gives the golden's own values.
+It may not overrule the golden: the model must be the one that gives the golden's own values.
 """
 
 import contextlib
@@ -15,8 +13,8 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import Rewritten
-from touchstone.cases.values import Values, describe, leaves
-from touchstone.check import rewritten
+from touchstone.cases.values import Values
+from touchstone.check import rewritten, second_run
 from touchstone.check.rewritten import Run
 from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.backend import Backend
@@ -39,7 +37,7 @@ def follow(
         run: Runs another case on the same backend.
     """
     second = None
-    if _applies(case, backend):
+    if _may_quantise(case) and second_run.may_replay(case, backend):
         with contextlib.suppress(RunFailed):  # That is another model, so no verdict on the case.
             second = rewritten.run(case, _expose, run)
     if not second:
@@ -50,7 +48,7 @@ def follow(
     model = model_files.load(case.models[Format.ONNX])
     answers, illegal, replayed = list(case.answers), [], 0
     for index, (actual, exposed) in enumerate(zip(output_sets, second.output_sets, strict=True)):
-        if _bits(actual) != _bits({name: exposed.get(name) for name in actual}):
+        if not second_run.is_same(actual, exposed):
             continue
         try:
             if gives(model, case.input_sets[index], case.answers[index]):
@@ -71,18 +69,6 @@ def follow(
     return followed, illegal
 
 
-def _applies(case: Case, backend: Backend) -> bool:
-    """Only if the graph is what defines the answer: a wrong export must not vouch for itself."""
-    return (
-        backend.format is Format.ONNX
-        and _may_quantise(case)
-        and not case.is_from_torch
-        and not case.has_supplied_values
-        and all(answer.allowances for answer in case.answers)
-        and not any(case.tolerance(name, backend.name) for name in case.output_names)
-    )
-
-
 def _may_quantise(case: Case) -> bool:
     is_coarse = any(note.kind is NoteKind.LOWER_PRECISION for note in case.notes)
     return is_coarse or any(word in name for name in case.operators for word in _QUANTISING)
@@ -96,10 +82,3 @@ def _expose(case: Case, folder: Path) -> Iterator[Rewritten]:
         names = tuple(info.name for info in model.graph.output)
         exposed = rewriting.with_graph(case, model, folder)
         yield Rewritten(case, dataclasses.replace(exposed, output_names=names))
-
-
-def _bits(values: Values) -> list[tuple[str, str, object]]:
-    return [
-        (label, describe(tensor), tensor.tolist() if tensor.dtype.kind == "O" else tensor.tobytes())
-        for label, tensor in leaves(values)
-    ]

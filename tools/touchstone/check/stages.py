@@ -22,8 +22,8 @@ from touchstone.cases.errors import NoAnswer
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import Rewritten
-from touchstone.cases.values import Tensor, Values, describe, is_float, leaves
-from touchstone.check import hidden_weights, rewritten
+from touchstone.cases.values import Tensor, Values, is_float, leaves
+from touchstone.check import hidden_weights, rewritten, second_run
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import RunFailed
@@ -79,7 +79,7 @@ def _follow(
     differences = outputs.compare(whole, second.output_sets, backend)
     names = f"{next(iter(cuts))!r}" + f" and {len(cuts) - 1} more" * (len(cuts) > 1)
     note = Note(NoteKind.REPLAYED, f"in stages, from this backend's own values of {names}")
-    is_same_run = all(map(_have_same_bits, output_sets, second.output_sets))
+    is_same_run = all(map(second_run.is_same, output_sets, second.output_sets))
     if not (
         is_same_run and all(map(functools.partial(gives, model), case.input_sets, case.answers))
     ):
@@ -94,12 +94,9 @@ def _follow(
 
 
 def _applies(case: Case, backend: Backend) -> bool:
-    """Only if the graph is what defines the answer, and no other replay has changed that."""
+    """Quantised models have a replay of their own."""
     return (
-        backend.format is Format.ONNX
-        and not (case.is_from_torch or case.has_supplied_values)
-        and all(answer.allowances for answer in case.answers)
-        and not any(case.tolerance(name, backend.name) for name in case.output_names)
+        second_run.may_replay(case, backend)
         and not any("Quantize" in name or "QLinear" in name for name in case.operators)
         and not any(note.kind is NoteKind.REPLAYED for note in case.notes)
     )
@@ -158,13 +155,3 @@ def _as_inner(difference: Difference, model: onnx.ModelProto) -> Difference:
     subject = f"{difference.output!r}, from {stages.source(model, difference.output)}"
     detail = f"in the replay, {subject}: {difference.detail}"
     return Difference(difference.input_set, "", detail)
-
-
-def _have_same_bits(actual: Values, exposed: Values) -> bool:
-    def bits(values: Values) -> list[tuple[str, str, object]]:
-        return [
-            (label, describe(y), y.tolist() if y.dtype.kind == "O" else y.tobytes())
-            for label, y in leaves({name: values.get(name) for name in actual})
-        ]
-
-    return bits(actual) == bits(exposed)
