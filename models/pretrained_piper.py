@@ -4,7 +4,7 @@ from touchstone.authoring import Suite, data_path
 
 suite = Suite()
 
-# The start, h, a, ɪ and the end, with a blank between each two.
+# The start, h, a, a short i and the end, with a blank between each two.
 PHONEMES = [1, 0, 20, 0, 14, 0, 74, 0, 2]
 NOISE, LENGTH, NOISE_OF_DURATIONS = 0.667, 0.5, 0.8
 

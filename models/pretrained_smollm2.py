@@ -2,9 +2,9 @@
 
 import functools
 
-import decoders
 import onnx
 
+from models import decoders
 from touchstone.authoring import Suite, data_path
 
 suite = Suite()

@@ -157,7 +157,16 @@ for label, batch, direction, count in (("one", 1, "bidirectional", 2), ("batch",
 add(
     "QAttention",
     "masked",
-    *(X, codes(8, 24), floats(24), X_SCALE, scales(size=0.002), i32([3, 5]), X_ZERO, u8(128)),
+    *(
+        X,
+        codes(8, 24),
+        floats(24),
+        X_SCALE,
+        scales(size=0.002),
+        np.array([3, 5], i32),
+        X_ZERO,
+        u8(128),
+    ),
     gives=[(f32, [2, 5, 8])],
     num_heads=2,
 )
@@ -223,7 +232,7 @@ add(
 add(
     "QLinearConv",
     "channels_last",
-    *(*IMAGE, codes(4, 5, 2, 2), scales(4), u8([128] * 4), f32(0.21), u8(128)),
+    *(*IMAGE, codes(4, 5, 2, 2), scales(4), np.full(4, 128, u8), f32(0.21), u8(128)),
     gives=[(u8, [1, 2, 4, 4])],
     channels_last=1,
 )

@@ -39,7 +39,8 @@ suite.onnx(
     "random_walk",
     """g (float[3] start) => (float[3] end, float[4, 3] path) <int64 turns = {4}, bool go = {1}> {
         end, path = Loop(turns, go, start) <
-            body = turn (int64 i, bool going, float[3] at) => (bool on, float[3] to, float[3] seen) {
+            body = turn (int64 i, bool going, float[3] at)
+                => (bool on, float[3] to, float[3] seen) {
                 step = RandomNormal<shape = [3], scale = 0.25>()
                 to = Add(at, step)
                 seen = Identity(to)
@@ -64,7 +65,9 @@ suite.onnx(
 )
 suite.onnx(
     "next_tokens",
-    "g (float[batch, 6] logits) => (int32[batch, 5] y) { y = Multinomial<sample_size = 5>(logits) }",
+    """g (float[batch, 6] logits) => (int32[batch, 5] y) {
+        y = Multinomial<sample_size = 5>(logits)
+    }""",
     opset=13,
     dims={"batch": 4},
 )

@@ -7,7 +7,7 @@ so that it serves every shape that the model comes to. docs/random-models.md has
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -80,7 +80,7 @@ def rewrite(case: Case, folder: Path) -> Iterator[Rewritten]:
 def lift(original: onnx.ModelProto) -> tuple[onnx.ModelProto, list[Noise]]:
     """A copy that draws nothing, and its new inputs. Raises Unfit."""
     model = random_nodes.inlined(original)
-    taken = {info.name for info in (*model.graph.input, *model.graph.initializer)}
+    taken = {info.name for info in model.graph.input} | {t.name for t in model.graph.initializer}
     taken.update(name for node in graphs.all_nodes(model) for name in (*node.input, *node.output))
     prefixes = {name.partition("/")[0] for name in taken}
     names = (name for i in itertools.count() if (name := f"noise_{i}") not in prefixes)
@@ -109,7 +109,11 @@ class _StandIn:
             raise Unfit(f"{random.label} has no input")
         if random.result_type not in helper.get_all_tensor_dtypes():
             raise Unfit(f"{random.label} has no valid dtype")
-        builders = {"Bernoulli": self._coin, "Multinomial": self._choice, "Dropout": self._dropout}
+        builders: dict[str, Callable[..., None]] = {
+            "Bernoulli": self._coin,
+            "Multinomial": self._choice,
+            "Dropout": self._dropout,
+        }
         builders.get(node.op_type, self._plain)(*node.input)
 
     def take_place(self) -> None:

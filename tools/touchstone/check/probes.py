@@ -1,4 +1,4 @@
-"""A small model of nothing but random nodes like another model's, and what their draws must show."""
+"""A small model of only random nodes, like another model's, and what their draws must show."""
 
 import itertools
 import math
@@ -48,7 +48,7 @@ class Probe:
             attribute.ints[:] = self.shape
         yield node
 
-    def due(self) -> Values:
+    def due(self) -> dict[str, Tensor]:
         """Stand-ins for its outputs, of the right types and shapes."""
         shape = self.shape
         if self._operator == "Multinomial":
@@ -144,7 +144,7 @@ def as_case(probes: Sequence[Probe], like: onnx.ModelProto, path: Path) -> Case:
             graph.input.append(_declared(name, probe.operand, sizes))
         graph.node.extend(probe.nodes(name))
         for output, due in probe.due().items():
-            graph.output.append(_declared(output, np.asarray(due), [None] * np.ndim(due)))
+            graph.output.append(_declared(output, due, [None] * due.ndim))
     imports = [helper.make_opsetid("", random_nodes.opset(like))]
     onnx.save(helper.make_model(graph, ir_version=like.ir_version, opset_imports=imports), path)
     return Case("probes", {Format.ONNX: path}, (inputs,), tuple(each.name for each in graph.output))
@@ -167,7 +167,7 @@ def faults(probes: Sequence[Probe], outputs: Values) -> Iterator[tuple[RandomNod
 
 
 def large_shape(random: RandomNode, variant: int) -> tuple[int, int]:
-    """Of an operand that gives some 2^18 draws. The sizes are odd, to leave a kernel a remainder."""
+    """Of an operand that gives some 2^18 draws. Odd sizes leave a kernel a remainder."""
     rows, columns = 509 + 2 * variant, 515
     if random.node.op_type == "Multinomial":
         samples = max(random.attributes.get("sample_size", 1), 1)

@@ -45,7 +45,7 @@ def follow(
     from touchstone.check import weak_golden
     from touchstone.oracle.replay import IllegalRounding, gives, replay
 
-    model = model_files.load(case.models[Format.ONNX])
+    model = model_files.outline(case.models[Format.ONNX])
     answers, illegal, replayed = list(case.answers), [], 0
     for index, (actual, exposed) in enumerate(zip(output_sets, second.output_sets, strict=True)):
         if not second_run.is_same(actual, exposed):

@@ -24,7 +24,8 @@ OSCILLATOR = """g (float[64] x) => (float[64] y) <float rate = {1234567.1}, floa
     y = Mul(wave, gain)
 }"""
 # Exactly, the length is just over 3. In float32 it is 3.
-DURATION = """g (float[1] x) => (float[n] y) <float step = {0.1}, float zero = {0}, float one = {1}> {
+DURATION = """g (float[1] x) => (float[n] y)
+<float step = {0.1}, float zero = {0}, float one = {1}> {
     length = Mul(x, step)
     whole = Ceil(length)
     end = Squeeze(whole)

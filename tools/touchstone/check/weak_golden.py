@@ -11,7 +11,7 @@ from touchstone.cases.io import model_files
 from touchstone.cases.values import leaves
 from touchstone.oracle import weakness
 from touchstone.oracle.graph.errors import Refused
-from touchstone.oracle.sight.blind_spots import BlindSpots, sample
+from touchstone.oracle.sight.blind_spots import Allowances, BlindSpots, sample
 from touchstone.oracle.sight.view import Subject, View
 from touchstone.verdicts import outputs
 
@@ -43,7 +43,7 @@ def measured(case: Case) -> Case:
 
 def measure(case: Case, model: onnx.ModelProto, *, all_kinds: bool = False) -> BlindSpots:
     """Raises Refused, also if the graph is an export that gives other outputs than the case."""
-    subject, sets = Subject(model, case.input_sets[0]), []
+    subject, sets = Subject(model, case.input_sets[0]), list[tuple[View, Allowances]]()
     for inputs, answer in zip(case.input_sets, case.answers, strict=True):
         view = View(subject, inputs, all_kinds=all_kinds, sample=() if sets else sample(subject))
         ours, theirs = ({k: y.shape for k, y in leaves(v)} for v in (answer.expected, view.outputs))

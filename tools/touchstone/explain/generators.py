@@ -13,7 +13,7 @@ from touchstone.verdicts.result import Result
 
 
 def narrow(case: Case, result: Result, lab: Lab, found: Explanation) -> tuple[Case, Result] | None:
-    """The model that fails, lifted or as it was written, and how. None if there is no more to do."""
+    """The model that fails, lifted or as it was written, and how. None if nothing is left."""
     if not case.original or result.verdict in (Verdict.PASS, Verdict.UNAVAILABLE):
         return case, result
     lifted = dataclasses.replace(case, original=None)

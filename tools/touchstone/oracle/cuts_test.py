@@ -1,5 +1,7 @@
 """The replay of nodes whose quantisers are out of sight, on a backend written in numpy."""
 
+from typing import ClassVar
+
 import numpy as np
 import onnx
 from absl.testing import absltest, parameterized
@@ -24,7 +26,7 @@ class RequantiserTest(parameterized.TestCase):
             y = DequantizeLinear(q, four)
         }"""
     )
-    INPUTS = {"x": u8([1, 2, 4])}  # The first is a tie.
+    INPUTS: ClassVar = {"x": u8([1, 2, 4])}  # The first is a tie.
 
     @parameterized.parameters(0, 1)
     def test_follows_either_side_of_a_tie(self, side):

@@ -15,13 +15,14 @@ import onnx
 from touchstone.cases.golden import Allowance, Answer
 from touchstone.cases.values import Tensor, Value, Values, describe, leaves
 from touchstone.oracle import cuts
+from touchstone.oracle.answer import GraphRunner
 from touchstone.oracle.cuts import IllegalRounding
 from touchstone.oracle.graph.evaluator import Evaluator, Step
 from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.types import widen
 from touchstone.oracle.noise import runs
-from touchstone.oracle.noise.allowance import derive_answer
-from touchstone.oracle.noise.onnx_operations import as_operation, hook_for
+from touchstone.oracle.noise.allowance import measure
+from touchstone.oracle.noise.onnx_operations import as_operation
 from touchstone.oracle.noise.outcomes import agree
 from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, finite, is_wide, precision
 
@@ -77,30 +78,24 @@ def replay(model: onnx.ModelProto, inputs: Values, exposed_outputs: Values) -> A
         Refused: The oracle cannot evaluate the model.
     """
     cut = cuts.Cut(model, inputs, exposed_outputs)
-    evaluator, inputs = Evaluator(cut.model), cut.inputs
     quantisers: dict[str, _Quantiser] = {}
 
     def follow(step: Step) -> Step:
         if step.depth or not _integer_outputs(step.node):
             return step
         name = step.node.output[0]
-        if name not in quantisers:  # The first run has no noise.
+        if name not in quantisers:  # The run that leads has no noise.
             quantisers[name] = _Quantiser(step, exposed_outputs)
         chosen = quantisers[name].chosen
         return dataclasses.replace(
             step, outputs=chosen(step.outputs), compute=lambda x: chosen(step.compute(x))
         )
 
-    def run(visitor: runs.Visitor) -> Values:
-        hook = hook_for(visitor)
-        return evaluator.run_wide(inputs, lambda step: hook(follow(step)))
-
     def widen_legal_ranges(noisy: runs.NoisyRun) -> None:
         for quantiser in quantisers.values():
             quantiser.allow(noisy)
 
-    expected = evaluator.run(inputs, lambda step: follow(step).outputs)
-    answer = derive_answer(expected, run, widen_legal_ranges)
+    answer = measure(GraphRunner(Evaluator(cut.model), cut.inputs, follow), widen_legal_ranges)
     for quantiser in quantisers.values():
         quantiser.require_legal()
     return cut.judged(answer)

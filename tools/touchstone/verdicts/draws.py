@@ -53,7 +53,8 @@ def _of_range(draws: Tensor, low: float, high: float) -> Iterator[str]:
     slack, values = _step(draws, max(abs(low), abs(high))), draws.astype(float)
     outside = values[~((low - slack <= values) & (values <= high + slack))]
     if outside.size:
-        yield f"{outside.size} of {draws.size} draws, such as {outside[0]:g}, lie outside {low:g} to {high:g}"
+        some = f"{outside.size} of {draws.size} draws, such as {outside[0]:g},"
+        yield f"{some} lie outside {low:g} to {high:g}"
 
 
 def _of_law(draws: Tensor, mean: float, deviation: float, *, is_normal: bool) -> Iterator[str]:

@@ -35,7 +35,7 @@ def parameter_of(callee: Callable[..., Any]) -> str:
 
 def split(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The inputs with each cache as its tensors; and the arguments that hold no tensor."""
-    inputs, constants = {}, {}
+    inputs, constants = dict[str, Any](), dict[str, Any]()
     for name, value in given.items():
         if is_cache(value) and (tensors := parts(value)):
             inputs |= {

@@ -26,11 +26,12 @@ def with_cache(inputs: Values, module: torch.nn.Module, parameter: str) -> Value
     """The inputs with an empty cache, shaped like the one that `module` returns for them."""
     with torch.no_grad():
         result = module(*map(torch_tensors.from_numpy, inputs.values()))
-    returned = {
-        f"{parameter}.{path[-1].key}": leaf
+    named = {
+        f"{parameter}.{getattr(path[-1], 'key', '')}": leaf
         for path, leaf in pytree.tree_leaves_with_path(result)
-        if path and caches.is_part(f"{parameter}.{getattr(path[-1], 'key', '')}")
+        if path
     }
+    returned = {name: leaf for name, leaf in named.items() if caches.is_part(name)}
     if not returned:
         raise InputError("steps are for a decoder with a cache, but the module returns none")
     if any(".encoder." in name for name in returned):

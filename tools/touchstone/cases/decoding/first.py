@@ -138,7 +138,7 @@ class _Set:
         """A drawn cache starts with padding. Only there does no token end up seeing nothing."""
         mask = self.decoder.playing(Role.MASK)
         given = self.given.get(mask.name, Draw()) if mask else None
-        if not isinstance(given, Draw) and np.shape(given) == (batch, past + new):
+        if not isinstance(given, Draw | None) and np.shape(given) == (batch, past + new):
             return np.asarray(given).astype(bool)
         visible = np.ones((batch, past + new), bool)
         if type(given) is Draw and not (self.decoder.counts_mask or self.decoder.is_buffered):

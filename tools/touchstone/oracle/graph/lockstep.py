@@ -138,7 +138,7 @@ def run(
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         while stretch is not None:
             on_stretch()
-            ahead = pool.submit(contextvars.copy_context().run, next, stretches, None)
+            ahead = pool.submit(contextvars.copy_context().run, lambda: next(stretches, None))
             behind = [
                 pool.submit(contextvars.copy_context().run, lane.follow, stretch)
                 for lane in followers

@@ -3,7 +3,7 @@
 import functools
 import threading
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
@@ -18,7 +18,7 @@ def once_per_weights(function: Callable[P, T]) -> Callable[P, T]:
     Constants are the arrays that cannot be written to. Other arguments must be hashable, and the
     result must be no view of an argument, which would keep it alive.
     """
-    results: dict[Hashable, T] = {}
+    results: dict[Any, T] = {}
     lock = threading.RLock()
 
     @functools.wraps(function)

@@ -211,7 +211,7 @@ def _taps(x: Tensor, axes: Sequence[Axis]) -> Tensor:
         x = np.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)])
     counts = [length - axis.span + 1 for length, axis in zip(x.shape[2:], axes, strict=True)]
     require_defined(min(counts) > 0, "the window is larger than the padded input")
-    every = sliding_window_view(x, counts, tuple(range(2, x.ndim)))  # type: ignore[call-overload]
+    every = sliding_window_view(x, counts, tuple(range(2, x.ndim)))
     steps = [axis.dilation for axis in axes] + [axis.stride for axis in axes]
     return np.asarray(every[:, :, *(slice(None, None, step) for step in steps)])
 

@@ -62,7 +62,8 @@ class WindowsTest(parameterized.TestCase):
 
     @parameterized.parameters(20, 400, 512)
     def test_stft_allows_for_rounding_in_bins_that_should_be_empty(self, length):
-        model = parse(f"""g (float[1, n] x, float[m] w) => (float[] y) <int64 step = {{{length}}}> {{
+        model = parse(f"""g (float[1, n] x, float[m] w) => (float[] y)
+        <int64 step = {{{length}}}> {{
             y = STFT(x, step, w)
         }}""")
         x = np.float32([0.1 * np.sin(np.arange(8 * length) / 20) - 0.03])

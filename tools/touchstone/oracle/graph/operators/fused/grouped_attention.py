@@ -30,7 +30,8 @@ class _Lengths:
 
     def positions(self, tokens: int) -> Tensor:
         """Padding takes the position of the last token before it."""
-        return np.minimum(self.past[:, None] + np.arange(tokens), self.total[:, None] - 1)
+        places = self.past[:, None] + np.arange(tokens)
+        return np.asarray(np.minimum(places, self.total[:, None] - 1))
 
 
 @OPERATORS.define("GroupQueryAttention", Rounding.IN_STEPS)

@@ -58,12 +58,9 @@ def multiply(x: Tensor, factor: Tensor, step: Steps) -> Tensor:
 def project(x: Tensor, weights: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
     """One sum, since a kernel may start from the bias as well as end with it."""
     require_shape("the bias", bias, weights.shape[-1:])
-    y: Tensor
     if bias is None:
-        y = step(Rounding.PRODUCT, np.matmul, x, weights)
-    else:
-        y = step(Rounding.PRODUCT, lambda x, w, b: x @ w + b, x, weights, bias)
-    return y
+        return np.asarray(step(Rounding.PRODUCT, np.matmul, x, weights))
+    return np.asarray(step(Rounding.PRODUCT, lambda x, w, b: x @ w + b, x, weights, bias))
 
 
 def require_shape(name: str, x: Tensor | None, *shapes: tuple[int, ...]) -> None:

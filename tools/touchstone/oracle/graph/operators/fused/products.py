@@ -142,4 +142,4 @@ def nhwc_conv(
         strides=strides,
         step=step,
     )
-    return np.moveaxis(y, 1, -1)
+    return np.asarray(np.moveaxis(y, 1, -1))

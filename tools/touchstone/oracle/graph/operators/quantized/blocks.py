@@ -121,7 +121,7 @@ def gather_block_quantized(
             picked = unpack(picked, bits)
         if gathered != blocked:
             picked = picked.take(np.arange(shape[blocked]) // block_size, blocked)
-        return picked.astype(np.float64)
+        return np.asarray(picked, np.float64)
 
     codes = table.take(rows, gathered)
     centred = (unpack(codes, bits) if is_packed else codes).astype(np.float64)

@@ -49,8 +49,13 @@ def qlinear_conv(
     pads: Sequence[int] | None = None,
     strides: Sequence[int] | None = None,
 ) -> Tensor:
-    geometry = dict(dilations=dilations, kernel_shape=kernel_shape, pads=pads, strides=strides)
-    given = {name: value for name, value in geometry.items() if value is not None}
+    geometry = {
+        "dilations": dilations,
+        "kernel_shape": kernel_shape,
+        "pads": pads,
+        "strides": strides,
+    }
+    given: dict[str, Any] = {name: value for name, value in geometry.items() if value is not None}
 
     def convolve(x: Tensor) -> Tensor:
         return quantization.qlinear_conv(x, *others, auto_pad=auto_pad, group=group, **given)

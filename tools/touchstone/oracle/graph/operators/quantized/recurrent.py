@@ -86,7 +86,8 @@ def dynamic_quantize_lstm(
             h, c = np.where(live[:, None], new, (h, c))
             y[times[live], d, live] = h[live]
         last.append((h, c))
-    return y, *np.stack(last, 1)
+    last_h, last_c = np.stack(last, 1)
+    return y, last_h, last_c
 
 
 def _cell(
@@ -112,7 +113,7 @@ def _through_bytes(x: Tensor, step: Steps) -> Tensor:
 
 
 def _rounded(h: Tensor, step: Steps) -> Any:
-    """Threads share a batch out, and each finds a scale for its own part: only its bound is known."""
+    """Threads share a batch out, and each finds a scale for its part: only a bound is known."""
     if len(h) == 1:
         return _through_bytes(h, step)
     coarsest = (h.max(initial=0) - h.min(initial=0)) / 255

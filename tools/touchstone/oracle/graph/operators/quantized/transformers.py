@@ -72,7 +72,7 @@ def qembed_layer_normalization(
     epsilon: float = float(np.float32(1e-12)),
     step: Steps,
 ) -> tuple[Tensor, Tensor]:
-    """`parameters` are the scales of the five tensors from `words` on, and then their zero points."""
+    """`parameters` are the scales of the five tensors from `words` on, then their zero points."""
     require_defined(len(parameters) == 10, "it takes five scales and five zero points")
     require_defined(ids.ndim == 2, "its ids must have a batch and a sequence axis")
     require_defined((segments is None) == (segment_ids is None), "segments need ids and a table")

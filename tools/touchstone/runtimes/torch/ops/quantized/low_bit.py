@@ -19,7 +19,7 @@ Bits = Literal[2, 4, 8]
 def _fields(x: Tensor, bits: int) -> Tensor:
     """Each byte of the last axis as several numbers, from its least significant end."""
     places = 2 ** torch.arange(0, 8, bits, dtype=torch.int16)
-    return (x.short().unsqueeze(-1) // places % 2**bits).flatten(-2)
+    return torch.flatten(x.short().unsqueeze(-1) // places % 2**bits, -2)
 
 
 @operator("MatMulNBits", 1, 1, domain="com.microsoft")
@@ -143,7 +143,8 @@ def q_moe(
     """`rest` has the weights, scales and bias of three layers, and then their zero points."""
     if any(each is not None for each in rest[12:]):
         raise Unsupported("router weights and global scales are not implemented")
-    given, layers = [*rest, *[None] * 12], []
+    given: list[Any] = [*rest, *[None] * 12]
+    layers: list[Any] = []
     for layer in range(3):
         (w, scales, bias), zero_points = given[3 * layer : 3 * layer + 3], given[9 + layer]
         if w is not None:
