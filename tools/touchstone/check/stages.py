@@ -48,7 +48,10 @@ def follow(
     hidden = []
     if hidden_weights.ROUNDINGS.intersection(case.operators):
         hidden = hidden_weights.rounded_tensors(model_files.outline(case.models[Format.ONNX]).graph)
-    if hidden or any(map(_is_in_doubt, case.answers, output_sets)):
+    if not (hidden or any(map(_is_in_doubt, case.answers, output_sets))):
+        return case, []
+    failed = {each.input_set for each in outputs.compare(case, output_sets, backend.name)}
+    if all(_may_be_a_tie(case.answers[index], output_sets[index]) for index in failed):
         with contextlib.suppress(NoAnswer, RunFailed):  # Of another model: no verdict on the case.
             return _follow(case, output_sets, hidden, backend.name, run)
     return case, []
@@ -109,6 +112,21 @@ def _is_in_doubt(answer: Answer, actual: Values) -> bool:
         given.get(label, y).shape != y.shape or _is_blunt(y, answer.allowances.get(label))
         for label, y in leaves(answer.expected)
     )
+
+
+def _may_be_a_tie(answer: Answer, actual: Values) -> bool:
+    """A golden cannot hold every way in which ties may fall. Any other failure of it stands.
+
+    So does a lost number: each stage could be right in the Log of a Sigmoid that has reached 0.
+    """
+    given = dict(leaves(actual))
+    pairs = [(given.get(label, y), y) for label, y in leaves(answer.expected)]
+    if any(ours.shape != y.shape for ours, y in pairs):
+        return True
+    floats = ((ours, y) for ours, y in pairs if is_float(ours.dtype) and is_float(y.dtype))
+    if any((np.isfinite(y) & ~np.isfinite(ours)).any() for ours, y in floats):
+        return False
+    return any(each.alternatives is not None for each in answer.allowances.values())
 
 
 def _is_blunt(expected: Tensor, allowance: Allowance | None) -> bool:

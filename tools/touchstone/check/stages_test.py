@@ -35,6 +35,7 @@ COUNTS = f"""g (float[64] x) => (float[64] y) <float[64] w = {{{", ".join(["2.5"
     amount = Mul(x, w)
     y = Round(amount)
 }}"""
+TAIL = "g (float[4] x) => (float[4] y) { p = Sigmoid(x) y = Log(p) }"
 X = np.random.default_rng(0).uniform(0.5, 1, 64).astype(np.float32)
 
 
@@ -108,6 +109,10 @@ class StagesTest(parameterized.TestCase):
         other = testing.save(Path(self.create_tempdir()), OSCILLATOR.replace("0.7", "70.0"))
         swapped = dataclasses.replace(case, models={Format.ONNX: other})
         self.assertEqual(self.check(swapped, Double())[0], Verdict.MISMATCH)
+
+    def test_right_stages_do_not_excuse_a_lost_number(self):
+        result = harness.check(self.golden(TAIL, np.float32([-2, -15, -17.5, -25])), Double())
+        self.assertIn("is -inf", result.message)
 
     def test_a_weight_behind_a_rounding_is_seen(self):
         case = self.golden(COUNTS)
