@@ -82,7 +82,7 @@ class IndicesTest(parameterized.TestCase):
         path = Path(self.create_tempdir(), "m.pt2")
         example = (torch.zeros(6, dtype=torch.int64),)
         torch.export.save(torch.export.export(torch.nn.Embedding(3, 2), example), path)
-        case, _ = program_file.draft(path, FileOptions(sets=2), None)
+        case, *_ = program_file.draft(path, FileOptions(sets=2), None)
         self.assertEqual([inputs["input"].max() for inputs in case.input_sets], [2, 2])
 
 
