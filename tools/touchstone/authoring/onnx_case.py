@@ -25,11 +25,12 @@ class OnnxCase(Declaration):
         path = root / self.name / Format.ONNX.file_name
         path.parent.mkdir(parents=True)
         if isinstance(self.source, Path):
+            # Engines run files that ONNX's check rejects, and people ship them.
             model_files.copy(self.source, path)
         else:
             path.write_bytes(to_model(self.source, self.opset).SerializeToString())
-        if fault := model_files.full_check(path):
-            raise InputError(f"the model {fault}")
+            if fault := model_files.full_check(path):
+                raise InputError(f"the model {fault}")
         yield self.draft(path)
 
     def draft(self, path: Path) -> Case:
