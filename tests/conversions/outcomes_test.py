@@ -76,6 +76,12 @@ class HealthyTest(parameterized.TestCase):
         found = api.compare(model, testing.float16(model), draw())
         self.assertEqual((found.outcome, found.notes), ("lossy", []))
 
+    def test_an_outlier_that_rounds_all_else_to_zero(self):
+        model = changed(perceptron(), "b1", lambda b: b + 500 * (np.arange(32) == 0))
+        model = changed(model, "w2", lambda w: w * (np.arange(32) > 0)[:, None])
+        for convert in (testing.dynamic, testing.qdq):
+            self.assertEqual(api.compare(model, convert(model), draw()).outcome, "lossy")
+
     def test_a_few_labels_may_tip(self):
         model = perceptron()
         model.graph.node.append(onnx.helper.make_node("ArgMax", ["logits"], ["label"], axis=1))
@@ -154,6 +160,14 @@ class FaultTest(parameterized.TestCase):
         found = api.compare(network(graph % "y = Relu(x)"), network(graph % body), draw())
         self.assertEqual((found.outcome, found.node), ("different", node), found)
         self.assertIn(words, found.cause)
+
+    def test_a_glaring_fault_need_not_double_the_error(self):
+        model = changed(converted("four_bits"), "b3", lambda b: b + 0.05)
+        before, after = (
+            api.compare(perceptron(), m, draw()) for m in (converted("four_bits"), model)
+        )
+        self.assertLess(before.outputs[0].snr_db - after.outputs[0].snr_db, 3)
+        self.assertEqual((after.outcome, after.node), ("different", "Add_logits"))
 
     def test_a_fault_that_the_outputs_hide_is_noted(self):
         model = changed(converted("four_bits"), "b1", lambda b: b + 0.01)

@@ -71,7 +71,7 @@ class _Stretch:
         if not self._nodes:
             return None
         node = self._theirs.nodes[self._main()]
-        found = (*self._mishaps(), *self._attributes(), *self._constants(), *self._omissions())
+        found = (*self._attributes(), *self._mishaps(), *self._constants(), *self._omissions())
         return found[0] if found else Cause(node, self._symptom())
 
     def _computes(self, index: int) -> bool:

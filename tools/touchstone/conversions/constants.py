@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 import numpy as np
 import onnx
@@ -50,7 +51,7 @@ def find(flow: Flow, name: str) -> Constant | None:
     if len(parts) != len(node.input):
         return None
     codes, *levels = (part.values for part in parts)
-    layout = {each.name: each.i for each in node.attribute}
+    layout: dict[str, Any] = {each.name: each.i for each in node.attribute}
     values, above = (dequantize_linear(x, *levels, **layout) for x in (codes, codes + 1))
     return Constant(np.asarray(values), parts[1].dtype, np.abs(above - values).ravel())
 

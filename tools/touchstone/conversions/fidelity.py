@@ -53,7 +53,7 @@ def views(reference: Tensor) -> list[slice | Tensor]:
     sizes = np.abs(reference.ravel())
     some = sizes[:: sizes.size // 1021 | 1]
     some = some[(some > 0) & np.isfinite(some)]
-    is_ordinary = sizes <= _HUGE * np.quantile(some, 0.1) if some.size else np.True_
+    is_ordinary = sizes <= (_HUGE * np.quantile(some, 0.1) if some.size else np.inf)
     return [slice(None)] if is_ordinary.all() else [slice(None), is_ordinary]
 
 

@@ -20,7 +20,7 @@ from touchstone.oracle.graph.operators.quantized.blocks import unpack
 from touchstone.oracle.graph.types import DType, dtype_of, limits, round_to
 from touchstone.oracle.noise import runs
 from touchstone.oracle.noise.onnx_operations import hook_for
-from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, precision
+from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, is_wide, precision
 
 # Rounds each result to its declared type, where it may overflow.
 as_declared = hook_for(runs.stepwise_run)
@@ -150,9 +150,7 @@ def rounded_otherwise(step: Step, rng: np.random.Generator) -> list[Value]:
         if not isinstance(y, np.ndarray) or not isinstance(exact, np.ndarray) or dtype is None:
             continue
         if index == 0 and _is_code(dtype) and _rounds_to_codes(step):
-            low, high = int(limits(dtype).min), int(limits(dtype).max)
-            # A code at either end has most likely been clipped, as by a Relu, and not rounded.
-            outputs[0] = np.where((y == low) | (y == high), y, _shake(y, rng, low, high))
+            outputs[0] = _shake_result(step, y, rng)
         elif index == 0 and is_quantiser and dtype.itemsize == 1 and is_float(dtype):
             outputs[0] = _shake_floats(round_to(y, dtype), rng)
         elif is_float(dtype) and exact is not y:
@@ -197,6 +195,18 @@ def _shake(codes: Tensor, rng: np.random.Generator, low: int, high: int) -> Tens
     new = old + 2 * draws[places].astype(np.int64) - 1
     shaken[places] = np.where((new < low) | (new > high), 2 * old - new, new)
     return shaken.reshape(codes.shape)
+
+
+def _shake_result(step: Step, codes: Tensor, rng: np.random.Generator) -> Tensor:
+    """A code at either end has most likely been clipped, as by a Relu, and not rounded."""
+    low, high = int(limits(codes.dtype).min), int(limits(codes.dtype).max)
+    shaken = np.where((codes == low) | (codes == high), codes, _shake(codes, rng, low, high))
+    x, scale = step.inputs[0], [*step.outputs[1:], *step.inputs[1:], None][0]
+    if isinstance(x, np.ndarray) and is_wide(x) and getattr(scale, "size", 0) == 1:
+        # But a plain quantiser shows which values were only too small for its first step.
+        steps = np.where(codes == low, np.clip(x / scale, 0, 0.5), 0)
+        shaken[rng.random(x.shape, np.float32) < steps**2] = low + 1
+    return shaken
 
 
 def _shake_floats(values: Tensor, rng: np.random.Generator) -> Tensor:

@@ -17,7 +17,7 @@ class Gates:
     def __post_init__(self) -> None:
         for name, most in (("min_snr", BEST_SNR), ("min_cosine", 1)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Real) and abs(value) <= most):
+            if value is not None and not (isinstance(value, Real) and abs(float(value)) <= most):
                 raise InputError(
                     f"{name} must be a number from {-most:g} to {most:g}, not {value!r}"
                 )

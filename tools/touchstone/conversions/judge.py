@@ -82,7 +82,7 @@ class Judge:
     def _is_record(self, study: Study) -> bool:
         """By the error of any output, for each element or against its signal."""
         gauge = study.gauge
-        counts = [max(gauge.reference[label].size, 1) for label in gauge.labels]
+        counts = np.maximum(gauge.counts, 1)
         errors = np.stack([study.observed / np.sqrt(counts), gauge.relative(study.observed)], 1)
         new = dict(zip(zip(gauge.labels, gauge.is_whole, strict=True), errors, strict=True))
         if is_record := any((new[key] > _WORSE * self._records[key]).any() for key in new):

@@ -23,6 +23,7 @@ from touchstone.oracle.noise.rounding import finite
 
 # A site's error may be this many times its noise; and more, the less certain the noise's size is.
 _MARGIN, _PER_SPREAD, _PER_ROOT = 1.5, 3, 4
+_GLARING = 3
 _CLIPPED_SHARE = 0.01
 # To add a difference so much larger than its result would lose that result.
 _CANCELS = 1e3
@@ -78,6 +79,11 @@ class Loss:
     @property
     def is_unexplained(self) -> bool:
         return self.excess > 1
+
+    @property
+    def is_glaring(self) -> bool:
+        """Far past any doubt, and no mere matter of how negative a mask is."""
+        return self.excess > _GLARING and not self.is_of_masks
 
 
 def measure(

@@ -35,8 +35,6 @@ from touchstone.goldens import golden
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.errors import Refused, Undefined
 
-# A loss this many times what its formats explain is worth a word, even if the outputs hide it.
-_GLARING = 3
 _MOST_NOTED = 3
 
 
@@ -149,9 +147,9 @@ class Session:
             finding.outcome,
             input_sets=self._judge.input_sets,
             outputs=outputs,
-            node=cause and name_of(cause.node),
-            op_type=cause and cause.node.op_type,
-            cause=cause and str(cause),
+            node=name_of(cause.node) if cause else None,
+            op_type=cause.node.op_type if cause else None,
+            cause=str(cause) if cause else None,
             missed=missed,
             keep_precise=kept,
             argument=keep_precise.as_argument(kept, study) if kept else None,
@@ -172,13 +170,13 @@ class Session:
                 "the inputs were drawn; if real ones stay in a smaller range, give them"
             )
         if staged:
-            repro.write(study, guilty and guilty.site, staged)
+            repro.write(study, guilty.site if guilty else None, staged)
             if guilty and not _is_different(staged):
                 repro.write(study, None, staged)
         return cause
 
     def _note_hidden_faults(self, study: Study) -> None:
-        glaring = [x for x in study.losses if x.excess > _GLARING and not x.is_of_masks]
+        glaring = [loss for loss in study.losses if loss.is_glaring]
         for loss in glaring[:_MOST_NOTED]:
             self._notes.append(f"too little to show at the outputs: {causes.of_loss(study, loss)}")
 

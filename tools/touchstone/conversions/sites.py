@@ -35,7 +35,7 @@ def match(
     ours = {name: names for name, names in ours.items() if name not in original.levels}
     found = dict(outputs)
     by_size = collections.defaultdict[int, tuple[list[str], list[str]]](lambda: ([], []))
-    sides = (original, ours, outputs.keys()), (converted, theirs, outputs.values())
+    sides = (original, ours, {*outputs}), (converted, theirs, {*outputs.values()})
     for side, (trace, names, paired) in enumerate(sides):
         for name in (name for name in names if name not in paired):
             by_size[math.prod(trace.sketches[name].shape)][side].append(name)

@@ -23,6 +23,9 @@ T = TypeVar("T")
 # An output is further than the formats explain if its error is this many times both what is left
 # without the unexplained losses, and what other roundings give. They then make half of its energy.
 _FURTHER = 1.4
+# Or if a glaring loss is felt: without it, the error would be under this share of what it is.
+_FELT = 0.9
+_FEWEST = 32  # Fewer elements could do that by chance.
 # A loss that alone makes this share of that error is guilty.
 _GUILTY = 0.3
 _MOST_SUSPECTS = 32
@@ -39,6 +42,7 @@ class Gauge:
         self._views = [(n, view) for n, y in self.reference.items() for view in fidelity.views(y)]
         self.labels = [label for label, _ in self._views]
         self.is_whole = np.array([isinstance(view, slice) for _, view in self._views], bool)
+        self.counts = np.array([self.reference[n].ravel()[view].size for n, view in self._views])
         self.signals = np.array(
             [fidelity.signal(self.reference[label].ravel()[view]) for label, view in self._views]
         )
@@ -135,7 +139,19 @@ class Study:
             is_further[:] = False
         elif is_further.any():
             is_further &= self.observed > _FURTHER * self.effects([explained])[0]
-        return np.asarray(is_further | ~np.isfinite(self.observed))
+        is_further |= ~np.isfinite(self.observed)
+        return np.asarray(is_further if is_further.any() else self._is_felt())
+
+    def _is_felt(self) -> Tensor:
+        """For each entry, whether it would be clearly better without one of the glaring losses.
+
+        That is not so of a loss that a later one undoes, as when a scale is moved between layers.
+        Nor is clipping meant, which some calibration does on purpose.
+        """
+        glaring = [x for x in self.losses if x.is_glaring and not x.is_clipping][:_TOGETHER]
+        without = self.effects([x for x in self.losses if x is not each] for each in glaring)
+        least = np.min([self.observed, *without], axis=0)
+        return np.asarray((least < _FELT * self.observed) & (self.gauge.counts >= _FEWEST))
 
     def guilty(self) -> Loss | None:
         """The first unexplained loss that does much of the harm, or else that which does most."""

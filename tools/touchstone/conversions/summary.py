@@ -55,9 +55,8 @@ def remarks(found: Comparison) -> Iterator[str]:
 
 def _details(found: Comparison) -> Iterator[str]:
     yield from filter(None, [found.cause])
-    first, *others = found.outputs or [None]
-    worst = sorted(filter(None, others), key=lambda each: each.snr_db)[: _OUTPUTS_SHOWN - 1]
-    shown = [each for each in found.outputs if each is first or each in worst]
+    worst = sorted(found.outputs[1:], key=lambda each: each.snr_db)[: _OUTPUTS_SHOWN - 1]
+    shown = [each for each in found.outputs if each in (found.outputs[0], *worst)]
     columns = [c for c in zip(HEADINGS, *map(cells, shown), strict=True) if any(c[1:])]
     for row in zip(*([cell.ljust(max(map(len, c))) for cell in c] for c in columns), strict=True):
         yield "  ".join(row).rstrip()

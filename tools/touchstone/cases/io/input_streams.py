@@ -1,7 +1,7 @@
 """Splits the sources of many input sets, so that they can be read one at a time."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
@@ -29,7 +29,7 @@ def split(sources: Iterable[Source]) -> Iterator[list[Source]]:
         yield named
 
 
-def _sets_in(folder: Path) -> list[Path]:
+def _sets_in(folder: Path) -> Sequence[Source]:
     if any(folder.glob("input_*.pb")):
         return [folder]
     files = (path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES)
