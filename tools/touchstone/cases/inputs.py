@@ -15,7 +15,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import files, protos
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values
+from touchstone.cases.values import Map, Value, Values
 
 MAX_DRAWN_ELEMENTS = 2**28
 MAX_INPUT_SETS = 1000
@@ -79,7 +79,8 @@ class InputPlan:
     def freedom(self, ports: Sequence[Port], made: Values) -> Freedom:
         """What this plan leaves open, given the first set that it made."""
         given = {p.name: [spec.get(p.name, Draw()) for spec in self.specs] for p in ports}
-        free = [p for p in ports if all(type(each) is Draw for each in given[p.name])]
+        tensors = [port for port in ports if not port.entries]
+        free = [p for p in tensors if all(type(each) is Draw for each in given[p.name])]
         is_sized = (
             len(free) < len(ports) or self.dims or any(d.shape for p in free for d in given[p.name])
         )
@@ -100,8 +101,10 @@ def as_value(given: Any, port: Port) -> Value:
     """A value from a case's source. Plain Python numbers take the type that the model declares."""
     if given is None:
         return None
+    if isinstance(given, Mapping):
+        return _as_map(given, port)
     if port.kind is not protos.Kind.TENSOR and isinstance(given, list | tuple):
-        return [as_value(item, Port(port.name)) for item in given]
+        return [as_value(item, Port(port.name, entries=port.entries)) for item in given]
     if hasattr(given, "detach"):  # Whoever has a tensor of torch's has torch.
         from touchstone.cases import torch_tensors
 
@@ -109,6 +112,19 @@ def as_value(given: Any, port: Port) -> Value:
     if hasattr(given, "__array__") or port.dtype is None:
         return protos.normalize(np.asarray(given))
     return protos.normalize(np.array(given, dtype=port.dtype))
+
+
+def _as_map(given: Mapping[Any, Any], port: Port) -> Map:
+    """Also from JSON, whose keys are all text."""
+    if not port.entries:
+        raise InputError(f"a map is given for {port.name!r}, which is {port}")
+    key_type, value_type = port.entries
+    keys = [str(key) if key_type.kind == "O" else int(str(key)) for key in given]
+    plain = protos.normalize(np.array([*given.values()]))
+    is_exact = plain.dtype.kind in {"f": "fiu", "i": "iu"}.get(value_type.kind, "O")
+    if given and not (is_exact and plain.shape == (len(set(keys)),)):
+        raise InputError(f"{port.name!r} is {port}, which these keys or values do not fit")
+    return dict(zip(keys, plain.astype(value_type), strict=True))
 
 
 @dataclasses.dataclass

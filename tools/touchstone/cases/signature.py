@@ -10,7 +10,7 @@ import onnx
 from touchstone.cases import graphs
 from touchstone.cases.errors import InputError
 from touchstone.cases.io.protos import Kind
-from touchstone.cases.values import Value, Values, describe, dtype_name
+from touchstone.cases.values import Value, Values, columns, describe, dtype_name
 
 # A size, the name of a dynamic size, or None for a dynamic size without a name.
 Dimension = int | str | None
@@ -22,6 +22,7 @@ class Port:
 
     Attributes:
         has_default: Whether it is an input with an initializer, which needs no value.
+        entries: For a map, or a sequence of maps, the types of the keys and of the values.
     """
 
     name: str
@@ -29,22 +30,31 @@ class Port:
     dtype: np.dtype[Any] | None = None
     shape: tuple[Dimension, ...] | None = None
     has_default: bool = False
+    entries: tuple[np.dtype[Any], np.dtype[Any]] | None = None
 
     @classmethod
     def of(cls, value: onnx.ValueInfoProto) -> "Port":
+        def dtype_of(element: int) -> np.dtype[Any]:
+            if element not in onnx.helper.get_all_tensor_dtypes():
+                raise InputError(f"{value.name!r} has the unknown type {element}")
+            return onnx.helper.tensor_dtype_to_np_dtype(element)
+
         declared = value.type.tensor_type
-        dtype = shape = None
-        if declared.elem_type:
-            if declared.elem_type not in onnx.helper.get_all_tensor_dtypes():
-                raise InputError(f"{value.name!r} has the unknown type {declared.elem_type}")
-            dtype = onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type)
+        dtype = dtype_of(declared.elem_type) if declared.elem_type else None
+        shape = entries = None
+        for each in (value.type.map_type, value.type.sequence_type.elem_type.map_type):
+            if each.key_type:
+                entries = dtype_of(each.key_type), dtype_of(each.value_type.tensor_type.elem_type)
         if declared.HasField("shape"):
             shape = tuple(map(_dimension, declared.shape.dim))
-        return cls(value.name, Kind.of(value), dtype, shape)
+        return cls(value.name, Kind.of(value), dtype, shape, entries=entries)
 
     def __str__(self) -> str:
         if self.kind is not Kind.TENSOR:
-            return f"a {self.kind}"
+            if not self.entries:
+                return f"a {self.kind}"
+            maps = "a map" if self.kind is Kind.MAP else "a sequence of maps"
+            return f"{maps} from {' to '.join(map(dtype_name, self.entries))}"
         sizes = (
             ["..."] if self.shape is None else ["?" if d is None else str(d) for d in self.shape]
         )
@@ -58,11 +68,19 @@ class Port:
         return len(self.shape) == len(shape) and fixed_agree
 
     def fits(self, value: Value) -> bool:
+        if self.entries:
+            maps = [value] if self.kind is Kind.MAP else value
+            return isinstance(maps, list) and all(map(self._fits_map, maps))
         if self.kind is not Kind.TENSOR:
             return self.kind is Kind.OPTIONAL or isinstance(value, list)
         if not isinstance(value, np.ndarray):
             return False
         return (self.dtype is None or self.dtype == value.dtype) and self.fits_shape(value.shape)
+
+    def _fits_map(self, value: Value) -> bool:
+        if not isinstance(value, dict):
+            return False
+        return not value or tuple(part.dtype for part in columns(value)) == self.entries
 
 
 def inputs(model: onnx.ModelProto) -> list[Port]:

@@ -11,7 +11,7 @@ from touchstone.verdicts.result import Result
 
 def save(result: Result, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    kind_of = {np.ndarray: Kind.TENSOR, list: Kind.SEQUENCE}
+    kind_of = {np.ndarray: Kind.TENSOR, list: Kind.SEQUENCE, dict: Kind.MAP}
     for index, values in enumerate(result.actual):
         kinds = {name: kind_of.get(type(value), Kind.OPTIONAL) for name, value in values.items()}
         data_sets.write(folder / data_sets.name(index), "output", values, kinds)

@@ -9,7 +9,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import tensor_files
 from touchstone.cases.io.protos import Kind
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value
+from touchstone.cases.values import Value, as_table
 from touchstone.cases.verdict import Gap
 from touchstone.check import harness, loop
 from touchstone.check.subjects import Subject
@@ -43,4 +43,7 @@ def _port(name: str, first: Value) -> Port:
     """A file of raw bytes is read in the type and shape of the right answer."""
     if isinstance(first, np.ndarray):
         return Port(name, dtype=first.dtype, shape=first.shape)
+    if table := as_table(first):
+        kind = Kind.MAP if isinstance(first, dict) else Kind.SEQUENCE
+        return Port(name, kind, entries=(table[0].dtype, table[1].dtype))
     return Port(name, Kind.SEQUENCE if isinstance(first, list) else Kind.OPTIONAL)

@@ -19,6 +19,21 @@ import os
 os.chdir(os.path.dirname(os.path.abspath(__file__)))
 """
 
+# A map, or a sequence of maps with the same keys, is compared as its keys and then its values.
+MAPS_AS_TENSORS = """
+
+def split(y):
+    rows = [y] if isinstance(y, dict) else y
+    if not (isinstance(rows, list) and rows and isinstance(rows[0], dict)):
+        return [y]
+    keys = sorted(rows[0])
+    values = np.array([[row.get(key, np.nan) for key in keys] for row in rows], np.float32)
+    return [np.array(keys), values[0] if isinstance(y, dict) else values]
+
+
+outputs = [part for y in outputs for part in split(y)]
+"""
+
 COMPARE = f"""
 wrong = len(outputs) != len(np.load("expected.npz"))
 for actual, (name, expected) in zip(outputs, np.load("expected.npz").items()):
@@ -73,6 +88,10 @@ def absolute(item):
 
 
 def tensors(item):
+    if "keys" in item:
+        return [dict(zip(item["keys"], *tensors(item["values"])))]
+    if any("keys" in each for each in item.get("sequence", ())):
+        return [[tensors(each)[0] for each in item["sequence"]]]
     if "sequence" in item:
         return [x for each in item["sequence"] for x in tensors(each)]
     if "strings" in item:

@@ -6,6 +6,7 @@ Both sides use this module, so it needs only numpy and runs on Python 3.8.
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -68,6 +69,12 @@ def _encode(value: Value, store: Callable[[bytes], str]) -> dict[str, Any]:
         return {"none": True}
     if isinstance(value, (list, tuple)):
         return {"sequence": [_encode(item, store) for item in value]}
+    if isinstance(value, Mapping):
+        items = list(value.values())
+        # Engines give Python's floats for a map of float32, which is what ZipMap makes.
+        values = np.array(items, np.float32 if all(type(x) is float for x in items) else None)
+        keys = [key if isinstance(key, str) else operator.index(key) for key in value]
+        return {"keys": keys, "values": _encode(values, store)}
     array = np.asarray(value)
     if array.dtype.kind in "OUS":
         strings = [s.decode() if isinstance(s, bytes) else s for s in array.ravel().tolist()]
@@ -81,6 +88,12 @@ def _decode(item: Mapping[str, Any]) -> Value:
         return None
     if "sequence" in item:
         return [_decode(each) for each in item["sequence"]]
+    if "keys" in item:
+        keys, values = item["keys"], np.asarray(_decode(item["values"]))
+        is_alike = {type(key) for key in keys} in (set(), {int}, {str})
+        if not is_alike or values.shape != (len(keys),) or len(set(keys)) < len(keys):
+            raise ValueError("a map needs distinct keys of one type, and a value for each")
+        return {key: values[index] for index, key in enumerate(keys)}
     if min(item["shape"], default=0) < 0:
         raise ValueError(f"{item['shape']} is not a shape")
     if item["dtype"] == "string":

@@ -7,7 +7,7 @@ import numpy as np
 
 from touchstone.cases.case import Case
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
-from touchstone.cases.values import Tensor, Value, Values, describe, is_inexact, leaves
+from touchstone.cases.values import Tensor, Value, Values, as_table, describe, is_inexact, leaves
 from touchstone.verdicts import dropout, tensors
 
 
@@ -94,29 +94,34 @@ def _compare_set(
             yield Difference(index, *unlike)
             continue
         allowances = allowance_for(case, answer, name, backend)
+        keys = table[0].tolist() if (table := as_table(expected)) else None
         pairs = zip(leaves({name: actual[name]}), leaves({name: expected}), strict=True)
         for (label, got), (_, want) in pairs:
             errors = tensors.measure(got, want, allowances[label])
             if errors.wrong.any():
-                yield Difference(index, label, _summarize(errors, got, want), errors)
+                yield Difference(index, label, _summarize(errors, got, want, keys), errors)
             elif case.dropout and (fault := dropout.fault_in_mask(got, want, case.dropout)):
                 yield Difference(index, label, fault)
 
 
 def _unlike(label: str, actual: Value, expected: Value) -> Iterator[tuple[str, str]]:
-    """Differences of kind, length, type or shape."""
+    """Differences of kind, length, type, shape or keys."""
     if describe(actual) != describe(expected):
         yield label, f"got {describe(actual)}, expected {describe(expected)}"
     elif isinstance(actual, list) and isinstance(expected, list):
         for index, pair in enumerate(zip(actual, expected, strict=True)):
             yield from _unlike(f"{label}[{index}]", *pair)
+    elif isinstance(actual, dict) and isinstance(expected, dict):
+        for key in sorted(expected.keys() - actual.keys()):
+            yield label, f"it lacks the key {key!r}, and has {min(actual.keys() - expected.keys())!r}"
 
 
-def _summarize(errors: tensors.Errors, actual: Tensor, expected: Tensor) -> str:
+def _summarize(errors: tensors.Errors, actual: Tensor, expected: Tensor, keys: Sequence[object] | None) -> str:
     at = errors.worst()
+    place = [*at[:-1], keys[at[-1]]] if keys else list(at)
     summary = (
         f"{np.count_nonzero(errors.wrong)} of {expected.size} elements differ; "
-        f"the worst, at {list(at)}, is {_show(actual[at])}, expected {_show(expected[at])}"
+        f"the worst, at {place}, is {_show(actual[at])}, expected {_show(expected[at])}"
     )
     if is_inexact(expected.dtype) and np.isfinite(errors.distance[at]):
         summary += f" (off by {errors.distance[at]:.3g}, allowed {errors.allowed[at]:.3g})"

@@ -17,12 +17,14 @@ from touchstone.cases import signature
 from touchstone.cases.case import PENDING, Case, Dropout, Fallback, Format, Freedom, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
-from touchstone.cases.io import data_sets, files, foreign_folder, model_files, protos
+from touchstone.cases.io import data_sets, files, foreign_folder, model_files
 from touchstone.cases.io.protos import Kind
+from touchstone.cases.signature import Port
 from touchstone.cases.values import Tensor, leaves
 from touchstone.cases.verdict import Gap, Verdict
 
-VERSION = 1
+# Version 2 adds maps. A case that has none is still written as version 1.
+VERSION = 2
 MANIFEST = "case.json"
 # Other runners take every `.onnx` file in a folder for the model that the data sets are for.
 ORIGINAL = "model.onnx.original"
@@ -51,7 +53,7 @@ def read(folder: Path, *, draft: bool = False) -> Case:
         return foreign_folder.read(folder)
     manifest = files.read_json(folder / MANIFEST)
     with files.blame(folder, KeyError, TypeError, ValueError, AttributeError, zipfile.BadZipFile):
-        if manifest["version"] != VERSION:
+        if manifest["version"] not in range(1, VERSION + 1):
             raise InputError(f"format version {manifest['version']!r} needs a newer Touchstone")
         if manifest["oracle"] == PENDING and not draft:
             raise InputError("this is a built model, with no expected values yet; use its golden")
@@ -67,7 +69,11 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
             copy(source, folder / kind.file_name)
     if case.original and case.original != folder / ORIGINAL:
         shutil.copyfile(case.original, folder / ORIGINAL)  # It shares the external data.
-    inputs, outputs = _kinds(case)
+    ports = _ports(case)
+    inputs, outputs = (
+        {name: ports.get(name, Port(name)).kind for name in names}
+        for names in (case.input_sets[0], case.output_names)
+    )
     for index, values in enumerate(case.input_sets):
         data_set = folder / data_sets.name(index)
         data_sets.write(data_set, "input", values, inputs)
@@ -79,7 +85,7 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         _write_json(folder / "data.json", dict(zip(("rtol", "atol"), fixed_tolerance, strict=True)))
     notes = (*case.notes, *(note for answer in case.answers for note in answer.notes))
     manifest = {
-        "version": VERSION,
+        "version": VERSION if any(port.entries for port in ports.values()) else 1,
         "name": case.name,
         "models": list(case.models),
         "inputs": list(inputs.items()),
@@ -157,16 +163,11 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
     )
 
 
-def _kinds(case: Case) -> tuple[dict[str, Kind], dict[str, Kind]]:
-    declared = {}
-    if Format.ONNX in case.models:
-        model = model_files.outline(case.models[Format.ONNX])
-        declared = {p.name: p.kind for p in signature.inputs(model) + signature.outputs(model)}
-    inputs, outputs = (
-        {name: declared.get(name, protos.Kind.TENSOR) for name in names}
-        for names in (case.input_sets[0], case.output_names)
-    )
-    return inputs, outputs
+def _ports(case: Case) -> dict[str, Port]:
+    if Format.ONNX not in case.models:
+        return {}
+    model = model_files.outline(case.models[Format.ONNX])
+    return {port.name: port for port in signature.inputs(model) + signature.outputs(model)}
 
 
 def _pack_allowances(case: Case) -> dict[str, Tensor]:

@@ -63,7 +63,7 @@ def post_process(case: Case, outputs: Values) -> Values:
     def clamp(value: Value) -> Value:
         if isinstance(value, list):
             return [clamp(item) for item in value]
-        if value is None or not is_float(value.dtype):
+        if not isinstance(value, np.ndarray) or not is_float(value.dtype):
             return value
         return np.asarray(np.clip(value.astype(np.float64), 0, 255)).astype(value.dtype)
 

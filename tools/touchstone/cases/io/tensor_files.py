@@ -1,4 +1,4 @@
-"""Inputs and expected values in the files people have: npz, npy, pb, raw, Polygraphy's JSON."""
+"""Inputs and expected values in the files people have: npz, npy, pb, raw and JSON."""
 
 import base64
 import binascii
@@ -134,10 +134,20 @@ def _read_single(
             return port.name if port else name, value
     if not port:
         raise InputError(f"say which {role} it is, as NAME=FILE, of {[p.name for p in ports]}")
+    if port.entries:
+        return port.name, _read_maps(path, port)
     if path.suffix.lower() != ".npy":
         return port.name, read_raw(path, port)
     content = files.read_bytes(path, MAX_BYTES)
     return port.name, _read_npy(io.BytesIO(content), len(content))
+
+
+def _read_maps(path: Path, port: Port) -> Value:
+    """An object for a map, or a list of objects for a sequence of them."""
+    if path.suffix.lower() != ".json":
+        raise InputError(f"{port.name!r} is {port}, which only a .json or a .pb file can hold")
+    with files.blame(path, ValueError, TypeError, OverflowError):
+        return as_value(files.read_json(path, MAX_BYTES), port)
 
 
 def _read_whole(path: Path, ports: Sequence[Port], role: str) -> Sequence[Mapping[str, Value]]:

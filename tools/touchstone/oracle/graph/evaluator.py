@@ -102,7 +102,8 @@ class Evaluator:
         type_ = self._input_types[name]
         require(name in inputs or "optional_type" in type_.containers, f"input {name!r} is missing")
         value = widen(inputs.get(name))
-        for label, tensor in leaves({name: value}):
+        tensors = [*leaves({name: value})]
+        for label, tensor in tensors[1::2] if type_.keys else tensors:
             require(
                 tensor.dtype == wide_dtype(type_.dtype),
                 f"input {label!r} is not of its declared type, {type_.dtype}",

@@ -17,7 +17,7 @@ from touchstone.oracle.graph.types import limits, widen
 REFUSED = re.compile(
     "|".join(
         [
-            r"test_(ai_onnx_ml|adagrad|adam|(nesterov_)?momentum).*",  # Other domains.
+            r"test_(adagrad|adam|(nesterov_)?momentum).*",  # Other domains.
             r"test_flexattention(?!.*expanded).*",
             r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)",
             r"test_cast(like)?_FLOAT(16)?_to_U?INT[24](_expanded)?",  # Values out of range.

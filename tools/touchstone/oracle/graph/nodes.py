@@ -135,7 +135,7 @@ def _keywords(kernel: Kernel) -> set[str]:
 
 def _conform(result: Any, type_: Type) -> Value:
     """A kernel's result as a wide value. The wrong kind of element is a fault of the kernel."""
-    if result is None or isinstance(result, list):
+    if result is None or isinstance(result, list | dict):
         return widen(result)
     expected = wide_dtype(type_.dtype)
     tensor = np.asarray(result, object if expected.kind == "O" else None)

@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor, Value, is_float
+from touchstone.cases.values import Tensor, Value, as_map, columns, is_float
 from touchstone.oracle.graph.errors import Refused
 
 DType: TypeAlias = np.dtype[Any]
@@ -20,16 +20,22 @@ DType: TypeAlias = np.dtype[Any]
 
 @dataclasses.dataclass(frozen=True)
 class Type:
-    """An ONNX type without its shape: `containers` wrap a tensor of `dtype`, outermost first."""
+    """An ONNX type without its shape: `containers` wrap a tensor of `dtype`, outermost first.
+
+    If it has a type of `keys`, they wrap a map to values of `dtype` instead.
+    """
 
     dtype: DType
     containers: tuple[str, ...] = ()
+    keys: int | None = None
 
     @classmethod
     def from_proto(cls, proto: onnx.TypeProto) -> "Type":
         kind = proto.WhichOneof("value")
         if kind == "tensor_type" and proto.tensor_type.elem_type:
             return cls(dtype_of(proto.tensor_type.elem_type))
+        if kind == "map_type":
+            return cls(cls.from_proto(proto.map_type.value_type).dtype, (), proto.map_type.key_type)
         if kind in ("sequence_type", "optional_type"):
             return cls.from_proto(getattr(proto, kind).elem_type).inside(kind)
         if kind in (None, "tensor_type"):
@@ -37,11 +43,13 @@ class Type:
         raise Refused(f"values of {kind} are not supported")
 
     def inside(self, container: str) -> "Type":
-        return Type(self.dtype, (container, *self.containers))
+        return Type(self.dtype, (container, *self.containers), self.keys)
 
     def to_proto(self) -> onnx.TypeProto:
         element = onnx.helper.np_dtype_to_tensor_dtype(self.dtype)
         proto = onnx.helper.make_tensor_type_proto(element, None)
+        if self.keys:
+            proto = onnx.helper.make_map_type_proto(self.keys, proto)
         for container in reversed(self.containers):
             if container == "sequence_type":
                 proto = onnx.helper.make_sequence_type_proto(proto)
@@ -92,6 +100,8 @@ def widen(value: Value) -> Value:
         return None
     if isinstance(value, list):
         return [widen(item) for item in value]
+    if isinstance(value, dict):
+        return {key: x if isinstance(x, str | np.integer) else np.float64(x) for key, x in value.items()}
     tensor = np.asarray(value)
     with np.errstate(invalid="ignore"):  # Raised by signalling NaNs.
         return tensor.astype(wide_dtype(tensor.dtype), copy=False)
@@ -103,6 +113,9 @@ def narrow(value: Value, dtype: DType) -> Value:
         return None
     if isinstance(value, list):
         return [narrow(item, dtype) for item in value]
+    if isinstance(value, dict):
+        keys, values = columns(value)
+        return as_map(keys, round_to(values, dtype))
     return round_to(value, dtype)
 
 

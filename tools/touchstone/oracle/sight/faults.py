@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, Value
+from touchstone.cases.values import Tensor, Value, as_map, as_table, columns
 from touchstone.oracle.graph.evaluator import Place, Step
 from touchstone.oracle.graph.types import limits
 from touchstone.oracle.noise.draws import LARGE
@@ -131,6 +131,8 @@ def of_operands(step: Step, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
 
 def distance(right: Value, other: Value) -> float:
     """How far the worst element is off, as a share of its own size and the usual one."""
+    if (ours := as_table(right)) and (theirs := as_table(other)):
+        return max(map(distance, ours, theirs))
     if isinstance(right, list) and isinstance(other, list) and len(right) == len(other):
         return max(map(distance, right, other), default=0)
     if not (isinstance(right, np.ndarray) and isinstance(other, np.ndarray)):
@@ -148,6 +150,9 @@ def distance(right: Value, other: Value) -> float:
 
 def _scrambled(value: Value, share: float, rng: np.random.Generator) -> Value:
     """NaN and infinities stay, since all manner of wrong work gives them too."""
+    if isinstance(value, dict):
+        keys, values = columns(value)
+        return as_map(keys, np.asarray(_scrambled(values, share, rng)))
     if not isinstance(value, np.ndarray):
         return value and [_scrambled(item, share, rng) for item in value]
     if value.dtype.kind == "O":

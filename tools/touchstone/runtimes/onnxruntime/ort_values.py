@@ -52,6 +52,8 @@ def run(session: ort.InferenceSession, inputs: Values) -> Values:
 
 
 def _feed(value: Value) -> object:
+    if isinstance(value, dict):
+        return {key: np.asarray(x).item() for key, x in value.items()}
     if not isinstance(value, np.ndarray) or protocol.name_of(value.dtype) not in _NUMBERS:
         return value
     number = _NUMBERS[protocol.name_of(value.dtype)]

@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
+from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch import tensors
 
 
@@ -42,6 +43,8 @@ def type_of(value: tensors.Value) -> onnx.TypeProto:
         return onnx.TypeProto()
     if isinstance(value, list):
         return helper.make_sequence_type_proto(type_of(value[0] if value else None))
+    if isinstance(value, tensors.Map):
+        raise Unsupported("maps are not implemented here")
     return helper.make_tensor_type_proto(tensors.elem_type_of(value), value.shape)
 
 

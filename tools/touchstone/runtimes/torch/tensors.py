@@ -70,7 +70,17 @@ class Emulated:
 
 
 AnyTensor: TypeAlias = Tensor | Emulated
-Value: TypeAlias = "AnyTensor | list[Value] | None"
+
+
+@dataclasses.dataclass(frozen=True)
+class Map:
+    """A map, with one element of `values` for each of its keys."""
+
+    keys: Sequence[int] | Sequence[str]
+    values: AnyTensor
+
+
+Value: TypeAlias = "AnyTensor | Map | list[Value] | None"
 # Many arguments were attributes in one opset and became inputs in a later one.
 Ints: TypeAlias = Tensor | Sequence[int]
 
@@ -155,10 +165,14 @@ def to_array(x: AnyTensor) -> values.Tensor:
 def from_numpy(value: values.Value) -> Value:
     if isinstance(value, list):
         return [from_numpy(item) for item in value]
+    if isinstance(value, dict):
+        return Map(list(value), from_array(np.array(list(value.values()))))
     return None if value is None else from_array(np.asarray(value))
 
 
 def to_numpy(value: Value) -> values.Value:
     if isinstance(value, list):
         return [to_numpy(item) for item in value]
+    if isinstance(value, Map):
+        return dict(zip(value.keys, to_array(value.values), strict=True))
     return None if value is None else to_array(value)

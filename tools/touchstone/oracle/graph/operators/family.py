@@ -9,7 +9,7 @@ and one that takes `step` does its work through that.
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import onnx
 
@@ -20,6 +20,7 @@ from touchstone.oracle.graph.types import DType
 from touchstone.oracle.noise.rounding import Domain, Rounding
 
 Kernel: TypeAlias = Callable[..., Any]
+_T = TypeVar("_T")
 _KernelT = TypeVar("_KernelT", bound=Kernel)
 
 
@@ -30,6 +31,13 @@ class Call:
     version: int
     input_dtypes: list[DType | None]
     output_dtypes: list[DType | None]
+    _made: dict[object, Any] = dataclasses.field(default_factory=dict, compare=False)
+
+    def once(self, make: Callable[[], _T]) -> _T:
+        """What `make` works out from the node's attributes, kept for the node's later runs."""
+        if make.__code__ not in self._made:
+            self._made[make.__code__] = make()
+        return cast(_T, self._made[make.__code__])
 
     def input_dtype(self, index: int) -> DType:
         dtype = self.input_dtypes[index]
