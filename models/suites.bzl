@@ -30,6 +30,7 @@ SUITES = [
     onnx_suite("first_onnx"),
     torch_suite("first_torch"),
     onnx_suite("onnx_node", chunks = 2),
+    onnx_suite("classical"),
     onnx_suite("fused"),
     onnx_suite("quantized"),
     onnx_suite("random_nodes"),
@@ -42,6 +43,7 @@ SUITES = [
         weak = "One tipped quantiser moves every output, so the sharp check is the replay.",
         **_16_TOKENS
     ),
+    onnx_suite("classical_sklearn", **_CONVERTERS),
     onnx_suite("fused_minilm", data = [_MINILM], **_CONVERTERS),
     onnx_suite("quantized_minilm", data = [_MINILM], **_CONVERTERS),
     onnx_suite("pretrained_smollm2", data = ["@smollm2//:files"], deps = [":decoders"], **_CONVERTERS),

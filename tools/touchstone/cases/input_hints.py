@@ -16,6 +16,7 @@ from touchstone.cases.draws import AtLeast, Draw, Indices, Lengths, Mask, Shape
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan
 from touchstone.cases.signature import Dimension, Port
+from touchstone.cases.tabular import hints as tabular
 from touchstone.cases.values import Values, is_inexact
 
 # Operators whose first output holds values of their inputs, unchanged.
@@ -43,6 +44,8 @@ def make(
 ) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
     """The plan's input sets and notes, with several rows where one would leave nothing to index."""
     hints = Hints(model)
+    if tabular.is_classical(model):
+        plan = dataclasses.replace(plan, first_axis=tabular.ROWS)
 
     def attempt(plan: InputPlan) -> tuple[int, tuple[tuple[Values, ...], tuple[Note, ...]]]:
         found: list[Draw] = []
@@ -83,11 +86,12 @@ def default_draws(model: onnx.ModelProto) -> dict[str, Draw]:
 
 
 class Hints:
-    """Draws for the inputs that are masks, indices, lengths, or what starts a loop."""
+    """Draws for the inputs that are masks, indices, lengths, tables, or what starts a loop."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model = model
         self._declared = _shapes(model)
+        self._tables = tabular.draws(model)
         self._uses: dict[str, list[_Use]] = collections.defaultdict(list)
         for node in graphs.all_nodes(model):
             for position, name in enumerate(node.input):
@@ -103,9 +107,9 @@ class Hints:
     def draws(self, known: _Shapes) -> dict[str, Draw]:
         """By input name, given the shapes of some values beyond what the model declares."""
         shapes = {**self._declared, **known}
-        draws: dict[str, Draw] = {}
+        draws = dict(self._tables)
         for port in signature.inputs(self._model):
-            if port.dtype is None or port.dtype.kind == "O":
+            if port.dtype is None or port.dtype.kind == "O" or port.name in draws:
                 continue
             uses = [] if is_inexact(port.dtype) else list(self._final_uses(port.name))
             hinted = [contrib_hints.draw(node, position, shapes) for node, position in uses]

@@ -15,6 +15,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import files, protos
 from touchstone.cases.signature import Port
+from touchstone.cases.tabular.draws import Entries
 from touchstone.cases.values import Map, Value, Values
 
 MAX_DRAWN_ELEMENTS = 2**28
@@ -145,7 +146,7 @@ class _SetMaker:
             self._learn_sizes(port, getattr(given[port.name], "shape", None))
         drawn = [port for port in ports if isinstance(given[port.name], Draw)]
         shapes = {name: x.shape for name, x in given.items() if isinstance(x, np.ndarray)}
-        for port in drawn:
+        for port in (port for port in drawn if not port.entries):
             with files.blame(f"input {port.name!r}"):
                 shapes[port.name] = self._shape(port, given[port.name])
         defaults = self.defaults(shapes) if drawn and callable(self.defaults) else self.defaults
@@ -155,9 +156,13 @@ class _SetMaker:
             if type(draw) is Draw and isinstance(defaults, Mapping):
                 draw = defaults.get(port.name, draw)
             with files.blame(f"input {port.name!r}"):
-                given[port.name] = draw.sample(
-                    stream(self.seed, port.name), shapes[port.name], dtype
-                )
+                rng = stream(self.seed, port.name)
+                if not port.entries:
+                    given[port.name] = draw.sample(rng, shapes[port.name], dtype)
+                elif isinstance(draw, Entries):
+                    given[port.name] = draw.sample_map(rng, port.entries[1])
+                else:
+                    raise InputError("cannot be drawn, since its keys are not known; give it")
         return signature.bind(given, ports, "input")
 
     def _learn_sizes(self, port: Port, shape: Sequence[int | str] | None) -> None:

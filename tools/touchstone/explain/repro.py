@@ -11,6 +11,7 @@ from pathlib import Path
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, folder, model_files, publish, seals, unsealed
+from touchstone.cases.values import as_table
 from touchstone.explain import bug_report, script_files, scripts
 from touchstone.explain.explanation import Culprit, Explanation, Repro
 from touchstone.explain.reduction import Reduction
@@ -89,7 +90,8 @@ def _write_script(
     lab, ending = reduction.lab, ""
     if case.answers:
         script_files.write_expected(case, lab.backend.name, staged)
-        ending = scripts.COMPARE
+        has_maps = any(map(as_table, case.answers[0].expected.values()))
+        ending = scripts.MAPS_AS_TENSORS * has_maps + scripts.COMPARE
     timeout = lab.timeout + _IMPORT_SECONDS
     path, tried = staged / SCRIPT, list[str]()
     for draft in _drafts(reduction, case, found, staged):

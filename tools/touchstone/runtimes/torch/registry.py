@@ -29,8 +29,11 @@ class Kernel:
 
     def check(self, attributes: Mapping[str, Any]) -> None:
         """Refuses an attribute, or a value of one, that the function was not written for."""
+        takes_any = any(each.kind is each.VAR_KEYWORD for each in self.parameters.values())
         for name, value in attributes.items():
             if name not in self.parameters:
+                if takes_any:  # All those of its schema, which the interpreter has checked.
+                    continue
                 raise Unsupported(f"attribute {name} is not implemented")
             annotation = self.parameters[name].annotation
             if typing.get_origin(annotation) is Literal and value not in annotation.__args__:
