@@ -1,6 +1,7 @@
 """Finds the smallest fault in one weight that a model's golden catches.
 
-onnxruntime runs the model with one float tensor scaled by 1 + size, and the clean golden judges it.
+onnxruntime runs the model with one weight scaled by 1 + size, and the clean golden judges it. A weight
+is a float tensor, or floats in an attribute of a classical operator, such as `Scaler.scale`.
 The fault is planted inside the backend, so the check is the whole one that a user gets.
 
     ./bazelw run //benchmarks:planted_weight -- "$PWD"/model.onnx --shape sequence_length=16
@@ -20,6 +21,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from benchmarks import planted_weight_runtime
 from touchstone import api
 from touchstone.cases import graphs
 from touchstone.cases.case import Format
@@ -104,7 +106,8 @@ def _weights(case: Path, glob: str) -> list[str]:
     }
     used = dict.fromkeys(name for node in graphs.all_nodes(model) for name in node.input if name)
     names = [name for name in used if name in ranks and fnmatch.fnmatchcase(name, glob)]
-    return [name for name in names if ranks[name] > 1 or glob != "*"] or names
+    names = [name for name in names if ranks[name] > 1 or glob != "*"] or names
+    return names + fnmatch.filter(planted_weight_runtime.in_attributes(model), glob)
 
 
 def _spread(names: Sequence[str], count: int) -> list[str]:

@@ -90,7 +90,7 @@ def ensemble(dtype: type, targets: int, **more: Any) -> onnx.NodeProto:
         nodes_modes=numpy_helper.from_array(np.array([6, *tree[1:] % 4], np.uint8)),
         nodes_splits=numpy_helper.from_array(np.array(numbers(len(tree)), dtype)),
         nodes_missing_value_tracks_true=place % 2,
-        membership_values=numpy_helper.from_array(np.array([0.5, -0.25, np.nan], dtype)),
+        membership_values=numpy_helper.from_array(np.array([1, -2, np.nan], dtype)),
         leaf_targetids=np.arange(leaves) // (SPLITS + 1) % targets,
         leaf_weights=numpy_helper.from_array(np.array(numbers(leaves), dtype)),
         n_targets=targets,

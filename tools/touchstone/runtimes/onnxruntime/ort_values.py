@@ -53,6 +53,8 @@ def run(session: ort.InferenceSession, inputs: Values) -> Values:
 
 def _feed(value: Value) -> object:
     if isinstance(value, dict):
+        if any(isinstance(x, str) and not isinstance(key, str) for key, x in value.items()):
+            raise Unsupported("onnxruntime's Python binding takes no map from int64 to string")
         return {key: np.asarray(x).item() for key, x in value.items()}
     if not isinstance(value, np.ndarray) or protocol.name_of(value.dtype) not in _NUMBERS:
         return value
