@@ -10,13 +10,18 @@ from touchstone.authoring import Suite
 
 suite = Suite()
 
-FLOAT, DOUBLE, INT64, STRING = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING)
+FLOAT, DOUBLE, INT64, STRING = (
+    TensorProto.FLOAT,
+    TensorProto.DOUBLE,
+    TensorProto.INT64,
+    TensorProto.STRING,
+)
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT"]
 PETS = ["cat", "dog", "bird"]
-FEATURES, TREES, SPLITS = 4, 6, 7
+ROWS, FEATURES, TREES, SPLITS = 48, 4, 6, 7
 
 
-def tensor(element: int, *shape: int | str) -> onnx.TypeProto:
+def tensor(element: int, *shape: int) -> onnx.TypeProto:
     return helper.make_tensor_type_proto(element, shape)
 
 
@@ -25,24 +30,24 @@ def mapping(key: int, value: int) -> onnx.TypeProto:
 
 
 def table(columns: int = FEATURES, element: int = FLOAT) -> onnx.TypeProto:
-    return tensor(element, "rows", columns)
+    return tensor(element, ROWS, columns)
 
 
 def node(operator: str, inputs: str = "x", outputs: str = "y", **attributes: Any) -> onnx.NodeProto:
-    return helper.make_node(operator, inputs.split(), outputs.split(), domain="ai.onnx.ml", **attributes)
+    return helper.make_node(
+        operator, inputs.split(), outputs.split(), domain="ai.onnx.ml", **attributes
+    )
 
 
-def add(name: str, *nodes: onnx.NodeProto, version: int = 1, given: Any = None, **types: Any) -> None:
+def add(
+    name: str, *nodes: onnx.NodeProto, version: int = 1, given: Any = None, **types: Any
+) -> None:
     """`types` are those of the inputs and the outputs. The input is a `table()` by default."""
     made = {output for each in nodes for output in each.output}
     infos = [helper.make_value_info(*each) for each in ({"x": table()} | types).items()]
     inputs = [info for info in infos if info.name not in made]
     graph = helper.make_graph(nodes, name, inputs, [info for info in infos if info.name in made])
-    suite.onnx(name, graph, opset={"": 17, "ai.onnx.ml": version}, inputs=given or {}, dims=_dims(inputs))
-
-
-def _dims(inputs: list[onnx.ValueInfoProto]) -> dict[str, int]:
-    return {"rows": 48} if "rows" in str(inputs) else {}
+    suite.onnx(name, graph, opset={"": 17, "ai.onnx.ml": version}, inputs=given or {})
 
 
 def numbers(count: int, low: float = -1, high: float = 1) -> list[float]:
@@ -74,23 +79,24 @@ def in_float64(attributes: dict[str, Any], *names: str) -> dict[str, Any]:
     return {name: value for name, value in attributes.items() if name not in names} | wide
 
 
-def ensemble(dtype: type, targets: int, **more: Any) -> onnx.NodeProto:
-    """Full trees in the newer form. The first root tests membership."""
+def ensemble(dtype: type, targets: int, *, members: bool = False, **more: Any) -> onnx.NodeProto:
+    """Full trees in the newer form. With `members`, the first root tests membership."""
     tree, place = np.divmod(np.arange(TREES * SPLITS), SPLITS)
     sides = {}
     for side, child in (("true", 2 * place + 1), ("false", 2 * place + 2)):
         sides[f"nodes_{side}leafs"] = (child >= SPLITS).astype(int)
         leaf = tree * (SPLITS + 1) + child - SPLITS
         sides[f"nodes_{side}nodeids"] = np.where(child < SPLITS, tree * SPLITS + child, leaf)
+    if members:
+        more["membership_values"] = numpy_helper.from_array(np.array([1, -2, np.nan], dtype))
     leaves = TREES * (SPLITS + 1)
     return node(
         "TreeEnsemble",
         tree_roots=np.arange(TREES) * SPLITS,
         nodes_featureids=(tree + place) % FEATURES,
-        nodes_modes=numpy_helper.from_array(np.array([6, *tree[1:] % 4], np.uint8)),
+        nodes_modes=numpy_helper.from_array(np.array([6 * members, *tree[1:] % 4], np.uint8)),
         nodes_splits=numpy_helper.from_array(np.array(numbers(len(tree)), dtype)),
         nodes_missing_value_tracks_true=place % 2,
-        membership_values=numpy_helper.from_array(np.array([1, -2, np.nan], dtype)),
         leaf_targetids=np.arange(leaves) // (SPLITS + 1) % targets,
         leaf_weights=numpy_helper.from_array(np.array(numbers(leaves), dtype)),
         n_targets=targets,
@@ -114,8 +120,10 @@ def machine(kernel: str, classes: int, **more: Any) -> onnx.NodeProto:
     )
 
 
-LABELS, NAMES = tensor(INT64, "rows"), tensor(STRING, "rows")
-SCALER = node("Scaler", outputs="scaled", offset=[10.0, -3.0, 0.0, 0.1], scale=[0.3, 2.0, -7.0, 1.0])
+LABELS, NAMES = tensor(INT64, ROWS), tensor(STRING, ROWS)
+SCALER = node(
+    "Scaler", outputs="scaled", offset=[10.0, -3.0, 0.0, 0.1], scale=[0.3, 2.0, -7.0, 1.0]
+)
 
 add("Scaler", SCALER, scaled=table())
 add("Scaler_int64", node("Scaler", offset=[2.5], scale=[0.1]), x=table(2, INT64), y=table(2))
@@ -149,7 +157,12 @@ add(
 )
 
 for way, (x, y) in {"strings": (NAMES, LABELS), "integers": (LABELS, NAMES)}.items():
-    add(f"CategoryMapper_{way}", node("CategoryMapper", cats_strings=PETS, cats_int64s=[5, 70, -2]), x=x, y=y)
+    add(
+        f"CategoryMapper_{way}",
+        node("CategoryMapper", cats_strings=PETS, cats_int64s=[5, 70, -2]),
+        x=x,
+        y=y,
+    )
     add(f"LabelEncoder_1_{way}", node("LabelEncoder", classes_strings=PETS), x=x, y=y)
 add(
     "LabelEncoder_2",
@@ -167,10 +180,14 @@ add(
     ),
     version=4,
     x=NAMES,
-    y=tensor(DOUBLE, "rows"),
+    y=tensor(DOUBLE, ROWS),
 )
 add("OneHotEncoder_strings", node("OneHotEncoder", cats_strings=PETS, zeros=0), x=NAMES, y=table(3))
-add("OneHotEncoder_floats", node("OneHotEncoder", cats_int64s=[0, 4, 9]), y=tensor(FLOAT, "rows", 4, 3))
+add(
+    "OneHotEncoder_floats",
+    node("OneHotEncoder", cats_int64s=[0, 4, 9]),
+    y=tensor(FLOAT, ROWS, 4, 3),
+)
 
 add(
     "DictVectorizer",
@@ -193,7 +210,11 @@ add(
 )
 
 for transform in ("NONE", "SOFTMAX", "LOGISTIC"):
-    linear = {"coefficients": numbers(3 * FEATURES), "intercepts": numbers(3), "post_transform": transform}
+    linear = {
+        "coefficients": numbers(3 * FEATURES),
+        "intercepts": numbers(3),
+        "post_transform": transform,
+    }
     add(f"LinearRegressor_{transform}", node("LinearRegressor", targets=3, **linear), y=table(3))
 add(
     "LinearClassifier_ZipMap",
@@ -229,11 +250,15 @@ SUPPORTS = {
 }
 add("SVMRegressor", node("SVMRegressor", **SUPPORTS), y=table(1))
 add("SVMRegressor_one_class", node("SVMRegressor", one_class=1, **SUPPORTS), y=table(1))
-add("SVMRegressor_LOGISTIC", node("SVMRegressor", post_transform="LOGISTIC", **SUPPORTS), y=table(1))
+add(
+    "SVMRegressor_LOGISTIC", node("SVMRegressor", post_transform="LOGISTIC", **SUPPORTS), y=table(1)
+)
 
 
 def regressor(name: str, targets: int, low: float = -1, high: float = 1, **more: Any) -> None:
-    forest = node("TreeEnsembleRegressor", n_targets=targets, **trees("target", targets, low, high), **more)
+    forest = node(
+        "TreeEnsembleRegressor", n_targets=targets, **trees("target", targets, low, high), **more
+    )
     add(f"TreeEnsembleRegressor_{name}", forest, y=table(targets))
 
 
@@ -244,7 +269,11 @@ regressor("PROBIT", 2, 0, 1 / TREES, post_transform="PROBIT")
 regressor("one_target_LOGISTIC", 1, post_transform="LOGISTIC")
 add(
     "TreeEnsembleRegressor_3_float64",
-    node("TreeEnsembleRegressor", n_targets=1, **in_float64(trees("target", 1), "nodes_values", "target_weights")),
+    node(
+        "TreeEnsembleRegressor",
+        n_targets=1,
+        **in_float64(trees("target", 1), "nodes_values", "target_weights"),
+    ),
     version=3,
     x=table(element=DOUBLE),
     y=table(1),
@@ -252,17 +281,40 @@ add(
 
 
 def classifier(name: str, labels: list[int], votes: dict[str, Any], **more: Any) -> None:
-    forest = node("TreeEnsembleClassifier", "scaled", "label y", classlabels_int64s=labels, **votes, **more)
-    add(f"TreeEnsembleClassifier_{name}", SCALER, forest, version=3, label=LABELS, y=table(len(labels)))
+    forest = node(
+        "TreeEnsembleClassifier", "scaled", "label y", classlabels_int64s=labels, **votes, **more
+    )
+    add(
+        f"TreeEnsembleClassifier_{name}",
+        SCALER,
+        forest,
+        version=3,
+        label=LABELS,
+        y=table(len(labels)),
+    )
 
 
-classifier("SOFTMAX", [4, 2, 9], trees("class", 3), post_transform="SOFTMAX", base_values=numbers(3))
+classifier(
+    "SOFTMAX", [4, 2, 9], trees("class", 3), post_transform="SOFTMAX", base_values=numbers(3)
+)
 classifier("one_share", [4, 2], trees("class", 1, 0, 1 / TREES))
 classifier("one_margin", [4, 2], trees("class", 1))
-classifier("one_margin_LOGISTIC", [4, 2], trees("class", 1), post_transform="LOGISTIC", base_values=[0.2])
+classifier(
+    "one_margin_LOGISTIC", [4, 2], trees("class", 1), post_transform="LOGISTIC", base_values=[0.2]
+)
 classifier("two_scores", [4, 2], trees("class", 2))
 
-add("TreeEnsemble_SUM", ensemble(np.float32, 3, post_transform=1), version=5, y=table(3))
+add("TreeEnsemble_SUM", ensemble(np.float32, 3), version=5, y=table(3))
+add("TreeEnsemble_SOFTMAX", ensemble(np.float32, 3, post_transform=1), version=5, y=table(3))
+add("TreeEnsemble_LOGISTIC", ensemble(np.float32, 1, post_transform=2), version=5, y=table(1))
+add("TreeEnsemble_members", ensemble(np.float32, 1, members=True), version=5, y=table(1))
+add(
+    "TreeEnsemble_float16",
+    ensemble(np.float16, 2),
+    version=5,
+    x=table(element=TensorProto.FLOAT16),
+    y=table(2, TensorProto.FLOAT16),
+)
 add(
     "TreeEnsemble_AVERAGE_float64",
     ensemble(np.float64, 2, aggregate_function=0),

@@ -33,14 +33,16 @@ INPUTS = [
 
 def converted(estimator: Any, target: Any) -> onnx.ModelProto:
     numeric = pipeline.make_pipeline(impute.SimpleImputer(), preprocessing.StandardScaler())
-    columns = compose.make_column_transformer((numeric, [0, 1, 2, 3]), (preprocessing.OneHotEncoder(), [4]))
+    columns = compose.make_column_transformer(
+        (numeric, [0, 1, 2, 3]), (preprocessing.OneHotEncoder(), [4])
+    )
     fitted = pipeline.make_pipeline(columns, estimator).fit(TABLE, target)
     model: onnx.ModelProto = skl2onnx.convert_sklearn(fitted, "customers", INPUTS, target_opset=18)
     return model
 
 
 for name, (estimator, target) in {
-    "forest_classifier": (ensemble.RandomForestClassifier(200, random_state=0), TIER),
+    "forest_classifier": (ensemble.RandomForestClassifier(100, random_state=0), TIER),
     "forest_regressor": (ensemble.RandomForestRegressor(50, random_state=0), SPEND),
     "boosted_classifier": (ensemble.GradientBoostingClassifier(random_state=0), STAYS),
     "boosted_regressor": (ensemble.GradientBoostingRegressor(random_state=0), SPEND),

@@ -33,7 +33,9 @@ def anonymize(reduction: Reduction, piece: Piece) -> str:
             replaced([key])
     now = best().tensors()
     same = [key for key, x in original.items() if x.size and _same(x, now[key])]
-    same += [key for key, x in reduction.best.case.input_sets[0].items() if isinstance(x, list | dict)]
+    same += [
+        key for key, x in reduction.best.case.input_sets[0].items() if isinstance(x, list | dict)
+    ]
     left += [f"the values of {', '.join(map(repr, same))}"] if same else []
     kept = ", and ".join(["its operators with their attributes", *left])
     return f"Of the model, the repro keeps {'' if left else 'only '}{kept}."

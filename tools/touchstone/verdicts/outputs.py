@@ -113,10 +113,15 @@ def _unlike(label: str, actual: Value, expected: Value) -> Iterator[tuple[str, s
             yield from _unlike(f"{label}[{index}]", *pair)
     elif isinstance(actual, dict) and isinstance(expected, dict):
         for key in sorted(expected.keys() - actual.keys()):
-            yield label, f"it lacks the key {key!r}, and has {min(actual.keys() - expected.keys())!r}"
+            yield (
+                label,
+                f"it lacks the key {key!r}, and has {min(actual.keys() - expected.keys())!r}",
+            )
 
 
-def _summarize(errors: tensors.Errors, actual: Tensor, expected: Tensor, keys: Sequence[object] | None) -> str:
+def _summarize(
+    errors: tensors.Errors, actual: Tensor, expected: Tensor, keys: Sequence[object] | None
+) -> str:
     at = errors.worst()
     place = [*at[:-1], keys[at[-1]]] if keys else list(at)
     summary = (

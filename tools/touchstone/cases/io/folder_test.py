@@ -86,7 +86,9 @@ class OwnFolderTest(FolderTestCase):
     def test_a_later_format_is_refused(self):
         folder.write(self.case(), self.folder)
         manifest = self.folder / "case.json"
-        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
+        manifest.write_text(
+            json.dumps(json.loads(manifest.read_text()) | {"version": folder.VERSION + 1})
+        )
         with self.assertRaisesRegex(InputError, "version 2 needs a newer"):
             folder.read(self.folder)
 

@@ -113,7 +113,9 @@ def _to_map(entries: Map) -> onnx.MapProto:
     else:
         proto.keys.extend(keys.tolist())
     proto.values.elem_type = onnx.SequenceProto.TENSOR
-    proto.values.tensor_values.extend(numpy_helper.from_array(np.array(x, values.dtype)) for x in values)
+    proto.values.tensor_values.extend(
+        numpy_helper.from_array(np.array(x, values.dtype)) for x in values
+    )
     return proto
 
 

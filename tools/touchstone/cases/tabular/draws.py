@@ -51,7 +51,9 @@ class Column:
                 np.copyto(drawn, picks, where=rng.random(count) < share)
 
         if dtype.kind != "O" and (marks := self.thresholds or self.typical or self.plausible):
-            drawn = _among(np.sort(marks), rng, count, beyond=bool(self.thresholds))
+            # Between two equal thresholds there is only a tie.
+            ordered = np.unique(marks) if self.thresholds else np.sort(marks)
+            drawn = _among(ordered, rng, count, beyond=bool(self.thresholds))
             put(_BESIDE, np.outer(self.thresholds, [1 - _NEAR, 1 + _NEAR]).ravel())
             put(_ON, self.exact)
         # Some encoders list strings and integers, and go either way.
@@ -61,7 +63,9 @@ class Column:
         put(_ODD, [gap for gap in self.gaps if allows_nan or gap == gap])
         if dtype.kind in "iu":
             limits = np.iinfo(dtype)
-            drawn = (np.rint(drawn) if drawn.dtype.kind == "f" else drawn).clip(limits.min, limits.max)
+            drawn = (np.rint(drawn) if drawn.dtype.kind == "f" else drawn).clip(
+                limits.min, limits.max
+            )
         return drawn.astype(dtype)
 
 
@@ -77,7 +81,9 @@ class Table(Draw):
         drawn = super().sample(rng, shape, dtype)
         for place, column in sorted(self.columns.items()):
             if shape and 0 <= place < shape[-1]:
-                drawn[..., place] = column.sample(rng, drawn[..., place].size, dtype).reshape(shape[:-1])
+                drawn[..., place] = column.sample(rng, drawn[..., place].size, dtype).reshape(
+                    shape[:-1]
+                )
         return drawn
 
 

@@ -95,12 +95,18 @@ def _visit(node: onnx.NodeProto, rows: dict[str, Row], constants: dict[str, Any]
             for _, trace in traced:
                 _note_thresholds(trace, [given.get("threshold", 0)])
             made = [None] * len(row)
+        case "Greater" | "GreaterOrEqual" | "Less" | "LessOrEqual":
+            bounds = constants[node.input[1]]
+            for place, trace in traced:
+                _note_thresholds(trace, [bounds[place]] if len(bounds) == len(row) else bounds)
         case "CategoryMapper" | "LabelEncoder" | "OneHotEncoder":
             made = _note_categories(node.op_type, given, row)
         case "Imputer":
             is_float = "imputed_value_floats" in given
             gap = given.get("replaced_value_float" if is_float else "replaced_value_int64", 0)
-            fills = np.resize(given["imputed_value_floats" if is_float else "imputed_value_int64s"], len(row))
+            fills = np.resize(
+                given["imputed_value_floats" if is_float else "imputed_value_int64s"], len(row)
+            )
             for place, trace in traced:
                 trace.column.gaps += [gap] * (trace.is_exact or math.isnan(gap))
                 trace.column.plausible += trace.back([fills[place]])
@@ -158,7 +164,9 @@ def _note_categories(operator: str, given: Mapping[str, Any], row: Row) -> Row:
     return [None] * len(row) * (len(lists[0]) if operator == "OneHotEncoder" else 1)
 
 
-def _note_boundary(given: Mapping[str, Any], traced: Sequence[tuple[int, Trace]], width: int) -> None:
+def _note_boundary(
+    given: Mapping[str, Any], traced: Sequence[tuple[int, Trace]], width: int
+) -> None:
     """Where nothing else is known: around a point at which the classes' scores are about level."""
     weights = np.reshape(given["coefficients"], (len(given["intercepts"]), width))
     sizes = np.abs(weights).max(0)

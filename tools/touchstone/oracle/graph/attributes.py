@@ -53,8 +53,8 @@ def plain_value(attribute: onnx.AttributeProto) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
+    if isinstance(value, list):  # A forest has millions of numbers.
+        return value if value and isinstance(value[0], int | float) else [*map(_plain, value)]
     if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
         return read_constant(value).value
     return value.decode() if isinstance(value, bytes) else value

@@ -101,7 +101,9 @@ def widen(value: Value) -> Value:
     if isinstance(value, list):
         return [widen(item) for item in value]
     if isinstance(value, dict):
-        return {key: x if isinstance(x, str | np.integer) else np.float64(x) for key, x in value.items()}
+        return {
+            key: x if isinstance(x, str | np.integer) else np.float64(x) for key, x in value.items()
+        }
     tensor = np.asarray(value)
     with np.errstate(invalid="ignore"):  # Raised by signalling NaNs.
         return tensor.astype(wide_dtype(tensor.dtype), copy=False)

@@ -62,7 +62,9 @@ def label_encoder(
     if call.version == 2:
         _require_distinct([*map(identity, keys.tolist())])
     default = {"O": default_string, "f": default_float}.get(values.dtype.kind, default_int64)
-    table = np.array([*values, default if default_tensor is None else default_tensor.item()], values.dtype)
+    table = np.array(
+        [*values, default if default_tensor is None else default_tensor.item()], values.dtype
+    )
 
     def look_up(x: Tensor) -> Tensor:
         return _places(parts.as_held(x, call.input_dtype(0)), keys.tolist(), identity)

@@ -86,9 +86,7 @@ def by_place(
     """From TreeEnsemble's attributes."""
     del nodes_hitrates  # A hint for speed.
     places = np.transpose([nodes_falsenodeids, nodes_truenodeids])
-    require_defined(
-        min(places.min(), *tree_roots, *nodes_featureids) >= 0, "an index is negative"
-    )
+    require_defined(min(places.min(), *tree_roots, *nodes_featureids) >= 0, "an index is negative")
     listed = np.zeros(0) if membership_values is None else membership_values
     ends = np.isnan(listed)
     tests = np.flatnonzero(nodes_modes == _MEMBER)

@@ -49,7 +49,9 @@ class _Kernel:
         def squared_length(differences: Tensor) -> Any:
             return np.einsum("nvf,nvf->nv", differences, differences)
 
-        blocks = np.array_split(x, min(len(x) * self.vectors.size // _ELEMENTS_AT_ONCE, len(x)) or 1)
+        blocks = np.array_split(
+            x, min(len(x) * self.vectors.size // _ELEMENTS_AT_ONCE, len(x)) or 1
+        )
         return np.vstack(
             [step(Rounding.NORM, squared_length, b[:, np.newaxis] - self.vectors) for b in blocks]
         )

@@ -17,7 +17,12 @@ from touchstone.oracle.noise.rounding import Rounding
 OPERATORS = parts.family()
 
 # In the order of TreeEnsemble's numbers for them.
-_AGGREGATES: dict[str, np.ufunc] = {"AVERAGE": np.add, "SUM": np.add, "MIN": np.fmin, "MAX": np.fmax}
+_AGGREGATES: dict[str, np.ufunc] = {
+    "AVERAGE": np.add,
+    "SUM": np.add,
+    "MIN": np.fmin,
+    "MAX": np.fmax,
+}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -69,7 +69,9 @@ def _label_encoder(x: AnyTensor, attributes: dict[str, Any], *, signed_zeros: bo
 
     values = given("values_")
     kind = "float" if _raw(values).is_floating_point() else "int64"
-    listed = vector([attributes["default_string" if isinstance(values, Emulated) else f"default_{kind}"]])
+    listed = vector(
+        [attributes["default_string" if isinstance(values, Emulated) else f"default_{kind}"]]
+    )
     matches = _matches(x, given("keys_"), signed_zeros=signed_zeros)
     return _translate(matches, values, attributes.get("default_tensor", listed))
 

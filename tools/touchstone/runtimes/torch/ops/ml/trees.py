@@ -86,7 +86,9 @@ def _listed_by_id(attributes: Mapping[str, Any], role: str) -> _Trees:
     nodes = zip(*(attributes[f"nodes_{name}"] for name in names), strict=True)
     thresholds = _numbers(attributes, "nodes_values")
     flags = attributes.get("nodes_missing_value_tracks_true") or [0] * len(thresholds)
-    for (tree, node, feature, mode, yes, no), at, flag in zip(nodes, thresholds, flags, strict=True):
+    for (tree, node, feature, mode, yes, no), at, flag in zip(
+        nodes, thresholds, flags, strict=True
+    ):
         roots.setdefault(tree, (tree, node))
         if mode != "LEAF":
             splits[tree, node] = _Split(feature, mode, at, flag, (tree, yes), (tree, no))
