@@ -21,7 +21,7 @@ _TABLES = {
 # The input that says which keys are padding: by a mask, or by their number in each row.
 _PADDING = {
     **dict.fromkeys(("EmbedLayerNormalization", "QEmbedLayerNormalization"), 7),
-    "Attention": 3, "MultiHeadAttention": 4, "QAttention": 5,
+    **{"Attention": 3, "MultiHeadAttention": 4, "QAttention": 5},
 }
 # The input with the cache, and its axis of tokens.
 _PAST = {

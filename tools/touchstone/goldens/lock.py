@@ -70,6 +70,4 @@ def _parse(line: str) -> tuple[str, Fingerprint]:
     floats = {dtype: (float(size), float(total)) for dtype, size, total in map(str.split, sums)}
     if not all(math.isfinite(number) for pair in floats.values() for number in pair):
         raise ValueError("a sum that is not finite would match anything")
-    return name, Fingerprint(
-        exact, floats, float(allowed.removesuffix(_LARGE)), allowed.endswith(_LARGE)
-    )
+    return name, Fingerprint(exact, floats, float(allowed.removesuffix(_LARGE)), allowed.endswith(_LARGE))

@@ -25,6 +25,7 @@ from touchstone.oracle.noise.onnx_operations import as_operation, hook_for
 from touchstone.oracle.noise.outcomes import agree
 from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, finite, is_wide, precision
 
+
 __all__ = ["IllegalRounding", "expose", "gives", "replay"]
 
 

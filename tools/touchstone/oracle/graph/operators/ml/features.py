@@ -37,7 +37,7 @@ def feature_vectorizer(
     widths = [block.shape[1] for block in blocks]
     require(
         not inputdimensions or widths == list(inputdimensions),
-        f"its inputs have {widths} columns, and the spec does not say how to make {inputdimensions}",
+        f"its inputs have {widths} columns, and not its inputdimensions, {inputdimensions}",
     )
     return parts.as_float(np.hstack(blocks), call, step)
 

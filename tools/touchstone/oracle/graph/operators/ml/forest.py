@@ -10,7 +10,7 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import Undefined, require_defined
 from touchstone.oracle.graph.operators.checks import choose
 
-# By the number of a node's mode: whether it takes its true branch below, at and above its threshold.
+# In the order of their numbers: whether it takes its true branch below, at and above its threshold.
 _MODES = {
     "BRANCH_LEQ": (True, True, False),
     "BRANCH_LT": (True, False, False),
