@@ -34,7 +34,9 @@ class InputsTest(absltest.TestCase):
 
     def test_nan_is_drawn_only_where_every_reader_expects_it(self):
         def has_nan(body):
-            return np.isnan(drawn(parse(f"g (float[n, 1] x) => (float[] y) {{ {body} }}"))["x"]).any()
+            return np.isnan(
+                drawn(parse(f"g (float[n, 1] x) => (float[] y) {{ {body} }}"))["x"]
+            ).any()
 
         tree = f"y = {stump(1, more=NAN_TRACKS)}(x)"
         fill = "f = ai.onnx.ml.Imputer<imputed_value_floats = [1.0], replaced_value_float = nan>(x)"

@@ -106,8 +106,14 @@ class MapsTest(ExplainTestCase):
 
     def test_explain_when_the_map_itself_is_wrong(self):
         Path("engine.py").write_text(SWAPS_KEYS)
-        fields = {"version": 1, "name": "swaps", "command": [sys.executable, str(Path("engine.py").absolute())]}
-        Path("swaps.json").write_text(json.dumps(fields | {"env": {"PYTHONPATH": ":".join(sys.path)}}))
+        fields = {
+            "version": 1,
+            "name": "swaps",
+            "command": [sys.executable, str(Path("engine.py").absolute())],
+        }
+        Path("swaps.json").write_text(
+            json.dumps(fields | {"env": {"PYTHONPATH": ":".join(sys.path)}})
+        )
         answer = self.explain("pets.onnx", "--backend=swaps.json")
         self.assert_has(answer, culprit="kernel", node="zip", script_fails=True, repro_nodes=1)
         self.assertEqual(self.verdict("out"), "pass")

@@ -93,7 +93,9 @@ class ValuesTest(parameterized.TestCase):
 class NearTiesTest(absltest.TestCase):
     def test_an_input_on_a_threshold_has_one_answer(self):
         above = np.nextafter(THREE_TENTHS, np.float32(1))
-        self.assertEqual(right_values(f"y = {stump(THREE_TENTHS)}(x)", THREE_TENTHS, above), [{1}, {2}])
+        self.assertEqual(
+            right_values(f"y = {stump(THREE_TENTHS)}(x)", THREE_TENTHS, above), [{1}, {2}]
+        )
 
     def test_a_rounded_feature_on_a_threshold_has_two(self):
         body = f"{TENTH} y = {stump(THREE_TENTHS)}(s)"

@@ -54,6 +54,8 @@ def read_sets(
             sets.append(fit(_from_memory(source, ports, role)))
             continue
         port, path = _split(os.fspath(source), ports, role)
+        if path.suffix.lower() == ".json" and len(ports) == 1 and ports[0].entries:
+            port = ports[0]
         with files.blame(path, *_DAMAGE):
             if port or path.suffix.lower() in (".npy", ".pb", *_RAW_SUFFIXES):
                 name, value = _read_single(path, port, ports, role)

@@ -12,8 +12,6 @@ from touchstone.cases.values import Map, Tensor, is_float
 
 # The shares of a column's values that are beside a threshold, on one, and unknown or missing.
 _BESIDE, _ON, _ODD = 0.2, 0.1, 0.06
-# How far beside, for the threshold's size: clear of rounding, and yet a small fault moves it past.
-_NEAR = 1e-4
 
 # The place of the one column of an input whose width is not fixed.
 EVERY = -1
@@ -24,7 +22,8 @@ class Column:
     """What a model makes of one column of an input, in that input's own units.
 
     Attributes:
-        thresholds: What it is compared with, as often as it is.
+        thresholds: What it is compared with.
+        beside: Values just on either side of those.
         exact: Those thresholds that it reaches with no rounding on the way.
         typical: Values that it had in training.
         plausible: The same, at a guess.
@@ -34,6 +33,7 @@ class Column:
     """
 
     thresholds: list[float] = dataclasses.field(default_factory=list)
+    beside: list[float] = dataclasses.field(default_factory=list)
     exact: list[float] = dataclasses.field(default_factory=list)
     typical: list[float] = dataclasses.field(default_factory=list)
     plausible: list[float] = dataclasses.field(default_factory=list)
@@ -54,7 +54,7 @@ class Column:
             # Between two equal thresholds there is only a tie.
             ordered = np.unique(marks) if self.thresholds else np.sort(marks)
             drawn = _among(ordered, rng, count, beyond=bool(self.thresholds))
-            put(_BESIDE, np.outer(self.thresholds, [1 - _NEAR, 1 + _NEAR]).ravel())
+            put(_BESIDE, self.beside)
             put(_ON, self.exact)
         # Some encoders list strings and integers, and go either way.
         categories = [key for key in self.categories if isinstance(key, str) == (dtype.kind == "O")]

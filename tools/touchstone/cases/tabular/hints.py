@@ -21,6 +21,8 @@ ROWS = 256
 
 # Networks end in these too, and their batches are costly.
 _LABELLING = ("ArrayFeatureExtractor", "ZipMap")
+# Beside a threshold by this share of it, a value is clear of rounding but not of a small fault.
+_NEAR = 1e-4
 _MOST_CONSTANTS = 2**14
 _MAP_SIZE = 8
 _SET_MODES = ("BRANCH_EQ", "BRANCH_NEQ", 4, 5)
@@ -126,6 +128,7 @@ def _visit(node: onnx.NodeProto, rows: dict[str, Row], constants: dict[str, Any]
 
 def _note_thresholds(trace: Trace, thresholds: Sequence[float]) -> None:
     trace.column.thresholds += trace.back(thresholds)
+    trace.column.beside += trace.back(np.outer(thresholds, [1 - _NEAR, 1 + _NEAR]))
     trace.column.exact += trace.back(thresholds) * trace.is_exact
 
 
