@@ -1,7 +1,7 @@
 """Finds the smallest fault in one weight that a model's golden catches.
 
 onnxruntime runs the model with one weight scaled by 1 + size, and the clean golden judges it.
-A weight is a float tensor, or floats in an attribute of a classical operator, such as `Scaler.scale`.
+A weight is a float tensor, or an attribute of a classical operator, such as `Scaler.scale`.
 The fault is planted inside the backend, so the check is the whole one that a user gets.
 
     ./bazelw run //benchmarks:planted_weight -- "$PWD"/model.onnx --shape sequence_length=16

@@ -33,21 +33,28 @@ def table(columns: int = FEATURES, element: int = FLOAT) -> onnx.TypeProto:
     return tensor(element, ROWS, columns)
 
 
-def node(operator: str, inputs: str = "x", outputs: str = "y", **attributes: Any) -> onnx.NodeProto:
+def node(
+    operator: str, inputs: str = "x", outputs: str = "y", /, **attributes: Any
+) -> onnx.NodeProto:
     return helper.make_node(
         operator, inputs.split(), outputs.split(), domain="ai.onnx.ml", **attributes
     )
 
 
 def add(
-    name: str, *nodes: onnx.NodeProto, version: int = 1, given: Any = None, **types: Any
+    name: str,
+    *nodes: onnx.NodeProto,
+    version: int = 1,
+    given: Any = None,
+    known: Any = None,
+    **types: Any,
 ) -> None:
     """`types` are those of the inputs and the outputs. The input is a `table()` by default."""
     made = {output for each in nodes for output in each.output}
     infos = [helper.make_value_info(*each) for each in ({"x": table()} | types).items()]
     inputs = [info for info in infos if info.name not in made]
     graph = helper.make_graph(nodes, name, inputs, [info for info in infos if info.name in made])
-    suite.onnx(name, graph, opset={"": 17, "ai.onnx.ml": version}, inputs=given or {})
+    suite.onnx(name, graph, opset={"": 17, "ai.onnx.ml": version}, inputs=given or {}, known=known)
 
 
 def numbers(count: int, low: float = -1, high: float = 1) -> list[float]:
@@ -108,7 +115,8 @@ def ensemble(dtype: type, targets: int, *, members: bool = False, **more: Any) -
 def machine(kernel: str, classes: int, **more: Any) -> onnx.NodeProto:
     return node(
         "SVMClassifier",
-        outputs="label y",
+        "x",
+        "label y",
         classlabels_ints=range(1, classes + 1),
         kernel_type=kernel,
         kernel_params=[0.7, 0.4, 3.0],
@@ -121,9 +129,7 @@ def machine(kernel: str, classes: int, **more: Any) -> onnx.NodeProto:
 
 
 LABELS, NAMES = tensor(INT64, ROWS), tensor(STRING, ROWS)
-SCALER = node(
-    "Scaler", outputs="scaled", offset=[10.0, -3.0, 0.0, 0.1], scale=[0.3, 2.0, -7.0, 1.0]
-)
+SCALER = node("Scaler", "x", "scaled", offset=[10.0, -3.0, 0.0, 0.1], scale=[0.3, 2.0, -7.0, 1.0])
 
 add("Scaler", SCALER, scaled=table())
 add("Scaler_int64", node("Scaler", offset=[2.5], scale=[0.1]), x=table(2, INT64), y=table(2))
@@ -218,7 +224,7 @@ for transform in ("NONE", "SOFTMAX", "LOGISTIC"):
     add(f"LinearRegressor_{transform}", node("LinearRegressor", targets=3, **linear), y=table(3))
 add(
     "LinearClassifier_ZipMap",
-    node("LinearClassifier", outputs="label scores", classlabels_strings=PETS, **linear),
+    node("LinearClassifier", "x", "label scores", classlabels_strings=PETS, **linear),
     node("ZipMap", "scores", classlabels_strings=PETS),
     label=NAMES,
     y=helper.make_sequence_type_proto(mapping(STRING, FLOAT)),
@@ -227,7 +233,7 @@ for transform in ("NONE", "LOGISTIC"):
     linear = {"coefficients": numbers(FEATURES), "intercepts": [0.1], "post_transform": transform}
     add(
         f"LinearClassifier_one_score_{transform}",
-        node("LinearClassifier", outputs="label y", classlabels_ints=[3, 8], **linear),
+        node("LinearClassifier", "x", "label y", classlabels_ints=[3, 8], **linear),
         label=LABELS,
         y=table(2),
     )
@@ -306,7 +312,6 @@ classifier("two_scores", [4, 2], trees("class", 2))
 
 add("TreeEnsemble_SUM", ensemble(np.float32, 3), version=5, y=table(3))
 add("TreeEnsemble_SOFTMAX", ensemble(np.float32, 3, post_transform=1), version=5, y=table(3))
-add("TreeEnsemble_LOGISTIC", ensemble(np.float32, 1, post_transform=2), version=5, y=table(1))
 add("TreeEnsemble_members", ensemble(np.float32, 1, members=True), version=5, y=table(1))
 add(
     "TreeEnsemble_float16",
@@ -323,3 +328,28 @@ add(
     y=table(2, DOUBLE),
 )
 add("TreeEnsemble_MAX", ensemble(np.float32, 1, aggregate_function=3), version=5, y=table(1))
+
+# microsoft/onnxruntime#26596. One split, with a leaf of -2 and a leaf of 3.
+add(
+    "tree_logistic",
+    node(
+        "TreeEnsemble",
+        tree_roots=[0],
+        nodes_featureids=[0],
+        nodes_modes=numpy_helper.from_array(np.zeros(1, np.uint8)),
+        nodes_splits=numpy_helper.from_array(np.ones(1, np.float32)),
+        nodes_trueleafs=[1],
+        nodes_truenodeids=[0],
+        nodes_falseleafs=[1],
+        nodes_falsenodeids=[1],
+        leaf_targetids=[0, 0],
+        leaf_weights=numpy_helper.from_array(np.array([-2, 3], np.float32)),
+        n_targets=1,
+        post_transform=2,
+    ),
+    version=5,
+    given={"x": [[1], [1.1]]},
+    known={"y": [[0.11920292], [0.95257413]]},
+    x=tensor(FLOAT, 2, 1),
+    y=tensor(FLOAT, 2, 1),
+)

@@ -94,7 +94,10 @@ class MapsTest(ExplainTestCase):
         Path("x.json").write_text('{"a": 0.5, "b": 2}')
         np.save("y.npy", np.array([[2, 0.5, 0]], np.float32))
         self.assertEqual(self.verdict("words.onnx", "--inputs=x.json", "--actual=y.npy"), "pass")
-        self.assertEqual(self.verdict("words.onnx", "--actual=y.npy"), "mismatch")
+        Path("x.json").write_text('{"a": 0.5, "c": 2}')
+        self.assertEqual(
+            self.verdict("words.onnx", "--inputs=x.json", "--actual=y.npy"), "mismatch"
+        )
         self.assertEqual(self.verdict("words.onnx"), "pass")
         answer = self.explain("words.onnx", self.planted("scale", "DictVectorizer"), "--anonymize")
         self.assert_has(answer, culprit="kernel", op_type="DictVectorizer", script_fails=True)

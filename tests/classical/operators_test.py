@@ -116,7 +116,8 @@ class NearTiesTest(absltest.TestCase):
 
     def test_a_vote_on_the_margin(self):
         body = f"""y, z = {ML}SVMClassifier<classlabels_ints = [7, 9], rho = [-0.3],
-            vectors_per_class = [1, 1], support_vectors = [0.1, 0.0], coefficients = [1.0, -1.0]>(x)"""
+            vectors_per_class = [1, 1], support_vectors = [0.1, 0.0],
+            coefficients = [1.0, -1.0]>(x)"""
         self.assertEqual(right_values(body, 3, 2.9999, output="int64[] y"), [{7, 9}, {9}])
 
 

@@ -133,7 +133,8 @@ def _note_thresholds(trace: Trace, thresholds: Sequence[float]) -> None:
 
 
 def _note_trees(given: Mapping[str, Any], traces: Mapping[int, Trace]) -> None:
-    thresholds, members = collections.defaultdict(list), collections.defaultdict(list)
+    thresholds: dict[int, list[float]] = collections.defaultdict(list)
+    members: dict[int, list[float]] = collections.defaultdict(list)
     listed = iter(given.get("membership_values", ()))
     values = given.get("nodes_splits") or given["nodes_values"]
     for mode, feature, value in zip(

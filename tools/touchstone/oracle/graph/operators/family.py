@@ -31,7 +31,7 @@ class Call:
     version: int
     input_dtypes: list[DType | None]
     output_dtypes: list[DType | None]
-    _made: dict[object, Any] = dataclasses.field(default_factory=dict, compare=False)
+    _made: dict[object, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
     def once(self, make: Callable[[], _T]) -> _T:
         """What `make` works out from the node's attributes, kept for the node's later runs."""

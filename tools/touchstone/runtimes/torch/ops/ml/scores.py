@@ -31,7 +31,7 @@ def pick(table: AnyTensor, indices: Tensor) -> AnyTensor:
 
 
 def batch(x: Tensor) -> Tensor:
-    return torch.atleast_2d(x).float()
+    return x.reshape(-1, x.shape[-1]).float()
 
 
 def finish(scores: Tensor, transform: str) -> Tensor:

@@ -45,7 +45,7 @@ class _Trees:
     votes: Mapping[Hashable, Sequence[tuple[int, float]]]
 
     def predict(self, x: Tensor, targets: int, aggregate: str) -> Tensor:
-        x = torch.atleast_2d(x)
+        x = x.reshape(-1, x.shape[-1])
         dtype = torch.promote_types(x.dtype, torch.float32)
         adds = aggregate in ("SUM", "AVERAGE")
         merge = torch.add if adds else {"MIN": torch.fmin, "MAX": torch.fmax}[aggregate]

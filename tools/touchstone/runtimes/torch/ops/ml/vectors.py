@@ -109,8 +109,8 @@ def svm_classifier(
     if not sum(vectors_per_class):
         return classify(_linear(x, coefficients, rho[:1]), labels, post_transform)
     sizes = list(vectors_per_class)
-    kernels = _kernel(x, support_vectors, kernel_type, kernel_params).split(sizes, 1)
-    duals = torch.tensor(coefficients).reshape(len(labels) - 1, -1).split(sizes, 1)
+    kernels = _kernel(x, support_vectors, kernel_type, kernel_params).split_with_sizes(sizes, 1)
+    duals = torch.tensor(coefficients).reshape(len(labels) - 1, -1).split_with_sizes(sizes, 1)
     pairs = list(itertools.combinations(range(len(labels)), 2))
     margins = torch.stack(
         [kernels[i] @ duals[i][j - 1] + kernels[j] @ duals[j][i] for i, j in pairs], 1
