@@ -71,6 +71,16 @@ class MapsTest(ExplainTestCase):
         api.golden("t.onnx", out="plain")
         self.assertEqual(json.loads(Path("plain/case.json").read_text())["version"], 1)
 
+    def test_a_near_tie_between_two_words_is_kept_in_the_folder(self):
+        tied = """g (float[1, 1] x) => (string[1] y) {
+            y, z = ai.onnx.ml.LinearClassifier<classlabels_strings = ["no", "yes", "never"],
+                coefficients = [0.1, 0.0, 0.0], intercepts = [0.0, 0.3, 0.0]>(x) }"""
+        onnx.save(parse(tied), "tied.onnx")
+        api.golden("tied.onnx", {"x": [[3]]}, out="tied")
+        for word, verdict in {"no": "pass", "yes": "pass", "never": "mismatch"}.items():
+            np.save("y.npy", [word])
+            self.assertEqual(self.verdict("tied", "--actual=y.npy"), verdict)
+
     def test_a_lock_sees_keys_and_values(self):
         case = self.right()
         locked, odds = Fingerprint.of(case), case.answers[0].expected["odds"]

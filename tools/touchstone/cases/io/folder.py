@@ -178,9 +178,12 @@ def _pack_allowances(case: Case) -> dict[str, Tensor]:
             allowance = answer.allowances.get(label, Allowance())
             if allowance.error is not None:
                 packed[f"error_{index}_{position}"] = allowance.error
-            if allowance.alternatives is not None:
-                packed[f"alternatives_{index}_{position}"] = allowance.alternatives.view(
-                    f"V{allowance.alternatives.itemsize}"  # npy cannot name ml_dtypes' types.
+            if (others := allowance.alternatives) is not None:
+                # npy can neither hold objects nor name ml_dtypes' types.
+                packed[f"alternatives_{index}_{position}"] = (
+                    others.astype(str)
+                    if others.dtype == object
+                    else others.view(f"V{others.itemsize}")
                 )
             if allowance.overflow:
                 packed[f"overflow_{index}_{position}"] = np.array(allowance.overflow)
@@ -188,10 +191,11 @@ def _pack_allowances(case: Case) -> dict[str, Tensor]:
 
 
 def _unpack_allowance(packed: Mapping[str, Tensor], key: str, expected: Tensor) -> Allowance:
-    error, alternatives = packed.get(f"error_{key}"), packed.get(f"alternatives_{key}")
+    error, others = packed.get(f"error_{key}"), packed.get(f"alternatives_{key}")
     if error is not None and error.shape != expected.shape:
         raise InputError(f"{_ALLOWED} was made for other expected values")
-    others = None if alternatives is None else alternatives.view(expected.dtype)
+    if others is not None:
+        others = others.astype(object) if expected.dtype == object else others.view(expected.dtype)
     return Allowance(error, others, str(packed.get(f"overflow_{key}", "")))
 
 
