@@ -38,6 +38,7 @@ WRONG_IN_ONNX = re.compile(
 )
 # These round by definition, so a small change to an input is rightly lost.
 ROUNDING = {"BitCast", "Cast", "CastLike", "DynamicQuantizeLinear", "QuantizeLinear"}
+ROUNDING.add("TreeEnsemble")  # It tests a feature for equality as its declared type holds it.
 
 
 def as_value(data):
