@@ -3,12 +3,15 @@
 import math
 
 import numpy as np
+import onnx
 from absl.testing import absltest, parameterized
 
 from tests.classical.testing import parse, stump
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.graph.operators import table
+from touchstone.runtimes.torch import registry
 from touchstone.runtimes.torch.interpreter import Interpreter
 
 ML = "ai.onnx.ml."
@@ -65,6 +68,12 @@ class ValuesTest(parameterized.TestCase):
         graph = model(f"y = {operator}(x)")
         for engine in (Evaluator, Interpreter):
             np.testing.assert_allclose(engine(graph).run(column(*x))["y"].ravel(), y, rtol=1e-6)
+
+    def test_every_version_that_is_not_withdrawn_has_a_record(self):
+        for schema in onnx.defs.get_all_schemas_with_history():
+            if schema.domain == "ai.onnx.ml" and not schema.deprecated:
+                self.assertIn(schema.since_version, table.records(schema.domain, schema.name))
+                self.assertNotEmpty(registry.kernels(schema.domain, schema.name))
 
     def test_the_probabilities_of_two_classes_are_platts(self):
         body = f"""label, y = {ML}SVMClassifier<classlabels_ints = [7, 9], rho = [0.0],

@@ -178,12 +178,14 @@ class CoverageTest(absltest.TestCase):
     def test_each_version_from_opset_7_has_one_kernel_that_takes_all_its_attributes(self):
         for schema in defs.get_all_schemas_with_history():
             kernels = registry.kernels(schema.domain, schema.name)
-            if not kernels:
+            if not kernels or (schema.domain and schema.deprecated):
                 continue
-            current = defs.get_schema(schema.name, max(schema.since_version, 7))
+            oldest = 1 if schema.domain else 7
+            current = defs.get_schema(schema.name, max(schema.since_version, oldest), schema.domain)
             with self.subTest(f"{current.name}-{current.since_version}"):
                 (kernel,) = (k for k in kernels if current.since_version in k.versions)
-                self.assertContainsSubset(current.attributes.keys() - {"seed"}, kernel.parameters)
+                names = current.attributes.keys() - {"seed"}
+                self.assertEmpty([name for name in names if not kernel.takes(name)])
 
 
 if __name__ == "__main__":

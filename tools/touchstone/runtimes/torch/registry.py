@@ -27,15 +27,17 @@ class Kernel:
     any_type: bool
     parameters: Mapping[str, inspect.Parameter]
 
+    def takes(self, attribute: str) -> bool:
+        """`**attributes` stands for the rest of those that the schema has."""
+        kinds = (each.kind for each in self.parameters.values())
+        return attribute in self.parameters or inspect.Parameter.VAR_KEYWORD in kinds
+
     def check(self, attributes: Mapping[str, Any]) -> None:
         """Refuses an attribute, or a value of one, that the function was not written for."""
-        takes_any = any(each.kind is each.VAR_KEYWORD for each in self.parameters.values())
         for name, value in attributes.items():
-            if name not in self.parameters:
-                if takes_any:  # All those of its schema, which the interpreter has checked.
-                    continue
+            if not self.takes(name):
                 raise Unsupported(f"attribute {name} is not implemented")
-            annotation = self.parameters[name].annotation
+            annotation: Any = name in self.parameters and self.parameters[name].annotation
             if typing.get_origin(annotation) is Literal and value not in annotation.__args__:
                 raise Unsupported(f"{name}={value!r} is not implemented")
 
