@@ -119,19 +119,18 @@ class MapsTest(ExplainTestCase):
 
     def test_explain_when_the_map_itself_is_wrong(self):
         Path("engine.py").write_text(SWAPS_KEYS)
+        env = {"PYTHONPATH": ":".join(sys.path)}
         fields = {
             "version": 1,
             "name": "swaps",
             "command": [sys.executable, str(Path("engine.py").absolute())],
         }
-        Path("swaps.json").write_text(
-            json.dumps(fields | {"env": {"PYTHONPATH": ":".join(sys.path)}})
-        )
+        Path("swaps.json").write_text(json.dumps(fields | {"env": env}))
         answer = self.explain("pets.onnx", "--backend=swaps.json")
         self.assert_has(answer, culprit="kernel", node="zip", script_fails=True, repro_nodes=1)
         self.assertEqual(self.verdict("out"), "pass")
         Path("engine.py").write_text(SWAPS_KEYS.replace("reversed(m)", "m"))
-        subprocess.run([sys.executable, "out/repro.py"], check=True)
+        subprocess.run([sys.executable, "out/repro.py"], env=env, check=True)
 
     def test_a_tree_whose_logistic_is_skipped_is_the_kernels_fault(self):
         tree = stump(0, more='post_transform = "LOGISTIC",')
