@@ -15,7 +15,8 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import files, protos
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values
+from touchstone.cases.tabular.draws import Entries
+from touchstone.cases.values import Map, Value, Values
 
 MAX_DRAWN_ELEMENTS = 2**28
 MAX_INPUT_SETS = 1000
@@ -79,7 +80,8 @@ class InputPlan:
     def freedom(self, ports: Sequence[Port], made: Values) -> Freedom:
         """What this plan leaves open, given the first set that it made."""
         given = {p.name: [spec.get(p.name, Draw()) for spec in self.specs] for p in ports}
-        free = [p for p in ports if all(type(each) is Draw for each in given[p.name])]
+        tensors = [port for port in ports if not port.entries]
+        free = [p for p in tensors if all(type(each) is Draw for each in given[p.name])]
         is_sized = (
             len(free) < len(ports) or self.dims or any(d.shape for p in free for d in given[p.name])
         )
@@ -100,8 +102,10 @@ def as_value(given: Any, port: Port) -> Value:
     """A value from a case's source. Plain Python numbers take the type that the model declares."""
     if given is None:
         return None
+    if isinstance(given, Mapping):
+        return _as_map(given, port)
     if port.kind is not protos.Kind.TENSOR and isinstance(given, list | tuple):
-        return [as_value(item, Port(port.name)) for item in given]
+        return [as_value(item, Port(port.name, entries=port.entries)) for item in given]
     if hasattr(given, "detach"):  # Whoever has a tensor of torch's has torch.
         from touchstone.cases import torch_tensors
 
@@ -109,6 +113,19 @@ def as_value(given: Any, port: Port) -> Value:
     if hasattr(given, "__array__") or port.dtype is None:
         return protos.normalize(np.asarray(given))
     return protos.normalize(np.array(given, dtype=port.dtype))
+
+
+def _as_map(given: Mapping[Any, Any], port: Port) -> Map:
+    """Also from JSON, whose keys are all text."""
+    if not port.entries:
+        raise InputError(f"a map is given for {port.name!r}, which is {port}")
+    key_type, value_type = port.entries
+    keys = [str(key) if key_type.kind == "O" else int(str(key)) for key in given]
+    plain = protos.normalize(np.array([*given.values()]))
+    is_exact = plain.dtype.kind in {"f": "fiu", "i": "iu"}.get(value_type.kind, "O")
+    if given and not (is_exact and plain.shape == (len(set(keys)),)):
+        raise InputError(f"{port.name!r} is {port}, which these keys or values do not fit")
+    return dict(zip(keys, plain.astype(value_type), strict=True))
 
 
 @dataclasses.dataclass
@@ -129,7 +146,7 @@ class _SetMaker:
             self._learn_sizes(port, getattr(given[port.name], "shape", None))
         drawn = [port for port in ports if isinstance(given[port.name], Draw)]
         shapes = {name: x.shape for name, x in given.items() if isinstance(x, np.ndarray)}
-        for port in drawn:
+        for port in (port for port in drawn if not port.entries):
             with files.blame(f"input {port.name!r}"):
                 shapes[port.name] = self._shape(port, given[port.name])
         defaults = self.defaults(shapes) if drawn and callable(self.defaults) else self.defaults
@@ -139,9 +156,13 @@ class _SetMaker:
             if type(draw) is Draw and isinstance(defaults, Mapping):
                 draw = defaults.get(port.name, draw)
             with files.blame(f"input {port.name!r}"):
-                given[port.name] = draw.sample(
-                    stream(self.seed, port.name), shapes[port.name], dtype
-                )
+                rng = stream(self.seed, port.name)
+                if not port.entries:
+                    given[port.name] = draw.sample(rng, shapes[port.name], dtype)
+                elif isinstance(draw, Entries):
+                    given[port.name] = draw.sample_map(rng, port.entries[1])
+                else:
+                    raise InputError("cannot be drawn, since its keys are not known; give it")
         return signature.bind(given, ports, "input")
 
     def _learn_sizes(self, port: Port, shape: Sequence[int | str] | None) -> None:

@@ -86,8 +86,10 @@ class OwnFolderTest(FolderTestCase):
     def test_a_later_format_is_refused(self):
         folder.write(self.case(), self.folder)
         manifest = self.folder / "case.json"
-        manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"version": 2}))
-        with self.assertRaisesRegex(InputError, "version 2 needs a newer"):
+        manifest.write_text(
+            json.dumps(json.loads(manifest.read_text()) | {"version": folder.VERSION + 1})
+        )
+        with self.assertRaisesRegex(InputError, "version 3 needs a newer"):
             folder.read(self.folder)
 
     def test_a_draft_is_no_golden(self):
