@@ -109,7 +109,8 @@ def faults(each: Conversion, counts: collections.Counter[str]) -> None:
         )
         where = planter.flow.nodes[guilty[0]].name
         print(
-            f"  {mark}: {kind.__name__} at {where}{', renamed' * is_renamed}, {fall:.0f} dB worse: {found.cause}",
+            f"  {mark}: {kind.__name__} at {where}{', renamed' * is_renamed},",
+            f"{fall:.0f} dB worse: {found.cause}",
             flush=True,
         )
 

@@ -39,7 +39,8 @@ class Planter:
             return np.clip(x, -limit, limit)
 
         return self._changing(
-            clamp, lambda name, x: x.dtype.kind == "f" and "scale" not in name.lower() and bool(x.any())
+            clamp,
+            lambda name, x: x.dtype.kind == "f" and "scale" not in name.lower() and bool(x.any()),
         )
 
     def range_of_a_tenth(self) -> Iterator[Plant]:

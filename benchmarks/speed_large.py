@@ -45,7 +45,10 @@ def large(copy: Checkout) -> Iterator[Row]:
         names = [path.relative_to(folder / "one") for path in (folder / "one").rglob("*.*")]
         same, *_ = filecmp.cmpfiles(folder / "one", folder / "two", names, shallow=False)
         yield Row(
-            "  files with the same bytes", f"{len(same)} of {len(names)}", "all", len(same) == len(names)
+            "  files with the same bytes",
+            f"{len(same)} of {len(names)}",
+            "all",
+            len(same) == len(names),
         )
         shutil.rmtree(folder / "one")
         _write_layers(folder, 64)

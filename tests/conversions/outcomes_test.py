@@ -162,7 +162,7 @@ class FaultTest(parameterized.TestCase):
         self.assertIn(words, found.cause)
 
     def test_a_glaring_fault_need_not_double_the_error(self):
-        model = changed(converted("four_bits"), "b3", lambda b: b + 0.05)
+        model = changed(converted("four_bits"), "b3", lambda b: b + 0.07)
         before, after = (
             api.compare(perceptron(), m, draw()) for m in (converted("four_bits"), model)
         )

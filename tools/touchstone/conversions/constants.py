@@ -80,8 +80,9 @@ def difference(original: Constant, converted: Constant) -> Difference | None:
     is_out_of_range = (is_small | ((ours > theirs) & (theirs >= _LEAST_CLAMP))).all()
     is_cut = is_out_of_range or (a.size > 1 and (theirs == np.abs(b).max()).all())
     count = f", and differs in {ours.size} of {a.size} elements" * (a.size > 1)
+    verb = "is clamped to" if is_cut else "holds"
     return Difference(
-        f"{'is clamped to' if is_cut else 'holds'} {b[at]:.6g}, where the original has {a[at]:.6g}{count}",
+        f"{verb} {b[at]:.6g}, where the original has {a[at]:.6g}{count}",
         narrow if is_out_of_range and is_float(converted.dtype) else None,
     )
 

@@ -142,7 +142,7 @@ class Formats:
 
 
 def rounded_otherwise(step: Step, rng: np.random.Generator) -> list[Value]:
-    """A step's floats with no rounding, and its codes shaken. What leaves its range is still lost."""
+    """A step's floats unrounded, and its codes shaken. What leaves its range is still lost."""
     is_quantiser = quantises(step.node.op_type) and step.node.op_type != "DequantizeLinear"
     outputs = list(as_declared(step))
     for index, (exact, y) in enumerate(zip(exact_outputs(step), outputs, strict=True)):

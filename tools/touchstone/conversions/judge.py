@@ -74,7 +74,7 @@ class Judge:
                 tally.add_prediction(study.gauge.signals[index], study.predicted[index])
         if is_equivalent:
             return Outcome.EQUIVALENT
-        # With no narrow format, only a way of rounding can be lossy, and exact arithmetic undoes it.
+        # With no narrow format, only rounding can be lossy, which exact arithmetic undoes.
         if study.is_further.any() or not (is_narrow or trial.allows(study.unrounded())):
             return Outcome.DIFFERENT
         return Outcome.LOSSY

@@ -33,7 +33,7 @@ class Side:
 
 @dataclasses.dataclass(frozen=True)
 class Ties:
-    """The converted model's port for each name of the original's, and notes on how that was found."""
+    """The converted model's port for each name of the original's, with notes on them."""
 
     inputs: dict[str, Port]
     outputs: dict[str, Port]

@@ -154,8 +154,9 @@ class Trace:
         sides.sort(key=lambda side: -np.abs(np.subtract(side[2].span, reach)).sum())
         (wrong, does, these), (other, other_does, those) = sides
         words = (
-            f"{does} {name!r} with scale {these.scale:.3g} and zero point {these.zero:g}, but "
-            f"{graphs.describe(other.node)} {other_does} it with {those.scale:.3g} and {those.zero:g}"
+            f"{does} {name!r} with scale {these.scale:.3g} and zero point {these.zero:g}, "
+            f"but {graphs.describe(other.node)} {other_does} it "
+            f"with {those.scale:.3g} and {those.zero:g}"
         )
         self.mishaps[int(step.place[0])] = Cause(wrong.node, words)
 

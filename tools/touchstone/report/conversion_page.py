@@ -47,7 +47,7 @@ def _text(text: str) -> str:
 def _table(headings: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     head = "".join(f"<th>{each}</th>" for each in headings)
     body = "".join(f"<tr><td>{'</td><td>'.join(row)}</td></tr>\n" for row in rows)
-    return f'<div class="wide"><table><thead><tr>{head}</tr></thead>\n<tbody>{body}</tbody></table></div>'
+    return f'<div class="wide"><table><tr>{head}</tr>\n{body}</table></div>'
 
 
 def _chart(layers: Sequence[Layer]) -> Iterator[str]:
@@ -71,7 +71,8 @@ def _chart(layers: Sequence[Layer]) -> Iterator[str]:
         if layer.own_snr_db < BEST_SNR:
             so_far, own = map(summary.decibels, (layer.snr_db, layer.own_snr_db))
             title = _text(f"{layer.op_type} {layer.node!r}: {so_far} so far, {own} by itself")
-            yield f'<circle cx="{x(index)}" cy="{y(layer.own_snr_db)}" r="3"><title>{title}</title></circle>\n'
+            place = f'cx="{x(index)}" cy="{y(layer.own_snr_db)}"'
+            yield f'<circle {place} r="3"><title>{title}</title></circle>\n'
     yield "</svg>"
 
 
