@@ -9,8 +9,8 @@ from touchstone.cases.values import describe, leaves
 from touchstone.conversions import constants, sites, trace
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.losses import Loss
+from touchstone.conversions.mishaps import Cause, Kind, clips
 from touchstone.conversions.study import Study
-from touchstone.conversions.trace import Cause, Kind
 from touchstone.oracle.graph.attributes import plain_value
 
 
@@ -29,7 +29,7 @@ def of_failure(study: Study) -> Cause | None:
     actual = dict(leaves(study.actual))
     for label, y in study.gauge.reference.items():
         if label not in actual or actual[label].shape != y.shape:
-            output = study.pair.outputs.get(label) or study.pair.outputs[label.rpartition("[")[0]]
+            output = study.pair.outputs[max(filter(label.startswith, study.pair.outputs), key=len)]
             return _first_of_another_shape(study, output, describe(actual.get(label)), describe(y))
     return None
 
@@ -97,7 +97,7 @@ class _Stretch:
             ]
             storage = self._converted.sketches[self._loss.site.converted].storage
             node = self._theirs.nodes[max(writers, default=last)]
-            yield Cause(node, trace.clips(storage, self._loss.reach), Kind.CLIP)
+            yield Cause(node, clips(storage, self._loss.reach), Kind.CLIP)
 
     def _twins(self) -> Iterator[tuple[onnx.NodeProto, onnx.NodeProto]]:
         """Nodes of the original and of the converted model that are alone of their operator."""

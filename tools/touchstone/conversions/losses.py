@@ -14,9 +14,10 @@ import numpy as np
 
 from touchstone.cases.values import Tensor, Values, is_float
 from touchstone.conversions import fidelity, formats
+from touchstone.conversions.mishaps import MILD_CLIP
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
-from touchstone.conversions.trace import MILD_CLIP, Trace, at_sites
+from touchstone.conversions.trace import Trace, at_sites
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.noise.rounding import finite

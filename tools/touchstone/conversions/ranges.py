@@ -9,8 +9,8 @@ from touchstone.cases import graphs
 from touchstone.cases.values import Value, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.flow import name_of
+from touchstone.conversions.mishaps import VANISHED
 from touchstone.conversions.study import Study
-from touchstone.conversions.trace import VANISHED
 from touchstone.oracle.graph.evaluator import Follower, Step
 from touchstone.oracle.graph.types import DType, round_to
 from touchstone.oracle.noise.rounding import finite, precision

@@ -21,21 +21,20 @@ from touchstone.cases.values import Values
 from touchstone.check import subjects
 from touchstone.check.loop import Progress
 from touchstone.check.subjects import Subject
-from touchstone.conversions import causes, keep_precise, originals, pair, ranges, ranking, repro
-from touchstone.conversions.comparison import Comparison, Outcome, Share
+from touchstone.conversions import keep_precise, originals, pair, repro
+from touchstone.conversions.comparison import Comparison, Outcome
+from touchstone.conversions.diagnosis import Diagnosis
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.formats import Formats
 from touchstone.conversions.gates import Gates
 from touchstone.conversions.judge import Finding, Judge
+from touchstone.conversions.mishaps import Kind
 from touchstone.conversions.originals import Trial
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.study import Study
-from touchstone.conversions.trace import Cause, Kind
 from touchstone.goldens import golden
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.errors import Refused, Undefined
-
-_MOST_NOTED = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,28 +120,12 @@ class Session:
         return lifted, {noise.name: noise.draw(np.random.default_rng(0)) for noise in others}
 
     def _conclude(self, finding: Finding) -> Comparison:
-        study, is_different = finding.study, finding.outcome is Outcome.DIFFERENT
         outputs = [tally.output() for tally in self._judge.tallies.values()]
         missed, shrinks = self._settings.gates.apply(outputs)
-        losses = study.losses if study.has_outputs else []
-        cause = self._blame(finding) if is_different else None
-
-        groups: list[ranking.Group] = []
-        if finding.outcome is Outcome.LOSSY or (shrinks and is_different and study.is_finite):
-            # Unexplained losses that do no harm may be large, and undo each other.
-            members = [
-                i
-                for i, x in enumerate(losses)
-                if x.change and (is_different or not x.is_unexplained)
-            ]
-            is_thorough = self._settings.is_thorough or shrinks or not study.is_heavy
-            groups = ranking.rank(
-                study, members, ranking.THOROUGH if is_thorough else ranking.QUICK
-            )
-        if finding.outcome is Outcome.LOSSY:
-            self._note_hidden_faults(study)
-        kept = self._keep_precise(study, cause, groups, shrinks)
-        total = sum(group.loss for group in groups)
+        found = Diagnosis(finding, shrinks, self._settings.is_thorough)
+        cause, kept = found.cause, found.kept or []
+        if is_different := finding.outcome is Outcome.DIFFERENT:
+            self._add_evidence(finding, found)
         return Comparison(
             finding.outcome,
             input_sets=self._judge.input_sets,
@@ -152,54 +135,26 @@ class Session:
             cause=str(cause) if cause else None,
             missed=missed,
             keep_precise=kept,
-            argument=keep_precise.as_argument(kept, study) if kept else None,
-            ranking=[Share(g.members, g.loss / total) for g in groups if g.loss],
-            layers=[ranking.layer(study, loss) for loss in losses],
-            notes=list(dict.fromkeys(self._notes)),
+            argument=keep_precise.as_argument(kept, finding.study) if kept else None,
+            ranking=found.shares(),
+            layers=found.layers(),
+            notes=list(dict.fromkeys([*self._notes, *found.notes()])),
             weak=[] if is_different else self._judge.weak,
         )
 
-    def _blame(self, finding: Finding) -> Cause | None:
-        study, staged = finding.study, self._settings.staged
-        guilty = study.guilty() if study.has_outputs else None
-        cause = causes.of_loss(study, guilty) if study.has_outputs else causes.of_failure(study)
+    def _add_evidence(self, finding: Finding, found: Diagnosis) -> None:
+        """On which inputs a pair is different, and its repro."""
         if self._judge.input_sets > 1:
             self._notes.append(f"the difference shows on input set {finding.input_set}")
-        if self._subject.draft.freedom.inputs and cause and cause.kind is not Kind.OTHER:
+        is_of_range = found.cause and found.cause.kind is not Kind.OTHER
+        if is_of_range and self._subject.draft.freedom.inputs:
             self._notes.append(
-                "the inputs were drawn; if real ones stay in a smaller range, give them"
+                "the inputs were drawn; if real ones have a smaller range, give them"
             )
-        if staged:
-            repro.write(study, guilty.site if guilty else None, staged)
-            if guilty and not _is_different(staged):
-                repro.write(study, None, staged)
-        return cause
-
-    def _note_hidden_faults(self, study: Study) -> None:
-        glaring = [loss for loss in study.losses if loss.is_glaring]
-        for loss in glaring[:_MOST_NOTED]:
-            self._notes.append(f"too little to show at the outputs: {causes.of_loss(study, loss)}")
-
-    def _keep_precise(
-        self,
-        study: Study,
-        cause: Cause | None,
-        groups: Sequence[ranking.Group],
-        shrinks: dict[str, float],
-    ) -> list[str]:
-        if cause and cause.kind is Kind.RANGE and cause.dtype is not None:
-            kept = ranges.nodes_to_keep(study, cause.dtype)
-        elif shrinks and groups:
-            kept = keep_precise.nodes_to_keep(study, groups, shrinks)
-        else:
-            return []
-        if not kept:
-            self._notes.append("no set of nodes to leave in float32 was found to be enough")
-        elif not {node.name for node in graphs.all_nodes(study.pair.original.model)}.issuperset(
-            kept
-        ):
-            self._notes.append("converters go by names: give each node that of its first output")
-        return kept or []
+        if staged := self._settings.staged:
+            repro.write(finding.study, found.guilty.site if found.guilty else None, staged)
+            if found.guilty and not _is_different(staged):
+                repro.write(finding.study, None, staged)
 
 
 def fixed_sizes(draft: Case, converted: onnx.ModelProto) -> list[str]:

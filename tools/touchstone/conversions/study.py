@@ -11,9 +11,10 @@ import numpy as np
 from touchstone.cases.values import Tensor, Values, leaves
 from touchstone.conversions import fidelity, formats, losses, resync
 from touchstone.conversions.losses import Change, Loss
+from touchstone.conversions.mishaps import Cause, Kind
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
-from touchstone.conversions.trace import Cause, Kind, Trace, at_sites
+from touchstone.conversions.trace import Trace, at_sites
 from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Follower
 from touchstone.oracle.noise.runs import HEAVY
