@@ -13,7 +13,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from touchstone.cases.values import Tensor, Values, is_float
-from touchstone.conversions import fidelity, formats
+from touchstone.conversions import constants, fidelity, formats
+from touchstone.conversions.flow import Flow
 from touchstone.conversions.mishaps import MILD_CLIP
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
@@ -25,7 +26,8 @@ from touchstone.oracle.noise.rounding import finite
 # A site's error may be this many times its noise; and more, the less certain the noise's size is.
 _MARGIN, _PER_SPREAD, _PER_ROOT = 1.5, 3, 4
 _GLARING = 3
-_CLIPPED_SHARE = 0.01
+# How many times as far as its range a tensor may go, and in what share of its elements.
+_MILD_CLIPPING = ((MILD_CLIP, 0.01), (1.5, 0.25))
 # To add a difference so much larger than its result would lose that result.
 _CANCELS = 1e3
 _MASKED = -1e4
@@ -143,6 +145,7 @@ class _Meeting:
         self._ours, self._theirs = ours.ravel(), theirs.ravel()
         self._errors = fidelity.errors(self._ours, self._theirs)
         self._sketches = [t.sketches.get(name) for t, name in zip(traces, site, strict=True)]
+        self._bounds = _bounds(traces[0].flow, site.original)
         self._dtype = traces[0].dtypes.get(site.original, np.dtype(np.float32))
 
     def loss(self) -> Loss:
@@ -160,8 +163,8 @@ class _Meeting:
         noises = [Change(each * shrink) for each in self._noises] if noise else []
         if not error:
             return Loss(self._site, None, noises, 0, *figures, reach)
-        is_clipped = self._clipped()
-        excess = self._excess(np.where(is_clipped & self._is_mild(is_clipped), 0, self._errors))
+        is_clipped, is_excused = self._clipping()
+        excess = self._excess(errors := np.where(is_excused, 0, self._errors))
         if excess <= 1:
             return Loss(
                 self._site,
@@ -175,8 +178,8 @@ class _Meeting:
         is_masked = (self._ours <= _MASKED) & (self._theirs <= _MASKED)
         return Loss(
             *(self._site, self._change(1), noises, excess, *figures, reach),
-            is_clipping=self._is_mostly(np.where(is_clipped, 0, self._errors)),
-            is_of_masks=self._is_mostly(np.where(is_masked, 0, self._errors)),
+            is_clipping=_is_mostly(np.where(is_clipped, 0, errors), errors),
+            is_of_masks=_is_mostly(np.where(is_masked, 0, errors), errors),
             gain=fidelity.gain(self._ours, self._theirs),
             is_offset=self._is_offset(),
         )
@@ -202,22 +205,22 @@ class _Meeting:
         rounding = finite(fidelity.errors(self._ours, storage.rounded(self._ours)))
         return Change(rounding.astype(np.float32)), min(fidelity.size(rounding) / error, 1) ** 2
 
-    def _clipped(self) -> Tensor:
-        storage = self._sketches[1] and self._sketches[1].storage
+    def _clipping(self) -> tuple[Tensor, Tensor]:
+        """Where a quantiser has clipped, and where that is to be expected of a healthy one."""
+        storage, nowhere = self._sketches[1] and self._sketches[1].storage, np.zeros((), bool)
         if not storage or (is_float(storage.dtype) and storage.scale == 1):
-            return np.zeros((), bool)
-        low, high = storage.span
-        is_at_end = np.abs(self._theirs - np.clip(self._ours, low, high)) <= storage.scale
-        return np.asarray(is_at_end & ((self._ours < low) | (self._ours > high)))
-
-    def _is_mild(self, is_clipped: Tensor) -> bool:
-        if not is_clipped.any():
-            return True
-        assert self._sketches[1]
-        storage = self._sketches[1].storage
-        is_felt = is_clipped & (np.abs(self._errors) > storage.scale)
-        is_near = np.abs(self._errors[is_felt]) <= (MILD_CLIP - 1) * max(map(abs, storage.span))
-        return bool(is_near.all() and is_near.size <= max(_CLIPPED_SHARE * is_felt.size, 2))
+            return nowhere, nowhere
+        held = np.clip(self._ours, *storage.span)
+        is_clipped = (held != self._ours) & (np.abs(self._theirs - held) <= storage.scale)
+        # Calibration leaves out what a Relu would cut off anyway.
+        overshoots = np.abs(np.clip(self._ours, *self._bounds) - np.clip(held, *self._bounds))
+        is_felt = is_clipped & (overshoots > storage.scale)
+        reach = 1 + overshoots[is_felt].max(initial=0) / max(map(abs, storage.span))
+        is_mild = any(
+            reach <= most and is_felt.sum() <= max(share * is_felt.size, 2)
+            for most, share in _MILD_CLIPPING
+        )
+        return is_felt, is_clipped if is_mild else is_clipped & ~is_felt
 
     def _shrink(self) -> float:
         """Errors grow with values that a fault has blown up. This takes that growth out again."""
@@ -234,18 +237,32 @@ class _Meeting:
         places = np.flatnonzero(~is_kept)
         return Change(np.where(is_kept, shrink * self._errors, 0), places, self._theirs[places])
 
-    def _is_mostly(self, rest: Tensor) -> bool:
-        """Whether little of the error is left in `rest`."""
-        return fidelity.size(rest) < fidelity.size(self._errors) / 3
-
     def _is_offset(self) -> bool:
         errors = self._errors.reshape(self._shape)
         others = [(*range(axis), *range(axis + 1, errors.ndim)) for axis in range(errors.ndim)]
         return any(
-            self._is_mostly(errors - errors.mean(axes, keepdims=True))
+            _is_mostly(errors - errors.mean(axes, keepdims=True), errors)
             for axes in others
             if math.prod(self._shape[axis] for axis in axes) > 1
         )
+
+
+def _bounds(flow: Flow, name: str) -> tuple[float, float]:
+    """Those to which a tensor's only reader cuts it."""
+    readers = [flow.nodes[index] for index in flow.readers[name]]
+    if len(readers) != 1 or readers[0].op_type not in ("Relu", "Clip"):
+        return -math.inf, math.inf
+    ends = {"min": 0 if readers[0].op_type == "Relu" else -math.inf, "max": math.inf}
+    ends |= {each.name: each.f for each in readers[0].attribute}
+    for end, given in zip(("min", "max"), readers[0].input[1:], strict=False):
+        if constant := constants.find(flow, given):
+            ends[end] = constant.values.item()
+    return ends["min"], ends["max"]
+
+
+def _is_mostly(rest: Tensor, errors: Tensor) -> bool:
+    """Whether little of the errors is left in `rest`."""
+    return fidelity.size(rest) < fidelity.size(errors) / 3
 
 
 def _mean_size(sizes: Sequence[float]) -> float:

@@ -148,9 +148,7 @@ class Session:
             self._notes.append(f"the difference shows on input set {finding.input_set}")
         is_of_range = found.cause and found.cause.kind is not Kind.OTHER
         if is_of_range and self._subject.draft.freedom.inputs:
-            self._notes.append(
-                "the inputs were drawn; if real ones have a smaller range, give them"
-            )
+            self._notes.append("the inputs were drawn, and real ones may have a smaller range")
         if staged := self._settings.staged:
             repro.write(finding.study, found.guilty.site if found.guilty else None, staged)
             if found.guilty and not _is_different(staged):
