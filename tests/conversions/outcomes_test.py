@@ -82,6 +82,15 @@ class HealthyTest(parameterized.TestCase):
         for convert in (testing.dynamic, testing.qdq):
             self.assertEqual(api.compare(model, convert(model), draw()).outcome, "lossy")
 
+    def test_a_bias_of_zeros_explains_no_error(self):
+        model = perceptron(b2=np.zeros(32))
+        (output,) = api.compare(model, testing.qdq(model), draw()).outputs
+        self.assertAlmostEqual(output.snr_db, output.predicted_snr_db, delta=3)
+
+    def test_a_model_with_no_node(self):
+        half = network("g (float[8] x) => (float16[8] y) { y = Cast<to = 10>(x) }")
+        self.assertTrue(api.compare(network("g (float[8] x) => (float[8] x) {}"), half).ok)
+
     def test_a_few_labels_may_tip(self):
         model = perceptron()
         model.graph.node.append(onnx.helper.make_node("ArgMax", ["logits"], ["label"], axis=1))

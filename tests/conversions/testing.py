@@ -73,7 +73,6 @@ def float16(model, node_block_list=(), keep_io_types=True):
     converted.convert_float_to_float16(
         False, keep_io_types=keep_io_types, node_block_list=list(node_block_list)
     )
-    converted.topological_sort()
     return converted.model
 
 

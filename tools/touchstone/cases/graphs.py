@@ -1,5 +1,7 @@
 """Questions about an ONNX model's structure."""
 
+import copy
+import graphlib
 from collections.abc import Iterable, Iterator
 
 import onnx
@@ -40,6 +42,20 @@ def captures(graph: onnx.GraphProto) -> list[str]:
         defined.update(node.output)
     taken += [info.name for info in graph.output if info.name not in defined]
     return list(dict.fromkeys(taken))
+
+
+def sort(graph: onnx.GraphProto) -> None:
+    """Moves each node after those that it reads, as converters may not, in its subgraphs too."""
+    nodes = list(graph.node)
+    for inner in (inner for node in nodes for inner in subgraphs(node)):
+        sort(inner)
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output}
+    needs = {i: {makers[n] for n in names_read(x) if n in makers} for i, x in enumerate(nodes)}
+    if any(index <= max(before, default=-1) for index, before in needs.items()):
+        order = graphlib.TopologicalSorter(needs).static_order()
+        ordered = [copy.deepcopy(nodes[index]) for index in order]
+        del graph.node[:]
+        graph.node.extend(ordered)
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:

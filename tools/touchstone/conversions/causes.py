@@ -13,6 +13,8 @@ from touchstone.conversions.mishaps import Cause, Kind, clips
 from touchstone.conversions.study import Study
 from touchstone.oracle.graph.attributes import plain_value
 
+_LONGEST_WORDS = 120
+
 
 def of_failure(study: Study) -> Cause | None:
     """For a converted model that has no result, or one of another shape."""
@@ -29,9 +31,14 @@ def of_failure(study: Study) -> Cause | None:
     actual = dict(leaves(study.actual))
     for label, y in study.gauge.reference.items():
         if label not in actual or actual[label].shape != y.shape:
-            output = study.pair.outputs[max(filter(label.startswith, study.pair.outputs), key=len)]
-            return _first_of_another_shape(study, output, describe(actual.get(label)), describe(y))
+            got, wanted = describe(actual.get(label)), describe(y)
+            return _first_of_another_shape(study, _output_of(study, label), got, wanted)
     return None
+
+
+def _output_of(study: Study, label: str) -> str:
+    """The converted model's output for one of the original's tensors, which may be in a sequence."""
+    return study.pair.outputs[max(filter(label.startswith, study.pair.outputs), key=len)]
 
 
 def _first_of_another_shape(study: Study, output: str, got: str, wanted: str) -> Cause | None:
@@ -46,10 +53,14 @@ def _first_of_another_shape(study: Study, output: str, got: str, wanted: str) ->
 
 
 def of_loss(study: Study, loss: Loss | None) -> Cause | None:
-    """`loss` is None if the two models agree everywhere, given the same values."""
-    if loss is None or (not loss.is_unexplained and not study.is_finite):
-        return next((cause for cause in study.lost_numbers if cause.kind is Kind.NO_NUMBER), None)
-    return _Stretch(study, loss).cause()
+    """`loss` is None if the two models agree at every site, given the same values."""
+    if loss and (loss.is_unexplained or study.is_finite):
+        return _Stretch(study, loss).cause()
+    for cause in (cause for cause in study.lost_numbers if cause.kind is Kind.NO_NUMBER):
+        return cause
+    label, flow = study.gauge.labels[int(study.observed.argmax())], study.pair.converted.flow
+    index = flow.maker.get(_output_of(study, label))
+    return None if index is None else Cause(flow.nodes[index], f"gives another {label!r}")
 
 
 class _Stretch:
@@ -116,7 +127,10 @@ class _Stretch:
             for name in sorted(wanted.keys() & given.keys()):
                 if wanted[name] != given[name]:
                     words = f"has {name}={given[name]}, where the original has {wanted[name]}"
-                    yield Cause(theirs, words[:200])
+                    is_short = len(words) < _LONGEST_WORDS
+                    yield Cause(
+                        theirs, words if is_short else f"has other {name} than the original"
+                    )
 
     def _is_misfed(self, index: int) -> bool:
         fed = self._converted.sketches.get(self._theirs.nodes[index].input[0])

@@ -52,7 +52,8 @@ def find(flow: Flow, name: str) -> Constant | None:
         return None
     codes, *levels = (part.values for part in parts)
     layout: dict[str, Any] = {each.name: each.i for each in node.attribute}
-    values, above = (dequantize_linear(x, *levels, **layout) for x in (codes, codes + 1))
+    step = precision(parts[0].dtype).ulp(codes) if is_float(parts[0].dtype) else 1
+    values, above = (dequantize_linear(x, *levels, **layout) for x in (codes, codes + step))
     return Constant(np.asarray(values), parts[1].dtype, np.abs(above - values).ravel())
 
 

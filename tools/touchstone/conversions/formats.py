@@ -41,7 +41,6 @@ _PACKED = {
 }
 # MatMulBnb4's FP4 codes, from the least value to the greatest. Those of its NF4 are in order.
 _FP4 = np.array([11, 10, 13, 12, 15, 14, 9, 8, 0, 1, 6, 7, 4, 5, 2, 3], np.uint8)
-_FEWEST_MOVES = 4  # In a small tensor, so that chance cannot leave it as it is.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +121,7 @@ class Formats:
                 codes = _shake_floats(codes, rng)
             elif reader and reader.op_type in _PACKED and codes.dtype == np.uint8:
                 codes = _shake_packed(codes, reader, rng)
-            else:
+            elif (codes != codes.flat[:1]).any():  # One number is exact, whatever its scale.
                 codes = _shake(codes, rng, int(limits(codes.dtype).min), limits(codes.dtype).max)
             tensor.CopyFrom(numpy_helper.from_array(codes, tensor.name))
         return model
@@ -187,8 +186,8 @@ def _is_code(dtype: DType) -> bool:
 
 
 def _shake(codes: Tensor, rng: np.random.Generator, low: int, high: int) -> Tensor:
-    """Moves one code in twelve by one step, which is inwards at the ends."""
-    odds = int(np.clip(codes.size // _FEWEST_MOVES, 1, 12))
+    """Moves one code in twelve, or about one of fewer, by a step, which is inwards at the ends."""
+    odds = int(np.clip(codes.size, 1, 12))
     draws = rng.integers(2 * odds, size=codes.size, dtype=np.uint8)
     places, shaken = np.flatnonzero(draws < 2), codes.flatten()
     old = shaken[places].astype(np.int64)

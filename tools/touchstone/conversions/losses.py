@@ -7,6 +7,7 @@ run in the same way with other roundings, which shows how large that difference 
 
 import contextlib
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -145,6 +146,7 @@ class _Meeting:
         self._ours, self._theirs = ours.ravel(), theirs.ravel()
         self._errors = fidelity.errors(self._ours, self._theirs)
         self._sketches = [t.sketches.get(name) for t, name in zip(traces, site, strict=True)]
+        self._storage = self._sketches[1].storage if self._sketches[1] else None
         self._bounds = _bounds(traces[0].flow, site.original)
         self._dtype = traces[0].dtypes.get(site.original, np.dtype(np.float32))
 
@@ -185,29 +187,37 @@ class _Meeting:
         )
 
     def _excess(self, errors: Tensor) -> float:
-        fair = formats.fair_error(self._dtype)
+        fair, steps = formats.fair_error(self._dtype), np.broadcast_to(0.0, errors.shape)
+        if self._storage and not is_float(self._storage.dtype):  # This much is known for certain.
+            steps = np.where(np.abs(self._rounding) <= self._storage.scale, self._rounding, 0)
 
         def excess(view: slice | Tensor) -> float:
             wrong = errors[view]
             sizes = [fidelity.size(each[view]) for each in self._noises] or [0.0]
             margin = _MARGIN + _PER_ROOT / math.sqrt(max(wrong.size, 1))
-            most = margin * _mean_size(sizes) + _PER_SPREAD * float(np.std(sizes))
+            noise = max(_mean_size(sizes), fidelity.size(steps[view]))
+            most = margin * noise + _PER_SPREAD * float(np.std(sizes))
             most += fair * fidelity.signal(self._ours[view])
             error = fidelity.size(wrong)
             return error / most if most else math.inf if error else 0
 
         return max(map(excess, fidelity.views(self._ours)))
 
+    @functools.cached_property
+    def _rounding(self) -> Tensor:
+        """The error of the original's result, were it only stored as the converted model's is."""
+        assert self._storage
+        return finite(fidelity.errors(self._ours, self._storage.rounded(self._ours)))
+
     def _of_storage(self, error: float) -> tuple[Change | None, float]:
-        storage = self._sketches[1] and self._sketches[1].storage
-        if not (storage and storage.is_narrow):
+        if not (self._storage and self._storage.is_narrow):
             return None, 0
-        rounding = finite(fidelity.errors(self._ours, storage.rounded(self._ours)))
-        return Change(rounding.astype(np.float32)), min(fidelity.size(rounding) / error, 1) ** 2
+        share = min(fidelity.size(self._rounding) / error, 1) ** 2
+        return Change(self._rounding.astype(np.float32)), share
 
     def _clipping(self) -> tuple[Tensor, Tensor]:
         """Where a quantiser has clipped, and where that is to be expected of a healthy one."""
-        storage, nowhere = self._sketches[1] and self._sketches[1].storage, np.zeros((), bool)
+        storage, nowhere = self._storage, np.zeros((), bool)
         if not storage or (is_float(storage.dtype) and storage.scale == 1):
             return nowhere, nowhere
         held = np.clip(self._ours, *storage.span)

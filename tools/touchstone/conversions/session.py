@@ -1,7 +1,9 @@
 """`compare`, from two models to what is said of them."""
 
 import contextlib
+import copy
 import dataclasses
+import graphlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -162,12 +164,16 @@ def fixed_sizes(draft: Case, converted: onnx.ModelProto) -> list[str]:
     return sizes if draft.freedom.inputs and not draft.is_from_torch else []
 
 
-def load_converted(model: object) -> onnx.ModelProto:
-    if isinstance(model, onnx.ModelProto):
-        return model
-    if not isinstance(model, str | os.PathLike) or Path(model).suffix in (".pt2", ".py"):
+def load_converted(given: object) -> onnx.ModelProto:
+    if isinstance(given, onnx.ModelProto):
+        model = copy.deepcopy(given)
+    elif isinstance(given, str | os.PathLike) and Path(given).suffix not in (".pt2", ".py"):
+        model = model_files.outline(Path(given))
+    else:
         raise InputError("the converted model is an .onnx file or an onnx.ModelProto")
-    return model_files.outline(Path(model))
+    with files.blame("the converted model", graphlib.CycleError):
+        graphs.sort(model.graph)
+    return model
 
 
 def _is_different(folder: Path) -> bool:

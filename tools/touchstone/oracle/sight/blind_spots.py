@@ -50,7 +50,7 @@ class BlindSpots:
         for view, _ in sets:
             for fault, moved in view.at_node.items():
                 self.missed[fault] = max(self.missed.get(fault, 0), moved)
-        self._runs = max(WORK // max(view.work for view, _ in sets), _FEWEST_RUNS)
+        self._runs = max(WORK // max(1, *(view.work for view, _ in sets)), _FEWEST_RUNS)
         self._is_sample = False
         self._ran = {fault.place for view, _ in sets for fault in view.at_node}
         order = self._in_order()
