@@ -51,6 +51,10 @@ class ApiTestCase(parameterized.TestCase):
 
 
 class CheckTest(ApiTestCase):
+    def test_nodes_may_be_out_of_order_as_converters_leave_them(self):
+        model = testing.model("g (float[3] x) => (float[3] y) { y = Exp(a) a = Neg(x) }")
+        self.assertEqual(self.verdicts(model, backends=["onnxruntime", "torch"]), ["pass"] * 2)
+
     @parameterized.named_parameters(
         ("dict", {"b": B, "a": A}, {"y": A - B}),
         ("tuple", (A, B), (A - B,)),

@@ -1,5 +1,6 @@
 """Questions about an ONNX model's structure."""
 
+import contextlib
 import copy
 import graphlib
 from collections.abc import Iterable, Iterator
@@ -45,17 +46,18 @@ def captures(graph: onnx.GraphProto) -> list[str]:
 
 
 def sort(graph: onnx.GraphProto) -> None:
-    """Moves each node after those that it reads, as converters may not, in its subgraphs too."""
+    """Moves each node after those that it reads, which float16 converters leave to the runtime."""
     nodes = list(graph.node)
     for inner in (inner for node in nodes for inner in subgraphs(node)):
         sort(inner)
     makers = {name: index for index, node in enumerate(nodes) for name in node.output}
     needs = {i: {makers[n] for n in names_read(x) if n in makers} for i, x in enumerate(nodes)}
-    if any(index <= max(before, default=-1) for index, before in needs.items()):
-        order = graphlib.TopologicalSorter(needs).static_order()
-        ordered = [copy.deepcopy(nodes[index]) for index in order]
-        del graph.node[:]
-        graph.node.extend(ordered)
+    if any(index < max(before, default=0) for index, before in needs.items()):
+        with contextlib.suppress(graphlib.CycleError):  # Whatever runs it will say so.
+            order = graphlib.TopologicalSorter(needs).static_order()
+            ordered = [copy.deepcopy(nodes[index]) for index in order]
+            del graph.node[:]
+            graph.node.extend(ordered)
 
 
 def all_nodes(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:

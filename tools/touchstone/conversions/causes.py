@@ -37,7 +37,7 @@ def of_failure(study: Study) -> Cause | None:
 
 
 def _output_of(study: Study, label: str) -> str:
-    """The converted model's output for one of the original's tensors, which may be in a sequence."""
+    """The converted model's output for a tensor of the original's, even in a sequence."""
     return study.pair.outputs[max(filter(label.startswith, study.pair.outputs), key=len)]
 
 
@@ -129,7 +129,7 @@ class _Stretch:
                     words = f"has {name}={given[name]}, where the original has {wanted[name]}"
                     is_short = len(words) < _LONGEST_WORDS
                     yield Cause(
-                        theirs, words if is_short else f"has other {name} than the original"
+                        theirs, words if is_short else f"differs from the original in {name}"
                     )
 
     def _is_misfed(self, index: int) -> bool:

@@ -9,8 +9,8 @@ import onnx
 
 from touchstone.cases import graphs
 from touchstone.cases.values import is_float
-from touchstone.conversions.formats import Storage
-from touchstone.conversions.mishaps import MILD_CLIP, Cause, Kind, clips
+from touchstone.conversions.formats import MILD_CLIP, Storage
+from touchstone.conversions.mishaps import Cause, Kind, clips
 from touchstone.oracle.graph.evaluator import Step
 from touchstone.oracle.noise.rounding import finite
 

@@ -25,6 +25,10 @@ from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, is_wide, prec
 # Rounds each result to its declared type, where it may overflow.
 as_declared = hook_for(runs.stepwise_run)
 
+# Calibration sees only some inputs, so others may take a tensor this many times as far.
+MILD_CLIP = 2
+_MILD_CLIPPING = {MILD_CLIP: 0.01, 1.5: 0.25}  # In what share of its elements.
+
 # Which inputs may be integer weights. For any other operator, it is the first.
 _WEIGHTS = {
     **dict.fromkeys(("MatMulInteger", "ConvInteger", "MatMulIntegerToFloat"), (0, 1)),
@@ -69,6 +73,15 @@ class Storage:
         if not is_float(self.dtype):
             codes = np.clip(np.rint(codes), limits(self.dtype).min, limits(self.dtype).max)
         return self.real(round_to(codes, self.dtype))
+
+    def clips_mildly(self, overshoots: Tensor) -> bool:
+        """`overshoots` say how far past the span each element of a tensor is."""
+        reach = 1 + overshoots.max(initial=0) / max(map(abs, self.span))
+        count = np.count_nonzero(overshoots > self.scale)
+        return any(
+            reach <= most and count <= max(share * overshoots.size, 2)
+            for most, share in _MILD_CLIPPING.items()
+        )
 
     def __str__(self) -> str:
         return dtype_name(self.dtype)

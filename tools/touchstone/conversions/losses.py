@@ -13,10 +13,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, Values, is_float
+from touchstone.cases.values import Tensor, Value, Values, is_float
 from touchstone.conversions import constants, fidelity, formats
 from touchstone.conversions.flow import Flow
-from touchstone.conversions.mishaps import MILD_CLIP
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
 from touchstone.conversions.trace import Trace, at_sites
@@ -27,8 +26,6 @@ from touchstone.oracle.noise.rounding import finite
 # A site's error may be this many times its noise; and more, the less certain the noise's size is.
 _MARGIN, _PER_SPREAD, _PER_ROOT = 1.5, 3, 4
 _GLARING = 3
-# How many times as far as its range a tensor may go, and in what share of its elements.
-_MILD_CLIPPING = ((MILD_CLIP, 0.01), (1.5, 0.25))
 # To add a difference so much larger than its result would lose that result.
 _CANCELS = 1e3
 _MASKED = -1e4
@@ -127,8 +124,19 @@ def _noise(
     names = {site.converted: site for site in sites}
     hook = at_sites(names, force, lambda step: formats.rounded_otherwise(step, rng))
     with contextlib.suppress(Refused):
-        Evaluator(pair.formats.shaken(rng)).run_wide(pair.feed(inputs), hook)
+        fed = {name: _mirrored(name, x, converted) for name, x in pair.feed(inputs).items()}
+        Evaluator(pair.formats.shaken(rng)).run_wide(fed, hook)
     return found
+
+
+def _mirrored(name: str, x: Value, converted: Trace) -> Value:
+    """An input is no site, so mild clipping of it counts as noise: it is put as far inside."""
+    readers = (converted.flow.nodes[index] for index in converted.flow.readers[name])
+    for node in (node for node in readers if node.op_type == "QuantizeLinear"):
+        if (storage := converted.levels.get(node.output[0])) and isinstance(x, np.ndarray):
+            overshoots = x - np.clip(x, *storage.span)
+            return x - 2 * overshoots if storage.clips_mildly(np.abs(overshoots)) else x
+    return x
 
 
 class _Meeting:
@@ -225,11 +233,7 @@ class _Meeting:
         # Calibration leaves out what a Relu would cut off anyway.
         overshoots = np.abs(np.clip(self._ours, *self._bounds) - np.clip(held, *self._bounds))
         is_felt = is_clipped & (overshoots > storage.scale)
-        reach = 1 + overshoots[is_felt].max(initial=0) / max(map(abs, storage.span))
-        is_mild = any(
-            reach <= most and is_felt.sum() <= max(share * is_felt.size, 2)
-            for most, share in _MILD_CLIPPING
-        )
+        is_mild = storage.clips_mildly(np.where(is_felt, overshoots, 0))
         return is_felt, is_clipped if is_mild else is_clipped & ~is_felt
 
     def _shrink(self) -> float:

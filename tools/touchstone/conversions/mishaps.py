@@ -17,8 +17,6 @@ from touchstone.oracle.noise.runs import overflows
 
 # Some values of most tensors are too small for float16. This share of them is a mishap.
 VANISHED = 0.1
-# Calibration sees only some inputs, so others may take a tensor this many times as far.
-MILD_CLIP = 2
 
 
 class Kind(enum.Enum):

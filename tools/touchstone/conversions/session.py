@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import graphlib
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -166,14 +165,11 @@ def fixed_sizes(draft: Case, converted: onnx.ModelProto) -> list[str]:
 
 def load_converted(given: object) -> onnx.ModelProto:
     if isinstance(given, onnx.ModelProto):
-        model = copy.deepcopy(given)
-    elif isinstance(given, str | os.PathLike) and Path(given).suffix not in (".pt2", ".py"):
-        model = model_files.outline(Path(given))
-    else:
+        graphs.sort((model := copy.deepcopy(given)).graph)
+        return model
+    if not isinstance(given, str | os.PathLike) or Path(given).suffix in (".pt2", ".py"):
         raise InputError("the converted model is an .onnx file or an onnx.ModelProto")
-    with files.blame("the converted model", graphlib.CycleError):
-        graphs.sort(model.graph)
-    return model
+    return model_files.outline(Path(given))
 
 
 def _is_different(folder: Path) -> bool:

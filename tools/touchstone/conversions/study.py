@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, Values, leaves
+from touchstone.cases.values import Tensor, Values, is_float, leaves
 from touchstone.conversions import fidelity, formats, losses, resync
 from touchstone.conversions.losses import Change, Loss
 from touchstone.conversions.mishaps import Cause, Kind
@@ -32,6 +32,7 @@ _GUILTY = 0.3
 _MOST_SUSPECTS = 32
 # Noise is drawn this often; but less for a heavy model, whose large tensors each give many draws.
 _RUNS, _HEAVY_RUNS = 8, 2
+_SINGLE = np.dtype(np.float32)
 _TOGETHER = 8  # Experiments at once, each of which holds its own tensors.
 
 
@@ -132,11 +133,16 @@ class Study:
     @functools.cached_property
     def is_further(self) -> Tensor:
         """For each entry of the gauge, whether it is further off than the formats explain."""
-        least = formats.fair_error(np.dtype(np.float32)) * self.gauge.signals
-        is_further = self.observed > _FURTHER * np.maximum(self.predicted, least)
+        covered = {loss.site.original for loss in self.losses}
+        # An output that is no site has no noise of its own, so its type must speak for that.
+        uncovered = (twin for name, twin in self.pair.outputs.items() if name not in covered)
+        dtypes = [self.traces[1].dtypes.get(name, _SINGLE) for name in uncovered]
+        least = max(map(formats.fair_error, filter(is_float, [_SINGLE, *dtypes])))
+        is_further = self.observed > _FURTHER * np.maximum(
+            self.predicted, least * self.gauge.signals
+        )
         explained = [loss for loss in self.losses if not loss.is_unexplained]
-        is_covered = {loss.site.original for loss in self.losses} >= self.pair.outputs.keys()
-        if is_further.any() and is_covered and len(explained) == len(self.losses):
+        if not dtypes and len(explained) == len(self.losses):
             is_further[:] = False
         elif is_further.any():
             is_further &= self.observed > _FURTHER * self.effects([explained])[0]
@@ -149,10 +155,13 @@ class Study:
         That is not so of a loss that a later one undoes, as when a scale is moved between layers.
         Nor is clipping meant, which some calibration does on purpose.
         """
-        glaring = [x for x in self.losses if x.is_glaring and not x.is_clipping][:_TOGETHER]
-        without = self.effects([x for x in self.losses if x is not each] for each in glaring)
-        least = np.min([self.observed, *without], axis=0)
-        return np.asarray((least < _FELT * self.observed) & (self.gauge.counts >= _FEWEST))
+        glaring = [x for x in self.losses if x.is_glaring and not x.is_clipping][: _TOGETHER - 1]
+        if not glaring:
+            return np.zeros(len(self.observed), bool)
+        trials = ([x for x in self.losses if x is not each] for each in (None, *glaring))
+        with_all, *without = self.effects(trials)
+        is_better = np.min(without, axis=0) < _FELT * np.minimum(with_all, self.observed)
+        return np.asarray(is_better & (self.gauge.counts >= _FEWEST))
 
     def guilty(self) -> Loss | None:
         """The first unexplained loss that does much of the harm, or else that which does most."""

@@ -100,6 +100,7 @@ def _parse(path: Path, parse: Callable[[Path], onnx.ModelProto]) -> onnx.ModelPr
             raise InputError("cut off, nested too deeply, or not an ONNX model") from error
         if not model.graph.output or (model.ir_version >= 3 and not model.opset_import):
             raise InputError("cut off, or not an ONNX model: it lacks outputs or an opset")
+    graphs.sort(model.graph)
     return model
 
 

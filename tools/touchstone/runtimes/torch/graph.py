@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import graphlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -26,13 +27,13 @@ class CompiledGraph:
             self.constants[sparse.values.name] = protos.decode(sparse)
 
         # Walking backwards finds each value's last use, after which its memory is released.
-        needed = {info.name for info in proto.output}
+        nodes, needed = _in_order(proto.node), {info.name for info in proto.output}
         last_uses = []
-        for node in reversed(proto.node):
+        for node in reversed(nodes):
             last_uses.append({*protos.names_read(node), *node.output} - needed)
             needed |= last_uses[-1]
         self._steps = []
-        for node, finished in zip(proto.node, reversed(last_uses), strict=True):
+        for node, finished in zip(nodes, reversed(last_uses), strict=True):
             with _blaming(node):
                 self._steps.append((node, bind(node), finished))
 
@@ -63,6 +64,15 @@ class Subgraph:
         if len(inputs) > len(names) or not self.graph.constants.keys() >= {*names[len(inputs) :]}:
             raise ValueError(f"a subgraph takes {len(names)} inputs, but is given {len(inputs)}")
         return self.graph.run(dict(zip(names, inputs, strict=False)), self.outer)
+
+
+def _in_order(nodes: Sequence[onnx.NodeProto]) -> Sequence[onnx.NodeProto]:
+    """As they stand, unless one comes before a node that it reads, as after a float16 converter."""
+    makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    waits = [{makers[name] for name in protos.names_read(n) if name in makers} for n in nodes]
+    if all(earlier < index for index, each in enumerate(waits) for earlier in each):
+        return nodes
+    return [nodes[i] for i in graphlib.TopologicalSorter(dict(enumerate(waits))).static_order()]
 
 
 @contextlib.contextmanager
