@@ -23,6 +23,7 @@ _NN_FAMILIES = [
 _PRETRAINED = {"case_timeout": 300, "tags": ["pretrained"]}
 _TRANSFORMERS = _PRETRAINED | {"environment": "@touchstone_pretrained//:environment"}
 _CONVERTERS = _PRETRAINED | {"environment": "@touchstone_converters//:environment"}
+# These take minutes each, so CI leaves them out.
 _SLOW = {"case_timeout": 900, "tags": ["pretrained", "slow"]}
 _MINILM = "@minilm//:onnx/model.onnx"
 _16_TOKENS = _PRETRAINED | {"shapes": {"batch_size": "1", "sequence_length": "16"}}
@@ -46,7 +47,7 @@ SUITES = [
     onnx_suite("fused_minilm", data = [_MINILM], **_CONVERTERS),
     onnx_suite("quantized_minilm", data = [_MINILM], **_CONVERTERS),
     onnx_suite("pretrained_smollm2", data = ["@smollm2//:files"], deps = [":decoders"], **(_CONVERTERS | _SLOW)),
-    onnx_suite("pretrained_piper", data = ["@piper//:files"], **_PRETRAINED),
+    onnx_suite("pretrained_piper", data = ["@piper//:files"], **_SLOW),
     onnx_suite("pretrained_kokoro", data = ["@kokoro//:files"], **_SLOW),
     torch_suite("pretrained_gpt2", data = ["@distilgpt2//:files"], **_TRANSFORMERS),
     torch_suite("pretrained_resnet", data = ["@resnet50//:files"], **_TRANSFORMERS),
