@@ -8,6 +8,7 @@ from absl.testing import absltest, parameterized
 from touchstone.authoring import source
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import model_files
 
 # Three lines, so that what follows starts at line 4.
 HEADER = """from touchstone.authoring import *
@@ -49,6 +50,14 @@ class SourceTest(parameterized.TestCase):
     def test_a_broken_source_is_told_with_its_file_and_line(self, text, message):
         with self.assertRaisesRegex(InputError, rf"cases\.py:{message}"):
             self.build(text)
+
+    def test_an_existing_file_is_taken_as_it_is_shipped(self):
+        path = Path(self.create_tempdir(), "flat_signal.onnx")
+        header = '<ir_version: 8, opset_import: ["": 17]>'
+        graph = "g (float[1, 8] x) => (float[1, 2, 3, 2] y) <int64 n = {4}> { y = STFT(x, n, , n) }"
+        onnx.save(onnx.parser.parse_model(header + graph), path)
+        self.assertIn("rank 3", model_files.full_check(path))
+        self.assertIn("a", self.build(f"import pathlib\nsuite.onnx('a', pathlib.{path!r})"))
 
     def test_one_mapping_makes_a_node_and_feeds_it(self):
         case = self.build("""
