@@ -23,6 +23,7 @@ _NN_FAMILIES = [
 _PRETRAINED = {"case_timeout": 300, "tags": ["pretrained"]}
 _TRANSFORMERS = _PRETRAINED | {"environment": "@touchstone_pretrained//:environment"}
 _CONVERTERS = _PRETRAINED | {"environment": "@touchstone_converters//:environment"}
+
 # These take minutes each, so CI leaves them out.
 _SLOW = {"case_timeout": 900, "tags": ["pretrained", "slow"]}
 _MINILM = "@minilm//:onnx/model.onnx"
