@@ -11,6 +11,7 @@ from touchstone.cases.io import model_files
 from touchstone.cases.values import leaves
 from touchstone.oracle import weakness
 from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.noise.runs import HEAVY
 from touchstone.oracle.sight.blind_spots import Allowances, BlindSpots, sample
 from touchstone.oracle.sight.view import Subject, View
 from touchstone.verdicts import outputs
@@ -50,4 +51,9 @@ def measure(case: Case, model: onnx.ModelProto, *, all_kinds: bool = False) -> B
         if ours != theirs:
             raise Refused("the graph's outputs are not the case's")
         sets.append((view, outputs.applied(case, answer).allowances))
+        # Each further set of a large model costs seconds, and can only take blind spots away.
+        is_first_of_many = len(sets) == 1 < len(case.input_sets)
+        if is_first_of_many and view.work > HEAVY and not all_kinds:
+            if not (spots := BlindSpots(subject, sets)).nodes:
+                return spots
     return BlindSpots(subject, sets)

@@ -14,7 +14,9 @@ from touchstone.cases.values import Tensor
 RUNS = 5
 
 # The logarithm of an estimate from that many runs has a variance of 0.12 by chance alone.
-_MOST_VARIANCE = 0.2
+_ALIKE_VARIANCE = 0.2
+# Up to here the elements are alike enough, as after a rotary embedding, if each gets more room.
+_MOST_VARIANCE, _ROOM = 0.5, 1.5
 _FEWEST_ELEMENTS = 128
 # Each row's typical noise rests on at least this many elements, from the rows beside it if need be.
 _SAMPLES = 16
@@ -36,11 +38,11 @@ def steadied(noise: Tensor) -> Tensor | None:
     residue = np.log(part)
     for axis in axes:
         residue -= _typical(residue, axis)
-    if not np.mean(residue**2) <= _MOST_VARIANCE:
+    if not (variance := np.mean(residue**2)) <= _MOST_VARIANCE:
         return None
     raised = noise.copy()
     raised[block] = part * np.clip(_LEAST_SHARE * np.exp(-residue), 1, _MOST_RAISED)
-    return raised
+    return raised if variance <= _ALIKE_VARIANCE else _ROOM * raised
 
 
 def _typical(values: Tensor, axis: int) -> Tensor:
