@@ -154,11 +154,12 @@ def _expose(cuts: Mapping[str, np.dtype[Any]], case: Case, folder: Path) -> Iter
 def _weighed(whole: Case, staged: onnx.ModelProto) -> tuple[Note, ...]:
     """Its notes, with what the stages cannot see in place of what the golden could not."""
     from touchstone.check import weak_golden
+    from touchstone.oracle.graph.evaluator import Evaluator
 
     others = tuple(note for note in whole.notes if note.kind is not NoteKind.WEAK_GOLDEN)
     if others == whole.notes:
         return others
-    spots = weak_golden.measure(whole, staged)
+    spots = weak_golden.measure(whole, Evaluator(staged))
     return weak_golden.added(dataclasses.replace(whole, notes=others), spots).notes
 
 

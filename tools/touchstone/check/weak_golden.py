@@ -3,14 +3,13 @@
 import contextlib
 import dataclasses
 
-import onnx
-
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.values import leaves
 from touchstone.oracle import weakness
 from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.noise.runs import HEAVY
 from touchstone.oracle.sight.blind_spots import Allowances, BlindSpots, sample
 from touchstone.oracle.sight.view import Subject, View
@@ -37,14 +36,14 @@ def measured(case: Case) -> Case:
     spots = None
     if Format.ONNX in case.models:
         with contextlib.suppress(Refused):
-            spots = measure(case, model_files.outline(case.models[Format.ONNX]))
+            spots = measure(case, Evaluator(model_files.outline(case.models[Format.ONNX])))
     others = tuple(note for note in case.notes if note.kind is not NoteKind.WEAK_GOLDEN)
     return added(dataclasses.replace(case, notes=others), spots)
 
 
-def measure(case: Case, model: onnx.ModelProto, *, all_kinds: bool = False) -> BlindSpots:
+def measure(case: Case, graph: Evaluator, *, all_kinds: bool = False) -> BlindSpots:
     """Raises Refused, also if the graph is an export that gives other outputs than the case."""
-    subject, sets = Subject(model, case.input_sets[0]), list[tuple[View, Allowances]]()
+    subject, sets = Subject(graph, case.input_sets[0]), list[tuple[View, Allowances]]()
     for inputs, answer in zip(case.input_sets, case.answers, strict=True):
         view = View(subject, inputs, all_kinds=all_kinds, sample=() if sets else sample(subject))
         ours, theirs = ({k: y.shape for k, y in leaves(v)} for v in (answer.expected, view.outputs))
@@ -52,8 +51,7 @@ def measure(case: Case, model: onnx.ModelProto, *, all_kinds: bool = False) -> B
             raise Refused("the graph's outputs are not the case's")
         sets.append((view, outputs.applied(case, answer).allowances))
         # Each further set of a large model costs seconds, and can only take blind spots away.
-        is_first_of_many = len(sets) == 1 < len(case.input_sets)
-        if is_first_of_many and view.work > HEAVY and not all_kinds:
-            if not (spots := BlindSpots(subject, sets)).nodes:
-                return spots
+        may_stop = len(sets) == 1 < len(case.input_sets) and view.work > HEAVY and not all_kinds
+        if may_stop and not (spots := BlindSpots(subject, sets)).nodes:
+            return spots
     return BlindSpots(subject, sets)

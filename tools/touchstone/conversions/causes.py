@@ -1,5 +1,6 @@
 """Puts into words what the converted model does wrong, and at which node."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import onnx
@@ -83,6 +84,8 @@ class _Stretch:
             return None
         node = self._theirs.nodes[self._main()]
         found = (*self._attributes(), *self._mishaps(), *self._constants(), *self._omissions())
+        if not self._loss.is_of_masks and math.isfinite(self._loss.excess):
+            found = tuple(cause for cause in found if not cause.may_be_a_mask) or found
         return found[0] if found else Cause(node, self._symptom())
 
     def _computes(self, index: int) -> bool:
@@ -144,8 +147,10 @@ class _Stretch:
             wanted = (constants.find(self._ours, each) for each in counterparts)
             alike = [each for each in wanted if each and each.values.size == given.values.size]
             if len(alike) == 1 and (found := constants.difference(alike[0], given)):
+                is_mask = found.clamped_to is not None and given.values.max() <= 0
                 kind = Kind.OTHER if found.clamped_to is None else Kind.RANGE
-                yield Cause(node, f"reads {name!r}, which {found.words}", kind, found.clamped_to)
+                words = f"reads {name!r}, which {found.words}"
+                yield Cause(node, words, kind, found.clamped_to, is_mask)
 
     def _counterparts(self) -> Iterator[tuple[onnx.NodeProto, str, Sequence[str]]]:
         """Each input of the converted model's nodes, with the original's that it may stand for."""

@@ -28,12 +28,17 @@ class Kind(enum.Enum):
 
 @dataclasses.dataclass(frozen=True)
 class Cause:
-    """What went wrong at a node. `words` follow the node's name, and `dtype` is for a RANGE."""
+    """What went wrong at a node. `words` follow the node's name, and `dtype` is for a RANGE.
+
+    Attributes:
+        may_be_a_mask: Whether it is only that a value is hugely negative, which seldom matters.
+    """
 
     node: onnx.NodeProto
     words: str
     kind: Kind = Kind.OTHER
     dtype: DType | None = None
+    may_be_a_mask: bool = False
 
     def __str__(self) -> str:
         return f"{graphs.describe(self.node)} {self.words}"
@@ -59,7 +64,7 @@ def out_of_range(step: Step, outputs: list[Value]) -> Cause | None:
             if (lost := overflows(exact, y)).any():
                 peak = max(exact[lost].min(), exact[lost].max(), key=abs)
                 words = f"reaches {_short(peak)}, over {dtype}'s {ends.largest:g}"
-                return Cause(step.node, words, Kind.RANGE, dtype)
+                return Cause(step.node, words, Kind.RANGE, dtype, bool(exact[lost].max() < 0))
             floats = [x for x in step.inputs if isinstance(x, np.ndarray) and is_float(x.dtype)]
             if all(np.isfinite(x).all() for x in floats):
                 words = f"gives {y[~np.isfinite(y)][0]} from finite values"

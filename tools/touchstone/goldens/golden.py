@@ -8,7 +8,6 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import onnx
 
 from touchstone.cases import lifting, random_nodes
 from touchstone.cases.case import PENDING, SUPPLIED, Case, Format, Freedom, Scratch, Tolerance
@@ -53,37 +52,38 @@ def lifted(draft: Case) -> Case:
     return draft
 
 
-def with_steps(draft: Case) -> Case:
+def with_steps(draft: Case, graph: Evaluator | None = None) -> Case:
     """An ONNX draft with its decoding steps among its input sets. Raises Refused."""
     if not draft.steps:
         return draft
-    model = model_files.outline(draft.models[Format.ONNX])
-    return steps.taken(draft, decoder.of_model(model), Evaluator(model).run)
+    graph = graph or Evaluator(model_files.outline(draft.models[Format.ONNX]))
+    return steps.taken(draft, decoder.of_model(graph.model), graph.run)
 
 
 def _onnx_golden(draft: Case) -> Case:
     model = functools.cache(lambda: model_files.outline(draft.models[Format.ONNX]))
+    graph = functools.cache(lambda: Evaluator(model()))
 
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
         try:
-            return onnx_answer(model(), input_sets)
+            return onnx_answer(graph(), input_sets)
         except RandomModel:
             if not draft.has_supplied_values:
                 raise
         return noiseless_answers(model(), input_sets)  # Nobody knows the noise that they are for.
 
-    draft = with_steps(draft)
+    draft = with_steps(draft, graph()) if draft.steps else draft
     if notes := precision_notes(model()):
         draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
     try:
-        return complete(draft, oracle, _ONNX_ORACLE, model)
+        return complete(draft, oracle, _ONNX_ORACLE, graph)
     except Refused as refusal:
         if isinstance(refusal, RandomModel) or not _may_draw_again(draft):
             raise
-        valid = redraw.repaired(draft, model())
+        valid = redraw.repaired(draft, graph())
         if valid.notes == draft.notes:
             raise
-    return complete(valid, oracle, _ONNX_ORACLE, model)
+    return complete(valid, oracle, _ONNX_ORACLE, graph)
 
 
 def onnx_answers(draft: Case) -> Case:
@@ -93,7 +93,7 @@ def onnx_answers(draft: Case) -> Case:
 
 
 def complete(
-    draft: Case, oracle: redraw.Oracle, oracle_name: str, graph: Callable[[], onnx.ModelProto]
+    draft: Case, oracle: redraw.Oracle, oracle_name: str, graph: Callable[[], Evaluator]
 ) -> Case:
     """`graph` gives the draft's ONNX model, and is called only if it has one."""
     if draft.oracle != PENDING:

@@ -28,9 +28,9 @@ _FEWEST_TRIES = 3
 _BATCH = 6
 
 
-def repaired(draft: Case, model: onnx.ModelProto) -> Case:
+def repaired(draft: Case, evaluator: Evaluator) -> Case:
     """With other inputs in place of drawn ones that the model has no answer for. Raises Refused."""
-    evaluator, hints = Evaluator(model), Hints(model).draws({})
+    hints = Hints(evaluator.model).draws({})
     input_sets, notes = [], []
     for index, first in enumerate(draft.input_sets):
         others = (recipe.draw(draft, first, hints) for recipe in Recipe.all())
@@ -46,11 +46,11 @@ def repaired(draft: Case, model: onnx.ModelProto) -> Case:
     return dataclasses.replace(draft, input_sets=tuple(input_sets), notes=(*draft.notes, *notes))
 
 
-def improved(golden: Case, model: onnx.ModelProto, oracle: Oracle) -> tuple[Case, BlindSpots]:
+def improved(golden: Case, graph: Evaluator, oracle: Oracle) -> tuple[Case, BlindSpots]:
     """With each further input set that shows a fault which the others miss. Raises Refused."""
-    spots = weak_golden.measure(golden, model, all_kinds=True)
+    spots = weak_golden.measure(golden, graph, all_kinds=True)
     most_sets = len(golden.input_sets) + MOST_ADDED
-    candidates = _candidates(golden, model, spots)
+    candidates = _candidates(golden, graph.model, spots)
     while spots.missed and (batch := list(itertools.islice(candidates, _BATCH))):
         while batch and len(golden.input_sets) < most_sets:
             promise = [len(spots.leads(view)) for _, view in batch]

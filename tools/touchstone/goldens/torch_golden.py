@@ -18,6 +18,7 @@ from touchstone.cases.values import Values
 from touchstone.goldens import golden
 from touchstone.oracle.eager.answer import torch_answer
 from touchstone.oracle.eager.program import Program
+from touchstone.oracle.graph.evaluator import Evaluator
 
 
 def from_source(draft: Case, declaration: Declaration) -> Case:
@@ -39,4 +40,4 @@ def from_module(draft: Case, module: torch.nn.Module, found: Decoder | None = No
         return torch_answer(module, input_sets, draft.output_names, graph)
 
     name = TORCH_PROGRAM if isinstance(module, FlatProgram) else TORCH_MODULE
-    return golden.complete(draft, oracle, name, export)
+    return golden.complete(draft, oracle, name, lambda: Evaluator(export()))

@@ -20,13 +20,13 @@ from touchstone.oracle.noise.runs import GoldenRun, Visitor
 _RUNS, _LOOKS = 8, 4
 
 
-def onnx_answer(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[Answer]:
+def onnx_answer(model: onnx.ModelProto | Evaluator, input_sets: Sequence[Values]) -> list[Answer]:
     """One answer for each input set.
 
     Raises:
         Refused: The oracle cannot stand by an answer for this model.
     """
-    evaluator, answers = Evaluator(model), []
+    evaluator, answers = model if isinstance(model, Evaluator) else Evaluator(model), []
     for index, inputs in enumerate(input_sets):
         progress.expect(_RUNS * (len(input_sets) - index) + _LOOKS * len(input_sets))
         answers.append(measure(GraphRunner(evaluator, inputs)))

@@ -35,6 +35,7 @@ class Evaluator:
     """A model that is prepared once and run many times. Whatever it cannot answer is `Refused`."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
+        self.model = model
         self._graph = PreparedGraph.of(model)
         self._weights = lockstep.Weights(self._graph)
         self._input_types = {}

@@ -37,6 +37,12 @@ class PoolingTest(parameterized.TestCase):
     def test_other_outputs_need_every_run(self, true):
         self.assertIsNone(pooling.steadied(estimated(true)))
 
+    def test_elements_that_are_only_somewhat_alike_get_more_room(self):
+        true = spread(200, 300) ** 0.25
+        ratios = pooling.steadied(estimated(true)) / true
+        self.assertGreater(ratios.min(), 0.25)
+        self.assertBetween(np.median(ratios), 1.4, 2)
+
     def test_a_quiet_element_among_loud_ones_stays_sharp(self):
         true = np.ones((200, 300))
         true[5, 7] = 1e-6

@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
-import onnx
 
 from touchstone.cases.golden import Allowance
 from touchstone.cases.values import Value, Values, is_inexact, leaves
@@ -31,8 +30,8 @@ _TURNS = 8
 class Subject:
     """A model, ready to be run with faults. Raises Refused."""
 
-    def __init__(self, model: onnx.ModelProto, fed: Values) -> None:
-        self.evaluator = Evaluator(model)
+    def __init__(self, evaluator: Evaluator, fed: Values) -> None:
+        self.evaluator, model = evaluator, evaluator.model
         self.input_names = {info.name for info in model.graph.input} & fed.keys()
         self.flow = Flow(model, self.input_names)
         self.weights = sum(math.prod(tensor.dims) for tensor in model.graph.initializer)
