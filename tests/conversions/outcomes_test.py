@@ -1,6 +1,7 @@
 """What `compare` says of real conversions, healthy and faulty."""
 
 import functools
+import warnings
 
 import numpy as np
 import onnx
@@ -11,6 +12,8 @@ from tests.conversions import testing
 from tests.conversions.testing import changed, draw, network, perceptron
 from touchstone import api
 from touchstone.authoring.torch import exporters
+
+warnings.filterwarnings("error", category=RuntimeWarning, module="touchstone|numpy")
 
 CONVERTERS = {
     "float16": testing.float16,

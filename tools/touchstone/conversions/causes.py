@@ -57,8 +57,8 @@ def of_loss(study: Study, loss: Loss | None) -> Cause | None:
     """`loss` is None if the two models agree at every site, given the same values."""
     if loss and (loss.is_unexplained or study.is_finite):
         return _Stretch(study, loss).cause()
-    for cause in (cause for cause in study.lost_numbers if cause.kind is Kind.NO_NUMBER):
-        return cause
+    if born := [cause for cause in study.lost_numbers if cause.kind is Kind.NO_NUMBER]:
+        return born[0]
     label, flow = study.gauge.labels[int(study.observed.argmax())], study.pair.converted.flow
     index = flow.maker.get(_output_of(study, label))
     return None if index is None else Cause(flow.nodes[index], f"gives another {label!r}")

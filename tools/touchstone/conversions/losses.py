@@ -64,12 +64,12 @@ class Loss:
     """
 
     site: Site
-    change: Change | None
-    noises: Sequence[Change]
-    excess: float
     snr_db: float
     predicted_snr_db: float
-    reach: tuple[float, float]
+    change: Change | None = None
+    noises: Sequence[Change] = ()
+    excess: float = 0
+    reach: tuple[float, float] = (0, 0)
     storage_change: Change | None = None
     storage_share: float = 0
     is_clipping: bool = False
@@ -161,33 +161,38 @@ class _Meeting:
     def loss(self) -> Loss:
         signal, error = fidelity.signal(self._ours), fidelity.size(self._errors)
         noise = _mean_size([fidelity.size(each) for each in self._noises])
-        figures = fidelity.decibels(signal, error), fidelity.decibels(signal, noise)
+        snr, predicted = fidelity.decibels(signal, error), fidelity.decibels(signal, noise)
+        plain = Loss(self._site, snr, predicted)
         if not is_float(self._ours.dtype):
             places = np.flatnonzero(self._errors)
             change = Change(None, places, self._theirs[places]) if error else None
             # Noise that tips no label in a few runs may yet tip one in another.
-            return Loss(self._site, change, [], error / (2 * noise + 0.5), *figures, (0, 0))
-        values = finite(self._ours)
-        reach = float(values.min(initial=0)), float(values.max(initial=0))
-        shrink = self._shrink()
-        noises = [Change(each * shrink) for each in self._noises] if noise else []
-        if not error:
-            return Loss(self._site, None, noises, 0, *figures, reach)
+            return dataclasses.replace(plain, change=change, excess=error / (2 * noise + 0.5))
+        values, shrink = finite(self._ours), self._shrink()
+        plain = dataclasses.replace(
+            plain,
+            reach=(float(values.min(initial=0)), float(values.max(initial=0))),
+            noises=[Change(each * shrink) for each in self._noises] if noise else [],
+        )
+        return self._with_error(plain, error, shrink) if error else plain
+
+    def _with_error(self, plain: Loss, error: float, shrink: float) -> Loss:
         is_clipped, is_excused = self._clipping()
-        excess = self._excess(errors := np.where(is_excused, 0, self._errors))
-        if excess <= 1:
-            return Loss(
-                self._site,
-                self._change(shrink),
-                noises,
-                excess,
-                *figures,
-                reach,
-                *self._of_storage(error),
+        errors = np.where(is_excused, 0, self._errors)
+        if (excess := self._excess(errors)) <= 1:
+            storage_change, storage_share = self._of_storage(error)
+            return dataclasses.replace(
+                plain,
+                change=self._change(shrink),
+                excess=excess,
+                storage_change=storage_change,
+                storage_share=storage_share,
             )
         is_masked = (self._ours <= _MASKED) & (self._theirs <= _MASKED)
-        return Loss(
-            *(self._site, self._change(1), noises, excess, *figures, reach),
+        return dataclasses.replace(
+            plain,
+            change=self._change(1),
+            excess=excess,
             is_clipping=_is_mostly(np.where(is_clipped, 0, errors), errors),
             is_of_masks=_is_mostly(np.where(is_masked, 0, errors), errors),
             gain=fidelity.gain(self._ours, self._theirs),

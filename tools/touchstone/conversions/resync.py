@@ -6,7 +6,7 @@ From there the two models agree again, which shows that the guess was right.
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from touchstone.cases.values import Tensor, Values
 from touchstone.conversions import sites
@@ -35,32 +35,24 @@ def _guess(traces: tuple[Trace, Trace], found: Sequence[Site]) -> Site | None:
     """At the first layer of the first stretch in which both models have several."""
     stops = [{site[side] for site in found} for side in (0, 1)]
     for site in found:
-        stretches = [t.flow.behind(n, s) for t, n, s in zip(traces, site, stops, strict=True)]
-        layers = [t.flow.layers(each) for t, each in zip(traces, stretches, strict=True)]
-        if min(map(len, layers)) > 1:
-            ours, theirs = (
-                [
-                    name
-                    for index in stretch[stretch.index(first) :]
-                    for name in trace.flow.nodes[index].output
-                    if name in known and first in trace.flow.behind(name, stop)
-                ]
-                for trace, stretch, (first, *_), stop, known in zip(
-                    traces, stretches, layers, stops, map(sites.candidates, traces), strict=True
-                )
-            )
-            alike = (
-                Site(a, b)
-                for a in ours[:1]
-                for b in theirs
-                if _size(traces[0], a) == _size(traces[1], b)
-            )
-            return next(alike, None)
+        ours, theirs = map(_after_first_layer, traces, site, stops)
+        if ours and theirs:
+            name, size = next(iter(ours.items()))
+            return next((Site(name, twin) for twin in theirs if theirs[twin] == size), None)
     return None
 
 
-def _size(trace: Trace, name: str) -> int:
-    return math.prod(trace.sketches[name].shape)
+def _after_first_layer(trace: Trace, end: str, stops: Container[str]) -> dict[str, int]:
+    """The tensors that could be sites there, in order, with their sizes."""
+    flow, stretch = trace.flow, trace.flow.behind(end, stops)
+    if len(layers := flow.layers(stretch)) < 2:
+        return {}
+    names = (name for name in sites.candidates(trace) if flow.maker[name] in stretch)
+    return {
+        name: math.prod(trace.sketches[name].shape)
+        for name in names
+        if layers[0] in flow.behind(name, stops)
+    }
 
 
 def _forced(pair: Pair, inputs: Values, converted: Trace, known: Sequence[Site]) -> Trace:

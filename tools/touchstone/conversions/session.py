@@ -58,6 +58,7 @@ class Session:
         self._pair: Pair | None = None
         self._judge = Judge()
 
+    @np.errstate(all="ignore")  # Infinities and NaN are findings like any other.
     def run(self, more_inputs: Iterable[Sequence[tensor_files.Source]]) -> Comparison:
         draft = self._subject.draft
         # Searching inputs would overflow and clip where the user's own never do.
