@@ -51,7 +51,9 @@ class Flow:
         """The size of the largest initializer that a node reads, as it is or after other nodes."""
         fixed = [name for name in self.reads[index] if name not in self.varying]
         fixed += [name for each in fixed for i in self.behind(each) for name in self.reads[i]]
-        return max((math.prod(self.stored[n].dims) for n in fixed if n in self.stored), default=0)
+        tensors = (self.stored[name] for name in fixed if name in self.stored)
+        weights = (each for each in tensors if each.data_type != each.INT64)  # Those are indices.
+        return max((math.prod(each.dims) for each in weights), default=0)
 
     def layers(self, indices: Iterable[int]) -> list[int]:
         """Those that have weights. A bias or a scale is too little."""
