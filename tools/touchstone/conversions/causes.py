@@ -71,8 +71,8 @@ class _Stretch:
         self._loss, (self._original, self._converted) = loss, study.traces
         self._ours, self._theirs = (each.flow for each in study.traces)
         stops = ({site[side] for site in study.sites} for side in (0, 1))
-        self._our_nodes = self._ours.behind(loss.site.original, next(stops))
-        nodes = self._theirs.behind(loss.site.converted, next(stops))
+        self._our_nodes = self._ours.stretch(loss.site.original, next(stops))
+        nodes = self._theirs.stretch(loss.site.converted, next(stops))
         layers = self._theirs.layers(nodes)
         # A layer that is right would be a site, so only the first is to be looked at.
         self._is_whole = len(layers) < 2

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Container, Iterable
 
 import onnx
 
@@ -43,6 +43,11 @@ class Flow:
                 found.add(index)
                 waiting += [name for name in self.reads[index] if name not in stops]
         return sorted(found)
+
+    def stretch(self, site: str, sites: Collection[str]) -> list[int]:
+        """The nodes behind one site. A node that makes another site answers only for that."""
+        makers = {self.maker[name] for name in sites if name in self.maker}
+        return self.behind(site, {name for i in makers for name in self.nodes[i].output})
 
     def varies(self, index: int) -> bool:
         return not self.varying.isdisjoint(self.nodes[index].output)

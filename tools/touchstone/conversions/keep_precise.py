@@ -13,6 +13,7 @@ from touchstone.cases.values import Tensor
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.ranking import Group
+from touchstone.conversions.sites import Site
 from touchstone.conversions.study import Study
 from touchstone.reduce import search
 
@@ -79,12 +80,18 @@ class _Owners:
     """For each loss, the original's nodes that it comes from.
 
     To keep those that make a tensor ends the rounding of their weights. The tensor itself is
-    rounded for its readers' sake too, so they must be kept as well for that to end.
+    rounded for the sake of its narrow readers too, so they must be kept as well for that to end.
     """
 
     def __init__(self, study: Study) -> None:
         self._study, self._flow = study, study.pair.original.flow
-        self._stops = {site.original for site in study.sites}
+        stops = {site.original for site in study.sites}
+        self._stretches = {
+            site: [*filter(self._is_real, self._flow.stretch(site.original, stops))]
+            for site in study.sites
+        }
+        narrow = filter(self._is_narrow, study.sites)
+        self._narrow_nodes = {index for site in narrow for index in self._stretches[site]}
         self._lossless = {loss.site.original for loss in study.losses if not loss.change}
         ports = signature.outputs(study.pair.converted.model)
         self._narrow_outputs = {
@@ -107,23 +114,24 @@ class _Owners:
                 yield dataclasses.replace(loss, change=loss.storage_change)
 
     def _makers(self, loss: Loss) -> frozenset[int]:
-        nodes = [*filter(self._is_real, self._flow.behind(loss.site.original, self._stops))]
+        nodes = self._stretches[loss.site]
         return frozenset(self._flow.layers(nodes) or nodes)
 
     def _all(self, loss: Loss) -> frozenset[int]:
         """None, for an output that is narrow whatever is kept."""
         if loss.site.converted in self._narrow_outputs:
             return frozenset()
-        nodes = set(filter(self._is_real, self._flow.behind(loss.site.original, self._stops)))
-        sketch = self._study.traces[1].sketches.get(loss.site.converted)
-        waiting = [loss.site.original] if sketch and sketch.storage.is_narrow else []
+        nodes = set(self._stretches[loss.site])
+        waiting = [loss.site.original] if self._is_narrow(loss.site) else []
         while waiting:  # A reader that only moves values would round them in its turn.
-            for index in filter(self._is_real, set(self._flow.readers[waiting.pop()]) - nodes):
+            for index in self._narrow_nodes.intersection(self._flow.readers[waiting.pop()]) - nodes:
                 nodes.add(index)
                 waiting += self._lossless.intersection(self._flow.nodes[index].output)
         return frozenset(nodes)
 
+    def _is_narrow(self, site: Site) -> bool:
+        sketch = self._study.traces[1].sketches.get(site.converted)
+        return bool(sketch and sketch.storage.is_narrow)
+
     def _is_real(self, index: int) -> bool:
-        return any(
-            name in self._study.traces[0].sketches for name in self._flow.nodes[index].output
-        )
+        return not self._study.traces[0].sketches.keys().isdisjoint(self._flow.nodes[index].output)

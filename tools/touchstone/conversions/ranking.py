@@ -42,7 +42,7 @@ def rank(study: Study, members: Sequence[int], experiments: int) -> list[Group]:
 
 def layer(study: Study, loss: Loss) -> Layer:
     flow, stops = study.pair.original.flow, {site.original for site in study.sites}
-    node = flow.nodes[flow.heaviest(flow.behind(loss.site.original, stops))]
+    node = flow.nodes[flow.heaviest(flow.stretch(loss.site.original, stops))]
     ours, theirs = (t.sketches.get(name) for t, name in zip(study.traces, loss.site, strict=True))
     snr = loss.snr_db
     if ours and theirs and ours.sample.shape == theirs.sample.shape:

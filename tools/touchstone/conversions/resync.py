@@ -6,7 +6,7 @@ From there the two models agree again, which shows that the guess was right.
 
 import contextlib
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Collection, Sequence
 
 from touchstone.cases.values import Tensor, Values
 from touchstone.conversions import sites
@@ -42,9 +42,9 @@ def _guess(traces: tuple[Trace, Trace], found: Sequence[Site]) -> Site | None:
     return None
 
 
-def _after_first_layer(trace: Trace, end: str, stops: Container[str]) -> dict[str, int]:
+def _after_first_layer(trace: Trace, end: str, stops: Collection[str]) -> dict[str, int]:
     """The tensors that could be sites there, in order, with their sizes."""
-    flow, stretch = trace.flow, trace.flow.behind(end, stops)
+    flow, stretch = trace.flow, trace.flow.stretch(end, stops)
     if len(layers := flow.layers(stretch)) < 2:
         return {}
     names = (name for name in sites.candidates(trace) if flow.maker[name] in stretch)
