@@ -167,7 +167,8 @@ class _Stretch:
         kinds = " ".join(self._theirs.nodes[i].op_type for i in self._nodes)
         ours = [self._ours.nodes[i] for i in self._our_nodes if self._ours.varies(i)]
         if self._is_whole and len(ours) == len(self._acting) + 1:
-            missing = [node for node in ours if node.op_type not in kinds]
+            unary = [node for node in ours if len(self._ours.varying & {*node.input}) == 1]
+            missing = [node for node in unary if node.op_type not in kinds]
             is_dropped = self._loss.is_offset or (missing and missing[0] is ours[0])
             if len(missing) == 1 and is_dropped:
                 yield Cause(missing[0], "of the original has no counterpart in the converted model")
