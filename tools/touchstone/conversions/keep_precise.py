@@ -17,8 +17,9 @@ from touchstone.conversions.sites import Site
 from touchstone.conversions.study import Study
 from touchstone.reduce import search
 
-# The next conversion will round otherwise, so the error should be this far under its limit.
-_HEADROOM = 0.92
+# The next conversion will round otherwise, so the error should be some way under its limit. Each
+# aim is such a share of the limit, and the share of the nodes that it is worth.
+_AIMS = ((0.8, 0.05), (0.92, 1), (1, 1))
 # A set of more remedies than this is not worth the experiments to thin it out.
 _MOST_THINNED = 12
 
@@ -46,13 +47,14 @@ def nodes_to_keep(
         is_over = errors(frozenset().union(*some)) > headroom * limits
         return not is_over[study.gauge.is_whole].any()
 
-    for holds in (functools.partial(is_enough, headroom) for headroom in (_HEADROOM, 1)):
-        if steps and holds(steps):
+    nodes = study.pair.original.flow.nodes
+    for headroom, most in _AIMS:
+        if steps and (holds := functools.partial(is_enough, headroom))(steps):
             starts = [steps[:count] for count in range(1, len(steps) + 1)]
             enough = starts[bisect.bisect_left(starts, True, key=holds)]
-            kept = search.minimize(enough, holds) if len(enough) <= _MOST_THINNED else enough
-            nodes = study.pair.original.flow.nodes
-            return [name_of(nodes[index]) for index in sorted(frozenset().union(*kept))]
+            thinned = search.minimize(enough, holds) if len(enough) <= _MOST_THINNED else enough
+            if len(kept := frozenset().union(*thinned)) <= most * len(nodes):
+                return [name_of(nodes[index]) for index in sorted(kept)]
     return None
 
 
