@@ -161,7 +161,8 @@ class Study:
         trials = ([x for x in self.losses if x is not each] for each in (None, *glaring))
         with_all, *without = self.effects(trials)
         is_better = np.min(without, axis=0) < _FELT * np.minimum(with_all, self.observed)
-        return np.asarray(is_better & (self.gauge.counts >= _FEWEST))
+        is_sure = (self.gauge.counts >= _FEWEST) & (self.observed > self.predicted)
+        return np.asarray(is_better & is_sure)
 
     def guilty(self) -> Loss | None:
         """The first unexplained loss that does much of the harm, or else that which does most."""
