@@ -15,6 +15,12 @@ from touchstone.cases.io import folder
 from touchstone.cases.values import describe, is_inexact
 
 _NAMES_SHOWN = 5
+# Without one of these, no float can bear on a size or an index.
+_FLOATS_TO_SIZES = frozenset(
+    {"Cast", "CastLike", "Range", "Resize", "Upsample", "OneHot", "NonZero", "NonMaxSuppression"}
+    | {"ArgMax", "ArgMin", "TopK", "Unique", "Equal", "Greater", "GreaterOrEqual", "Less"}
+    | {"LessOrEqual"}
+)
 
 # Picks from the names of a source's or a folder's cases, so that no other is built.
 Choice = Callable[[Sequence[str]], Sequence[str]]
@@ -55,10 +61,13 @@ def advice_on_refusal(draft: Case, error: NoAnswer) -> str:
     """The same, if the oracle's refusal is about values or shapes, and not a limit of its own."""
     from touchstone.oracle.graph.errors import Undefined
 
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, Undefined | ValueError | IndexError):
-        cause = cause.__cause__
-    return advice_on_inputs(draft, floats_too=True) if cause else ""
+    causes: list[BaseException] = [error]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    if any(isinstance(each, ValueError | IndexError) for each in causes):
+        return advice_on_inputs(draft, floats_too=not _FLOATS_TO_SIZES.isdisjoint(draft.operators))
+    is_of_values = any(isinstance(each, Undefined) for each in causes)
+    return advice_on_inputs(draft, floats_too=True) if is_of_values else ""
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:
