@@ -1,4 +1,4 @@
-"""Touchstone from Python: `check`, `assert_correct`, `golden`, `explain` and `compare`.
+"""Touchstone from Python: `check`, `assert_correct`, `golden`, `explain`, `compare` and `hunt`.
 
 docs/python.md has an example of each.
 
@@ -20,12 +20,14 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError, NothingToCompare, missing_extra
 from touchstone.cases.verdict import Verdict
 from touchstone.check import pool
-from touchstone.report.shown import Comparison, Explanation, Golden, Result, Results
+from touchstone.report.shown import Comparison, Explanation, Golden, Hunt, Result, Results
 from touchstone.request import (
+    TIMEOUT,
     AnyPath,
     Checking,
     Common,
     Drawing,
+    Hunting,
     Model,
     Request,
     Tensors,
@@ -44,6 +46,7 @@ __all__ = [
     "Comparison",
     "Explanation",
     "Golden",
+    "Hunt",
     "InputError",
     "NothingToCompare",
     "Refusal",
@@ -58,6 +61,7 @@ __all__ = [
     "each_result",
     "explain",
     "golden",
+    "hunt",
 ]
 
 P = ParamSpec("P")
@@ -319,6 +323,55 @@ def compare(
     if html:
         report_files.write({Path(html): conversion_page.render(named)}, force=force)
     return Comparison(**vars(named))
+
+
+@_public
+def hunt(
+    model: Model | None = None,
+    inputs: Tensors | None = None,
+    *,
+    out: AnyPath,
+    backend: AnyPath = backend_files.DEFAULT,
+    seconds: float | None = None,
+    count: int | None = None,
+    known: AnyPath | Sequence[AnyPath] | None = None,
+    force: bool = False,
+    watch: Callable[[Hunt], None] = lambda so_far: None,
+    **keywords: Unpack[Hunting],
+) -> Hunt:
+    """Searches for faults: with generated graphs, or with other inputs for `model`.
+
+    `out` holds what has been found at every moment, so a KeyboardInterrupt loses nothing.
+
+    Args:
+        seconds: How long to go on, unless `count` says for how many trials. By default, 60.
+        known: Earlier hunts, whose findings are not reported again.
+        watch: Is shown the hunt so far, after each trial.
+    """
+    from touchstone.explain.lab import Lab
+    from touchstone.hunt import folder, session, sources, stored
+    from touchstone.runtimes.process import PATIENT_START
+
+    request = Request(os.devnull if model is None else model, inputs, keywords, Hunting)
+    earlier = [Path(each) for each in listed(known)]
+    settings = session.Settings(
+        Path(out),
+        keywords.get("seed") or 0,
+        session.Length.of(count, seconds),
+        [each for path in earlier for each in stored.known(path)],
+    )
+    chosen = request.backend(backend)
+    timeout = keywords.get("timeout") or (sources.GRAPH_TIMEOUT if model is None else TIMEOUT)
+    with contextlib.ExitStack() as stack:
+        lab = stack.enter_context(Lab(chosen, timeout, start_timeout=PATIENT_START))
+        if model is None:
+            source = sources.of_graphs(chosen, {**keywords, "inputs": inputs})
+        else:
+            source = sources.of_cases(request.load(stack), chosen, keywords, stack)
+        found = Hunt(backend=chosen.name, versions=session.greet(lab))
+        folder.clear(Path(out), [*earlier, *filter(None, [request.path])], force=force)
+        session.Session(lab, source, settings, found).run(lambda: watch(found))
+    return found
 
 
 def _name(model: object, otherwise: str) -> str:

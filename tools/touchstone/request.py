@@ -71,6 +71,14 @@ class Common(Drawing, total=False):
     timeout: float | None
 
 
+class Hunting(Drawing, total=False):
+    """The keywords of `hunt`. Those that it shares with Common mean the same."""
+
+    options: Mapping[str, Any] | None
+    python: AnyPath | None
+    timeout: float | None
+
+
 class Checking(Common, total=False):
     """The keywords of `check`.
 

@@ -102,15 +102,19 @@ class FileOptions:
 
     def _draws(self, ports: Sequence[Port], shapes: Mapping[str, Sequence[int]]) -> InputSpec:
         draws = {name: Draw(shape=shape) for name, shape in shapes.items()}
-        for flag in self.ranges:
-            name, _, text = flag.rpartition("=")
-            try:
-                low, high = map(float, text.split(":"))
-            except ValueError as error:
-                raise InputError(f"range {flag!r}: write it as NAME=LOW:HIGH") from error
+        for name, (low, high) in map(parse_range, self.ranges):
             draws[name] = Uniform(low, high, shape=shapes.get(name))
         signature.check_names(draws, ports, "input")
         return draws
+
+
+def parse_range(flag: str) -> tuple[str, tuple[float, float]]:
+    name, _, text = flag.rpartition("=")
+    try:
+        low, high = map(float, text.split(":"))
+    except ValueError as error:
+        raise InputError(f"range {flag!r}: write it as NAME=LOW:HIGH") from error
+    return name, (low, high)
 
 
 def _optional_unless_tokens(port: Port) -> Port:

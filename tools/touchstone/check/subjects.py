@@ -3,7 +3,7 @@
 import dataclasses
 import difflib
 import fnmatch
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +28,15 @@ Choice = Callable[[Sequence[str]], Sequence[str]]
 
 @dataclasses.dataclass(frozen=True)
 class Subject:
-    """A case, and the function that makes a golden of it, which may raise Refused."""
+    """A case, and the function that makes a golden of it, which may raise Refused.
+
+    Attributes:
+        ranges: Of the inputs that its source draws from one.
+    """
 
     draft: Case
     complete: Callable[[Case], Case] = lambda case: case
+    ranges: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
 
 
 def advice_on_inputs(draft: Case, *, floats_too: bool = False) -> str:

@@ -27,6 +27,7 @@ def parser() -> argparse.ArgumentParser:
     _add_golden(commands)
     _add_explain(commands)
     _add_compare(commands)
+    _add_hunt(commands)
     _add_report(commands)
     _add_debug_info(commands)
     return main
@@ -151,6 +152,33 @@ def _add_compare(commands: Any) -> None:
     _add_json(command)
 
 
+def _add_hunt(commands: Any) -> None:
+    command = _command(
+        commands,
+        "hunt",
+        "Search for faults: in a backend with generated graphs, or in a model with other inputs.",
+        """
+        touchstone hunt --seconds 300 --out found/
+        touchstone hunt --backend mine.json --count 10000 --seed 7 --known found/ --out more/
+        touchstone hunt model.onnx --range pixels=0:1 --out found/
+        """,
+    )
+    command.add_argument("model", metavar="MODEL", type=Path, nargs="?", help=_MODEL_HELP)
+    command.add_argument("--backend", metavar="NAME", default=DEFAULT, help=_BACKEND_HELP)
+    length = command.add_mutually_exclusive_group()
+    length.add_argument("--seconds", metavar="N", type=_seconds, help="how long (default 60)")
+    text = "how many graphs or input sets, for a hunt that comes out the same each time"
+    length.add_argument("--count", metavar="N", type=_count, help=text)
+    text = "an earlier hunt's folder or file, whose findings are not reported again"
+    command.add_argument("--known", metavar="DIR", type=Path, action="append", help=text)
+    text = "where to write hunt.json, and a repro for each finding"
+    command.add_argument("--out", metavar="DIR", type=Path, required=True, help=text)
+    _add_force(command)
+    _add_drawing(command, sets=False)
+    _add_running(command, timeout=None)
+    _add_json(command)
+
+
 def _add_report(commands: Any) -> None:
     command = _command(
         commands,
@@ -211,7 +239,7 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     command.add_argument("--atol", metavar="X", type=_bound, help=text.format("absolute"))
 
 
-def _add_drawing(command: argparse.ArgumentParser) -> None:
+def _add_drawing(command: argparse.ArgumentParser, *, sets: bool = True) -> None:
     def repeated(flag: str, metavar: str, text: str) -> None:
         command.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
 
@@ -221,13 +249,16 @@ def _add_drawing(command: argparse.ArgumentParser) -> None:
         "--shape", "NAME=1x16", "an input's shape or a dimension's size; repeat it for more sets"
     )
     repeated("--range", "NAME=LOW:HIGH", "draw an input from LOW up to, but not including, HIGH")
-    command.add_argument("--seed", metavar="N", type=_count, help="for drawn inputs (default 0)")
+    command.add_argument("--seed", metavar="N", type=_count, help="for what is drawn (default 0)")
+    if not sets:
+        command.set_defaults(sets=None, steps=None)
+        return
     command.add_argument("--sets", metavar="N", type=_count, help="input sets to draw (default 1)")
     text = "for a decoder with a cache: follow each input set with N decoding steps"
     command.add_argument("--steps", metavar="N", type=_count, help=text)
 
 
-def _add_running(command: argparse.ArgumentParser) -> None:
+def _add_running(command: argparse.ArgumentParser, timeout: float | None = 600) -> None:
     text = "an option of the backend; a value is JSON if it parses, and otherwise text"
     command.add_argument(
         "--option", metavar="KEY=VALUE", type=_option, action="append", default=[], help=text
@@ -235,7 +266,8 @@ def _add_running(command: argparse.ArgumentParser) -> None:
     text = "run the backend in this interpreter's environment, which need not have Touchstone"
     command.add_argument("--python", metavar="PATH", help=text)
     text = "how long a backend may take to start, and over one case (default 600)"
-    command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=600, help=text)
+    text = text if timeout else "how long it may take over a graph (default 10) or a model (600)"
+    command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=timeout, help=text)
 
 
 def _add_force(command: argparse.ArgumentParser) -> None:

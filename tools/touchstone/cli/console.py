@@ -6,8 +6,8 @@ import shutil
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import TextIO
+from collections.abc import Callable, Iterator
+from typing import Self, TextIO
 
 from touchstone.cases.progress import Meter, metered
 
@@ -44,12 +44,11 @@ def progress(activity: str) -> Iterator[None]:
         if done.wait(_QUIET_SECONDS):
             return
         while not done.is_set():
-            line = status(activity, time.monotonic() - started, meter.share)
-            width = shutil.get_terminal_size().columns - 1  # A line that wraps cannot be wiped.
-            text = _WIPE + line[-width:] if is_terminal else line + "\n"
-            os.write(2, text.encode(errors="replace"))
+            _show(
+                status(activity, time.monotonic() - started, meter.share), is_terminal=is_terminal
+            )
             done.wait(1 if is_terminal else _REPEAT_SECONDS)
-        os.write(2, _WIPE.encode() * is_terminal)
+        _write(_WIPE * is_terminal)
 
     with metered() as meter:
         reminder = threading.Thread(target=remind, args=[meter], daemon=True)
@@ -59,6 +58,39 @@ def progress(activity: str) -> Iterator[None]:
         finally:
             done.set()
             reminder.join()
+
+
+class Ticker:
+    """A line that says how long work is going. A terminal's is rewritten, and at last wiped."""
+
+    def __init__(self) -> None:
+        self._is_terminal = os.isatty(2)
+        self._every = 0.25 if self._is_terminal else _REPEAT_SECONDS
+        self._due = time.monotonic() + self._every
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        _write(_WIPE * self._is_terminal)
+
+    def show(self, line: Callable[[], str]) -> None:
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + self._every
+            _show(line(), is_terminal=self._is_terminal)
+
+    def say(self, line: str) -> None:
+        """A line that stays."""
+        _write(_WIPE * self._is_terminal + line + "\n")
+
+
+def _show(line: str, *, is_terminal: bool) -> None:
+    width = shutil.get_terminal_size().columns - 1  # A line that wraps cannot be wiped.
+    _write(_WIPE + line[-width:] if is_terminal else line + "\n")
+
+
+def _write(text: str) -> None:
+    os.write(2, text.encode(errors="replace"))
 
 
 def status(activity: str, seconds: float, share: float) -> str:

@@ -27,6 +27,7 @@ class Investigation:
     """It may be stopped at any moment, and leaves its best answer in the attributes.
 
     Attributes:
+        found: That answer.
         reduction: Of the failure, once there is one to show.
         cause: See `Explanation.cause`.
     """
@@ -34,12 +35,12 @@ class Investigation:
     def __init__(self, lab: Lab, found: Explanation) -> None:
         self.reduction: Reduction | None = None
         self.cause: Reduction | None = None
-        self._lab, self._found = lab, found
+        self._lab, self.found = lab, found
         self._kind = lab.backend.format
 
     def run(self, case: Case) -> None:
         """Investigates a golden, or a case with no answers because the oracle refuses it."""
-        lab, found = self._lab, self._found
+        lab, found = self._lab, self.found
         lab.tell(f"Running {case.name} on {lab.backend.name}")
         found.result = lab.check(case)
         if not (failing := generators.narrow(case, found.result, lab, found)):
@@ -59,6 +60,10 @@ class Investigation:
             self._examine_backend(case, result)
         for reduction in filter(None, (self.reduction, self.cause)):
             reduction.shrink()
+
+    def keep_whole(self, case: Case, result: Result) -> None:
+        """Makes the case itself the repro."""
+        self._reduce(Failure(case, result))
 
     def _settled_on_oracle(self, case: Case, result: Result) -> bool:
         """Whether a failure is explained with no fault of the backend."""
@@ -80,7 +85,7 @@ class Investigation:
         return False
 
     def _golden_is_wrong(self, case: Case, result: Result) -> bool:
-        found = self._found
+        found = self.found
         source = Format.PT2 if case.is_from_torch else Format.ONNX
         if source not in case.models:
             found.evidence.append("With no model.pt2, the expected values cannot be checked.")
@@ -107,17 +112,17 @@ class Investigation:
     def _export_is_wrong(self, case: Case, result: Result) -> bool:
         outputs = expected.model_outputs(case, self._kind)
         if not (departure := expected.departure(case, outputs, self._lab.backend.name)):
-            self._found.evidence.append(f"On the oracle, {self._kind.file_name} agrees with torch.")
+            self.found.evidence.append(f"On the oracle, {self._kind.file_name} agrees with torch.")
             return False
         if case.has_supplied_values and Format.PT2 not in case.models:
-            self._found.evidence.append(f"Either they or the export is wrong: {departure}")
+            self.found.evidence.append(f"Either they or the export is wrong: {departure}")
             return True
         because = f"On the oracle, {self._kind.file_name} departs from torch: {departure}"
-        self._found.evidence.append(because)
+        self.found.evidence.append(because)
         if not severity.accounts_for(outputs, case, result) and self._departs_from_model(case):
-            self._found.evidence.append("That is too little to account for the backend's values.")
+            self.found.evidence.append("That is too little to account for the backend's values.")
             return False
-        self._found.culprit = Culprit.EXPORTER
+        self.found.culprit = Culprit.EXPORTER
         self._narrow_export(case)
         return True
 
@@ -127,7 +132,7 @@ class Investigation:
 
     def _export_is_undefined(self, case: Case) -> bool:
         """Whether torch runs the model, and yet the spec gives its export no result."""
-        found = self._found
+        found = self.found
         if self._kind is not Format.ONNX or not case.answers:
             return False
         for index, single in enumerate(single_sets(case)):
@@ -144,7 +149,7 @@ class Investigation:
 
     def _is_within_rounding(self, case: Case) -> bool:
         """Whether the backend is right about the model that it ran, and yet fails the case."""
-        found, backend = self._found, self._lab.backend.name
+        found, backend = self.found, self._lab.backend.name
         if self._departs_from_model(case):
             return False
         found.evidence.append(f"The backend is within rounding error of {self._kind.file_name}.")
@@ -163,7 +168,7 @@ class Investigation:
         if self._kind is not Format.ONNX:
             return
         if Format.PT2 not in case.models:
-            self._found.evidence.append("With no model.pt2 to cut, there is no repro.")
+            self.found.evidence.append("With no model.pt2 to cut, there is no repro.")
             return
         from touchstone.explain import export_trial  # torch is optional.
         from touchstone.reduce import torch_graph, torch_to_onnx
@@ -181,12 +186,10 @@ class Investigation:
                 if kept:
                     self._name_node(graph, kept, self.reduction, f"{how} even on its own")
                 return
-        self._found.evidence.append(
-            "A new export of model.pt2 does not fail so: there is no repro."
-        )
+        self.found.evidence.append("A new export of model.pt2 does not fail so: there is no repro.")
 
     def _examine_backend(self, whole: Case, result: Result) -> None:
-        lab, found = self._lab, self._found
+        lab, found = self._lab, self.found
         reduction = self._reduce(Failure(whole, result))
         if len(whole.input_sets) > 1:
             attempts = (Failure(case, lab.check(case)) for case in single_sets(whole))
@@ -225,7 +228,7 @@ class Investigation:
         return self.reduction
 
     def _try_optimizer(self, reduction: Reduction) -> bool:
-        lab, found, case = self._lab, self._found, reduction.best.case
+        lab, found, case = self._lab, self.found, reduction.best.case
         if not (off := optimizer.off(lab)):
             return False
         if (result := lab.check(case, off)).verdict is not Verdict.PASS:
@@ -249,7 +252,7 @@ class Investigation:
 
     def _graph(self, case: Case, result: Result) -> Cuttable | None:
         """The model, ready to cut, unless nothing could be learned that way."""
-        lab, found = self._lab, self._found
+        lab, found = self._lab, self.found
         if self._kind is Format.PT2:
             from touchstone.reduce import torch_graph  # torch is optional.
 
@@ -270,7 +273,7 @@ class Investigation:
     def _blame_piece(
         self, graph: Cuttable, kept: tuple[int, ...], reduction: Reduction, whole: Case
     ) -> None:
-        found, case, verdict = self._found, reduction.best.case, reduction.best.result.verdict
+        found, case, verdict = self.found, reduction.best.case, reduction.best.result.verdict
         if self._try_optimizer(reduction):
             if not optimizer.cured_by(self._lab, whole, found.workaround):
                 found.evidence.append("The workaround cures the piece, but not the whole model.")
@@ -289,7 +292,7 @@ class Investigation:
 
     def _blame_together(self, graph: Cuttable, kept: tuple[int, ...]) -> None:
         """With no optimiser to turn off, a bad fusion looks just like kernels that are wrong."""
-        lab, found = self._lab, self._found
+        lab, found = self._lab, self.found
         lab.tell("Making the values between those nodes outputs")
         with contextlib.suppress(Refused):
             piece = graph.cut_open(kept)
@@ -310,7 +313,7 @@ class Investigation:
         reduction: Reduction,
         whole: Case,
     ) -> None:
-        lab, found = self._lab, self._found
+        lab, found = self._lab, self.found
         if suspect is not None:
             found.node = graph.nodes[suspect]
             because = f"{found.node} gives wrong values on right inputs, which trips a later node."
@@ -338,7 +341,7 @@ class Investigation:
     def _name_node(
         self, graph: Cuttable, kept: tuple[int, ...], reduction: Reduction, alone: str
     ) -> int:
-        found = self._found
+        found = self.found
         index, because = kept[0], alone
         if len(kept) > 1:
             together = ", ".join(graph.nodes[index].op_type for index in kept)

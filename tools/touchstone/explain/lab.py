@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
@@ -40,12 +41,19 @@ class Lab:
 
     Attributes:
         tell: Is given each line of progress.
+        is_hurried: See `Process`.
     """
 
     def __init__(
-        self, backend: Backend, timeout: float, tell: Callable[[str], None] = lambda step: None
+        self,
+        backend: Backend,
+        timeout: float,
+        tell: Callable[[str], None] = lambda step: None,
+        start_timeout: float | None = None,
     ) -> None:
         self.backend, self.timeout, self.tell = backend, timeout, tell
+        self.is_hurried = False
+        self._start_timeout = start_timeout
         self._running = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -60,7 +68,21 @@ class Lab:
     def restart(self) -> None:
         """Needed after a run was interrupted, since its answer may still come."""
         self._running.close()
-        self._process = self._running.enter_context(_TimedProcess(self.backend, self.timeout))
+        process = _TimedProcess(self.backend, self.timeout, self._start_timeout)
+        self._process = self._running.enter_context(process)
+
+    def greet(self) -> Mapping[str, str]:
+        """The engine's versions. Raises RunFailed if it does not start."""
+        self._process.wait_until_ready()
+        return self._process.versions
+
+    @functools.cached_property
+    def passes(self) -> list[str]:
+        """The names of the optimiser's passes, likelier culprits first."""
+        switches = self.description.optimizer
+        assert switches
+        listed = self.outputs(control(), switches.list_passes) if switches.list_passes else {}
+        return list(dict.fromkeys((*switches.passes, *names_in(listed))))
 
     @property
     def description(self) -> Description:
@@ -92,11 +114,16 @@ class Lab:
 
     def outputs(self, piece: Piece, options: Options | None = None) -> Values:
         """What the backend gives for a piece, which is nothing if it fails."""
-        with self._drafted(piece) as draft, self._tuned(options or {}) as process:
+        with self._drafted(piece) as draft:
             try:
-                return harness.run(draft, process)[0][0]
+                return self.run(draft, options)[0]
             except RunFailed:
                 return {}
+
+    def run(self, case: Case, options: Options | None = None) -> list[Values]:
+        """Raises RunFailed."""
+        with self._tuned(options or {}) as process:
+            return harness.run(case, process).output_sets
 
     def restamp(self, model: onnx.ModelProto) -> None:
         """Lowers its versions as the harness would, so that a repro runs without the harness."""
@@ -116,10 +143,17 @@ class Lab:
         """The harness runs a case more than once, and each run must have the options."""
         tuned = {**self.backend.options, **options}
         self._process.backend = dataclasses.replace(self.backend, options=tuned)
+        self._process.is_hurried = self.is_hurried
         try:
             yield self._process
         finally:
             self._process.backend = self.backend
+
+
+def names_in(listed: Values) -> list[str]:
+    """Of passes, which a runtime gives in place of outputs."""
+    items = (item for value in listed.values() for item in np.ravel(np.asarray(value)).tolist())
+    return [item for item in items if isinstance(item, str)]
 
 
 def control(like: onnx.ModelProto | None = None) -> OnnxPiece:

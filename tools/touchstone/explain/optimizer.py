@@ -4,12 +4,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.explanation import Explanation
-from touchstone.explain.lab import Lab, Options, control
+from touchstone.explain.lab import Lab, Options
 from touchstone.reduce import search
 from touchstone.runtimes.description import Optimizer
 
@@ -59,7 +57,7 @@ def _find_passes(lab: Lab, case: Case, found: Explanation, switches: Optimizer) 
     def cures(passes: Sequence[str]) -> bool:
         return cured_by(lab, case, without(passes))
 
-    names = _names(lab, switches)
+    names = lab.passes
     lab.tell(f"Trying {len(names)} passes and rewrite rules")
     for spared in (*switches.spare, None):
         suspects = [name for name in names if not (spared and re.search(spared, name))]
@@ -74,12 +72,6 @@ def _find_passes(lab: Lab, case: Case, found: Explanation, switches: Optimizer) 
 
 def _own_level(lab: Lab, switches: Optimizer) -> Any:
     return lab.backend.options.get(switches.level_option, switches.levels[-1])
-
-
-def _names(lab: Lab, switches: Optimizer) -> list[str]:
-    listed = lab.outputs(control(), switches.list_passes) if switches.list_passes else {}
-    more = (item for value in listed.values() for item in np.ravel(np.asarray(value)).tolist())
-    return list(dict.fromkeys(name for name in (*switches.passes, *more) if isinstance(name, str)))
 
 
 def _work_around(found: Explanation, switches: Optimizer, options: Options) -> None:

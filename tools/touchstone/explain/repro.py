@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
@@ -54,6 +54,13 @@ def staging(out: Path, *, force: bool = False) -> AbstractContextManager[Path]:
     That one's cause goes too, or its names and weights could stay beside an anonymous repro.
     """
     return publish.staging(out, (*publish.CASE, _REPORT), force=force, parts=[CAUSE])
+
+
+def remove(out: Path, folders: Sequence[str], *, force: bool = False) -> None:
+    """Removes what is ours of the repros in those folders of `out`."""
+    publish.remove(
+        out, (*publish.CASE, _REPORT), [*folders, *(f"{f}/{CAUSE}" for f in folders)], force=force
+    )
 
 
 def write(reduction: Reduction, found: Explanation, out: Path) -> Repro:

@@ -28,21 +28,33 @@ class Settings:
 
 def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Explanation:
     """Explains the case that `load` gives. The time that `load` takes counts toward the limit."""
-    found, ends = Explanation(), time.monotonic() + settings.time_limit
+    ends = time.monotonic() + settings.time_limit
+    investigation = investigate(load, lab, settings.time_limit)
+    write_repro(investigation, settings, ends - time.monotonic())
+    return investigation.found
+
+
+def investigate(load: Callable[[], Case], lab: Lab, time_limit: float) -> Investigation:
+    found = Explanation()
     investigation = Investigation(lab, found)
     try:
-        with deadline.after(settings.time_limit):
+        with deadline.after(time_limit):
             investigation.run(load())
     except deadline.OutOfTime:
         found.out_of_time = True
-        found.evidence.append(f"The search stopped at its limit of {settings.time_limit:g} s.")
+        found.evidence.append(f"The search stopped at its limit of {time_limit:.3g} s.")
         if not found.result:
             found.evidence.append("To explain a hang, set the timeout well below that limit.")
         lab.restart()
+    return investigation
+
+
+def write_repro(investigation: Investigation, settings: Settings, seconds: float = 0) -> None:
+    found = investigation.found
     if not investigation.reduction:
-        return found
+        return
     try:
-        with deadline.after(max(ends - time.monotonic(), _REPRO_SECONDS)):
+        with deadline.after(max(seconds, _REPRO_SECONDS)):
             found.repro = _write(investigation.reduction, found, settings)
             if found.repro and investigation.cause:
                 inner = dataclasses.replace(settings, out=found.repro.path / repro.CAUSE)
@@ -52,7 +64,6 @@ def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Explanati
         found.evidence.append("There was no time to write and try the repro.")
     except repro.NotReproduced:
         found.evidence.append("The repro did not fail when run again: the fault comes and goes.")
-    return found
 
 
 def _write(reduction: Reduction, found: Explanation, settings: Settings) -> Repro | None:

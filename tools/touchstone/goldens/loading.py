@@ -15,6 +15,7 @@ from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.authoring.suite import Suite
 from touchstone.cases.case import Case
+from touchstone.cases.draws import Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files
 from touchstone.check import subjects
@@ -104,7 +105,10 @@ def _from_module(
 
 def _built(suite: Suite, scratch: Path, wanted: Callable[[str], bool]) -> Iterator[Subject]:
     for draft in source.build(suite, scratch, wanted, strict=False):
-        yield Subject(draft, _completer(suite[draft.name]))
+        declaration = suite[draft.name]
+        draws = (each for spec in getattr(declaration, "specs", ()) for each in spec.items())
+        ranges = {name: (x.low, x.high) for name, x in draws if isinstance(x, Uniform)}
+        yield Subject(draft, _completer(declaration), ranges)
 
 
 def _completer(declaration: Declaration) -> Callable[[Case], Case]:

@@ -10,6 +10,8 @@ from touchstone.cases.case import Case
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.conversions import comparison, summary
+from touchstone.hunt import outcome
+from touchstone.hunt import summary as hunt_summary
 from touchstone.report import records
 from touchstone.verdicts import outputs, result, terminal
 
@@ -125,3 +127,10 @@ class Comparison(_Shown, comparison.Comparison):
 
     def __str__(self) -> str:
         return summary.text(self)
+
+
+class Hunt(_Shown, outcome.Outcome):
+    """What a hunt found. `ok` is whether none of it is new."""
+
+    def __str__(self) -> str:
+        return hunt_summary.text(self)

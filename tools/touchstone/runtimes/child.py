@@ -82,8 +82,9 @@ def serve(load: Callable[[], Engine]) -> None:
         _answer_once(engine, say)
     forking.prepare()
     say(json.dumps(hello))
+    resident = forking.Resident(lambda line: json.dumps(_answer(engine, json.loads(line))))
     for line in sys.stdin.buffer:
-        say(_answer_in_fork(engine, json.loads(line)))
+        say(_answer_in_fork(engine, line, resident))
 
 
 def _answer_once(engine: Engine, say: Callable[[str], None]) -> NoReturn:
@@ -98,9 +99,12 @@ def _answer_once(engine: Engine, say: Callable[[str], None]) -> NoReturn:
         os._exit(status)  # An ordinary exit would wait for the threads.
 
 
-def _answer_in_fork(engine: Engine, request: Mapping[str, Any]) -> str:
+def _answer_in_fork(engine: Engine, line: bytes, resident: forking.Resident) -> str:
+    request = json.loads(line)
     protocol.load_types(request["input_sets"])
     try:
+        if request.get("hurried"):
+            return resident.run(line)
         return forking.run(lambda: json.dumps(_answer(engine, request)))
     except forking.Died as death:
         return json.dumps({"verdict": "crash", "message": f"the runtime {death}"})

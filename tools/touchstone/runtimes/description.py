@@ -21,6 +21,18 @@ def _as_json(options: Options) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
+class Loss:
+    """Precision that an engine gives up on purpose, by its own documentation.
+
+    Attributes:
+        switch: The options that keep it.
+    """
+
+    reason: str
+    switch: Options
+
+
+@dataclasses.dataclass(frozen=True)
 class Optimizer:
     """The options that turn an engine's optimiser off, wholly or in part.
 
@@ -29,6 +41,8 @@ class Optimizer:
         passes_option: It takes a list of passes to leave out.
         passes: Their names, likelier culprits first.
         list_passes: Options under which the runtime gives more such names in place of outputs.
+        list_applied: The same, for the passes that change the model that it is given.
+        stage: A pattern for the part of a pass's name that only says when it runs.
         spare: Patterns for passes that are blamed only if the rest cure nothing, widest first.
         spell: Says how the engine's own users would set some options.
     """
@@ -41,6 +55,9 @@ class Optimizer:
     list_passes: Options = dataclasses.field(default_factory=dict)
     spare: tuple[str, ...] = ()
     spell: Callable[[Options], str] = _as_json
+    list_applied: Options = dataclasses.field(default_factory=dict)
+    stage: str = ""
+    losses: tuple[Loss, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,6 +138,8 @@ _OPTIMIZER_KEYS: Mapping[str, _Shape] = {
     "passes_option": _TEXT,
     "passes": _TEXTS,
     "list_passes": _OPTIONS,
+    "list_applied": _OPTIONS,
+    "losses": ('a list like [{"reason": "...", "switch": {"exact": true}}]', (list,), (dict,)),
 }
 
 
@@ -138,7 +157,9 @@ def _checked(
 
 
 def _optimizer(fields: Mapping[str, Any]) -> Optimizer:
-    optimizer = Optimizer(**{"off": {}, **_checked(fields, _OPTIMIZER_KEYS, "optimizer.")})
+    given = _checked(fields, _OPTIMIZER_KEYS, "optimizer.")
+    given["losses"] = tuple(map(_loss, given.get("losses", ())))
+    optimizer = Optimizer(**{"off": {}, **given})
     if not optimizer.off:
         raise InputError('optimizer.off must give the options that turn it off, like {"level": 0}')
     if bool(optimizer.level_option) != bool(optimizer.levels):
@@ -146,6 +167,13 @@ def _optimizer(fields: Mapping[str, Any]) -> Optimizer:
     if bool(optimizer.passes_option) != bool(optimizer.passes or optimizer.list_passes):
         raise InputError("optimizer.passes_option goes together with passes or list_passes")
     return optimizer
+
+
+def _loss(fields: Mapping[str, Any]) -> Loss:
+    given = _checked(fields, {"reason": _TEXT, "switch": _OPTIONS}, "optimizer.losses.")
+    if not (given.get("reason") and given.get("switch")):
+        raise InputError("each of optimizer.losses needs a reason and a switch")
+    return Loss(**given)
 
 
 def _script(lines: tuple[str, ...]) -> Script:

@@ -11,6 +11,7 @@ import ctypes
 import gc
 import os
 import signal
+import socket
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,7 @@ from pathlib import Path
 _LIBC = ctypes.CDLL(None)
 _MADV_COLLAPSE = 25
 _LARGEST_MAPPING = 128 << 20  # Collapsing reads all of one, and a huge library is mostly unused.
+_RESIDENCE = 1000
 _FORK_SAFE_THREADS = ("jemalloc_bg_thd",)  # A fork does without them.
 
 
@@ -40,8 +42,59 @@ def run(work: Callable[[], str]) -> str:
         answer.seek(0)
         if status == 0 and (text := answer.read()):  # A native library may exit with 0 too.
             return text[:-1].decode()
+    raise _death(status)
+
+
+class Resident:
+    """One fork for many pieces of work, where to be quick matters more than to start clean.
+
+    It is replaced when it dies, and every so often in case it leaks. Work and answers are lines.
+    """
+
+    def __init__(self, work: Callable[[bytes], str]) -> None:
+        self._work = work
+        self._left = 0
+
+    def run(self, line: bytes) -> str:
+        """Raises Died."""
+        if not self._left:
+            self._start()
+        self._left -= 1
+        answer = b""
+        with contextlib.suppress(OSError):
+            self._channel.write(line)
+            self._channel.flush()
+            answer = self._channel.readline()
+        if not answer.endswith(b"\n"):
+            raise _death(self._stop())
+        if not self._left:
+            self._stop()
+        return answer[:-1].decode()
+
+    def _start(self) -> None:
+        ours, theirs = socket.socketpair()
+        self._pid, self._left = os.fork(), _RESIDENCE
+        (theirs if self._pid else ours).close()
+        with ours if self._pid else theirs as end:
+            self._channel = end.makefile("rwb")
+        if not self._pid:
+            try:
+                for line in self._channel:
+                    self._channel.write(self._work(line).encode() + b"\n")
+                    self._channel.flush()
+            finally:
+                os._exit(1)
+
+    def _stop(self) -> int:
+        self._left = 0
+        with contextlib.suppress(OSError):
+            self._channel.close()
+        return os.waitpid(self._pid, 0)[1]
+
+
+def _death(status: int) -> Died:
     code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-    raise Died(describe_exit(code))
+    return Died(describe_exit(code))
 
 
 def describe_exit(status: int) -> str:

@@ -60,6 +60,8 @@ class Process:
 
     `timeout` is in seconds, for each run. Unless `start_timeout` is given, it holds for the first
     start too, though that always gets a few seconds.
+
+    While `is_hurried` is set, the runtime need not keep a run from what earlier ones left behind.
     """
 
     def __init__(
@@ -67,6 +69,7 @@ class Process:
     ) -> None:
         self.backend = backend
         self.timeout = timeout
+        self.is_hurried = False
         self.versions: Mapping[str, str] = {}
         self._start_timeout = start_timeout
         self._child: Connection | None = None
@@ -129,6 +132,7 @@ class Process:
                 "input_sets": protocol.encode_sets(input_sets, directory, "input"),
                 "output_names": list(output_names),
                 "directory": str(directory),
+                **({"hurried": True} if self.is_hurried else {}),
             }
             try:
                 reply = self._receive(self.timeout, json.dumps(request).encode() + b"\n")

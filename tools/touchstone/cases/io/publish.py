@@ -66,6 +66,17 @@ def staging(
         raise InputError(f"{destination}: {error.strerror or error}") from error
 
 
+def remove(
+    destination: Path, heads: Sequence[Head], parts: Sequence[str], *, force: bool = False
+) -> None:
+    """Removes our earlier output in those subfolders, wholly or not at all."""
+    changes = _Changes()
+    for name in parts:
+        changes.plan(destination, (), destination / name, heads)
+    refuse(changes.theirs, force=force)
+    changes.make(destination)
+
+
 def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
     """The files in `place` that are ours; and those that were, until the user changed them."""
     ours, listed = set[Path](), set[Path]()

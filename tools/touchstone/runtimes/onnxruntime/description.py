@@ -1,11 +1,26 @@
 """onnxruntime, as the harness and `explain` know it."""
 
-from touchstone.runtimes.description import Description, Optimizer, Options, Script
+from touchstone.runtimes.description import Description, Loss, Optimizer, Options, Script
 
 _RUN = """\
 names = [x.name for x in session.get_inputs() + session.get_overridable_initializers()]
 outputs = session.run(None, dict(zip(names, inputs)))
 """
+# From the comments in its onnxruntime_session_options_config_keys.h.
+_LOSSES = (
+    Loss(
+        "Two pairs of quantisers in a row become one, on another grid.",
+        {"session_config": {"session.disable_double_qdq_remover": "1"}},
+    ),
+    Loss(
+        "A product with dequantised blocks of weights rounds its other operand to 8 bits.",
+        {"session_config": {"session.qdq_matmulnbits_accuracy_level": "1"}},
+    ),
+    Loss(
+        "Without VNNI, the quick product of uint8 and int8 saturates.",
+        {"session_config": {"session.x64quantprecision": "1"}},
+    ),
+)
 
 
 def _script(options: Options) -> str:
@@ -17,8 +32,7 @@ def _script(options: Options) -> str:
     if level := options.get("optimization_level"):
         lines.append(_set_level(level))
     lines += [f"options.{k} = {v!r}" for k, v in options.get("session_options", {}).items()]
-    config = options.get("session_config", {})
-    lines += [f"options.add_session_config_entry({k!r}, {v!r})" for k, v in config.items()]
+    lines += _set_config(options.get("session_config", {}))
     disabled = options.get("disabled_optimizers")
     more = f", disabled_optimizers={disabled!r}" if disabled else ""
     lines.append(f"session = ort.InferenceSession(path, options, {providers!r}{more})")
@@ -28,7 +42,13 @@ def _script(options: Options) -> str:
 def _spell(workaround: Options) -> str:
     if passes := workaround.get("disabled_optimizers"):
         return f"InferenceSession(..., disabled_optimizers={passes!r})"
+    if config := workaround.get("session_config"):
+        return "; ".join(_set_config(config))
     return _set_level(workaround["optimization_level"])
+
+
+def _set_config(config: Options) -> list[str]:
+    return [f"options.add_session_config_entry({k!r}, {v!r})" for k, v in config.items()]
 
 
 def _set_level(level: str) -> str:
@@ -49,6 +69,9 @@ DESCRIPTION = Description(
         # To turn these off often cures a fusion's fault, only because its pattern no longer forms.
         spare=("Eliminat|^Constant|RuleBasedTransformer", "RuleBasedTransformer"),
         spell=_spell,
+        list_applied={"list_optimizers": "applied"},
+        stage=r"L\d$|_CPUExecutionProvider$",
+        losses=_LOSSES,
     ),
     script=Script(
         _script,

@@ -11,6 +11,7 @@ import onnxruntime as ort
 from onnxruntime.capi import onnxruntime_pybind11_state as extension
 
 _LOGGED = re.compile(r"GraphTransformer (\w+) modified")
+_APPLIED = re.compile(r"GraphTransformer (\w+) modified: 1")
 _C_STRING = re.compile(rb"\0([A-Z]\w{6,60})(?=\0)")
 _RULE = re.compile(r"Eliminate[A-Z]\w+|Fuse[A-Z]\w+|\w+(Elimination|Fusion|Rewrite)")
 
@@ -27,9 +28,14 @@ def names(model: Path) -> list[str]:
     return [*rules, *reversed(transformers)]
 
 
+def applied(model: Path) -> list[str]:
+    """The transformers that change the model."""
+    return _APPLIED.findall(_session_log(model))
+
+
 def _session_log(model: Path) -> str:
     settings = ort.SessionOptions()
-    settings.log_severity_level = 1
+    settings.log_severity_level = settings.intra_op_num_threads = 1
     with tempfile.TemporaryFile() as log, os.fdopen(os.dup(2)) as real:
         os.dup2(log.fileno(), 2)
         try:

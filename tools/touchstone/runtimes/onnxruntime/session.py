@@ -35,8 +35,9 @@ _NO_NODES = bytes.fromhex("0807 3a16 5a090a017812040a020801 62090a017812040a0208
 
 
 def run(request: Request) -> list[Values] | PartlyRun:
-    if request.options.get("list_optimizers"):  # For `explain`: names in place of outputs.
-        return [{"names": np.array(optimizers.names(request.model), object)}]
+    if which := request.options.get("list_optimizers"):  # Names in place of outputs.
+        listing = optimizers.applied if which == "applied" else optimizers.names
+        return [{"names": np.array(listing(request.model), object)}]
     try:
         session = _open(str(request.model), request.options)
         share = placement.share(session, _providers(request.options))

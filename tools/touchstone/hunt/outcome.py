@@ -1,0 +1,121 @@
+"""What a hunt has found. As JSON it is what `--json` prints, and the hunt's own file."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from touchstone.cases.verdict import Verdict
+
+VERSION = 1
+FILE_NAME = "hunt.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Cause:
+    """What is known of a failure once it is shrunk, and by which others are recognised.
+
+    Attributes:
+        gist: See `Symptom.gist`.
+        passes: Those to blame. None if it fails with the optimiser off too.
+        operator: The first that gives wrong values by itself, if there is one.
+        subject: Of its recipe.
+        trigger: The knobs that it needs.
+        traits: See `Trial`.
+        operators: All that are left in it.
+    """
+
+    verdict: Verdict
+    gist: str
+    passes: tuple[str, ...] | None
+    operator: str
+    subject: str
+    trigger: Mapping[str, int]
+    traits: tuple[str, ...]
+    operators: tuple[str, ...]
+
+
+@dataclasses.dataclass(kw_only=True)
+class Known:
+    """A finding, as a later hunt needs it.
+
+    Attributes:
+        count: How many trials showed it.
+        causes: Each form in which it was met.
+    """
+
+    name: str
+    count: int = 0
+    causes: list[Cause]
+
+
+@dataclasses.dataclass(kw_only=True)
+class Finding(Known):
+    """One cause of failures, with all that `explain` says of it. See docs/explain.md."""
+
+    culprit: str
+    op_type: str | None
+    node: str | None
+    passes: tuple[str, ...]
+    repro: str
+    repro_nodes: int
+    script_fails: bool
+    cause: str | None
+    level: str | None
+    workaround: Mapping[str, Any]
+    evidence: list[str]
+    out_of_time: bool
+    case: str
+    backend: str
+    verdict: Verdict
+    message: str
+    versions: Mapping[str, str]
+
+
+@dataclasses.dataclass
+class Lossy:
+    """Precision that the engine gives up on purpose. `spelled` is the switch in its own terms."""
+
+    reason: str
+    switch: Mapping[str, Any]
+    spelled: str
+    count: int = 0
+
+
+@dataclasses.dataclass(kw_only=True)
+class Outcome:
+    """A hunt, at any moment.
+
+    Attributes:
+        tried: The trials that ran, with a right answer to hold them to.
+        findings: The new ones.
+        known: Those of earlier hunts, with how often this one met them.
+        unsupported: The trials that the backend declined.
+        refused: Further ones, that the oracle would not answer.
+        unconfirmed: Failures that did not come again in a fresh process.
+        operators: In how many of the supported trials each was.
+        passes: How many of a sample of the trials each changed.
+    """
+
+    version: int = VERSION
+    backend: str = ""
+    versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    seed: int = 0
+    noun: str = "graphs"
+    tried: int = 0
+    seconds: float = 0
+    interrupted: bool = False
+    findings: list[Finding] = dataclasses.field(default_factory=list)
+    lossy: list[Lossy] = dataclasses.field(default_factory=list)
+    known: list[Known] = dataclasses.field(default_factory=list)
+    unsupported: int = 0
+    refused: int = 0
+    unconfirmed: int = 0
+    operators: dict[str, int] = dataclasses.field(default_factory=dict)
+    passes: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return not self.findings
+
+    def record(self) -> dict[str, Any]:
+        return dataclasses.asdict(self)

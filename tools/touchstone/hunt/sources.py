@@ -1,0 +1,44 @@
+"""What a hunt is asked for, as a source of trials. Raises InputError."""
+
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from touchstone.authoring import file_case
+from touchstone.cases.case import Format
+from touchstone.cases.errors import InputError
+from touchstone.check.subjects import Subject
+from touchstone.goldens import guest
+from touchstone.hunt.graphs.source import Graphs
+from touchstone.hunt.inputs import Inputs
+from touchstone.hunt.trials import Source
+from touchstone.runtimes.backend import Backend
+
+GRAPH_TIMEOUT = 10.0  # An engine takes milliseconds over a generated graph.
+
+
+def of_graphs(backend: Backend, keywords: Mapping[str, Any]) -> Source:
+    for name in ("inputs", "shapes", "ranges", "cases", "sets", "steps"):
+        if keywords.get(name):
+            raise InputError(f"{name} are for a model's inputs, but no model is given")
+    if backend.format is not Format.ONNX:
+        raise InputError(f"{backend.name} runs no ONNX graphs; give it a torch model to hunt in")
+    return Graphs()
+
+
+def of_cases(
+    subjects: Iterable[Subject],
+    backend: Backend,
+    keywords: Mapping[str, Any],
+    stack: contextlib.ExitStack,
+) -> Source:
+    given = list(subjects)
+    if not (runnable := [each for each in given if backend.format in each.draft.models]):
+        draft, kind = given[0].draft, backend.format
+        why = draft.export_failures.get(kind, "it was not written in that form")
+        raise InputError(f"{draft.name} has no {kind.file_name}: {why}")
+    if any(each.draft.is_from_torch and not each.draft.oracle for each in runnable):
+        stack.enter_context(guest.Visit().block())  # Their pieces will be run and exported too.
+    ranges, shapes = (file_case.spelled(keywords.get(k) or (), ":") for k in ("ranges", "shapes"))
+    pinned = [flag.rpartition("=")[0] for flag in shapes]
+    return Inputs(runnable, dict(map(file_case.parse_range, ranges)), pinned)

@@ -1,0 +1,48 @@
+"""Reads back a hunt's file, or what `hunt --json` printed."""
+
+from pathlib import Path
+
+import msgspec
+
+from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
+from touchstone.hunt.outcome import FILE_NAME, VERSION, Known, Outcome
+
+MAX_BYTES = 256 << 20
+
+
+class _Header(msgspec.Struct):
+    version: int
+    tried: int | None = None
+    known: list[msgspec.Raw] | None = None
+
+
+def read(path: Path) -> Outcome:
+    """`path` is the file or its folder."""
+    path = path / FILE_NAME if path.is_dir() else path
+    with files.blame(path):
+        text = files.read_text(path, MAX_BYTES)
+        try:
+            header = msgspec.json.decode(text, type=_Header)
+            if header.version != VERSION:
+                raise InputError(f"it has version {header.version}; this release reads {VERSION}")
+            if header.known is None:
+                raise InputError("it is not a hunt's file")
+            return msgspec.json.decode(text, type=Outcome)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"it is not a hunt's file: {error}") from error
+
+
+def is_hunt(path: Path) -> bool:
+    if path.is_dir():
+        return (path / FILE_NAME).is_file()
+    try:
+        return msgspec.json.decode(files.read_text(path, MAX_BYTES), type=_Header).tried is not None
+    except (InputError, msgspec.DecodeError, RecursionError):
+        return path.name == FILE_NAME
+
+
+def known(path: Path) -> list[Known]:
+    """Its findings, and those that it knew in turn."""
+    earlier = read(path)
+    return [Known(name=x.name, causes=x.causes) for x in (*earlier.known, *earlier.findings)]

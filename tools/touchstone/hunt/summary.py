@@ -1,0 +1,60 @@
+"""A hunt, for a terminal."""
+
+from touchstone.hunt.outcome import Finding, Outcome
+from touchstone.verdicts import terminal
+
+_LONGEST_MESSAGE = 200
+
+
+def status(outcome: Outcome) -> str:
+    rate = outcome.tried / outcome.seconds if outcome.seconds else 0
+    count = len(outcome.findings)
+    parts = [
+        f"{outcome.tried:,} {outcome.noun} in {outcome.seconds:.0f} s",
+        f"{rate:,.0f} a second" if rate >= 10 else f"{rate:.2g} a second",
+        f"{count or 'no'} new finding{'s' * (count != 1)}",
+    ]
+    met = sum(bool(each.count) for each in outcome.known)
+    return ", ".join(parts + [f"{met} known"] * bool(met))
+
+
+def blame(finding: Finding) -> str:
+    return f"{finding.culprit} {', '.join(finding.passes) or finding.op_type or ''}".strip()
+
+
+def headline(finding: Finding) -> str:
+    nodes = f"{finding.repro_nodes} node{'s' * (finding.repro_nodes != 1)}"
+    return f"{finding.verdict.upper():<11} {blame(finding)} ({nodes})"
+
+
+def trigger(finding: Finding) -> str:
+    cause = finding.causes[0]
+    return f"{cause.subject}, with {', '.join(cause.traits) or 'nothing changed'}"
+
+
+def remarks(outcome: Outcome) -> list[str]:
+    counted = (
+        (outcome.unsupported, f"of them {outcome.backend} does not support"),
+        (outcome.refused, "more had no answer on the oracle"),
+        (outcome.unconfirmed, "failures did not come again in a fresh process"),
+    )
+    lines = [f"{count:,} {words}." for count, words in counted if count]
+    passes = f" and {len(outcome.passes)} passes" * bool(outcome.passes)
+    lines.append(f"It reached {len(outcome.operators)} operators{passes}.")
+    return lines + ["It was interrupted."] * outcome.interrupted
+
+
+def text(outcome: Outcome) -> str:
+    lines = []
+    for finding in outcome.findings:
+        message = finding.message.strip().partition("\n")[0]
+        cut = message[:_LONGEST_MESSAGE] + "..." * (len(message) > _LONGEST_MESSAGE)
+        seen = f"seen {finding.count} time{'s' * (finding.count != 1)}: {trigger(finding)}"
+        lines += [headline(finding), *(f"    {each}" for each in (cut, seen, finding.repro))]
+    for loss in outcome.lossy:
+        lines += [
+            f"{'LOSSY':<11} on purpose, in {loss.count}: {loss.reason}",
+            f"    {loss.spelled}",
+        ]
+    lines += [f"{status(outcome)}.", " ".join(remarks(outcome))]
+    return terminal.printable("\n".join(lines))

@@ -1,0 +1,139 @@
+"""Takes a failure to its cause: shrinks its recipe, and finds the passes or the operator."""
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+from touchstone.cases.case import Format
+from touchstone.cases.io import model_files
+from touchstone.cases.verdict import Verdict
+from touchstone.explain import deadline, optimizer, severity, symptom
+from touchstone.explain import screen as kernels
+from touchstone.explain.explanation import Explanation
+from touchstone.explain.lab import Lab, Options
+from touchstone.hunt import screen
+from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.hunt.outcome import Cause
+from touchstone.hunt.trials import Source, Trial
+from touchstone.oracle.graph.errors import Refused
+from touchstone.reduce import search
+from touchstone.reduce.onnx_graph import OnnxGraph
+from touchstone.runtimes.description import Loss
+from touchstone.verdicts.result import Result
+
+
+@dataclasses.dataclass(frozen=True)
+class Failure:
+    trial: Trial
+    result: Result
+    gist: str
+
+    @classmethod
+    def of(cls, trial: Trial, result: Result) -> "Failure":
+        return cls(trial, result, symptom.Symptom(result, trial.names()).gist)
+
+    @property
+    def severity(self) -> float:
+        return severity.of(self.trial.complete(), self.result)
+
+
+@dataclasses.dataclass(frozen=True)
+class Triage:
+    """`on_slip` is given each other failure that turns up while one is shrunk."""
+
+    lab: Lab
+    source: Source
+    on_slip: Callable[[Failure], None]
+
+    def is_optimizers(self, failure: Failure) -> bool:
+        off = optimizer.off(self.lab)
+        return off is not None and self._passes(failure.trial, off)
+
+    def loss(self, failure: Failure) -> Loss | None:
+        """The loss that the engine documents, if that is all that there is to a failure."""
+        switches = self.lab.description.optimizer
+        for loss in switches.losses if switches and failure.gist == symptom.VALUES else ():
+            if self._passes(failure.trial, _beside(loss.switch, self.lab.backend.options)):
+                return loss
+        return None
+
+    def shrink(self, failure: Failure) -> tuple[Failure, Cause]:
+        blamed = self._blame(failure.trial) if self.is_optimizers(failure) else None
+        least = failure.severity / severity.SLACK
+        best = failure
+
+        def fails_alike(kept: Sequence[str]) -> bool:
+            nonlocal best
+            deadline.check()
+            if not (found := self._attempt(Knobs(failure.trial.recipe.keeping(kept)))):
+                return False
+            is_alike = (found.result.verdict, found.gist) == (failure.result.verdict, failure.gist)
+            if is_alike and found.severity >= least and self._is_cured_alike(found, blamed):
+                best = found
+                return True
+            if not is_alike:
+                self.on_slip(found)
+            return False
+
+        if not fails_alike(()):
+            search.minimize(list(failure.trial.recipe.turned), fails_alike)
+        if blamed and len(blamed.passes) != 1:  # It may have had two faults, and now has one.
+            blamed = self._blame(best.trial)
+        return best, self._cause(best, blamed)
+
+    def as_it_is(self, failure: Failure) -> Cause:
+        """For a failure that there was no time to shrink."""
+        return self._cause(failure, None)
+
+    def _attempt(self, choices: Knobs) -> Failure | None:
+        with contextlib.suppress(Invalid, Refused):
+            trial = self.source.make(choices)
+            if result := screen.failure(self.lab, trial):
+                return Failure.of(trial, result)
+        return None
+
+    def _passes(self, trial: Trial, options: Options) -> bool:
+        return screen.failure(self.lab, trial, options) is None
+
+    def _is_cured_alike(self, failure: Failure, blamed: Explanation | None) -> bool:
+        if not blamed:
+            return not self.is_optimizers(failure)
+        return self._passes(failure.trial, blamed.workaround) and self.is_optimizers(failure)
+
+    def _blame(self, trial: Trial) -> Explanation:
+        optimizer.find_passes(self.lab, trial.complete(), found := Explanation())
+        return found
+
+    def _cause(self, failure: Failure, blamed: Explanation | None) -> Cause:
+        trial, switches, passes = failure.trial, self.lab.description.optimizer, None
+        if blamed and switches:
+            passes = tuple(sorted({re.sub(switches.stage, "", name) for name in blamed.passes}))
+        return Cause(
+            failure.result.verdict,
+            failure.gist,
+            passes,
+            "" if blamed else self._wrong_operator(failure),
+            trial.recipe.subject,
+            trial.recipe.turned,
+            tuple(sorted(trial.traits)),
+            trial.draft.operators,
+        )
+
+    def _wrong_operator(self, failure: Failure) -> str:
+        draft = failure.trial.draft
+        if failure.result.verdict is not Verdict.MISMATCH or self.source.has_fixed_models:
+            return ""
+        model = model_files.load(draft.models[Format.ONNX])
+        graph = OnnxGraph(model, draft.input_sets[0], self.lab.outputs)
+        return next((graph.nodes[i].op_type for i in kernels.suspects(graph, self.lab)), "")
+
+
+def _beside(switch: Options, own: Options) -> Options:
+    """A switch within an option that is a table keeps the rest of that table."""
+    return {
+        key: {**theirs, **value}
+        if isinstance(value, Mapping) and isinstance(theirs := own.get(key), Mapping)
+        else value
+        for key, value in switch.items()
+    }
