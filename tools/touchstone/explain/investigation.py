@@ -1,6 +1,7 @@
 """Decides who is at fault, by experiment. docs/explain.md gives the reasoning."""
 
 import contextlib
+from collections.abc import Sequence
 
 import onnx
 
@@ -32,7 +33,8 @@ class Investigation:
         cause: See `Explanation.cause`.
     """
 
-    def __init__(self, lab: Lab, found: Explanation) -> None:
+    def __init__(self, lab: Lab, found: Explanation, likely_passes: Sequence[str] = ()) -> None:
+        self._likely_passes = likely_passes
         self.reduction: Reduction | None = None
         self.cause: Reduction | None = None
         self._lab, self.found = lab, found
@@ -241,7 +243,7 @@ class Investigation:
         outcome = "passes" if case.answers else "runs"
         found.blame(Culprit.OPTIMIZER, f"{subject} {outcome} with the optimiser off.")
         reduction.is_cured = lambda case: optimizer.cured_by(lab, case, found.workaround)
-        optimizer.find_passes(lab, case, found)
+        optimizer.find_passes(lab, case, found, self._likely_passes)
         return True
 
     def _require_accepted(self, off: Options, failure: Result) -> None:

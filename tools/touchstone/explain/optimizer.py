@@ -1,5 +1,7 @@
 """Experiments with a backend's optimiser, through the switches that its description gives."""
 
+import hashlib
+import pickle
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +12,7 @@ from touchstone.explain.explanation import Explanation
 from touchstone.explain.lab import Lab, Options
 from touchstone.reduce import search
 from touchstone.runtimes.description import Optimizer
+from touchstone.runtimes.process import RunFailed
 
 
 def off(lab: Lab) -> Options | None:
@@ -27,7 +30,7 @@ def cured_by(lab: Lab, case: Case, options: Options) -> bool:
     return lab.check(case, options).verdict is Verdict.PASS
 
 
-def find_passes(lab: Lab, case: Case, found: Explanation) -> None:
+def find_passes(lab: Lab, case: Case, found: Explanation, likely: Sequence[str] = ()) -> None:
     """For a case that passes with the optimiser off: where it starts to fail, and what cures it."""
     switches = lab.description.optimizer
     assert switches
@@ -35,7 +38,7 @@ def find_passes(lab: Lab, case: Case, found: Explanation) -> None:
     if switches.levels:
         _find_level(lab, case, found, switches)
     if switches.passes_option:
-        _find_passes(lab, case, found, switches)
+        _find_passes(lab, case, found, switches, likely)
 
 
 def _find_level(lab: Lab, case: Case, found: Explanation, switches: Optimizer) -> None:
@@ -49,18 +52,29 @@ def _find_level(lab: Lab, case: Case, found: Explanation, switches: Optimizer) -
         _work_around(found, switches, lower)
 
 
-def _find_passes(lab: Lab, case: Case, found: Explanation, switches: Optimizer) -> None:
+def _find_passes(
+    lab: Lab, case: Case, found: Explanation, switches: Optimizer, likely: Sequence[str]
+) -> None:
     def without(passes: Sequence[str]) -> Options:
         already = lab.backend.options.get(switches.passes_option) or ()
         return {switches.passes_option: [*already, *sorted(passes)]}
 
+    judged: dict[bytes, bool] = {}
+
     def cures(passes: Sequence[str]) -> bool:
-        return cured_by(lab, case, without(passes))
+        """Most runs give one of two results, and to judge one can cost many runs."""
+        try:
+            outputs = hashlib.sha256(pickle.dumps(lab.run(case, without(passes)))).digest()
+        except RunFailed:
+            return False
+        if outputs not in judged:
+            judged[outputs] = cured_by(lab, case, without(passes))
+        return judged[outputs]
 
     names = lab.passes
     lab.tell(f"Trying {len(names)} passes and rewrite rules")
-    for spared in (*switches.spare, None):
-        suspects = [name for name in names if not (spared and re.search(spared, name))]
+    groups = ([n for n in names if not re.search(spared, n)] for spared in switches.spare)
+    for suspects in (likely, *groups, names):
         if suspects and cures(suspects):
             found.passes = tuple(sorted(search.minimize(suspects, cures)))
             _work_around(found, switches, without(found.passes))

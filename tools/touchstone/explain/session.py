@@ -3,7 +3,7 @@
 import dataclasses
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.cases.case import Case
@@ -34,9 +34,11 @@ def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Explanati
     return investigation.found
 
 
-def investigate(load: Callable[[], Case], lab: Lab, time_limit: float) -> Investigation:
+def investigate(
+    load: Callable[[], Case], lab: Lab, time_limit: float, likely_passes: Sequence[str] = ()
+) -> Investigation:
     found = Explanation()
-    investigation = Investigation(lab, found)
+    investigation = Investigation(lab, found, likely_passes)
     try:
         with deadline.after(time_limit):
             investigation.run(load())

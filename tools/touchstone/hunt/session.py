@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import math
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -24,6 +25,9 @@ from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.description import Loss
 from touchstone.runtimes.process import RunFailed
 
+_A_LIMIT = re.compile(
+    r"(not|n't)( yet| currently)? (support|implement)|unsupported|only support", re.I
+)
 _SECONDS = 60
 _SAMPLED = 16  # The passes are listed for one trial in this many.
 _GIVE_UP = 300  # Trials in a row, of which none could be judged.
@@ -134,7 +138,10 @@ class Session:
         """A limit is no finding, unless the optimiser itself makes what the backend lacks."""
         if failure.result.verdict is Verdict.UNAVAILABLE:
             raise InputError(f"{self._lab.backend.name} is unavailable: {failure.result.message}")
-        if failure.result.verdict is not Verdict.UNSUPPORTED:
+        is_said = failure.result.verdict is Verdict.ERROR and _A_LIMIT.search(
+            failure.result.message
+        )
+        if failure.result.verdict is not Verdict.UNSUPPORTED and not is_said:
             return False
         with contextlib.suppress(Invalid, Refused):
             return not (self._triage.is_optimizers(failure) and failure.trial.complete())
@@ -166,7 +173,9 @@ class Session:
 
     def _explain(self, failure: Failure, cause: Cause) -> Known | None:
         lab, findings = self._lab, self._outcome.findings
-        investigation = session.investigate(failure.trial.complete, lab, _SECONDS_TO_EXPLAIN)
+        investigation = session.investigate(
+            failure.trial.complete, lab, _SECONDS_TO_EXPLAIN, failure.passes
+        )
         found = investigation.found
         if self._source.has_fixed_models:
             for earlier in findings:

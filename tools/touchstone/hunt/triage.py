@@ -25,9 +25,12 @@ from touchstone.verdicts.result import Result
 
 @dataclasses.dataclass(frozen=True)
 class Failure:
+    """A trial that fails. It has `passes` to blame only once it is shrunk."""
+
     trial: Trial
     result: Result
     gist: str
+    passes: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, trial: Trial, result: Result) -> "Failure":
@@ -79,7 +82,8 @@ class Triage:
         if not fails_alike(()):
             search.minimize(list(failure.trial.recipe.turned), fails_alike)
         if blamed and len(blamed.passes) != 1:  # It may have had two faults, and now has one.
-            blamed = self._blame(best.trial)
+            blamed = self._blame(best.trial, blamed.passes)
+        best = dataclasses.replace(best, passes=blamed.passes if blamed else ())
         return best, self._cause(best, blamed)
 
     def as_it_is(self, failure: Failure) -> Cause:
@@ -101,8 +105,8 @@ class Triage:
             return not self.is_optimizers(failure)
         return self._passes(failure.trial, blamed.workaround) and self.is_optimizers(failure)
 
-    def _blame(self, trial: Trial) -> Explanation:
-        optimizer.find_passes(self.lab, trial.complete(), found := Explanation())
+    def _blame(self, trial: Trial, likely: Sequence[str] = ()) -> Explanation:
+        optimizer.find_passes(self.lab, trial.complete(), found := Explanation(), likely)
         return found
 
     def _cause(self, failure: Failure, blamed: Explanation | None) -> Cause:
@@ -130,10 +134,11 @@ class Triage:
 
 
 def _beside(switch: Options, own: Options) -> Options:
-    """A switch within an option that is a table keeps the rest of that table."""
-    return {
-        key: {**theirs, **value}
-        if isinstance(value, Mapping) and isinstance(theirs := own.get(key), Mapping)
-        else value
-        for key, value in switch.items()
-    }
+    """A switch within an option that is a table or a list keeps the rest of that."""
+
+    def joined(given: object, value: object) -> object:
+        if isinstance(given, Mapping) and isinstance(value, Mapping):
+            return {**given, **value}
+        return [*given, *value] if isinstance(given, list) and isinstance(value, list) else value
+
+    return {key: joined(own.get(key), value) for key, value in switch.items()}

@@ -34,6 +34,7 @@ _SIBLINGS = (
 )
 _NEAR = {first: (first, *rest) for first, *rest in _SIBLINGS} | {"Sub": ("Sub", "Add")}
 _EITHER_ORDER = frozenset({"Add", "Sub", "Mul", "Div", "Sum", "Max", "Min"})
+_BROADCASTING = _EITHER_ORDER | {"Pow", "Where", "Less"}
 
 
 class Builder:
@@ -152,7 +153,7 @@ class Builder:
             given, attributes = form.bind(operands, keywords)
             if droppable := sorted(form.optional_attributes & attributes.keys()):
                 attributes.pop(self.seldom("dropped", "", *droppable), None)
-            inputs = [self._operand(x, place) for place, x in enumerate(given)]
+            inputs = [self._operand(x, place, op_type) for place, x in enumerate(given)]
             if op_type in _EITHER_ORDER and self.seldom("swapped", False, True):
                 inputs.reverse()
             outputs = [True] * count
@@ -177,13 +178,14 @@ class Builder:
             return self.graph.node("Neg", [x], {})[0]
         return x
 
-    def _operand(self, given: Value | Tensor | None, place: int) -> Value | None:
+    def _operand(self, given: Value | Tensor | None, place: int, op_type: str) -> Value | None:
         if given is None or isinstance(given, Value):
             return given
         with self.scope(f"operand {place}"):
             tensor = given
             if given.ndim == 0 and given.dtype.kind in "fi":
                 tensor = tensors.altered(given, self.seldom("value", *tensors.ALTERATIONS))
+            if given.ndim == 0 and op_type in _BROADCASTING:
                 tensor = tensor.reshape(self.seldom("shape", (), (1,), (1, 1), (1, 1, 1, 1, 1)))
             form = self.seldom("form", "initializer", "node", "input", "overridden")
             if form == "overridden":

@@ -17,6 +17,8 @@ _FLOAT = onnx.defs.OpSchema.AttrType.FLOAT
 _PLAIN_TYPES = {"f": np.dtype(np.float32), "i": np.dtype(np.int64), "b": np.dtype(np.bool_)}
 # Their count of outputs says what they do, so an empty one would not be the same as none.
 _COUNT_OUTPUTS = ("BatchNormalization",)
+# Other arguments' shapes follow from these.
+_NEEDED_ALL_THE_SAME = {"hidden_size", "direction", "group", "num_outputs", "block_size"}
 
 
 class Form:
@@ -34,6 +36,7 @@ class Form:
         self.most_outputs = len(outputs) * has_spare
         self.gives_sequence = all(name.startswith("seq") for name in outputs[0].types)
         self.optional_attributes = {n for n, a in schema.attributes.items() if not a.required}
+        self.optional_attributes -= _NEEDED_ALL_THE_SAME
         self._attributes = {name: each.type for name, each in schema.attributes.items()}
         self._places = {x.name.lower(): place for place, x in enumerate(inputs)}
         self._variables = [x.type_str for x in inputs]

@@ -6,7 +6,7 @@ _RUN = """\
 names = [x.name for x in session.get_inputs() + session.get_overridable_initializers()]
 outputs = session.run(None, dict(zip(names, inputs)))
 """
-# From the comments in its onnxruntime_session_options_config_keys.h.
+# From the comments in its onnxruntime_session_options_config_keys.h, and in each pass's header.
 _LOSSES = (
     Loss(
         "Two pairs of quantisers in a row become one, on another grid.",
@@ -15,6 +15,10 @@ _LOSSES = (
     Loss(
         "A product with dequantised blocks of weights rounds its other operand to 8 bits.",
         {"session_config": {"session.qdq_matmulnbits_accuracy_level": "1"}},
+    ),
+    Loss(
+        "The float weights and bias of a layer between quantisers are quantised too.",
+        {"disabled_optimizers": ["WeightBiasQuantization"]},
     ),
     Loss(
         "Without VNNI, the quick product of uint8 and int8 saturates.",
