@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,7 +22,7 @@ from touchstone.reduce.onnx_piece import OnnxPiece, declare
 from touchstone.reduce.pieces import Piece
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description
-from touchstone.runtimes.process import Process, RunFailed
+from touchstone.runtimes.process import Job, Process, RunFailed
 from touchstone.verdicts.result import Result
 
 Options = Mapping[str, object]
@@ -124,6 +124,15 @@ class Lab:
         """Raises RunFailed."""
         with self._tuned(options or {}) as process:
             return harness.run(case, process).output_sets
+
+    def run_all(self, cases: Sequence[Case]) -> Sequence[list[Values] | RunFailed | None]:
+        """ONNX cases, in one go. For a case that must be run by itself, it gives None."""
+        jobs = [Job(c.models[Format.ONNX], c.input_sets, c.output_names) for c in cases]
+        with self._tuned({}) as process:
+            outcomes = None if self.description.rewrites else process.run_all(jobs)
+        if outcomes is None:
+            return [None] * len(cases)
+        return [None if isinstance(x, RunFailed) and x.accepts else x for x in outcomes]
 
     def restamp(self, model: onnx.ModelProto) -> None:
         """Lowers its versions as the harness would, so that a repro runs without the harness."""

@@ -9,8 +9,6 @@ from touchstone.verdicts.result import Result
 
 # Starts the message for an export that has no result by the spec.
 UNDEFINED = "the export is undefined: "
-# The gist of a mismatch.
-SHAPES, VALUES = "wrong shapes or types", "wrong values"
 
 # Quotations, paths, lists and words with digits: they change when a graph is cut or renamed.
 _INCIDENTAL = re.compile(r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|\S*/\S*|\{[^{}]*\}|\w*\d\w*""")
@@ -34,11 +32,9 @@ class Symptom:
         return self._words(other.message) == self._words(self.result.message)
 
     @property
-    def gist(self) -> str:
-        """What all failures with one cause should have in common."""
-        if self.result.verdict is not Verdict.MISMATCH:
-            return self._words(self.result.message)
-        return SHAPES if _severity(self.result)[0] == "shape" else VALUES
+    def words(self) -> str:
+        """Of its message, without those that depend on the model."""
+        return self._words(self.result.message)
 
     def told_in(self, log: str) -> bool:
         return self._words(self.result.message) in self._words(log)

@@ -1,10 +1,16 @@
 """Tells whether two failures have one cause. docs/hunt.md gives the reasoning."""
 
+import re
+from collections.abc import Collection
+
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.explanation import Explanation
 from touchstone.hunt import knobs
+from touchstone.hunt.graphs.growing import RANDOM, TAIL
 from touchstone.hunt.outcome import Cause, Finding
-from touchstone.hunt.triage import Failure
+from touchstone.hunt.triage import RANKS, Failure
+
+_SETTING = re.compile(r"^(opset|within|operand|tail)\b|input\.(shape|sizes|values)$")
 
 
 def accounts_for(cause: Cause, failure: Failure) -> bool:
@@ -19,15 +25,38 @@ def accounts_for(cause: Cause, failure: Failure) -> bool:
 
 
 def are_alike(one: Cause, other: Cause) -> bool:
-    if (one.passes, one.operator) != (other.passes, other.operator):
+    if one.passes is None or other.passes is None:
+        return one.passes == other.passes and _are_one_kernels(one, other)
+    if not _nested(one.passes, other.passes) or bool(one.passes) != bool(other.passes):
         return False
-    if one.verdict is Verdict.ERROR is other.verdict:
-        return one.gist == other.gist
-    if (one.verdict, one.gist) != (other.verdict, other.gist):
+    if one.gist == other.gist and (one.verdict is not Verdict.MISMATCH or one.gist == RANKS):
+        return True
+    own, theirs = _core(one), _core(other)
+    if one.subject == other.subject or (own and theirs):
+        if _nested(own, theirs):
+            return True
+    is_by_chance = any(each.subject == RANDOM or TAIL in each.traits for each in (one, other))
+    return is_by_chance and _nested(one.operators, other.operators)
+
+
+def _are_one_kernels(one: Cause, other: Cause) -> bool:
+    if (one.verdict, one.gist, one.operator) != (other.verdict, other.gist, other.operator):
         return False
+    if one.verdict is Verdict.ERROR:
+        return True
+    if one.operator:
+        own, theirs = (
+            {t.rpartition(".")[2] for t in x.traits if f"{x.operator}." in t} for x in (one, other)
+        )
+        return _nested(own, theirs)
     if one.subject == other.subject:
-        return _nested(one.traits, other.traits)
+        return _nested(_core(one), _core(other))
     return _nested(one.operators, other.operators)
+
+
+def _core(cause: Cause) -> set[str]:
+    """Its traits, without those that mostly let a fault show, if it has others."""
+    return {trait for trait in cause.traits if not _SETTING.search(trait)} or {*cause.traits}
 
 
 def blame_the_same(finding: Finding, found: Explanation, cause: Cause) -> bool:
@@ -38,5 +67,5 @@ def blame_the_same(finding: Finding, found: Explanation, cause: Cause) -> bool:
     return own == (found.culprit, found.passes, node, cause.subject, cause.gist)
 
 
-def _nested(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+def _nested(one: Collection[str], other: Collection[str]) -> bool:
     return {*one} <= {*other} or {*other} <= {*one}

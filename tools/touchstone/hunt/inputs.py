@@ -54,6 +54,7 @@ class Inputs:
 
     noun = "input sets"
     has_fixed_models = True
+    batch = 1
 
     def __init__(
         self, subjects: Sequence[Subject], ranges: Ranges, pinned: Collection[str]

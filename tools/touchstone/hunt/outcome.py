@@ -15,7 +15,7 @@ class Cause:
     """What is known of a failure once it is shrunk, and by which others are recognised.
 
     Attributes:
-        gist: See `Symptom.gist`.
+        gist: The lasting words of an error, or the kind of a mismatch.
         passes: Those to blame. None if it fails with the optimiser off too.
         operator: The first that gives wrong values by itself, if there is one.
         subject: Of its recipe.

@@ -1,31 +1,46 @@
 """Judges a trial at the least cost. Most need one run of the oracle, and no allowance."""
 
 import functools
+from typing import TypeAlias
 
 import ml_dtypes
 import numpy as np
 
-from touchstone.cases.values import Value, describe, is_inexact
+from touchstone.cases.values import Value, Values, describe, is_inexact
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.lab import Lab, Options
 from touchstone.hunt.trials import Trial
 from touchstone.runtimes.process import RunFailed
+from touchstone.verdicts import outputs
 from touchstone.verdicts.result import Result
+
+Ran: TypeAlias = list[Values] | RunFailed
 
 # No allowance is much below this many roundings, and no fault worth finding is.
 _ROUNDINGS = 4
 
 
-def failure(lab: Lab, trial: Trial, options: Options | None = None) -> Result | None:
-    """What `check` would say, unless that is a pass. Raises Refused or Invalid."""
+def failure(
+    lab: Lab, trial: Trial, options: Options | None = None, ran: Ran | None = None
+) -> Result | None:
+    """What `check` would say, unless that is a pass. Raises Refused or Invalid.
+
+    Args:
+        ran: What came of running it, if that is done already.
+    """
     try:
-        (actual,) = lab.run(trial.draft, options)
+        ran = ran or lab.run(trial.draft, options)
     except RunFailed as error:
-        if error.verdict is not Verdict.UNSUPPORTED:
+        ran = error
+    if isinstance(ran, RunFailed):
+        if ran.verdict is not Verdict.UNSUPPORTED:
             trial.complete()  # The backend may be right to reject it.
-        return Result(trial.draft.name, lab.backend.name, error.verdict, error.message)
+        return Result(trial.draft.name, lab.backend.name, ran.verdict, ran.message)
+    (actual,) = ran
     right = trial.estimate
     if actual.keys() == right.keys() and all(_is_near(actual[name], right[name]) for name in right):
+        return None
+    if not outputs.compare(trial.complete(), ran, lab.backend.name):
         return None
     result = lab.check(trial.complete(), options)
     return None if result.verdict is Verdict.PASS else result

@@ -3,10 +3,10 @@
 import collections
 import contextlib
 import dataclasses
+import itertools
 import math
-import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from touchstone.cases.case import Format
@@ -25,9 +25,6 @@ from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.description import Loss
 from touchstone.runtimes.process import RunFailed
 
-_A_LIMIT = re.compile(
-    r"(not|n't)( yet| currently)? (support|implement)|unsupported|only support", re.I
-)
 _SECONDS = 60
 _SAMPLED = 16  # The passes are listed for one trial in this many.
 _GIVE_UP = 300  # Trials in a row, of which none could be judged.
@@ -90,8 +87,9 @@ class Session:
         )
         self._lab.is_hurried = True
         try:
-            for plan in steering.steer(self._source.plan, settings.seed):
-                self._try(plan.choices)
+            for trial, ran in self._runs():
+                if trial:
+                    self._judge(trial, ran)
                 outcome.seconds = round(time.monotonic() - started, 3)
                 on_trial()
                 length = settings.length
@@ -106,22 +104,39 @@ class Session:
         if outcome.tried == outcome.unsupported:  # To have judged nothing must not pass.
             raise NothingToCompare(f"no trial could be judged; of the last: {self._why_unjudged}")
 
-    def _try(self, choices: Knobs) -> None:
-        outcome = self._outcome
-        self._unjudged += 1
+    def _runs(self) -> Iterator[tuple[Trial | None, screen.Ran | None]]:
+        """Each trial, with what came of running it if it was in a batch."""
+        plans, batch = steering.steer(self._source.plan, self._settings.seed), self._source.batch
+        while True:
+            trials = [self._make(plan.choices) for plan in itertools.islice(plans, batch)]
+            drafts = [trial.draft for trial in trials if trial]
+            ran = iter(self._lab.run_all(drafts) if drafts[1:] else ())
+            yield from ((trial, next(ran, None) if trial else None) for trial in trials)
+
+    def _make(self, choices: Knobs) -> Trial | None:
         try:
-            trial = self._source.make(choices)
-            result = screen.failure(self._lab, trial)
-            failure = Failure.of(trial, result) if result else None
-            is_declined = failure is not None and self._is_declined(failure)
+            return self._source.make(choices)
         except (Invalid, Refused) as error:
-            outcome.refused += isinstance(error, Refused)
-            self._why_unjudged = str(error)
+            self._pass_over(error)
+        return None
+
+    def _pass_over(self, error: Exception) -> None:
+        self._outcome.refused += isinstance(error, Refused)
+        self._unjudged, self._why_unjudged = self._unjudged + 1, str(error)
+
+    def _judge(self, trial: Trial, ran: screen.Ran | None) -> None:
+        outcome = self._outcome
+        try:
+            result = screen.failure(self._lab, trial, ran=ran)
+            failure = Failure.of(trial, result) if result else None
+            is_declined = failure is not None and self._triage.is_declined(failure)
+        except (Invalid, Refused) as error:
+            self._pass_over(error)
             return
         outcome.tried += 1
         if result and is_declined:
             outcome.unsupported += 1
-            self._why_unjudged = f"{result.verdict}: {result.message}"
+            self._pass_over(RunFailed(result.verdict, result.message))
             return
         self._unjudged = 0
         for name in trial.draft.operators:
@@ -129,23 +144,10 @@ class Session:
         if failure:
             self._group(failure, counts=True)
             for _ in range(len(self._slips)):
-                if not self._is_declined(slip := self._slips.popleft()):
+                if not self._triage.is_declined(slip := self._slips.popleft()):
                     self._group(slip, counts=False)
         elif outcome.tried % _SAMPLED == 1:
             self._list_passes(trial)
-
-    def _is_declined(self, failure: Failure) -> bool:
-        """A limit is no finding, unless the optimiser itself makes what the backend lacks."""
-        if failure.result.verdict is Verdict.UNAVAILABLE:
-            raise InputError(f"{self._lab.backend.name} is unavailable: {failure.result.message}")
-        is_said = failure.result.verdict is Verdict.ERROR and _A_LIMIT.search(
-            failure.result.message
-        )
-        if failure.result.verdict is not Verdict.UNSUPPORTED and not is_said:
-            return False
-        with contextlib.suppress(Invalid, Refused):
-            return not (self._triage.is_optimizers(failure) and failure.trial.complete())
-        return True
 
     def _group(self, failure: Failure, *, counts: bool) -> None:
         """`counts` is false for a failure that is not one of the hunt's own trials."""

@@ -2,10 +2,12 @@
 
 import contextlib
 import dataclasses
+import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
 
 from touchstone.cases.case import Format
+from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import deadline, optimizer, severity, symptom
@@ -22,6 +24,13 @@ from touchstone.reduce.onnx_graph import OnnxGraph
 from touchstone.runtimes.description import Loss
 from touchstone.verdicts.result import Result
 
+# The gist of a mismatch.
+VALUES, SHAPES, RANKS = "wrong values", "wrong sizes or types", "wrong rank"
+
+_A_LIMIT = re.compile(
+    r"(not|n't)( yet| currently)? (support|implement)|unsupported|only support", re.I
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Failure:
@@ -34,7 +43,14 @@ class Failure:
 
     @classmethod
     def of(cls, trial: Trial, result: Result) -> "Failure":
-        return cls(trial, result, symptom.Symptom(result, trial.names()).gist)
+        if result.verdict is not Verdict.MISMATCH:  # Operators often share their checks.
+            names = {*trial.names(), *trial.draft.operators}
+            return cls(trial, result, symptom.Symptom(result, names).words)
+        if any(each.errors or not each.output for each in result.differences):
+            return cls(trial, result, VALUES)
+        (actual,), right = result.actual, trial.estimate
+        ranks = ({n: getattr(x, "ndim", 0) for n, x in each.items()} for each in (actual, right))
+        return cls(trial, result, SHAPES if operator.eq(*ranks) else RANKS)
 
     @property
     def severity(self) -> float:
@@ -49,6 +65,19 @@ class Triage:
     source: Source
     on_slip: Callable[[Failure], None]
 
+    def is_declined(self, failure: Failure) -> bool:
+        """A limit is no finding, unless the optimiser itself makes what the backend lacks."""
+        result, off = failure.result, optimizer.off(self.lab)
+        if result.verdict is Verdict.UNAVAILABLE:
+            raise InputError(f"{self.lab.backend.name} is unavailable: {result.message}")
+        if not off or result.verdict not in (Verdict.UNSUPPORTED, Verdict.ERROR):
+            return _is_limit(result)
+        try:
+            plain = screen.failure(self.lab, failure.trial, off)
+            return _is_limit(plain) if plain else not failure.trial.complete()
+        except (Invalid, Refused):
+            return True
+
     def is_optimizers(self, failure: Failure) -> bool:
         off = optimizer.off(self.lab)
         return off is not None and self._passes(failure.trial, off)
@@ -56,7 +85,7 @@ class Triage:
     def loss(self, failure: Failure) -> Loss | None:
         """The loss that the engine documents, if that is all that there is to a failure."""
         switches = self.lab.description.optimizer
-        for loss in switches.losses if switches and failure.gist == symptom.VALUES else ():
+        for loss in switches.losses if switches and failure.gist == VALUES else ():
             if self._passes(failure.trial, _beside(loss.switch, self.lab.backend.options)):
                 return loss
         return None
@@ -131,6 +160,11 @@ class Triage:
         model = model_files.load(draft.models[Format.ONNX])
         graph = OnnxGraph(model, draft.input_sets[0], self.lab.outputs)
         return next((graph.nodes[i].op_type for i in kernels.suspects(graph, self.lab)), "")
+
+
+def _is_limit(result: Result) -> bool:
+    is_said = result.verdict is Verdict.ERROR and _A_LIMIT.search(result.message)
+    return result.verdict is Verdict.UNSUPPORTED or bool(is_said)
 
 
 def _beside(switch: Options, own: Options) -> Options:

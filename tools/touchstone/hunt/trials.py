@@ -35,10 +35,12 @@ class Source(Protocol):
     Attributes:
         noun: What to call its trials.
         has_fixed_models: Whether a node's name means the same node in all trials of a subject.
+        batch: How many trials to make and run at a time.
     """
 
     noun: str
     has_fixed_models: bool
+    batch: int
 
     def plan(self, seed: int) -> Plan: ...
 

@@ -54,8 +54,8 @@ class Connection:
     def has_died(self) -> bool:
         return self._child.poll() is not None
 
-    def exchange(self, request: bytes, timeout: float) -> bytes:
-        """Writes `request` and reads a line, against one deadline: either could block for ever."""
+    def exchange(self, request: bytes, timeout: float, lines: int = 1) -> bytes:
+        """Writes `request` and reads lines, with a deadline for each: either could block for ever."""
         assert self._child.stdin and self._child.stdout and self._child.stderr
         writer, reader = self._child.stdin.fileno(), self._child.stdout.fileno()
         deadline = time.monotonic() + timeout
@@ -65,7 +65,7 @@ class Connection:
         pipes.register(log := self._child.stderr.fileno(), select.POLLIN)
         if unsent:
             pipes.register(writer, select.POLLOUT)
-        while not line.endswith(b"\n"):
+        while lines > 0 or not line.endswith(b"\n"):
             if (left := deadline - time.monotonic()) <= 0:
                 self.close()
                 raise Lost(Verdict.TIMEOUT, f"no answer in {timeout:g} s")
@@ -77,6 +77,8 @@ class Connection:
                     status = self.close(grace=1)
                     raise Lost(Verdict.CRASH, f"the runtime {forking.describe_exit(status)}")
                 line += piece
+                if ended := piece.count(b"\n"):
+                    lines, deadline = lines - ended, time.monotonic() + timeout
                 if len(line) > _MAX_LINE_BYTES:
                     self.close()
                     raise Lost(Verdict.ERROR, f"the runtime wrote a line of {len(line)} bytes")

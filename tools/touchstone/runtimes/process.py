@@ -9,7 +9,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
@@ -42,6 +42,12 @@ class RunFailed(Exception):
 
     def __str__(self) -> str:
         return f"{self.verdict}: {self.message}"
+
+
+class Job(NamedTuple):
+    model: Path
+    input_sets: Sequence[Values]
+    output_names: Sequence[str]
 
 
 class PartialRun(list[Values]):
@@ -126,20 +132,52 @@ class Process:
             self.wait_until_ready()
             assert self._child and self._greeting
             self._child.take_log()
-            request = {
-                "model": str(_real_home(model)),
-                "options": {**self.backend.options, **(options or {})},
-                "input_sets": protocol.encode_sets(input_sets, directory, "input"),
-                "output_names": list(output_names),
-                "directory": str(directory),
-                **({"hurried": True} if self.is_hurried else {}),
-            }
+            request = self._request(Job(model, input_sets, output_names), options, directory)
             try:
-                reply = self._receive(self.timeout, json.dumps(request).encode() + b"\n")
-                return self._outputs(reply, len(input_sets))
+                return self._outputs(self._receive(self.timeout, request), len(input_sets))
             finally:
                 if self._greeting.get("once"):
                     self._kill()
+
+    def run_all(self, jobs: Sequence[Job]) -> list[list[Values] | RunFailed] | None:
+        """Sends them all at once: to take turns with the child triples the cost of a tiny model.
+
+        It gives None if the child cannot take several, or is lost on the way.
+        """
+        with self._turn(), _scratch() as directory:
+            self.wait_until_ready()
+            assert self._child and self._greeting
+            if self._greeting.get("once"):
+                return None
+            requests = bytearray()
+            for index, job in enumerate(jobs):
+                (own := directory / str(index)).mkdir()
+                requests += self._request(job, None, own)
+            try:
+                lines = self._child.exchange(bytes(requests), self.timeout, len(jobs)).splitlines()
+            except Lost:
+                return None
+            if len(lines) != len(jobs):
+                self._kill()
+                return None
+            outcomes: list[list[Values] | RunFailed] = []
+            for job, line in zip(jobs, lines, strict=True):
+                try:
+                    outcomes.append(self._outputs(self._parse(line), len(job.input_sets)))
+                except RunFailed as failure:
+                    outcomes.append(failure)
+            return None if self._child.is_closed else outcomes
+
+    def _request(self, job: Job, options: Mapping[str, Any] | None, directory: Path) -> bytes:
+        request = {
+            "model": str(_real_home(job.model)),
+            "options": {**self.backend.options, **(options or {})},
+            "input_sets": protocol.encode_sets(job.input_sets, directory, "input"),
+            "output_names": list(job.output_names),
+            "directory": str(directory),
+            **({"hurried": True} if self.is_hurried else {}),
+        }
+        return json.dumps(request).encode() + b"\n"
 
     @contextlib.contextmanager
     def _turn(self) -> Iterator[None]:
@@ -194,9 +232,12 @@ class Process:
     def _receive(self, timeout: float, request: bytes = b"") -> dict[str, Any]:
         assert self._child
         try:
-            line = self._child.exchange(request, timeout)
+            return self._parse(self._child.exchange(request, timeout))
         except Lost as lost:
             raise RunFailed(lost.verdict, lost.message, self._child.take_log()) from None
+
+    def _parse(self, line: bytes) -> dict[str, Any]:
+        assert self._child
         try:
             reply = dict(json.loads(line))
             verdict = Verdict(reply["verdict"]) if "verdict" in reply else None

@@ -18,7 +18,7 @@ from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.knobs import Invalid, Knobs
 
 RANDOM = "random"
-OPSET, TYPE = "opset", "type"
+OPSET, TYPE, TAIL = "opset", "type", "tail"
 STEPS = tuple(f"step {number}" for number in range(1, 7))
 STEP_OPTIONS = (None, *OPERATORS.values())
 
@@ -32,8 +32,8 @@ def build(choices: Knobs) -> tuple[onnx.ModelProto, Values]:
     g = Builder(choices, choices.pick(OPSET, pattern.opsets), choices.pick(TYPE, pattern.types))
     made = pattern.make(g)
     outputs = [made] if isinstance(made, Value) else [*made]
-    if subject != RANDOM and g.seldom("tail", False, True):
-        with g.scope("tail"):
+    if subject != RANDOM and g.seldom(TAIL, False, True):
+        with g.scope(TAIL):
             outputs[0] = g.pick("operator", *OPERATORS.values()).apply(g, outputs[0])
     outputs = list({y.name: y for y in (*outputs, *g.shown)}.values())
     place = g.seldom("within", _as_it_is, _in_branch, _in_function)

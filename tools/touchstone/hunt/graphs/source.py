@@ -27,6 +27,7 @@ class Graphs:
 
     noun = "graphs"
     has_fixed_models = False
+    batch = 64
     plan = staticmethod(plans.plan)
 
     def make(self, choices: Knobs) -> Trial:
@@ -60,6 +61,6 @@ def _traits(choices: Knobs) -> Iterator[str]:
     """The turned knobs, whichever step or twin they belong to. An operator counts by its name."""
     for name, option in choices.chosen.items():
         if name in growing.STEPS or name.endswith("operator"):
-            yield str(option)
+            yield f"{growing.TAIL}.{option}" if name.startswith(growing.TAIL) else str(option)
         elif name != knobs.DATA:
             yield _PLACE.sub("", name)
