@@ -86,9 +86,9 @@ def _onnx_golden(draft: Case) -> Case:
     return complete(valid, oracle, _ONNX_ORACLE, graph)
 
 
-def onnx_answers(draft: Case) -> Case:
+def onnx_answers(draft: Case, graph: Evaluator | None = None) -> Case:
     """Only the oracle's answers, for an experiment that needs no notes. Raises Refused."""
-    answers = onnx_answer(model_files.outline(draft.models[Format.ONNX]), draft.input_sets)
+    answers = onnx_answer(graph or model_files.outline(draft.models[Format.ONNX]), draft.input_sets)
     return dataclasses.replace(draft, answers=tuple(answers), oracle=_ONNX_ORACLE)
 
 

@@ -123,7 +123,13 @@ class _Search:
             rng, style = inputs.stream([seed], name), str(chosen[_VALUES + name])
             values[name] = self._draw(name, shape, style, hints.get(name), rng)
         draft = dataclasses.replace(self._draft, input_sets=(values,))
-        complete = functools.cache(lambda: (self._by_torch or golden.onnx_answers)(draft))
+        complete = functools.cache(
+            lambda: (
+                self._by_torch(draft)
+                if self._by_torch
+                else golden.onnx_answers(draft, self._evaluator)
+            )
+        )
         estimate = complete().answers[0].expected if self._by_torch else self._evaluator.run(values)
         traits = (k if k.startswith(_SIZE) else f"{k}: {x}" for k, x in choices.chosen.items())
         return Trial(

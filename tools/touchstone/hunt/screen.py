@@ -16,8 +16,8 @@ from touchstone.verdicts.result import Result
 
 Ran: TypeAlias = list[Values] | RunFailed
 
-# No allowance is much below this many roundings, and no fault worth finding is.
-_ROUNDINGS = 4
+# An error of no more roundings is let through, by the bytes of its type. `check` may be stricter.
+_ROUNDINGS = {1: 0, 2: 2, 4: 32, 8: 32}
 
 
 def failure(
@@ -34,7 +34,7 @@ def failure(
         ran = error
     if isinstance(ran, RunFailed):
         if ran.verdict is not Verdict.UNSUPPORTED:
-            trial.complete()  # The backend may be right to reject it.
+            trial.validate()  # The backend may be right to reject it.
         return Result(trial.draft.name, lab.backend.name, ran.verdict, ran.message)
     (actual,) = ran
     right = trial.estimate
@@ -63,4 +63,4 @@ def _is_near(actual: Value, right: Value) -> bool:
 
 @functools.cache
 def _bound(dtype: np.dtype[np.generic]) -> float:
-    return _ROUNDINGS * float(ml_dtypes.finfo(dtype).eps) if dtype.itemsize > 1 else 0
+    return _ROUNDINGS[dtype.itemsize] * float(ml_dtypes.finfo(dtype).eps)

@@ -18,6 +18,7 @@ class Trial:
         traits: What sets it apart from the plainest of its kind, in words that recur.
         names: Of its nodes and tensors, which messages may hold.
         estimate: The right outputs, with no allowance.
+        validate: Raises Invalid unless the model passes a check that is too slow for every trial.
         complete: Gives the golden, at the cost of many runs. Raises Refused or Invalid.
     """
 
@@ -27,6 +28,7 @@ class Trial:
     names: Callable[[], Collection[str]]
     estimate: Values
     complete: Callable[[], Case]
+    validate: Callable[[], None] = lambda: None
 
 
 class Source(Protocol):

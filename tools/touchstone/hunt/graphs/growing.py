@@ -18,7 +18,7 @@ from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.knobs import Invalid, Knobs
 
 RANDOM = "random"
-OPSET, TYPE, TAIL = "opset", "type", "tail"
+OPSET, TYPE, TAIL, FOLLOWED = "opset", "type", "tail", "followed"
 STEPS = tuple(f"step {number}" for number in range(1, 7))
 STEP_OPTIONS = (None, *OPERATORS.values())
 
@@ -35,6 +35,8 @@ def build(choices: Knobs) -> tuple[onnx.ModelProto, Values]:
     if subject != RANDOM and g.seldom(TAIL, False, True):
         with g.scope(TAIL):
             outputs[0] = g.pick("operator", *OPERATORS.values()).apply(g, outputs[0])
+    elif subject != RANDOM and g.flag(FOLLOWED):  # Many passes leave a graph's outputs alone.
+        outputs = [g.graph.node("Neg", [y], {})[0] if y.dtype.kind == "f" else y for y in outputs]
     outputs = list({y.name: y for y in (*outputs, *g.shown)}.values())
     place = g.seldom("within", _as_it_is, _in_branch, _in_function)
     return g.graph.finish(place(g, outputs))

@@ -11,6 +11,8 @@ from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.knobs import Knobs, Recipe
 from touchstone.hunt.steering import RIVALS, Plan
 
+EVEN_ODDS = (knobs.DATA, growing.FOLLOWED)  # These knobs make no near miss.
+
 _RANDOM_ONE_IN = 4
 _TURNS = (1, 2, 2, 2, 3, 3, 3, 4, 5)
 _RARE_WEIGHT = 0.25
@@ -55,7 +57,7 @@ def _knobs_of(pattern: str) -> tuple[dict[str, int], list[float]]:
     Others, which appear only once one of these is turned, are left to chance.
     """
     growing.build(dry := Knobs(Recipe(pattern)))
-    sizes = {knob: size for knob, size in dry.met.items() if size > 1 and knob != knobs.DATA}
+    sizes = {knob: size for knob, size in dry.met.items() if size > 1 and knob not in EVEN_ODDS}
     weights = (
         (size - 1) ** 0.7 * (_RARE_WEIGHT if k in dry.rare else 1) for k, size in sizes.items()
     )

@@ -2,22 +2,23 @@
 
 import dataclasses
 import functools
+import itertools
 import re
+import weakref
 from collections.abc import Iterator
 
 import numpy as np
 import onnx
 
-from touchstone.cases.case import Case, Scratch
+from touchstone.cases import graphs
+from touchstone.cases.case import Case, Format, Scratch
 from touchstone.goldens import golden
-from touchstone.hunt import knobs
 from touchstone.hunt.graphs import growing, plans
 from touchstone.hunt.knobs import Invalid, Knobs
 from touchstone.hunt.trials import Trial
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce import onnx_names
-from touchstone.reduce.onnx_piece import OnnxPiece
 
 _PLACE = re.compile(r"^step \d\.|(?<=[a-zA-Z]) \d+(?=\.|$)")
 
@@ -30,31 +31,41 @@ class Graphs:
     batch = 64
     plan = staticmethod(plans.plan)
 
+    def __init__(self) -> None:
+        self._scratch, self._numbers = Scratch(), itertools.count()
+
     def make(self, choices: Knobs) -> Trial:
         model, inputs = growing.build(choices)
-        estimate = Evaluator(model).run(inputs)
+        evaluator = Evaluator(model)
+        estimate = evaluator.run(inputs)
         for info in model.graph.output:
             if np.ndim(np.asarray(estimate[info.name])) != len(info.type.tensor_type.shape.dim):
                 raise Invalid("an output's rank was guessed wrongly")
-        scratch = Scratch()
-        draft = OnnxPiece(model, inputs).draft(scratch.path)
-        draft = dataclasses.replace(draft, name=choices.recipe.subject, scratch=scratch)
-        return Trial(
-            choices.recipe,
-            frozenset(_traits(choices)),
-            draft,
-            lambda: set(onnx_names.local_names(model)),
-            estimate,
-            functools.cache(lambda: _golden(draft, model)),
+        name, outputs = choices.recipe.subject, tuple(estimate)
+        path = self._scratch.path / f"{next(self._numbers)}.onnx"
+        path.write_bytes(model.SerializeToString())
+        draft = Case(
+            name, {Format.ONNX: path}, (inputs,), outputs, operators=graphs.operators(model)
         )
+        weakref.finalize(draft, path.unlink, missing_ok=True)
+        validate = functools.cache(lambda: _validate(model))
+
+        @functools.cache
+        def complete() -> Case:
+            validate()
+            noted = dataclasses.replace(draft, notes=precision_notes(model))
+            return golden.onnx_answers(noted, evaluator)
+
+        names = functools.cache(lambda: set(onnx_names.local_names(model)))
+        traits = frozenset(_traits(choices))
+        return Trial(choices.recipe, traits, draft, names, estimate, complete, validate)
 
 
-def _golden(draft: Case, model: onnx.ModelProto) -> Case:
+def _validate(model: onnx.ModelProto) -> None:
     try:
         onnx.checker.check_model(model, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise Invalid(str(error)) from error
-    return golden.onnx_answers(dataclasses.replace(draft, notes=precision_notes(model)))
 
 
 def _traits(choices: Knobs) -> Iterator[str]:
@@ -62,5 +73,5 @@ def _traits(choices: Knobs) -> Iterator[str]:
     for name, option in choices.chosen.items():
         if name in growing.STEPS or name.endswith("operator"):
             yield f"{growing.TAIL}.{option}" if name.startswith(growing.TAIL) else str(option)
-        elif name != knobs.DATA:
+        elif name not in plans.EVEN_ODDS:
             yield _PLACE.sub("", name)

@@ -12,6 +12,7 @@ from touchstone.hunt.graphs.patterns.family import Family
 FAMILY = Family()
 
 _BATCH, _TOKENS, _WIDTH, _HEADS = 2, 4, 4, 2
+_SIZES = ("batch", "tokens")
 
 
 @FAMILY.add(weight=4)
@@ -46,32 +47,40 @@ def skip_norm(g: Builder) -> Sequence[Value]:
     return _norm(g, g.Add(y, g.input(*skip)))
 
 
-@FAMILY.add(since=17, weight=2)
-def embedding_norm(g: Builder) -> Sequence[Value]:
-    def looked_up(rows: int) -> Value:
-        low = -rows if g.flag("negative ids") else 0
-        shape = g.pick("ids", (_BATCH, _TOKENS), (1, _TOKENS), (_BATCH, 1))
-        ids = g.rng("ids").integers(low, rows, shape).astype(g.pick("ids' type", "int64", "int32"))
-        return g.Gather(g.weights(rows, _WIDTH), g.graph.input(ids), axis=g.pick("axis", None, 1))
+@FAMILY.add(opset=12, since=11, weight=0.4)
+def embedded_attention(g: Builder) -> Value:
+    """The start of BERT."""
 
-    places = g.weights(_TOKENS, _WIDTH)
-    positions = {
-        "repeated": np.stack([places] * _BATCH),
-        "shared": places[np.newaxis],
-        "for each row": g.weights(_BATCH, _TOKENS, _WIDTH),
-    }
-    total = g.Add(looked_up(_WIDTH), positions[g.pick("positions", *positions)])
+    def fed(rows: int) -> Value:
+        low = -rows if g.flag("negative ids") else 0
+        ids = g.rng("ids").integers(low, rows, (_BATCH, _TOKENS))
+        return g.graph.input(ids.astype(g.pick("ids' type", "int64", "int32")), _SIZES)
+
+    def looked_up(ids: Value) -> Value:
+        return g.Gather(g.weights(_WIDTH + 1, _WIDTH), ids)
+
+    words = fed(_WIDTH)
+    start, step = g.pick("first position", 0, 1), g.pick("positions' step", 1, 2)
+    with g.exactly():
+        length = g.Gather(g.Shape(words), 1)
+        counted = g.Unsqueeze(g.Range(start, g.Add(length, 1) if start else length, step), axes=[0])
+        places = g.Expand(counted, g.Shape(words)).sized(_BATCH, _TOKENS)
+    total = g.Add(looked_up(words), looked_up(places))
     if not g.flag("no segments"):
         with g.scope("segments"):
-            total = g.Add(total, looked_up(_WIDTH))
-    return _norm(g, total)
+            total = g.Add(total, looked_up(fed(_WIDTH)))
+    with g.exactly():
+        return _attend(g, total)
 
 
-@FAMILY.add(opset=13, since=11, weight=4)
+@FAMILY.add(opset=12, since=11)
 def attention(g: Builder) -> Value:
     """A layer of BERT."""
+    return _attend(g, g.graph.input(g.weights(_BATCH, _TOKENS, _WIDTH), [*_SIZES, _WIDTH]))
+
+
+def _attend(g: Builder, x: Value) -> Value:
     size = _WIDTH // _HEADS
-    x = g.input(_BATCH, _TOKENS, _WIDTH)
     with g.exactly():
         centred = g.Sub(x, g.ReduceMean(x, axes=[-1]))
         root = g.Sqrt(g.Add(g.ReduceMean(g.Pow(centred, 2.0), axes=[-1]), 1e-5))
@@ -86,7 +95,9 @@ def attention(g: Builder) -> Value:
 
     scores = g.Div(g.MatMul(heads(0, 2, 1, 3), heads(0, 2, 3, 1)), size**0.5)
     kept = np.array(g.pick("mask", [1, 1, 1, 0], [0, 1, 0, 1], [1, 2, 1, 0], [0, 0, 0, 0]))
-    mask = g.graph.input(np.stack([kept] * _BATCH).astype(g.pick("mask's type", "int64", "int32")))
+    mask = g.graph.input(
+        np.stack([kept] * _BATCH).astype(g.pick("mask's type", "int64", "int32")), _SIZES
+    )
     mask = g.Unsqueeze(g.Unsqueeze(mask, axes=[1]), axes=[g.pick("mask's axis", 2, 3)])
     penalty = g.Mul(g.Sub(1, g.Cast(mask, to=x.element)), g.pick("penalty", -10000.0, -1.0))
     shares = g.Softmax(g.Add(scores, penalty), axis=g.pick("axis", 3, -1, 2))

@@ -1,5 +1,6 @@
 """Normalisations. Their statistics stay in float64, whichever `stash_type` a node asks for."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import onnx
 
 from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
 from touchstone.oracle.noise.rounding import Rounding
@@ -62,6 +63,7 @@ def layer_normalization(
 ) -> tuple[Tensor, Tensor, Tensor]:
     require_precision(stash_type, call.input_dtypes[0])
     axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
+    require_defined(math.prod(x.shape[axes[0] :]), "the mean of no values is undefined")
     mean = x.mean(axes, keepdims=True)
     inverse_deviation = 1 / np.sqrt(x.var(axes, keepdims=True) + epsilon)
     y = (x - mean) * inverse_deviation * np.broadcast_to(scale, x.shape)
@@ -74,6 +76,7 @@ def rms_normalization(
 ) -> Any:
     require_precision(stash_type, call.input_dtypes[0])
     axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
+    require_defined(math.prod(x.shape[axes[0] :]), "the mean of no values is undefined")
     return (
         x / np.sqrt((x * x).mean(axes, keepdims=True) + epsilon) * np.broadcast_to(scale, x.shape)
     )
