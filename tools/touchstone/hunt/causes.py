@@ -1,14 +1,14 @@
 """Tells whether two failures have one cause. docs/hunt.md gives the reasoning."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.explanation import Explanation
 from touchstone.hunt import knobs
-from touchstone.hunt.graphs.growing import RANDOM, TAIL
+from touchstone.hunt.graphs.growing import RANDOM, TAIL, TYPE
 from touchstone.hunt.outcome import Cause, Finding
-from touchstone.hunt.triage import RANKS, Failure
+from touchstone.hunt.triage import RANKS, VALUES, Failure
 
 _SETTING = re.compile(r"^(opset|within|operand|tail)\b|input\.(shape|sizes|values)$")
 
@@ -39,19 +39,35 @@ def are_alike(one: Cause, other: Cause) -> bool:
     return is_by_chance and _nested(one.operators, other.operators)
 
 
+def has_its_kernel(cause: Cause, failure: Failure, operator: Callable[[], str]) -> bool:
+    """Whether it has the cause's operator, with its arguments, and goes wrong there first."""
+    if cause.operator not in failure.trial.draft.operators:
+        return False
+    needs = _arguments(cause.operator, cause.traits)
+    return (
+        needs <= _arguments(cause.operator, failure.trial.traits) and operator() == cause.operator
+    )
+
+
 def _are_one_kernels(one: Cause, other: Cause) -> bool:
-    if (one.verdict, one.gist, one.operator) != (other.verdict, other.gist, other.operator):
+    if one.operator or other.operator:
+        own, theirs = (_arguments(each.operator, each.traits) for each in (one, other))
+        # Operators that share their arguments, as pools do, tend to share the code for them.
+        is_shared = len(own & theirs) > 1 and one.gist == other.gist != VALUES
+        return _nested(own, theirs) and (one.operator == other.operator or is_shared)
+    if (one.verdict, one.gist) != (other.verdict, other.gist):
         return False
     if one.verdict is Verdict.ERROR:
         return True
-    if one.operator:
-        own, theirs = (
-            {t.rpartition(".")[2] for t in x.traits if f"{x.operator}." in t} for x in (one, other)
-        )
-        return _nested(own, theirs)
-    if one.subject == other.subject:
+    if one.subject == other.subject != RANDOM:
         return _nested(_core(one), _core(other))
     return _nested(one.operators, other.operators)
+
+
+def _arguments(operator: str, traits: Collection[str]) -> set[str]:
+    """The operator's own knobs, and that of the type."""
+    own = {trait.rpartition(".")[2] for trait in traits if operator in trait.split(".")[:-1]}
+    return own | ({TYPE} & {*traits})
 
 
 def _core(cause: Cause) -> set[str]:

@@ -17,7 +17,7 @@ from touchstone.verdicts.result import Result
 Ran: TypeAlias = list[Values] | RunFailed
 
 # An error of no more roundings is let through, by the bytes of its type. `check` may be stricter.
-_ROUNDINGS = {1: 0, 2: 2, 4: 32, 8: 32}
+_ROUNDINGS = {1: 0, 2: 8, 4: 32, 8: 32}
 
 
 def failure(

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import itertools
 import math
 import time
@@ -152,9 +153,7 @@ class Session:
     def _group(self, failure: Failure, *, counts: bool) -> None:
         """`counts` is false for a failure that is not one of the hunt's own trials."""
         groups: list[Known] = [*self._outcome.known, *self._outcome.findings]
-        group = next(
-            (g for g in groups if any(causes.accounts_for(c, failure) for c in g.causes)), None
-        )
+        group = self._recognise(failure, groups)
         if not group and (loss := self._triage.loss(failure)):
             self._lossy(loss).count += counts
             return
@@ -172,6 +171,14 @@ class Session:
             if len(group.causes) < _MOST_CAUSES and cause not in group.causes:
                 group.causes.append(cause)
         group.count += counts or not group.count
+
+    def _recognise(self, failure: Failure, groups: Sequence[Known]) -> Known | None:
+        """Most failures repeat an earlier one, and need not be shrunk."""
+        forms = [(group, cause) for group in groups for cause in group.causes]
+        operator = functools.cache(lambda: self._triage.wrong_operator(failure))
+        by_knobs = (g for g, cause in forms if causes.accounts_for(cause, failure))
+        by_kernel = (g for g, cause in forms if causes.has_its_kernel(cause, failure, operator))
+        return next(itertools.chain(by_knobs, by_kernel), None)
 
     def _explain(self, failure: Failure, cause: Cause) -> Known | None:
         lab, findings = self._lab, self._outcome.findings

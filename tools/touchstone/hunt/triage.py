@@ -15,7 +15,7 @@ from touchstone.explain import screen as kernels
 from touchstone.explain.explanation import Explanation
 from touchstone.explain.lab import Lab, Options
 from touchstone.hunt import screen
-from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.hunt.knobs import DATA, Invalid, Knobs
 from touchstone.hunt.outcome import Cause
 from touchstone.hunt.trials import Source, Trial
 from touchstone.oracle.graph.errors import Refused
@@ -27,6 +27,7 @@ from touchstone.verdicts.result import Result
 # The gist of a mismatch.
 VALUES, SHAPES, RANKS = "wrong values", "wrong sizes or types", "wrong rank"
 
+_LAST_WORDS = 12  # An error's first words tend to say where it was raised, and its last why.
 _A_LIMIT = re.compile(
     r"(not|n't)( yet| currently)? (support|implement)|unsupported|only support", re.I
 )
@@ -45,7 +46,9 @@ class Failure:
     def of(cls, trial: Trial, result: Result) -> "Failure":
         if result.verdict is not Verdict.MISMATCH:  # Operators often share their checks.
             names = {*trial.names(), *trial.draft.operators}
-            return cls(trial, result, symptom.Symptom(result, names).words)
+            return cls(
+                trial, result, " ".join(symptom.Symptom(result, names).words.split()[-_LAST_WORDS:])
+            )
         if any(each.errors or not each.output for each in result.differences):
             return cls(trial, result, VALUES)
         (actual,), right = result.actual, trial.estimate
@@ -98,7 +101,7 @@ class Triage:
         def fails_alike(kept: Sequence[str]) -> bool:
             nonlocal best
             deadline.check()
-            if not (found := self._attempt(Knobs(failure.trial.recipe.keeping(kept)))):
+            if not (found := self._attempt(Knobs(failure.trial.recipe.keeping([DATA, *kept])))):
                 return False
             is_alike = (found.result.verdict, found.gist) == (failure.result.verdict, failure.gist)
             if is_alike and found.severity >= least and self._is_cured_alike(found, blamed):
@@ -108,8 +111,9 @@ class Triage:
                 self.on_slip(found)
             return False
 
-        if not fails_alike(()):
-            search.minimize(list(failure.trial.recipe.turned), fails_alike)
+        turned = [knob for knob in failure.trial.recipe.turned if knob != DATA]
+        if turned and not fails_alike(()):
+            search.minimize(turned, fails_alike)
         if blamed and len(blamed.passes) != 1:  # It may have had two faults, and now has one.
             blamed = self._blame(best.trial, blamed.passes)
         best = dataclasses.replace(best, passes=blamed.passes if blamed else ())
@@ -146,16 +150,17 @@ class Triage:
             failure.result.verdict,
             failure.gist,
             passes,
-            "" if blamed else self._wrong_operator(failure),
+            "" if blamed else self.wrong_operator(failure),
             trial.recipe.subject,
             trial.recipe.turned,
             tuple(sorted(trial.traits)),
             trial.draft.operators,
         )
 
-    def _wrong_operator(self, failure: Failure) -> str:
+    def wrong_operator(self, failure: Failure) -> str:
+        """The first that gives wrong values by itself. It may only have tripped a later one."""
         draft = failure.trial.draft
-        if failure.result.verdict is not Verdict.MISMATCH or self.source.has_fixed_models:
+        if failure.result.verdict is Verdict.TIMEOUT or self.source.has_fixed_models:
             return ""
         model = model_files.load(draft.models[Format.ONNX])
         graph = OnnxGraph(model, draft.input_sets[0], self.lab.outputs)

@@ -72,8 +72,7 @@ def binary(g: Builder, op: str, x: Value) -> Value:
 
 @FAMILY.add("Max", "Min", "Sum", "Mean")
 def variadic(g: Builder, op: str, x: Value) -> Value:
-    operand = g.operand if g.opset >= 8 else g.like
-    return g.op(op, x, *(operand(x) for _ in range(g.pick("others", 1, 0, 2))))
+    return g.op(op, x, *(g.operand(x) for _ in range(g.pick("others", 1, 0, 2))))
 
 
 @FAMILY.add("Div", "Mod")

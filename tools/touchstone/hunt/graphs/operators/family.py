@@ -59,6 +59,11 @@ class Family(list[Operator]):
         return register
 
 
+def require_elements(x: Value) -> None:
+    if not x.size:
+        raise Invalid("the spec does not say what this operator makes of no elements")
+
+
 @functools.cache
 def _types(op_type: str, opset: int) -> list[DType]:
     return list(filter(forms.of(op_type, opset).takes, map(np.dtype, tensors.TYPES)))

@@ -4,8 +4,13 @@ import numpy as np
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import IMAGES, MATRICES, NOT_SCALAR, Family
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.graphs.operators.family import (
+    IMAGES,
+    MATRICES,
+    NOT_SCALAR,
+    Family,
+    require_elements,
+)
 
 FAMILY = Family()
 
@@ -55,6 +60,7 @@ def batch_norm(g: Builder, op: str, x: Value) -> Value:
 
 @FAMILY.add("InstanceNormalization", "GroupNormalization", ranks=IMAGES)
 def group_norm(g: Builder, op: str, x: Value) -> Value:
+    require_elements(x)
     gain, shift = (g.weights(x.shape[1], dtype=x.dtype) for _ in range(2))
     groups = g.pick("groups", 1, x.shape[1]) if op == "GroupNormalization" else None
     return g.op(op, x, gain, shift, num_groups=groups, epsilon=g.pick("epsilon", None, 0.5))
@@ -89,8 +95,7 @@ def local_norm(g: Builder, op: str, x: Value) -> Value:
 
 @FAMILY.add(*_GATES, ranks=[3])
 def recurrent(g: Builder, op: str, x: Value) -> Value:
-    if not x.size:
-        raise Invalid("the spec does not say what no steps give")
+    require_elements(x)
     direction = g.pick("direction", None, "reverse", "bidirectional")
     ways, rows = 1 + (direction == "bidirectional"), _GATES[op] * _HIDDEN
     steps, batch, width = x.shape
@@ -113,8 +118,7 @@ def recurrent(g: Builder, op: str, x: Value) -> Value:
 
 @FAMILY.add("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss", ranks=MATRICES)
 def loss(g: Builder, op: str, x: Value) -> Value:
-    if not x.size:
-        raise Invalid("there is no class")
+    require_elements(x)
     labels = g.rng("labels").integers(x.shape[1], size=(x.shape[0], *x.shape[2:]))
     weights = g.pick("weights", None, g.positives(x.shape[1], dtype=x.dtype))
     reduction = g.pick("reduction", "none", "sum", None)

@@ -6,7 +6,7 @@ import numpy as np
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import IMAGES, Family
+from touchstone.hunt.graphs.operators.family import IMAGES, Family, require_elements
 from touchstone.hunt.knobs import Invalid
 
 FAMILY = Family()
@@ -54,7 +54,7 @@ def pool(g: Builder, op: str, x: Value) -> Value:
         attributes["count_include_pad"] = g.pick("count_include_pad", None, 1)
     elif op == "LpPool":
         attributes["p"] = g.pick("p", None, 1, 3)
-    has_indices = op == "MaxPool" and g.opset >= 8 and g.flag("indices")
+    has_indices = op == "MaxPool" and g.flag("indices")
     y, *indices = g.several(op, 1 + has_indices, x, **attributes)
     g.shown += indices
     return y
@@ -62,6 +62,7 @@ def pool(g: Builder, op: str, x: Value) -> Value:
 
 @FAMILY.add("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool", ranks=IMAGES)
 def global_pool(g: Builder, op: str, x: Value) -> Value:
+    require_elements(x)
     return g.op(op, x)
 
 

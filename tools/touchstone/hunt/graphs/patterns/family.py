@@ -10,7 +10,7 @@ from touchstone.hunt.graphs.graph import Value
 
 Make: TypeAlias = Callable[[Builder], Value | Sequence[Value]]
 
-OPSETS = (17, 7, 9, 10, 11, 12, 13, 14, 16, 18, 19, 20, 21, 22, 23, 24)
+OPSETS = (17, 8, 9, 10, 11, 12, 13, 14, 16, 18, 19, 20, 21, 22, 23, 24)
 
 
 @dataclasses.dataclass(frozen=True)
