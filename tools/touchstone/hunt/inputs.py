@@ -21,7 +21,7 @@ from touchstone.check.subjects import Subject
 from touchstone.goldens import golden
 from touchstone.hunt import knobs, styles
 from touchstone.hunt.knobs import Invalid, Knobs, Recipe
-from touchstone.hunt.steering import RIVALS, Plan
+from touchstone.hunt.steering import RIVALS, SEEDS_PER_HUNT, Plan
 from touchstone.hunt.trials import Trial
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
@@ -52,7 +52,7 @@ class Inputs:
         pinned: The inputs and dimensions whose sizes must stay.
     """
 
-    noun = "input sets"
+    noun = "input set"
     has_fixed_models = True
     batch = 1
 
@@ -63,7 +63,10 @@ class Inputs:
 
     def plan(self, seed: int) -> Plan:
         chance = random.Random(seed)
-        name, search = list(self._searches.items())[seed // RIVALS % len(self._searches)]
+        turn, case = divmod(seed % SEEDS_PER_HUNT // RIVALS, len(self._searches))
+        name, search = list(self._searches.items())[case]
+        if not turn:  # Its own inputs come first.
+            return Plan(Knobs(Recipe(name)), [])
         counts = {knob: len(options) for knob, options in search.options.items() if options[1:]}
         picked = chance.sample(list(counts), min(chance.choice((1, 1, 2, 3)), len(counts)))
         turned = {knob: chance.randrange(1, counts[knob]) for knob in picked}

@@ -100,7 +100,7 @@ class Outcome:
     backend: str = ""
     versions: Mapping[str, str] = dataclasses.field(default_factory=dict)
     seed: int = 0
-    noun: str = "graphs"
+    noun: str = "graph"
     tried: int = 0
     seconds: float = 0
     interrupted: bool = False

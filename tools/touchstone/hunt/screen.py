@@ -1,6 +1,7 @@
 """Judges a trial at the least cost. Most need one run of the oracle, and no allowance."""
 
 import functools
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import ml_dtypes
@@ -18,12 +19,14 @@ Ran: TypeAlias = list[Values] | RunFailed
 
 # An error of no more roundings is let through, by the bytes of its type. `check` may be stricter.
 _ROUNDINGS = {1: 0, 2: 8, 4: 32, 8: 32}
+# An allowance is right but for rare inputs, which thousands of trials would be sure to find.
+_CLEAR = 4
 
 
 def failure(
     lab: Lab, trial: Trial, options: Options | None = None, ran: Ran | None = None
 ) -> Result | None:
-    """What `check` would say, unless that is a pass. Raises Refused or Invalid.
+    """What `check` would say, if that is a clear failure. Raises Refused or Invalid.
 
     Args:
         ran: What came of running it, if that is done already.
@@ -40,10 +43,14 @@ def failure(
     right = trial.estimate
     if actual.keys() == right.keys() and all(_is_near(actual[name], right[name]) for name in right):
         return None
-    if not outputs.compare(trial.complete(), ran, lab.backend.name):
+    if not _is_clear(outputs.compare(trial.complete(), ran, lab.backend.name)):
         return None
     result = lab.check(trial.complete(), options)
     return None if result.verdict is Verdict.PASS else result
+
+
+def _is_clear(differences: Sequence[outputs.Difference]) -> bool:
+    return any(not x.errors or x.errors.excess.max() >= _CLEAR for x in differences)
 
 
 def _is_near(actual: Value, right: Value) -> bool:

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from touchstone.hunt.knobs import Knobs
 
 RIVALS = 4
+SEEDS_PER_HUNT = 1 << 40
 
-_SEEDS_PER_HUNT = 1 << 40
 _SLOTS = 1 << 22  # A table of fixed size, so that a long hunt takes no more memory.
 _OFTEN = 255
 
@@ -34,7 +34,7 @@ def steer(plan: Callable[[int], Plan], hunt_seed: int) -> Iterator[Plan]:
     def novelty(each: Plan) -> float:
         return sum(1 / (1 + tried[slot]) for slot in slots(each)) / max(len(each.features), 1)
 
-    for seed in range(hunt_seed * _SEEDS_PER_HUNT, (hunt_seed + 1) * _SEEDS_PER_HUNT, RIVALS):
+    for seed in range(hunt_seed * SEEDS_PER_HUNT, (hunt_seed + 1) * SEEDS_PER_HUNT, RIVALS):
         best = max(map(plan, range(seed, seed + RIVALS)), key=novelty)
         for slot in slots(best):
             tried[slot] = min(tried[slot] + 1, _OFTEN)

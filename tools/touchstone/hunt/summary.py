@@ -10,9 +10,9 @@ def status(outcome: Outcome) -> str:
     rate = outcome.tried / outcome.seconds if outcome.seconds else 0
     count = len(outcome.findings)
     parts = [
-        f"{outcome.tried:,} {outcome.noun} in {outcome.seconds:.0f} s",
+        f"{_many(outcome.tried, outcome.noun)} in {outcome.seconds:.0f} s",
         f"{rate:,.0f} a second" if rate >= 10 else f"{rate:.2g} a second",
-        f"{count or 'no'} new finding{'s' * (count != 1)}",
+        _many(count, "new finding") if count else "no new findings",
     ]
     met = sum(bool(each.count) for each in outcome.known)
     return ", ".join(parts + [f"{met} known"] * bool(met))
@@ -23,7 +23,7 @@ def blame(finding: Finding) -> str:
 
 
 def headline(finding: Finding) -> str:
-    nodes = f"{finding.repro_nodes} node{'s' * (finding.repro_nodes != 1)}"
+    nodes = _many(finding.repro_nodes, "node")
     return f"{finding.verdict.upper():<11} {blame(finding)} ({nodes})"
 
 
@@ -39,8 +39,8 @@ def remarks(outcome: Outcome) -> list[str]:
         (outcome.unconfirmed, "failures did not come again in a fresh process"),
     )
     lines = [f"{count:,} {words}." for count, words in counted if count]
-    passes = f" and {len(outcome.passes)} passes" * bool(outcome.passes)
-    lines.append(f"It reached {len(outcome.operators)} operators{passes}.")
+    passes = f" and {_many(len(outcome.passes), 'pass', 'es')}" * bool(outcome.passes)
+    lines.append(f"It reached {_many(len(outcome.operators), 'operator')}{passes}.")
     return lines + ["It was interrupted."] * outcome.interrupted
 
 
@@ -49,7 +49,7 @@ def text(outcome: Outcome) -> str:
     for finding in outcome.findings:
         message = finding.message.strip().partition("\n")[0]
         cut = message[:_LONGEST_MESSAGE] + "..." * (len(message) > _LONGEST_MESSAGE)
-        seen = f"seen {finding.count} time{'s' * (finding.count != 1)}: {trigger(finding)}"
+        seen = f"seen {_many(finding.count, 'time')}: {trigger(finding)}"
         lines += [headline(finding), *(f"    {each}" for each in (cut, seen, finding.repro))]
     for loss in outcome.lossy:
         lines += [
@@ -58,3 +58,7 @@ def text(outcome: Outcome) -> str:
         ]
     lines += [f"{status(outcome)}.", " ".join(remarks(outcome))]
     return terminal.printable("\n".join(lines))
+
+
+def _many(count: int, noun: str, plural: str = "s") -> str:
+    return f"{count:,} {noun}{plural * (count != 1)}"

@@ -49,7 +49,7 @@ class Failure:
             return cls(
                 trial, result, " ".join(symptom.Symptom(result, names).words.split()[-_LAST_WORDS:])
             )
-        if any(each.errors or not each.output for each in result.differences):
+        if all(each.errors or not each.output for each in result.differences):
             return cls(trial, result, VALUES)
         (actual,), right = result.actual, trial.estimate
         ranks = ({n: getattr(x, "ndim", 0) for n, x in each.items()} for each in (actual, right))

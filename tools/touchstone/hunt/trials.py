@@ -35,7 +35,7 @@ class Source(Protocol):
     """Where trials come from.
 
     Attributes:
-        noun: What to call its trials.
+        noun: What to call a trial.
         has_fixed_models: Whether a node's name means the same node in all trials of a subject.
         batch: How many trials to make and run at a time.
     """

@@ -26,7 +26,7 @@ _PLACE = re.compile(r"^step \d\.|(?<=[a-zA-Z]) \d+(?=\.|$)")
 class Graphs:
     """See `trials.Source`."""
 
-    noun = "graphs"
+    noun = "graph"
     has_fixed_models = False
     batch = 64
     plan = staticmethod(plans.plan)

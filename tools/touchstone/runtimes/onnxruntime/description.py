@@ -71,7 +71,7 @@ DESCRIPTION = Description(
         passes_option="disabled_optimizers",
         list_passes={"list_optimizers": True},
         # To turn these off often cures a fusion's fault, only because its pattern no longer forms.
-        spare=("Eliminat|^Constant|RuleBasedTransformer", "RuleBasedTransformer"),
+        spare=("Eliminat|^Constant|Fp16|RuleBasedTransformer", "RuleBasedTransformer"),
         spell=_spell,
         list_applied={"list_optimizers": "applied"},
         stage=r"L\d$|_CPUExecutionProvider$",

@@ -96,7 +96,11 @@ def _total(name: str) -> Kernel:
         bounds = np.iinfo(x.dtype)
         fits = (nearly >= bounds.min) & (nearly <= bounds.max)
         require(fits.all(), f"the result overflows {x.dtype}")
-        return nearly.astype(x.dtype) if name == "ReduceL2" else reduce(x)
+        if name != "ReduceL2":
+            return reduce(x)
+        # The reference scales first, and so falls just short of a whole root.
+        squares = reference.run("ReduceSumSquare", 18, x.astype(np.float64), reduced, **attributes)
+        return np.asarray(np.sqrt(squares)).astype(x.dtype)
 
     return kernel
 

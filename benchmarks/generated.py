@@ -1,0 +1,78 @@
+"""Turns generated graphs on our own verdicts: each gets its whole golden, and two engines.
+
+It lists every failure that no optimiser accounts for, grouped by who fails and at which operator.
+Where both engines fail, or torch alone, the fault is most likely ours.
+"""
+
+import collections
+import contextlib
+import itertools
+from collections.abc import Iterator, Sequence
+
+from absl import app, flags
+
+from touchstone.cases.case import Case
+from touchstone.cases.verdict import Verdict
+from touchstone.explain.lab import Lab
+from touchstone.hunt import steering
+from touchstone.hunt.graphs.source import Graphs
+from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.triage import Failure, Triage
+from touchstone.hunt.trials import Trial
+from touchstone.oracle.graph.errors import Refused
+from touchstone.runtimes import backend
+
+_COUNT = flags.DEFINE_integer("count", 50_000, "How many graphs to judge.")
+_SEED = flags.DEFINE_integer("seed", 0, "The hunt whose graphs they are.")
+
+_ENGINES = ("onnxruntime", "torch")
+_EXAMPLES = 3
+
+
+def main(argv: Sequence[str]) -> None:
+    source, totals = Graphs(), collections.Counter[str]()
+    groups: dict[str, list[str]] = collections.defaultdict(list)
+    with contextlib.ExitStack() as stack:
+        labs = [stack.enter_context(Lab(backend.resolve(name), 60)) for name in _ENGINES]
+        for lab in labs:
+            lab.is_hurried = True
+        triages = [Triage(lab, source, lambda slip: None) for lab in labs]
+        for trial, golden in itertools.islice(_goldens(source), _COUNT.value):
+            failures = {}
+            for name, triage in zip(_ENGINES, triages, strict=True):
+                outcome, failure = _outcome(triage, trial, golden)
+                totals[f"{name}: {outcome}"] += 1
+                if failure:
+                    failures[name] = failure, triage.wrong_operator(failure) or failure.gist
+            if failures:
+                key = "; ".join(f"{name} at {place}" for name, (_, place) in failures.items())
+                message = next(iter(failures.values()))[0].result.message.partition("\n")[0]
+                groups[key].append(f"{trial.recipe} {message[-200:]}")
+    for key, examples in sorted(groups.items()):
+        print(f"{len(examples)} {key}", *examples[:_EXAMPLES], sep="\n    ")
+    for key, count in sorted(totals.items()):
+        print(f"{key} {count:,}")
+
+
+def _goldens(source: Graphs) -> Iterator[tuple[Trial, Case]]:
+    for plan in steering.steer(source.plan, _SEED.value):
+        with contextlib.suppress(Invalid, Refused):
+            trial = source.make(plan.choices)
+            yield trial, trial.complete()
+
+
+def _outcome(triage: Triage, trial: Trial, golden: Case) -> tuple[str, Failure | None]:
+    result = triage.lab.check(golden)
+    if result.verdict is Verdict.PASS:
+        return "pass", None
+    failure = Failure.of(trial, result)
+    if triage.is_declined(failure):
+        return "unsupported", None
+    switches = triage.lab.description.optimizer
+    if switches and triage.lab.check(golden, switches.off).verdict is Verdict.PASS:
+        return "fails only with its optimiser", None
+    return "fails", failure
+
+
+if __name__ == "__main__":
+    app.run(main)
