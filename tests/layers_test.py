@@ -15,6 +15,7 @@ LAYERS = [
     "api",
     "request",
     "report",
+    "hunt",
     "conversions",
     "explain",
     "reduce",

@@ -11,6 +11,7 @@ load("//tools/rules:backend_test.bzl", _backend_test = "backend_test")
 load("//tools/rules:conversion_test.bzl", _conversion_test = "conversion_test")
 load("//tools/rules:golden_lock.bzl", _golden_lock_test = "golden_lock_test")
 load("//tools/rules:goldens.bzl", _goldens = "goldens")
+load("//tools/rules:hunt_test.bzl", _hunt_test = "hunt_test")
 load(
     "//tools/rules:models.bzl",
     _onnx_file = "onnx_file",
@@ -63,6 +64,7 @@ onnx_backend = _onnx_backend
 python_backend = _python_backend
 backend_test = _backend_test
 conversion_test = _conversion_test
+hunt_test = _hunt_test
 report = _report
 
 popart_backend = _popart_backend

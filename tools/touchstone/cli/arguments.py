@@ -188,9 +188,10 @@ def _add_report(commands: Any) -> None:
         touchstone report --out report.html
         touchstone report --json > before.json
         touchstone report --since before.json --markdown summary.md
+        touchstone report found/
         """,
     )
-    text = "bazel-testlogs, or files that `check --json` printed (default: this workspace's logs)"
+    text = "bazel-testlogs (the default), files that `check --json` printed, or hunts' folders"
     command.add_argument("results", metavar="RESULTS", type=Path, nargs="*", help=text)
     command.add_argument("--out", metavar="FILE", type=Path, help="the page (default report.html)")
     command.add_argument("--markdown", metavar="FILE", type=Path, help="also write a summary")

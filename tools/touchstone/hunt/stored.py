@@ -1,5 +1,9 @@
 """Reads back a hunt's file, or what `hunt --json` printed."""
 
+import contextlib
+import dataclasses
+import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,7 +17,6 @@ MAX_BYTES = 256 << 20
 
 class _Header(msgspec.Struct):
     version: int
-    tried: int | None = None
     known: list[msgspec.Raw] | None = None
 
 
@@ -36,13 +39,28 @@ def read(path: Path) -> Outcome:
 def is_hunt(path: Path) -> bool:
     if path.is_dir():
         return (path / FILE_NAME).is_file()
-    try:
-        return msgspec.json.decode(files.read_text(path, MAX_BYTES), type=_Header).tried is not None
-    except (InputError, msgspec.DecodeError, RecursionError):
-        return path.name == FILE_NAME
+    with contextlib.suppress(InputError, msgspec.DecodeError, RecursionError):
+        if path.is_file():  # A pipe can be read only once.
+            return (
+                msgspec.json.decode(files.read_text(path, MAX_BYTES), type=_Header).known
+                is not None
+            )
+    return path.name == FILE_NAME
 
 
 def known(path: Path) -> list[Known]:
     """Its findings, and those that it knew in turn."""
     earlier = read(path)
     return [Known(name=x.name, causes=x.causes) for x in (*earlier.known, *earlier.findings)]
+
+
+def write_known(path: Path, findings: Sequence[Known]) -> None:
+    """A file to commit, which holds no path and no count. Each cause takes a line."""
+
+    def entry(finding: Known) -> str:
+        causes = ",\n".join(f"    {json.dumps(dataclasses.asdict(x))}" for x in finding.causes)
+        return f'  {{"name": {json.dumps(finding.name)}, "causes": [\n{causes}\n  ]}}'
+
+    entries = ",\n".join(map(entry, findings))
+    with files.replacing(path) as new:
+        new.write_text(f'{{"version": {VERSION}, "known": [\n{entries}\n]}}\n', encoding="utf-8")

@@ -1,0 +1,76 @@
+"""The test that a backend shows no new fault on generated graphs."""
+
+load(":backend.bzl", "BackendInfo")
+load(":commands.bzl", "bazel_command", "label_text", "source_path")
+load(":environment.bzl", "EnvironmentInfo")
+load(":launcher.bzl", "runfile", "shell_quote")
+load(":python.bzl", "BOOT_ATTRS", "PythonInfo", "python_executable")
+
+_MOST_SHARDS = 50  # Bazel's own limit.
+
+def _hunt_test_impl(ctx):
+    backend = ctx.attr.backend[BackendInfo]
+    if backend.format != "onnx":
+        fail("{} runs .{} files, but generated graphs are ONNX".format(ctx.attr.backend.label, backend.format))
+    if not ctx.attr.seeds or min(ctx.attr.seeds) < 0 or ctx.attr.count < 1:
+        fail("give at least one seed, none below zero, and a count above zero")
+    unsharded = " --test_sharding_strategy=disabled" if ctx.attr.shard_count > 1 else ""  # `run` insists.
+    settings = {
+        "bazel": bazel_command(ctx) + unsharded,
+        "count": ctx.attr.count,
+        "graph_timeout": ctx.attr.graph_timeout,
+        "known_source": ctx.file.known.short_path if ctx.file.known else source_path(ctx.label, ctx.label.name + ".json"),
+        "label": label_text(ctx.label),
+        "seeds": ",".join([str(seed) for seed in ctx.attr.seeds]),
+    }
+    args = [shell_quote("--{}={}".format(*item)) for item in settings.items()]
+    args += ["--backend=" + runfile(backend.description)]
+    args += ["--known=" + runfile(file) for file in ctx.files.known]
+    return [python_executable(
+        ctx,
+        ctx.attr._environment[EnvironmentInfo],
+        ctx.attr._door[PythonInfo],
+        "touchstone.bazel.hunt_check",
+        args,
+        files = ctx.files.known,
+        data = [ctx.attr.backend],
+    )]
+
+_hunt_test = rule(
+    implementation = _hunt_test_impl,
+    attrs = BOOT_ATTRS | {
+        "backend": attr.label(providers = [BackendInfo], mandatory = True),
+        "count": attr.int(),
+        "graph_timeout": attr.int(),
+        "known": attr.label(allow_single_file = [".json"]),
+        "seeds": attr.int_list(),
+        "_door": attr.label(default = "//tools/touchstone/bazel:hunt_check"),
+        "_environment": attr.label(default = "@touchstone_cli//:environment"),
+    },
+    test = True,
+)
+
+def hunt_test(name, backend, seeds = [0], count = 1000, known = None, graph_timeout = 60, **kwargs):
+    """Hunts a backend with generated graphs. It passes when every finding is known.
+
+    Each seed is a shard, which Bazel caches and may run on another machine. Its undeclared outputs
+    hold a hunt's folder, `seed_<seed>/`. `bazel run <name> -- --update_known` records the findings.
+
+    Args:
+        name: The test's name.
+        backend: The backend to test. It must run ONNX.
+        seeds: A list, or a range. Beyond 50, some share a shard.
+        count: How many graphs to try for each seed.
+        known: The known findings: a `hunt.json`, or the file that `--update_known` writes.
+        graph_timeout: Seconds after which a graph counts as a hang.
+        **kwargs: The attributes of every test.
+    """
+    _hunt_test(
+        name = name,
+        backend = backend,
+        seeds = list(seeds),
+        count = count,
+        known = known,
+        graph_timeout = graph_timeout,
+        **({"shard_count": max(min(len(seeds), _MOST_SHARDS), 1), "timeout": "long"} | kwargs)
+    )
