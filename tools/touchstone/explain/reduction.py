@@ -9,12 +9,17 @@ from pathlib import Path
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import deadline, severity, symptom
+from touchstone.explain import deadline, glance, severity, symptom
 from touchstone.explain.lab import Lab
 from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Cuttable, Piece
 from touchstone.reduce.shrinker import Best, Candidate, Shrinker
+from touchstone.runtimes.process import RunFailed
 from touchstone.verdicts.result import Result
+
+_FEW_TENSORS, _SMALL_TENSOR = 3, 256
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,7 +112,7 @@ class Reduction:
     def shrink(self) -> None:
         """Halves the best piece's tensors for as long as it still fails."""
         self.lab.tell("Shrinking the tensors")
-        if self.best.case.answers:
+        if self.best.case.answers and not (self.lab.is_hurried and _will_do(self.best.piece)):
             self._shrinker.halve(self._fails_when_altered)
 
     def _fails_when_altered(self, candidate: Candidate) -> Failure | None:
@@ -134,6 +139,8 @@ class Reduction:
         mismatch = self.symptom.result.verdict is Verdict.MISMATCH
         try:
             case = piece.draft(folder)
+            if mismatch and self.lab.is_hurried and self._looks_right(piece, case):
+                return None
             if mismatch:
                 case = piece.complete(case)
             result = self.judge(case)
@@ -146,6 +153,16 @@ class Reduction:
                 case = piece.complete(case)
         return Failure(case, result, piece) if self.is_cured(case) else None
 
+    def _looks_right(self, piece: Piece, draft: Case) -> bool:
+        """Most pieces pass, and this spares their goldens. It may overlook a tiny fault."""
+        if not isinstance(piece, OnnxPiece):
+            return False
+        try:
+            (actual,) = self.lab.run(draft)
+        except RunFailed:
+            return False
+        return glance.are_near(actual, Evaluator(piece.model).run(piece.inputs))
+
     def _is_faithful(self, failure: Failure) -> bool:
         valid = bool(failure.case.answers) or not self.best.case.answers
         return (
@@ -156,3 +173,9 @@ class Reduction:
 
     def _is_as_gross(self, failure: Failure) -> bool:
         return severity.SLACK * failure.severity >= self._severity
+
+
+def _will_do(piece: Piece | None) -> bool:
+    """Whether its tensors are small already, and so many that to halve them would take long."""
+    sizes = [tensor.size for tensor in piece.tensors().values()] if piece else []
+    return len(sizes) > _FEW_TENSORS and max(sizes) <= _SMALL_TENSOR

@@ -32,9 +32,8 @@ def are_alike(one: Cause, other: Cause) -> bool:
     if one.gist == other.gist and (one.verdict is not Verdict.MISMATCH or one.gist == RANKS):
         return True
     own, theirs = _core(one), _core(other)
-    if one.subject == other.subject or (own and theirs):
-        if _nested(own, theirs):
-            return True
+    if (one.subject == other.subject or (own and theirs)) and _nested(own, theirs):
+        return True
     is_by_chance = any(each.subject == RANDOM or TAIL in each.traits for each in (one, other))
     return is_by_chance and _nested(one.operators, other.operators)
 

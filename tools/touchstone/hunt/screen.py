@@ -1,14 +1,11 @@
 """Judges a trial at the least cost. Most need one run of the oracle, and no allowance."""
 
-import functools
 from collections.abc import Sequence
 from typing import TypeAlias
 
-import ml_dtypes
-import numpy as np
-
-from touchstone.cases.values import Value, Values, describe, is_inexact
+from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
+from touchstone.explain import glance
 from touchstone.explain.lab import Lab, Options
 from touchstone.hunt.trials import Trial
 from touchstone.runtimes.process import RunFailed
@@ -17,8 +14,6 @@ from touchstone.verdicts.result import Result
 
 Ran: TypeAlias = list[Values] | RunFailed
 
-# An error of no more roundings is let through, by the bytes of its type. `check` may be stricter.
-_ROUNDINGS = {1: 0, 2: 8, 4: 32, 8: 32}
 # An allowance is right but for rare inputs, which thousands of trials would be sure to find.
 _CLEAR = 4
 
@@ -39,9 +34,7 @@ def failure(
         if ran.verdict is not Verdict.UNSUPPORTED:
             trial.validate()  # The backend may be right to reject it.
         return Result(trial.draft.name, lab.backend.name, ran.verdict, ran.message)
-    (actual,) = ran
-    right = trial.estimate
-    if actual.keys() == right.keys() and all(_is_near(actual[name], right[name]) for name in right):
+    if glance.are_near(ran[0], trial.estimate):
         return None
     if not _is_clear(outputs.compare(trial.complete(), ran, lab.backend.name)):
         return None
@@ -51,23 +44,3 @@ def failure(
 
 def _is_clear(differences: Sequence[outputs.Difference]) -> bool:
     return any(not x.errors or x.errors.excess.max() >= _CLEAR for x in differences)
-
-
-def _is_near(actual: Value, right: Value) -> bool:
-    if not (isinstance(actual, np.ndarray) and isinstance(right, np.ndarray)):
-        return False
-    if describe(actual) != describe(right):
-        return False
-    if not is_inexact(right.dtype) or right.dtype.kind == "c" or not right.size:
-        return np.array_equal(actual, right)
-    with np.errstate(all="ignore"):
-        wide = right.astype(np.float64)
-        size = np.abs(wide)
-        usual = np.partition(size, size.size // 2, axis=None)[size.size // 2]
-        near = np.abs(actual.astype(np.float64) - wide) <= _bound(right.dtype) * (size + usual)
-    return bool(np.isfinite(usual) and np.all((near & np.isfinite(size)) | (actual == right)))
-
-
-@functools.cache
-def _bound(dtype: np.dtype[np.generic]) -> float:
-    return _ROUNDINGS[dtype.itemsize] * float(ml_dtypes.finfo(dtype).eps)

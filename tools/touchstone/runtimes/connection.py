@@ -55,7 +55,7 @@ class Connection:
         return self._child.poll() is not None
 
     def exchange(self, request: bytes, timeout: float, lines: int = 1) -> bytes:
-        """Writes `request` and reads lines, with a deadline for each: either could block for ever."""
+        """Writes `request` and reads lines, each by a deadline: either could block for ever."""
         assert self._child.stdin and self._child.stdout and self._child.stderr
         writer, reader = self._child.stdin.fileno(), self._child.stdout.fileno()
         deadline = time.monotonic() + timeout

@@ -79,7 +79,7 @@ class Builder:
 
     def axis(self, x: Value, name: str = "axis") -> int:
         """The last by default. Few operators count from the end before opset 11."""
-        axis = self.pick(name, *range(-1, x.rank)[: 2 * x.rank], *range(-x.rank, -1))
+        axis: int = self.pick(name, *range(-1, x.rank)[: 2 * x.rank], *range(-x.rank, -1))
         return axis if self.opset >= 11 else axis % x.rank
 
     def axes(self, x: Value, name: str = "axes") -> list[int]:

@@ -14,7 +14,7 @@ from touchstone.hunt.knobs import Invalid
 
 _OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
 _FLOAT = onnx.defs.OpSchema.AttrType.FLOAT
-_PLAIN_TYPES = {"f": np.dtype(np.float32), "i": np.dtype(np.int64), "b": np.dtype(np.bool_)}
+_PLAIN_TYPES = {"f": "float32", "i": "int64", "b": "bool"}
 # Their count of outputs says what they do, so an empty one would not be the same as none.
 _COUNT_OUTPUTS = ("BatchNormalization",)
 # Other arguments' shapes follow from these.

@@ -12,8 +12,9 @@ from touchstone.hunt.graphs.operators import (
     shapes,
     windows,
 )
+from touchstone.hunt.graphs.operators.family import Operator
 
-OPERATORS = {
+OPERATORS: dict[str, Operator] = {
     operator.name: operator
     for module in (elementwise, reductions, shapes, indexing, windows, layers, control, quantized)
     for operator in module.FAMILY
