@@ -47,7 +47,7 @@ def main(argv: Sequence[str]) -> None:
             if failures:
                 key = "; ".join(f"{name} at {place}" for name, (_, place) in failures.items())
                 message = next(iter(failures.values()))[0].result.message.partition("\n")[0]
-                groups[key].append(f"{trial.recipe} {message[-200:]}")
+                groups[key].append(f"{message[-150:]} ({trial.recipe})")
     for key, examples in sorted(groups.items()):
         print(f"{len(examples)} {key}", *examples[:_EXAMPLES], sep="\n    ")
     for key, count in sorted(totals.items()):

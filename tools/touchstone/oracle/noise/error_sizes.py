@@ -9,6 +9,7 @@ import numpy as np
 from touchstone.cases.values import Tensor
 from touchstone.oracle.noise import draws, inflow, sums
 from touchstone.oracle.noise.rounding import (
+    SEVERAL_STEPS,
     SUMS,
     Operation,
     Rounding,
@@ -18,7 +19,7 @@ from touchstone.oracle.noise.rounding import (
     precision,
 )
 
-_SUMS_WITHIN = (Rounding.SOFTMAX, Rounding.LOG_SOFTMAX, Rounding.FUSED)
+_SUMS_WITHIN = (Rounding.SOFTMAX, Rounding.LOG_SOFTMAX, *SEVERAL_STEPS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,7 @@ def survey(operation: Operation, rounded: Sequence[int]) -> Survey:
 
 def input_roundings(operation: Operation, survey: Survey | None) -> float:
     """For one of `ROUNDS_INPUT`, how many. An error in a norm's mean acts as one in its input."""
-    return max(survey.repeats / 8, 1) if survey and operation.rounding is Rounding.FUSED else 1
+    return max(survey.repeats / 8, 1) if survey and operation.rounding in SEVERAL_STEPS else 1
 
 
 def error_size(
@@ -140,7 +141,9 @@ def _scales(operation: Operation) -> list[Tensor]:
         case Rounding.SPECTRUM:
             (flow,) = inflow.by_nudging(operation)
             return [_step(operation.outputs[0], np.atleast_1d(flow).max(axis=-1, keepdims=True))]
-        case Rounding.FUSED:
+        case Rounding.CHANNEL_NORM if math.prod(operation.inputs[0].shape[2:]) == 1:
+            return [inflow.of_lone_pixels(operation)]
+        case Rounding.FUSED | Rounding.CHANNEL_NORM:
             pairs = zip(operation.outputs, inflow.by_nudging(operation), strict=True)
             return [_step(y, flow) if is_wide(y) else np.zeros(()) for y, flow in pairs]
     return []

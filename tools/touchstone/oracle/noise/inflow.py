@@ -45,6 +45,17 @@ def by_nudging(operation: Operation, coordinates: float = 0) -> list[Tensor]:
     return [np.fmax.reduce(each) for each in zip(*slopes, strict=True)]
 
 
+def of_lone_pixels(operation: Operation) -> Tensor:
+    """For a norm of one pixel a channel, which may be its own mean, so that no nudge moves it.
+
+    A kernel that scales the pixel and the mean apart rounds both. Twins that differ show how much.
+    """
+    x = operation.inputs[0]
+    twins = x.reshape(*x.shape[:2], 1) * np.array([1 + _NUDGE, 1 - _NUDGE])
+    apart = np.abs(np.diff(operation.with_input(0, twins).outputs[0])) / _NUDGE
+    return np.asarray(apart.reshape(x.shape) + np.abs(operation.outputs[0]))
+
+
 def of_pixels(operation: Operation, sizes: Tensor) -> Tensor:
     """About the largest of `sizes`, one for each pixel, that each element reads at any weight."""
     unit = np.median(sizes[sizes > 0]) if sizes.any() else 1

@@ -46,6 +46,7 @@ class Rounding(enum.Enum):
     GRID_SAMPLING = enum.auto()  # The same, at coordinates from -1 to 1.
     SPECTRUM = enum.auto()  # Gives complex numbers as pairs, whose parts share their errors.
     FUSED = enum.auto()  # Several steps in one; also a torch operator that no table names.
+    CHANNEL_NORM = enum.auto()  # The same, and may fold its mean into its bias.
     STATED = enum.auto()  # Coarse on purpose: its last operand is the deviation of its error.
     CAST = enum.auto()  # Really rounds, to a narrower float type.
     STEP = enum.auto()  # Constant between its jumps.
@@ -57,10 +58,14 @@ class Rounding(enum.Enum):
 
 SUMS = frozenset({Rounding.SUM, Rounding.MEAN, Rounding.PRODUCT, Rounding.CONVOLUTION})
 QUANTISERS = frozenset({Rounding.QUANTISER, Rounding.DYNAMIC_QUANTISER})
+SEVERAL_STEPS = frozenset({Rounding.FUSED, Rounding.CHANNEL_NORM})
 # These round an early step, whose error the later steps may magnify.
-ROUNDS_INPUT = frozenset(
-    {Rounding.SOFTMAX, Rounding.LOG_SOFTMAX, Rounding.RECURRENT, Rounding.SPECTRUM, Rounding.FUSED}
-)
+ROUNDS_INPUT = SEVERAL_STEPS | {
+    Rounding.SOFTMAX,
+    Rounding.LOG_SOFTMAX,
+    Rounding.RECURRENT,
+    Rounding.SPECTRUM,
+}
 BOUNDS = {Rounding.UNIT_FUNCTION: (-1, 1), Rounding.SIGMOID: (0, 1), Rounding.SOFTMAX: (0, 1)}
 
 

@@ -82,7 +82,7 @@ def rms_normalization(
     )
 
 
-@OPERATORS.define("GroupNormalization", Rounding.FUSED, since=21)
+@OPERATORS.define("GroupNormalization", Rounding.CHANNEL_NORM, since=21)
 def group_normalization(
     x: Tensor,
     scale: Tensor,
