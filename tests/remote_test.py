@@ -12,6 +12,7 @@ from tests.workspace import Workspace
 
 ONNX = "//backends/onnxruntime:first_onnx_onnxruntime"
 TORCH = "//backends/torch:first_torch_torch_export"
+HUNT = "//backends/onnxruntime:spread"
 DOWN = {"TOUCHSTONE_REMOTE_CACHE": "grpc://127.0.0.1:1"}
 
 
@@ -136,6 +137,21 @@ class RemoteTest(absltest.TestCase):
         executor = {"TOUCHSTONE_REMOTE_EXECUTOR": self.address}
         ran = actions(self.second, "--config=remote", ONNX, TORCH, **executor)
         self.assertEqual(ran, {"remote": self.ran})
+
+    def test_a_hunt_spreads_over_the_executor_and_each_shard_is_cached(self):
+        def shards(seeds):
+            rule = f'hunt_test(name = "spread", backend = ":onnxruntime", seeds = {seeds}, '
+            build.write_text(f'{plain}\n{rule}count = 3, known = "hunt.json")\n')
+            self.second.bazel("clean")
+            ran = actions(self.second, "--config=remote", HUNT, **executor)
+            return list(ran), len([*logs.glob("shard_*/test.outputs/seed_*/hunt.json")])
+
+        executor = {"TOUCHSTONE_REMOTE_EXECUTOR": self.address}
+        build = self.second.root / "backends/onnxruntime/BUILD.bazel"
+        logs = self.second.root / "bazel-testlogs/backends/onnxruntime/spread"
+        plain = build.read_text()
+        self.assertEqual(shards([0, 1]), (["remote"], 2))
+        self.assertEqual(shards([0, 1]), (["remote cache hit"], 2))
 
 
 class CredentialsTest(absltest.TestCase):

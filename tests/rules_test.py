@@ -70,8 +70,8 @@ FILES = {
 }
 LOAD_ALL = """
 load("@touchstone//tools:defs.bzl", "backend", "backend_test", "conversion_test", "goldens",
-     "onnx_file", "onnx_models", "onnxruntime_backend", "suite_models", "suite_tests",
-     "torch_models")
+     "hunt_test", "onnx_file", "onnx_models", "onnxruntime_backend", "suite_models",
+     "suite_tests", "torch_models")
 """
 BUILD_FAILED, TESTS_FAILED = 1, 3
 
@@ -195,6 +195,19 @@ conversion_test(name = "loud", original = "a.onnx", converted = "b.onnx", ranges
         self.assertRegex(printed, r"Mul 'y' reaches .*, over float16's 65504")
         for name in ("comparison.html", "repro/converted.onnx"):
             self.assertTrue((self.logs / "other/loud/test.outputs" / name).is_file())
+
+    def test_a_hunt_fails_until_its_findings_are_known(self):
+        build = """
+onnxruntime_backend(name = "mine")
+hunt_test(name = "hunt", backend = ":mine", seeds = range(2), count = 60)
+"""
+        self.workspace.write({"other/BUILD": LOAD_ALL + build})
+        printed = self.bazel("test", "//other:hunt", status=TESTS_FAILED)
+        self.assertNotEmpty([*self.logs.glob("other/hunt/shard_*/test.outputs/**/*")])
+        command = re.search("To accept these findings: bazel (.*)", printed)[1]
+        self.assertIn('`known = "hunt.json"`', self.bazel(*command.split()))
+        self.workspace.edit("other/BUILD", "count = 60", 'count = 60, known = "hunt.json"')
+        self.bazel("test", "//other:hunt")
 
     def test_our_corpus_runs_from_another_repository(self):
         build = """

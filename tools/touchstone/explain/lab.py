@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -41,7 +42,7 @@ class Lab:
 
     Attributes:
         tell: Is given each line of progress.
-        is_hurried: See `Process`.
+        is_hurried: See `Process`. Searches then also take short cuts.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Lab:
     ) -> None:
         self.backend, self.timeout, self.tell = backend, timeout, tell
         self.is_hurried = False
-        self._start_timeout = start_timeout
+        self._start_timeout, self._full_timeout = start_timeout, timeout
         self._running = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -70,6 +71,16 @@ class Lab:
         self._running.close()
         process = _TimedProcess(self.backend, self.timeout, self._start_timeout)
         self._process = self._running.enter_context(process)
+
+    @contextlib.contextmanager
+    def paced(self, *, hurried: bool, timeout: float = math.inf) -> Iterator[None]:
+        """Sets `is_hurried` for the block, which may also have a shorter timeout."""
+        before = self.is_hurried, self.timeout
+        self.is_hurried, self.timeout = hurried, min(timeout, self._full_timeout)
+        try:
+            yield
+        finally:
+            self.is_hurried, self.timeout = before
 
     def greet(self) -> Mapping[str, str]:
         """The engine's versions. Raises RunFailed if it does not start."""
@@ -152,7 +163,7 @@ class Lab:
         """The harness runs a case more than once, and each run must have the options."""
         tuned = {**self.backend.options, **options}
         self._process.backend = dataclasses.replace(self.backend, options=tuned)
-        self._process.is_hurried = self.is_hurried
+        self._process.is_hurried, self._process.timeout = self.is_hurried, self.timeout
         try:
             yield self._process
         finally:

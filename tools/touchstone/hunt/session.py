@@ -1,9 +1,7 @@
-"""One hunt: try, screen, group, and explain what is new."""
+"""One hunt's loop: make trials, run them, and hand on those that fail."""
 
-import collections
 import contextlib
 import dataclasses
-import functools
 import itertools
 import math
 import time
@@ -13,25 +11,21 @@ from pathlib import Path
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError, NothingToCompare
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import deadline, optimizer, session, summary
-from touchstone.explain.explanation import Culprit, Explanation
-from touchstone.explain.investigation import Investigation
 from touchstone.explain.lab import Lab, control, names_in
-from touchstone.hunt import causes, folder, screen, steering
+from touchstone.hunt import folder, screen, steering
+from touchstone.hunt.findings import Findings
 from touchstone.hunt.knobs import Invalid, Knobs
-from touchstone.hunt.outcome import Cause, Finding, Known, Lossy, Outcome
-from touchstone.hunt.triage import Failure, Triage
+from touchstone.hunt.outcome import Known, Outcome
+from touchstone.hunt.triage import Failure
 from touchstone.hunt.trials import Source, Trial
 from touchstone.oracle.graph.errors import Refused
-from touchstone.runtimes.description import Loss
 from touchstone.runtimes.process import RunFailed
 
 _SECONDS = 60
 _SAMPLED = 16  # The passes are listed for one trial in this many.
 _GIVE_UP = 300  # Trials in a row, of which none could be judged.
-_MOST_SLIPS = 8
-_MOST_CAUSES = 64  # For each finding. Further forms are recognised all the same, only later.
-_SECONDS_TO_EXPLAIN = 120
+# A generated graph is first given this many times what one node takes, and at least a second.
+_PATIENCE = 200
 
 
 @dataclasses.dataclass(frozen=True)
@@ -75,28 +69,16 @@ class Session:
 
     def __init__(self, lab: Lab, source: Source, settings: Settings, outcome: Outcome) -> None:
         self._lab, self._source, self._settings, self._outcome = lab, source, settings, outcome
-        self._slips = collections.deque[Failure](maxlen=_MOST_SLIPS)
-        self._triage = Triage(lab, source, self._slips.append)
+        self._findings = Findings(lab, source, outcome, settings.out)
         self._unjudged, self._why_unjudged = 0, ""
 
     def run(self, on_trial: Callable[[], None]) -> None:
-        outcome, settings, started = self._outcome, self._settings, time.monotonic()
-        outcome.seed, outcome.noun, outcome.known = (
-            settings.seed,
-            self._source.noun,
-            [*settings.known],
-        )
-        self._lab.is_hurried = True
+        outcome, settings = self._outcome, self._settings
+        outcome.seed, outcome.noun = settings.seed, self._source.noun
+        outcome.known = [*settings.known]
         try:
-            for trial, ran in self._runs():
-                if trial:
-                    self._judge(trial, ran)
-                outcome.seconds = round(time.monotonic() - started, 3)
-                on_trial()
-                length = settings.length
-                is_over = outcome.tried >= length.count or outcome.seconds >= length.seconds
-                if is_over or self._unjudged >= _GIVE_UP:
-                    break
+            with self._lab.paced(hurried=True, timeout=self._short_timeout()):
+                self._search(on_trial)
         except KeyboardInterrupt:
             outcome.interrupted = True
             raise
@@ -104,6 +86,25 @@ class Session:
             folder.write(settings.out, outcome)
         if outcome.tried == outcome.unsupported:  # To have judged nothing must not pass.
             raise NothingToCompare(f"no trial could be judged; of the last: {self._why_unjudged}")
+
+    def _search(self, on_trial: Callable[[], None]) -> None:
+        outcome, length, started = self._outcome, self._settings.length, time.monotonic()
+        for trial, ran in self._runs():
+            if trial:
+                self._judge(trial, ran)
+            outcome.seconds = round(time.monotonic() - started, 3)
+            on_trial()
+            is_over = outcome.tried >= length.count or outcome.seconds >= length.seconds
+            if is_over or self._unjudged >= _GIVE_UP:
+                return
+
+    def _short_timeout(self) -> float:
+        """A hang that is already known should not cost the whole timeout each time."""
+        if self._source.has_fixed_models:
+            return math.inf
+        started = time.monotonic()
+        self._lab.outputs(control())
+        return max(_PATIENCE * (time.monotonic() - started), 1)
 
     def _runs(self) -> Iterator[tuple[Trial | None, screen.Ran | None]]:
         """Each trial, with what came of running it if it was in a batch."""
@@ -130,7 +131,7 @@ class Session:
         try:
             result = screen.failure(self._lab, trial, ran=ran)
             failure = Failure.of(trial, result) if result else None
-            is_declined = failure is not None and self._triage.is_declined(failure)
+            is_declined = failure is not None and self._findings.triage.is_declined(failure)
         except (Invalid, Refused) as error:
             self._pass_over(error)
             return
@@ -143,88 +144,9 @@ class Session:
         for name in trial.draft.operators:
             outcome.operators[name] = outcome.operators.get(name, 0) + 1
         if failure:
-            self._group(failure, counts=True)
-            for _ in range(len(self._slips)):
-                if not self._triage.is_declined(slip := self._slips.popleft()):
-                    self._group(slip, counts=False)
+            self._findings.add(failure)
         elif outcome.tried % _SAMPLED == 1:
             self._list_passes(trial)
-
-    def _group(self, failure: Failure, *, counts: bool) -> None:
-        """`counts` is false for a failure that is not one of the hunt's own trials."""
-        groups: list[Known] = [*self._outcome.known, *self._outcome.findings]
-        group = self._recognise(failure, groups)
-        if not group and (loss := self._triage.loss(failure)):
-            self._lossy(loss).count += counts
-            return
-        if not group:
-            try:
-                with deadline.after(_SECONDS_TO_EXPLAIN):
-                    failure, cause = self._triage.shrink(failure)
-            except deadline.OutOfTime:
-                self._lab.restart()
-                cause = self._triage.as_it_is(failure)
-            alike = (g for g in groups if any(causes.are_alike(c, cause) for c in g.causes))
-            if not (group := next(alike, None) or self._explain(failure, cause)):
-                self._outcome.unconfirmed += 1
-                return
-            if len(group.causes) < _MOST_CAUSES and cause not in group.causes:
-                group.causes.append(cause)
-        group.count += counts or not group.count
-
-    def _recognise(self, failure: Failure, groups: Sequence[Known]) -> Known | None:
-        """Most failures repeat an earlier one, and need not be shrunk."""
-        forms = [(group, cause) for group in groups for cause in group.causes]
-        operator = functools.cache(lambda: self._triage.wrong_operator(failure))
-        by_knobs = (g for g, cause in forms if causes.accounts_for(cause, failure))
-        by_kernel = (g for g, cause in forms if causes.has_its_kernel(cause, failure, operator))
-        return next(itertools.chain(by_knobs, by_kernel), None)
-
-    def _explain(self, failure: Failure, cause: Cause) -> Known | None:
-        lab, findings = self._lab, self._outcome.findings
-        investigation = session.investigate(
-            failure.trial.complete, lab, _SECONDS_TO_EXPLAIN, failure.passes
-        )
-        found = investigation.found
-        if self._source.has_fixed_models:
-            for earlier in findings:
-                if causes.blame_the_same(earlier, found, cause):
-                    return earlier
-        place = folder.place(self._settings.out, len(findings) + 1, _title(found, cause))
-        lab.is_hurried = False
-        try:
-            if not self._is_confirmed(investigation, failure):
-                return None
-            session.write_repro(investigation, session.Settings(out=place))
-        finally:
-            lab.is_hurried = True
-        if not found.repro:
-            return None
-        findings.append(Finding(name=place.name, causes=[cause], **summary.record(found)))
-        for name in found.passes:
-            self._outcome.passes.setdefault(name, 1)
-        folder.write(self._settings.out, self._outcome)
-        return findings[-1]
-
-    def _is_confirmed(self, investigation: Investigation, failure: Failure) -> bool:
-        """Also sees to it that there is a repro, which is a case with a right answer."""
-        lab, found = self._lab, investigation.found
-        if not found.result or found.result.verdict is Verdict.PASS:
-            return False
-        if investigation.reduction:
-            investigation.reduction.complete()
-        if not (investigation.reduction and investigation.reduction.best.case.answers):
-            investigation.keep_whole(failure.trial.complete(), found.result)
-        assert investigation.reduction
-        off = optimizer.off(lab) if found.culprit is Culprit.OPTIMIZER else None
-        return not off or optimizer.cured_by(lab, investigation.reduction.best.case, off)
-
-    def _lossy(self, loss: Loss) -> Lossy:
-        listed, switches = self._outcome.lossy, self._lab.description.optimizer
-        assert switches
-        if not any(each.reason == loss.reason for each in listed):
-            listed.append(Lossy(loss.reason, loss.switch, switches.spell(loss.switch)))
-        return next(each for each in listed if each.reason == loss.reason)
 
     def _list_passes(self, trial: Trial) -> None:
         switches, passes = self._lab.description.optimizer, self._outcome.passes
@@ -232,8 +154,3 @@ class Session:
             with contextlib.suppress(RunFailed):
                 for name in {*names_in(self._lab.run(trial.draft, switches.list_applied)[0])}:
                     passes[name] = passes.get(name, 0) + 1
-
-
-def _title(found: Explanation, cause: Cause) -> str:
-    place = found.passes[:1] or [found.node.op_type if found.node else found.culprit]
-    return f"{place[0]} {cause.verdict}"

@@ -117,6 +117,13 @@ class EqualTermsTest(parameterized.TestCase):
         norm = answer_for("y = InstanceNormalization(x, s, b)", x=x, s=f32([1]), b=f32([0]))
         self.assertTrue(accepted(norm, centred / np.sqrt(np.mean(centred**2) + f32(1e-5))).all())
 
+    def test_a_norm_of_one_pixel_may_fold_its_mean_into_its_bias(self):
+        x, gain, bias = normal(8, 1, 1), f32([1.3]), f32([0.4])
+        norm = answer_for("y = InstanceNormalization(x, s, b)", x=x, s=gain, b=bias)
+        factor = gain / np.sqrt(f32(1e-5))
+        self.assertTrue(accepted(norm, x * factor + (bias - x * factor)).all())
+        self.assertFalse(accepted(norm, np.full_like(x, 0.41)).any())
+
     def test_a_reduction_may_not_drift_by_a_percent(self):
         x = np.full(2_000_000, 0.1, f32)
         answer = answer_for("y = ReduceSum(x)", x=x)

@@ -1,0 +1,121 @@
+"""What a hunt makes of chosen graphs, on the real onnxruntime."""
+
+import contextlib
+from pathlib import Path
+
+from absl.testing import absltest, parameterized
+
+from touchstone import api
+from touchstone.explain import testing as planted
+from touchstone.explain.lab import Lab, names_in
+from touchstone.hunt import session
+from touchstone.hunt.graphs import growing
+from touchstone.hunt.graphs.patterns.table import PATTERNS
+from touchstone.hunt.graphs.source import Graphs
+from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.outcome import Outcome
+from touchstone.hunt.steering import RIVALS, Plan
+from touchstone.runtimes import backend
+
+HEALTHY = Recipe("mish")
+# The CPU's transformers that a default session runs on any x86 machine.
+TRANSFORMERS = """
+AttentionFusion BiasGeluFusion CommonSubexpressionElimination ConstantFolding ConstantSharing
+ConvActivationFusion DoubleQDQPairsRemover DynamicQuantizeMatMulFusion EmbedLayerNormFusion
+FastGeluFusion GatherSliceToSplitFusion GatherToSliceFusion GeluFusionL2 GemmActivationFusion
+LayerNormFusionL1 LayerNormFusionL2 Level1_RuleBasedTransformer Level2_RuleBasedTransformer
+MatMulAddFusion MatMulIntegerToFloatFusion MatMulScaleFusion MatmulTransposeFusion NhwcTransformer
+QDQSelectorActionTransformer QuickGeluFusion ReshapeFusion SimplifiedLayerNormFusion
+SkipLayerNormFusion SliceConcatToSpaceToDepthFusion TransposeOptimizer
+""".split()  # noqa: SIM905
+
+
+def turned(pattern, **options):
+    """The recipe in which those knobs have those options. `__` stands for a dot, `_` for a space."""
+    knobs = {}
+    for name, option in options.items():
+        name = name.replace("__", ".").replace("_", " ")
+        for knobs[name] in range(1, 200):
+            choices = Knobs(Recipe(pattern, knobs))
+            with contextlib.suppress(Invalid):
+                growing.build(choices)
+            if str(choices.chosen.get(name)) == str(option):
+                break
+        else:
+            raise AssertionError(f"{name} is never {option}")
+    return Recipe(pattern, knobs)
+
+
+class Chosen(Graphs):
+    def __init__(self, recipes):
+        super().__init__()
+        self._recipes, self.batch = recipes, len(recipes)
+
+    def plan(self, seed):
+        return Plan(Knobs(self._recipes[seed // RIVALS % len(self._recipes)]), [])
+
+
+class GroupingTest(parameterized.TestCase):
+    def hunt(self, *recipes, name="onnxruntime"):
+        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(len(recipes)))
+        with Lab(backend.resolve(name), 2, start_timeout=100) as lab:
+            session.greet(lab)
+            session.Session(lab, Chosen(recipes), settings, found := Outcome()).run(lambda: None)
+        self.assertEqual(found.tried, len(recipes))
+        return found
+
+    def test_the_patterns_reach_the_passes_that_they_are_written_for(self):
+        source, reached = Graphs(), set()
+        with Lab(backend.resolve("onnxruntime"), 100) as lab:
+            for name in PATTERNS:
+                trial = source.make(Knobs(Recipe(name, {growing.FOLLOWED: 1})))
+                listed = lab.run(trial.draft, lab.description.optimizer.list_applied)
+                reached.update(names_in(listed[0]))
+        self.assertContainsSubset(TRANSFORMERS, reached)
+
+    def test_one_cause_is_one_finding_and_two_in_a_pass_are_two(self):
+        found = self.hunt(
+            turned("reciprocal_product", type="int32", input__shape=(2, 3), opset=13),
+            turned("reciprocal_product", type="int64"),
+            turned("reciprocal_product", type="int32", input__sizes="all named"),
+            turned("reciprocal_product", Div__operand_0__shape=(1, 1, 1, 1, 1)),
+            HEALTHY,
+        )
+        self.assertEqual(
+            [(x.passes, x.count) for x in found.findings], [(("DivMulFusion",), n) for n in (3, 1)]
+        )
+        self.assertEqual(found.findings[0].causes[0].traits, ("type",))
+        for finding in found.findings:
+            self.assertEqual((finding.repro_nodes, finding.script_fails), (2, True))
+            self.assertEqual(api.check(finding.repro)[0].verdict, "mismatch")
+            off = {"optimization_level": "disable"}
+            self.assertEqual(api.check(finding.repro, options=off)[0].verdict, "pass")
+
+    def test_a_kernels_fault_is_one_finding_in_any_graph(self):
+        step = turned("random", step_1="Sigmoid", step_2="Tanh", step_3="Relu")
+        path = planted.backend_file(Path(self.create_tempdir()), "scale", "Tanh")
+        (finding,) = self.hunt(step, HEALTHY, Recipe("tanh_gelu"), name=path).findings
+        self.assertEqual((finding.culprit, finding.op_type), ("kernel", "Tanh"))
+        self.assertEqual((finding.count, finding.repro_nodes), (3, 1))
+
+    def test_a_loss_on_purpose_is_listed_apart(self):
+        found = self.hunt(Recipe("low_bit_weights"), HEALTHY)
+        self.assertTrue(found.ok)
+        (loss,) = found.lossy
+        self.assertIn("'session.qdq_matmulnbits_accuracy_level', '1'", loss.spelled)
+
+    def test_a_stated_limit_is_no_finding(self):
+        found = self.hunt(turned("random", step_1="GRU", type="float64"), HEALTHY)
+        self.assertEqual((found.findings, found.unsupported), ([], 1))
+
+    @parameterized.parameters(("crash", "crash"), ("hang", "timeout"))
+    def test_a_lost_runtime_costs_one_graph(self, fault, verdict):
+        path = planted.backend_file(Path(self.create_tempdir()), fault, "Relu")
+        lost, wrong = turned("random", step_1="Relu"), turned("reciprocal_product", type="int32")
+        found = self.hunt(HEALTHY, lost, wrong, HEALTHY, name=path)
+        self.assertEqual([x.verdict for x in found.findings], [verdict, "mismatch"])
+        self.assertEqual(found.operators["Softplus"], 2)
+
+
+if __name__ == "__main__":
+    absltest.main()

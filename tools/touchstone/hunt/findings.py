@@ -1,0 +1,126 @@
+"""Puts each failure with others of its cause, and explains a cause when it is first met."""
+
+import collections
+import contextlib
+import functools
+import itertools
+from pathlib import Path
+
+from touchstone.cases.verdict import Verdict
+from touchstone.explain import deadline, optimizer, session, summary
+from touchstone.explain.explanation import Culprit, Explanation
+from touchstone.explain.investigation import Investigation
+from touchstone.explain.lab import Lab
+from touchstone.hunt import causes, folder, screen
+from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.outcome import Cause, Finding, Known, Lossy, Outcome
+from touchstone.hunt.triage import Failure, Triage
+from touchstone.hunt.trials import Source
+from touchstone.oracle.graph.errors import Refused
+
+_MOST_SLIPS = 8
+_MOST_CAUSES = 64  # For each finding. Further forms are recognised all the same, only later.
+_SECONDS_TO_EXPLAIN = 120
+
+
+class Findings:
+    """Keeps the findings of `outcome`, and their repros in `out`."""
+
+    def __init__(self, lab: Lab, source: Source, outcome: Outcome, out: Path) -> None:
+        self._lab, self._source, self._outcome, self._out = lab, source, outcome, out
+        self._slips = collections.deque[Failure](maxlen=_MOST_SLIPS)
+        self.triage = Triage(lab, source, self._slips.append)
+
+    def add(self, failure: Failure) -> None:
+        """Other failures that turn up while it is shrunk are added too, but are not counted."""
+        self._group(failure, counts=True)
+        for _ in range(len(self._slips)):
+            if not self.triage.is_declined(slip := self._slips.popleft()):
+                self._group(slip, counts=False)
+
+    @property
+    def _groups(self) -> list[Known]:
+        return [*self._outcome.known, *self._outcome.findings]
+
+    def _group(self, failure: Failure, *, counts: bool) -> None:
+        with contextlib.suppress(Invalid, Refused):  # The oracle may refuse only its golden.
+            if group := self._recognise(failure) or self._loss(failure) or self._trace(failure):
+                group.count += counts or not group.count
+
+    def _recognise(self, failure: Failure) -> Known | None:
+        """Most failures repeat an earlier one, and need not be shrunk."""
+        forms = [(group, cause) for group in self._groups for cause in group.causes]
+        operator = functools.cache(lambda: self.triage.wrong_operator(failure))
+        by_knobs = (g for g, cause in forms if causes.accounts_for(cause, failure))
+        by_kernel = (g for g, cause in forms if causes.has_its_kernel(cause, failure, operator))
+        return next(itertools.chain(by_knobs, by_kernel), None)
+
+    def _loss(self, failure: Failure) -> Lossy | None:
+        listed, switches = self._outcome.lossy, self._lab.description.optimizer
+        if not switches or not (loss := self.triage.loss(failure)):
+            return None
+        if not any(each.reason == loss.reason for each in listed):
+            listed.append(Lossy(loss.reason, loss.switch, switches.spell(loss.switch)))
+        return next(each for each in listed if each.reason == loss.reason)
+
+    def _trace(self, failure: Failure) -> Known | None:
+        if failure.result.verdict is Verdict.TIMEOUT and not self._really_hangs(failure):
+            return None
+        try:
+            with deadline.after(_SECONDS_TO_EXPLAIN):
+                failure, cause = self.triage.shrink(failure)
+        except deadline.OutOfTime:
+            self._lab.restart()
+            cause = self.triage.as_it_is(failure)
+        alike = (g for g in self._groups if any(causes.are_alike(c, cause) for c in g.causes))
+        if not (group := next(alike, None) or self._explain(failure, cause)):
+            self._outcome.unconfirmed += 1
+        elif len(group.causes) < _MOST_CAUSES and cause not in group.causes:
+            group.causes.append(cause)
+        return group
+
+    def _really_hangs(self, failure: Failure) -> bool:
+        with self._lab.paced(hurried=True):
+            result = screen.failure(self._lab, failure.trial)
+        return result is not None and result.verdict is Verdict.TIMEOUT
+
+    def _explain(self, failure: Failure, cause: Cause) -> Known | None:
+        lab, findings = self._lab, self._outcome.findings
+        investigation = session.investigate(
+            failure.trial.complete, lab, _SECONDS_TO_EXPLAIN, failure.passes
+        )
+        found = investigation.found
+        if self._source.has_fixed_models:
+            for earlier in findings:
+                if causes.blame_the_same(earlier, found, cause):
+                    return earlier
+        place = folder.place(self._out, len(findings) + 1, _title(found, cause))
+        with lab.paced(hurried=False):
+            if not self._is_confirmed(investigation, failure):
+                return None
+            session.write_repro(investigation, session.Settings(out=place))
+        if not found.repro:
+            return None
+        findings.append(Finding(name=place.name, causes=[cause], **summary.record(found)))
+        for name in found.passes:
+            self._outcome.passes.setdefault(name, 1)
+        folder.write(self._out, self._outcome)
+        return findings[-1]
+
+    def _is_confirmed(self, investigation: Investigation, failure: Failure) -> bool:
+        """Also sees to it that there is a repro, which is a case with a right answer."""
+        lab, found = self._lab, investigation.found
+        if not found.result or found.result.verdict is Verdict.PASS:
+            return False
+        if investigation.reduction:
+            investigation.reduction.complete()
+        if not (investigation.reduction and investigation.reduction.best.case.answers):
+            investigation.keep_whole(failure.trial.complete(), found.result)
+        assert investigation.reduction
+        off = optimizer.off(lab) if found.culprit is Culprit.OPTIMIZER else None
+        return not off or optimizer.cured_by(lab, investigation.reduction.best.case, off)
+
+
+def _title(found: Explanation, cause: Cause) -> str:
+    place = found.passes[:1] or [found.node.op_type if found.node else found.culprit]
+    return f"{place[0]} {cause.verdict}"
