@@ -1,5 +1,6 @@
 """`touchstone hunt`, as a user types it."""
 
+import contextlib
 import json
 import os
 import signal
@@ -20,7 +21,8 @@ import torch
 from touchstone.authoring import Draw, Suite
 
 suite = Suite()
-suite.torch("roll", lambda: lambda x: torch.roll(x, 7, 1), {"x": Draw(shape=[1, "n"])}, torchscript_opset=17)
+inputs = {"x": Draw(shape=[1, "n"])}
+suite.torch("roll", lambda: lambda x: torch.roll(x, 7, 1), inputs, torchscript_opset=17)
 """
 
 
@@ -37,8 +39,7 @@ def start(command):
 class CommandTest(parameterized.TestCase):
     def setUp(self):
         super().setUp()
-        self.addCleanup(os.chdir, os.getcwd())
-        os.chdir(self.create_tempdir())
+        self.enter_context(contextlib.chdir(self.create_tempdir()))
         testing.save(Path(), TAIL, "tail.onnx")
 
     def touchstone(self, command, status):
@@ -64,11 +65,11 @@ class CommandTest(parameterized.TestCase):
         (finding,) = api.hunt("tail.onnx", count=100, out="found").findings
         self.assertEqual((finding.culprit, finding.op_type), ("kernel", "Sigmoid"))
         self.touchstone("hunt tail.onnx --range x=-2:2 --count 100 --out found", 0)
-        self.assertEqual(os.listdir("found"), ["hunt.json"])
+        self.assertEqual([path.name for path in Path("found").iterdir()], ["hunt.json"])
 
     def test_an_export_is_tried_at_other_sizes(self):
         Path("roll.py").write_text(ROLL)
-        (finding,) = api.hunt("roll.py", count=60, out="found").findings
+        (finding,) = api.hunt("roll.py", count=60, seed=5, out="found").findings
         self.assertEqual((finding.culprit, finding.case), ("exporter", "roll_opset17"))
         self.assertEqual(api.check(finding.repro)[0].verdict, "mismatch")
 

@@ -31,7 +31,7 @@ SkipLayerNormFusion SliceConcatToSpaceToDepthFusion TransposeOptimizer
 
 
 def turned(pattern, **options):
-    """The recipe in which those knobs have those options. `__` stands for a dot, `_` for a space."""
+    """The recipe in which those knobs have those options. `__` is a dot, and `_` a space."""
     knobs = {}
     for name, option in options.items():
         name = name.replace("__", ".").replace("_", " ")
@@ -77,7 +77,7 @@ class GroupingTest(parameterized.TestCase):
         found = self.hunt(
             turned("reciprocal_product", type="int32", input__shape=(2, 3), opset=13),
             turned("reciprocal_product", type="int64"),
-            turned("reciprocal_product", type="int32", input__sizes="all named"),
+            turned("reciprocal_product", type="int32", opset=12),
             turned("reciprocal_product", Div__operand_0__shape=(1, 1, 1, 1, 1)),
             HEALTHY,
         )

@@ -352,7 +352,10 @@ def hunt(
     from touchstone.hunt import folder, session, sources, stored
     from touchstone.runtimes.process import PATIENT_START
 
-    request = Request(os.devnull if model is None else model, inputs, keywords, Hunting)
+    # The seed is the search's own. A source keeps its inputs as the place to start from.
+    request = Request(
+        os.devnull if model is None else model, inputs, {**keywords, "seed": None}, Hunting
+    )
     earlier = [Path(each) for each in listed(known)]
     settings = session.Settings(
         Path(out),

@@ -16,7 +16,7 @@ from touchstone.cases.draws import Draw, Indices, Shape, Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.input_hints import Hints
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Tensor
+from touchstone.cases.values import Tensor, is_float
 from touchstone.check.subjects import Subject
 from touchstone.goldens import golden
 from touchstone.hunt import knobs, styles
@@ -122,9 +122,12 @@ class _Search:
         chosen = {knob: choices.pick(knob, options) for knob, options in self.options.items()}
         shapes = self._shapes(chosen)
         hints, values = self._hints.for_inputs(shapes), dict(self._given)
+        is_resized = any(shape != self._tensors[name].shape for name, shape in shapes.items())
         for name, shape in shapes.items():
             rng, style = inputs.stream([seed], name), str(chosen[_VALUES + name])
-            values[name] = self._draw(name, shape, style, hints.get(name), rng)
+            is_stale = is_resized and (name in hints or shape != self._tensors[name].shape)
+            if style != _AS_GIVEN or is_stale:
+                values[name] = self._draw(name, shape, style, hints.get(name), rng)
         draft = dataclasses.replace(self._draft, input_sets=(values,))
         complete = functools.cache(
             lambda: (
@@ -165,11 +168,8 @@ class _Search:
         for name, x in self._tensors.items():
             more = styles.names(x.dtype, may_be_large=name not in sizing)
             if name in hints and name not in self._ranges and x.dtype.kind != "f":
-                more = (
-                    ["zeros", _LAST]
-                    if hints[name] == Indices(getattr(hints[name], "ends", ()))
-                    else []
-                )
+                is_free = isinstance(hint := hints[name], Indices) and hint == Indices(hint.ends)
+                more = ["zeros", _LAST] * is_free
             yield name, [_AS_GIVEN, _ANEW, *more]
 
     def _shapes(self, chosen: Mapping[str, object]) -> dict[str, Shape]:
@@ -190,8 +190,6 @@ class _Search:
         self, name: str, shape: Shape, style: str, hint: Draw | None, rng: np.random.Generator
     ) -> Tensor:
         given, bounds = self._tensors[name], self._ranges.get(name)
-        if style == _AS_GIVEN and shape == given.shape:
-            return given
         if bounds or hint or given.dtype.kind not in "iu" or not given.size:
             draw = Uniform(*bounds) if bounds else hint or Draw()
         else:  # Such as token ids, of which only a module knows the end.
@@ -199,9 +197,10 @@ class _Search:
         plain = np.asarray(draw.sample(rng, shape, given.dtype))
         if style == _LAST and isinstance(hint, Indices):
             return np.full_like(plain, min(*hint.ends, np.iinfo(plain.dtype).max) - 1)
-        return (
+        drawn = (
             plain if style in (_AS_GIVEN, _ANEW, _LAST) else styles.draw(style, rng, plain, bounds)
         )
+        return styles.within(drawn, *bounds) if bounds and is_float(drawn.dtype) else drawn
 
 
 def _bare(draft: Case, model: onnx.ModelProto) -> Case:

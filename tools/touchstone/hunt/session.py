@@ -51,6 +51,10 @@ class Settings:
     length: Length
     known: Sequence[Known] = ()
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.seed, int) or self.seed < 0:
+            raise InputError(f"seed must be a whole number, zero or more, not {self.seed!r}")
+
 
 def greet(lab: Lab) -> Mapping[str, str]:
     """The engine's versions, once it is seen to run. A wrong option must not become a finding."""

@@ -59,7 +59,7 @@ def draw(
     like: Tensor,
     bounds: tuple[float, float] | None = None,
 ) -> Tensor:
-    """In the shape and type of `like`, from the first bound up to but not including the second."""
+    """In the shape and type of `like`. The extremes of integers are those of `bounds`, if given."""
     dtype = like.dtype
     if dtype.kind in "iu":
         return _integers(style, rng, like, bounds)
@@ -69,14 +69,15 @@ def draw(
     if dtype.kind == "b":
         return np.asarray(drawn != 0)
     largest = float(ml_dtypes.finfo(dtype).max)
-    typed = np.asarray(np.clip(drawn, -largest, largest)).astype(dtype)
-    if bounds is None:
-        return typed
-    low, high = bounds
-    at_ends = np.asarray(np.clip(typed.astype(np.float64), low, high - 1e-3 * (high - low)))
-    rounded = at_ends.astype(dtype)
-    is_within = (low <= rounded.astype(np.float64)) & (rounded.astype(np.float64) < high)
-    return np.where(is_within, rounded, like)
+    return np.asarray(np.clip(drawn, -largest, largest)).astype(dtype)
+
+
+def within(floats: Tensor, low: float, high: float) -> Tensor:
+    """From `low` up to but not including `high`, even once those are rounded to its type."""
+    first, last = np.array([low, high]).astype(floats.dtype)
+    least = first if float(first) >= low else np.nextafter(first, last)
+    most = last if float(last) < high else np.nextafter(last, first)
+    return np.asarray(np.clip(floats, least, most)).astype(floats.dtype)
 
 
 def _integers(
