@@ -35,6 +35,8 @@ SUITES = [
     onnx_suite("onnx_node", chunks = 2),
     onnx_suite("classical"),
     onnx_suite("fused"),
+    onnx_suite("hunted"),
+    onnx_suite("hunted_quantized"),
     onnx_suite("quantized"),
     onnx_suite("random_nodes"),
     onnx_suite("regressions"),

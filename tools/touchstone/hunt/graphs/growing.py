@@ -68,6 +68,8 @@ def _as_it_is(g: Builder, outputs: Sequence[Value]) -> Sequence[Value]:
 
 def _in_branch(g: Builder, outputs: Sequence[Value]) -> Sequence[Value]:
     """The inputs and the weights stay outside, where a pass must look for them."""
+    if g.opset < 11 and any(size < 1 for y in outputs for size in y.shape):
+        raise Invalid("both branches must then give the same shapes")
     nodes, g.graph.nodes = g.graph.nodes, []
 
     def taken() -> Sequence[Value]:

@@ -48,7 +48,10 @@ def convolution(g: Builder, op: str, x: Value) -> Value:
 @FAMILY.add("MaxPool", "AveragePool", "LpPool", ranks=IMAGES)
 def pool(g: Builder, op: str, x: Value) -> Value:
     attributes = window(g, x, dilated=g.opset >= _DILATED_SINCE[op])
-    if g.opset >= _CEILED_SINCE[op]:
+    # Before opset 22, ONNX's own shape inference counts a window that starts past the image.
+    is_padded = attributes["pads"] or attributes["auto_pad"]
+    is_sparse = max(attributes["strides"] or [1]) > min(attributes["kernel_shape"])
+    if g.opset >= (22 if is_padded or is_sparse else _CEILED_SINCE[op]):
         attributes["ceil_mode"] = g.pick("ceil_mode", None, 1)
     if op == "AveragePool":
         attributes["count_include_pad"] = g.pick("count_include_pad", None, 1)

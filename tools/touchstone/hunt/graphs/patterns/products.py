@@ -22,7 +22,7 @@ def scaled_product(g: Builder) -> Value:
     def scaled(x: Value, where: str) -> Value:
         if where not in places:
             return x
-        return g.op(g.pick("by", "Mul", "Div"), x, g.pick("factor", 3, 0.5, 1000, 0))
+        return g.op(g.pick("by", "Mul", "Div"), x, g.pick("factor", 3, 0.5, 1000))
 
     places = g.pick("scaled", ["after"], ["left"], ["right"], ["left", "right", "after"])
     x = g.input(ranks=(2, 3, 1))
