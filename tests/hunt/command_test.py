@@ -16,13 +16,13 @@ from touchstone.explain import testing as planted
 
 # Sigmoid reaches 0 far below zero, which plain draws never are.
 TAIL = "g (float[n, 4] x) => (float[n, 4] y) { s = Sigmoid(x) y = Log(s) }"
-ROLL = """
+SOURCE = """
 import torch
 from touchstone.authoring import Draw, Suite
 
 suite = Suite()
 inputs = {"x": Draw(shape=[1, "n"])}
-suite.torch("roll", lambda: lambda x: torch.roll(x, 7, 1), inputs, torchscript_opset=17)
+suite.torch("mine", lambda: lambda x: BODY, inputs, torchscript_opset=17)
 """
 
 
@@ -64,13 +64,18 @@ class CommandTest(parameterized.TestCase):
         self.assertEqual(api.check("tail.onnx")[0].verdict, "pass")
         (finding,) = api.hunt("tail.onnx", count=100, out="found").findings
         self.assertEqual((finding.culprit, finding.op_type), ("kernel", "Sigmoid"))
+        again = api.hunt("tail.onnx", count=200, seed=1, known="found", out="again")
+        self.assertEqual((again.findings, bool(again.known[0].count)), ([], True))
         self.touchstone("hunt tail.onnx --range x=-2:2 --count 100 --out found", 0)
         self.assertEqual([path.name for path in Path("found").iterdir()], ["hunt.json"])
 
-    def test_an_export_is_tried_at_other_sizes(self):
-        Path("roll.py").write_text(ROLL)
-        (finding,) = api.hunt("roll.py", count=60, seed=5, out="found").findings
-        self.assertEqual((finding.culprit, finding.case), ("exporter", "roll_opset17"))
+    @parameterized.parameters("torch.roll(x, 7, 1)", "x.sum(-1) / int(x.shape[-1])")
+    def test_an_export_is_tried_at_other_sizes(self, body):
+        Path("cases.py").write_text(SOURCE.replace("BODY", body))
+        found = api.hunt("cases.py", count=60, seed=5, out="found")
+        (finding,) = found.findings
+        self.assertEqual(found.untried, ["mine"] * ("int(" in body))  # torch.export refuses that.
+        self.assertEqual((finding.culprit, finding.case), ("exporter", "mine_opset17"))
         self.assertEqual(api.check(finding.repro)[0].verdict, "mismatch")
 
     def test_ctrl_c_keeps_what_was_found(self):

@@ -68,7 +68,7 @@ def write(reduction: Reduction, found: Explanation, out: Path) -> Repro:
     best = reduction.best
     with staging(out) as staged:
         case = dataclasses.replace(best.case, gaps={})
-        if case.answers and not case.export_failures:
+        if case.answers and reduction.lab.backend.format not in case.export_failures:
             golden.save(case, staged)
             case = folder.read(staged)
         else:
@@ -118,8 +118,8 @@ def _drafts(
 ) -> Iterator[scripts.Draft]:
     backend = reduction.lab.backend
     plain = script_files.write_inputs(case, staged)
-    if found.culprit is Culprit.EXPORTER:
-        exporter = getattr(reduction.best.piece, "exporter")  # noqa: B009 - Its class needs torch.
+    exporter = getattr(reduction.best.piece, "exporter", None)  # Its class needs torch.
+    if found.culprit is Culprit.EXPORTER and exporter:
         yield scripts.of_export(exporter.dynamo, exporter.opset)
         return
     if plain and (script := reduction.lab.description.script):

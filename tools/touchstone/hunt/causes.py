@@ -4,10 +4,9 @@ import re
 from collections.abc import Callable, Collection
 
 from touchstone.cases.verdict import Verdict
-from touchstone.explain.explanation import Explanation
 from touchstone.hunt import knobs
 from touchstone.hunt.graphs.growing import RANDOM, TAIL, TYPE
-from touchstone.hunt.outcome import Cause, Finding
+from touchstone.hunt.outcome import Cause
 from touchstone.hunt.triage import RANKS, VALUES, Failure
 
 _SETTING = re.compile(r"^(opset|within|operand|tail)\b|input\.(shape|sizes|values)$")
@@ -36,6 +35,15 @@ def are_alike(one: Cause, other: Cause) -> bool:
         return True
     is_by_chance = any(each.subject == RANDOM or TAIL in each.traits for each in (one, other))
     return is_by_chance and _nested(one.operators, other.operators)
+
+
+def are_alike_in_a_model(one: Cause, other: Cause) -> bool:
+    """A node that fails in one way is one cause, whichever inputs show it."""
+    if (one.subject, one.gist, one.passes) != (other.subject, other.gist, other.passes):
+        return False
+    return (
+        one.blame == other.blame if one.blame and other.blame else _nested(one.traits, other.traits)
+    )
 
 
 def has_its_kernel(cause: Cause, failure: Failure, operator: Callable[[], str]) -> bool:
@@ -72,14 +80,6 @@ def _arguments(operator: str, traits: Collection[str]) -> set[str]:
 def _core(cause: Cause) -> set[str]:
     """Its traits, without those that mostly let a fault show, if it has others."""
     return {trait for trait in cause.traits if not _SETTING.search(trait)} or {*cause.traits}
-
-
-def blame_the_same(finding: Finding, found: Explanation, cause: Cause) -> bool:
-    """Within one model, a node that fails in one way is one cause, whichever inputs show it."""
-    first = finding.causes[0]
-    own = (finding.culprit, finding.passes, finding.node, first.subject, first.gist)
-    node = found.node and found.node.name
-    return own == (found.culprit, found.passes, node, cause.subject, cause.gist)
 
 
 def _nested(one: Collection[str], other: Collection[str]) -> bool:

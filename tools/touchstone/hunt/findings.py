@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import itertools
 from pathlib import Path
@@ -72,28 +73,36 @@ class Findings:
         except deadline.OutOfTime:
             self._lab.restart()
             cause = self.triage.as_it_is(failure)
-        alike = (g for g in self._groups if any(causes.are_alike(c, cause) for c in g.causes))
-        if not (group := next(alike, None) or self._explain(failure, cause)):
+        group = self._alike(cause)
+        if not group:
+            investigation = session.investigate(
+                failure.trial.complete, self._lab, _SECONDS_TO_EXPLAIN, failure.passes
+            )
+            if self._source.has_fixed_models:
+                found = investigation.found
+                cause = dataclasses.replace(cause, blame=f"{found.culprit} {found.node}")
+            group = self._alike(cause) or self._publish(investigation, failure, cause)
+        if not group:
             self._outcome.unconfirmed += 1
         elif len(group.causes) < _MOST_CAUSES and cause not in group.causes:
             group.causes.append(cause)
         return group
+
+    def _alike(self, cause: Cause) -> Known | None:
+        are_alike = (
+            causes.are_alike_in_a_model if self._source.has_fixed_models else causes.are_alike
+        )
+        return next((g for g in self._groups if any(are_alike(c, cause) for c in g.causes)), None)
 
     def _really_hangs(self, failure: Failure) -> bool:
         with self._lab.paced(hurried=True):
             result = screen.failure(self._lab, failure.trial)
         return result is not None and result.verdict is Verdict.TIMEOUT
 
-    def _explain(self, failure: Failure, cause: Cause) -> Known | None:
-        lab, findings = self._lab, self._outcome.findings
-        investigation = session.investigate(
-            failure.trial.complete, lab, _SECONDS_TO_EXPLAIN, failure.passes
-        )
-        found = investigation.found
-        if self._source.has_fixed_models:
-            for earlier in findings:
-                if causes.blame_the_same(earlier, found, cause):
-                    return earlier
+    def _publish(
+        self, investigation: Investigation, failure: Failure, cause: Cause
+    ) -> Known | None:
+        lab, findings, found = self._lab, self._outcome.findings, investigation.found
         place = folder.place(self._out, len(findings) + 1, _title(found, cause))
         with lab.paced(hurried=False):
             if not self._is_confirmed(investigation, failure):

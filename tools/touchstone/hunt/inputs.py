@@ -33,7 +33,8 @@ _SIZE, _VALUES = "size of ", "values of "
 _AS_GIVEN, _ANEW, _LAST = "as given", "drawn anew", "the last index"
 # Small ones, and those on either side of a vector's or a block's length.
 _SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 33, 63, 65, 127, 129)
-_GROWTH, _ALWAYS_SMALL = 8, 1 << 14
+# An input may grow so many times; or, in a model with few weights, to so many elements.
+_GROWTH, _ALWAYS_SMALL, _FEW_WEIGHTS = 8, 1 << 14, 1 << 20
 # The inputs of each that set how much there is to compute.
 _SIZING = {
     **dict.fromkeys(("Expand", "Tile", "Pad", "OneHot", "CenterCropPad", "Upsample"), (1,)),
@@ -50,6 +51,7 @@ class Inputs:
     Args:
         ranges: They hold beside those of a case's source.
         pinned: The inputs and dimensions whose sizes must stay.
+        kind: The backend's format. A case that lacks it gets no trial.
     """
 
     noun = "input set"
@@ -57,9 +59,15 @@ class Inputs:
     batch = 1
 
     def __init__(
-        self, subjects: Sequence[Subject], ranges: Ranges, pinned: Collection[str]
+        self,
+        subjects: Sequence[Subject],
+        ranges: Ranges,
+        pinned: Collection[str],
+        kind: Format = Format.ONNX,
     ) -> None:
-        self._searches = {each.draft.name: _Search(each, ranges, pinned) for each in subjects}
+        self.cases: Sequence[str] = [each.draft.name for each in subjects]
+        runnable = (each for each in subjects if kind in each.draft.models)
+        self._searches = {each.draft.name: _Search(each, ranges, pinned) for each in runnable}
 
     def plan(self, seed: int) -> Plan:
         chance = random.Random(seed)
@@ -99,6 +107,8 @@ class _Search:
         path = draft.models.get(Format.ONNX)
         self._model = model_files.outline(path) if path else onnx.ModelProto()
         self._draft = _bare(draft, self._model)
+        weights = sum(math.prod(tensor.dims) for tensor in self._model.graph.initializer)
+        self._always_small = _ALWAYS_SMALL if weights <= _FEW_WEIGHTS else 0
         self._given = draft.input_sets[0]
         self._ranges, self._hints = {**subject.ranges, **ranges}, Hints(self._model)
         self._tensors = {n: x for n, x in self._given.items() if isinstance(x, np.ndarray)}
@@ -181,7 +191,7 @@ class _Search:
 
         shapes = {name: tuple(map(size, dims)) for name, dims in self._dims.items()}
         for name, shape in shapes.items():
-            most = max(_GROWTH * self._tensors[name].size, _ALWAYS_SMALL)
+            most = max(_GROWTH * self._tensors[name].size, self._always_small)
             if min(shape, default=0) < 0 or math.prod(shape) > most:
                 raise Invalid(f"{name} would be {shape}")
         return shapes

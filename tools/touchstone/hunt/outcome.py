@@ -22,6 +22,7 @@ class Cause:
         trigger: The knobs that it needs.
         traits: See `Trial`.
         operators: All that are left in it.
+        blame: In a user's own model, the culprit and the node, once it is explained.
     """
 
     verdict: Verdict
@@ -32,6 +33,7 @@ class Cause:
     trigger: Mapping[str, int]
     traits: tuple[str, ...]
     operators: tuple[str, ...]
+    blame: str = ""
 
 
 @dataclasses.dataclass(kw_only=True)
@@ -92,6 +94,7 @@ class Outcome:
         unsupported: The trials that the backend declined.
         refused: Further ones, that the oracle would not answer.
         unconfirmed: Failures that did not come again in a fresh process.
+        untried: The user's cases of which no trial was judged.
         operators: In how many of the supported trials each was.
         passes: How many of a sample of the trials each changed.
     """
@@ -110,6 +113,7 @@ class Outcome:
     unsupported: int = 0
     refused: int = 0
     unconfirmed: int = 0
+    untried: list[str] = dataclasses.field(default_factory=list)
     operators: dict[str, int] = dataclasses.field(default_factory=dict)
     passes: dict[str, int] = dataclasses.field(default_factory=dict)
 

@@ -79,7 +79,7 @@ class Session:
     def run(self, on_trial: Callable[[], None]) -> None:
         outcome, settings = self._outcome, self._settings
         outcome.seed, outcome.noun = settings.seed, self._source.noun
-        outcome.known = [*settings.known]
+        outcome.known, outcome.untried = [*settings.known], [*self._source.cases]
         try:
             with self._lab.paced(hurried=True, timeout=self._short_timeout()):
                 self._search(on_trial)
@@ -145,6 +145,7 @@ class Session:
             self._pass_over(RunFailed(result.verdict, result.message))
             return
         self._unjudged = 0
+        outcome.untried = [name for name in outcome.untried if name != trial.draft.name]
         for name in trial.draft.operators:
             outcome.operators[name] = outcome.operators.get(name, 0) + 1
         if failure:

@@ -41,4 +41,4 @@ def of_cases(
         stack.enter_context(guest.Visit().block())  # Their pieces will be run and exported too.
     ranges, shapes = (file_case.spelled(keywords.get(k) or (), ":") for k in ("ranges", "shapes"))
     pinned = [flag.rpartition("=")[0] for flag in shapes]
-    return Inputs(runnable, dict(map(file_case.parse_range, ranges)), pinned)
+    return Inputs(given, dict(map(file_case.parse_range, ranges)), pinned, backend.format)

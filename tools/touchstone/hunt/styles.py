@@ -36,7 +36,7 @@ _LARGE: Mapping[str, _Style] = {
     "tens": _scaled(20),
     "hundreds": _scaled(200),
     "large": _scaled(1e4),
-    "very large": _scaled(1e12),
+    "very large": _scaled(1e8),  # A product of four, as in attention, still fits float32.
     "outliers": lambda rng, unit: unit * np.where(rng.random(unit.shape) < 0.1, 1e4, 1),
     "far from zero": lambda rng, unit: unit + 100,
 }

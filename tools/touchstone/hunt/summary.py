@@ -39,6 +39,8 @@ def remarks(outcome: Outcome) -> list[str]:
         (outcome.unconfirmed, "failures did not come again in a fresh process"),
     )
     lines = [f"{count:,} {words}." for count, words in counted if count]
+    if outcome.untried:
+        lines.append(f"Nothing was judged of {', '.join(outcome.untried)}.")
     passes = f" and {_many(len(outcome.passes), 'pass', 'es')}" * bool(outcome.passes)
     lines.append(f"It reached {_many(len(outcome.operators), 'operator')}{passes}.")
     return lines + ["It was interrupted."] * outcome.interrupted

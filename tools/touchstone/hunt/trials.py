@@ -1,7 +1,7 @@
 """A trial is one model with one input set. A source makes trials from recipes."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from touchstone.cases.case import Case
@@ -38,11 +38,13 @@ class Source(Protocol):
         noun: What to call a trial.
         has_fixed_models: Whether a node's name means the same node in all trials of a subject.
         batch: How many trials to make and run at a time.
+        cases: The user's own, each of which should get a trial.
     """
 
     noun: str
     has_fixed_models: bool
     batch: int
+    cases: Sequence[str]
 
     def plan(self, seed: int) -> Plan: ...
 

@@ -5,7 +5,7 @@ import functools
 import itertools
 import re
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -29,6 +29,7 @@ class Graphs:
     noun = "graph"
     has_fixed_models = False
     batch = 64
+    cases: Sequence[str] = ()
     plan = staticmethod(plans.plan)
 
     def __init__(self) -> None:
