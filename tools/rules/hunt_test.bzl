@@ -24,7 +24,7 @@ def _hunt_test_impl(ctx):
         "seeds": ",".join([str(seed) for seed in ctx.attr.seeds]),
     }
     args = [shell_quote("--{}={}".format(*item)) for item in settings.items()]
-    args += ["--backend=" + runfile(backend.description)]
+    args.append("--backend=" + runfile(backend.description))
     args += ["--known=" + runfile(file) for file in ctx.files.known]
     return [python_executable(
         ctx,
