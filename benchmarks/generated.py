@@ -14,7 +14,8 @@ from absl import app, flags
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.lab import Lab
-from touchstone.hunt import steering
+from touchstone.hunt import screen, steering
+from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.source import Graphs
 from touchstone.hunt.knobs import Invalid
 from touchstone.hunt.triage import Failure, Triage
@@ -43,7 +44,7 @@ def main(argv: Sequence[str]) -> None:
                 outcome, failure = _outcome(triage, trial, golden)
                 totals[f"{name}: {outcome}"] += 1
                 if failure:
-                    failures[name] = failure, triage.wrong_operator(failure) or failure.gist
+                    failures[name] = failure, _place(triage, failure)
             if failures:
                 key = "; ".join(f"{name} at {place}" for name, (_, place) in failures.items())
                 message = next(iter(failures.values()))[0].result.message.partition("\n")[0]
@@ -52,6 +53,17 @@ def main(argv: Sequence[str]) -> None:
         print(f"{len(examples)} {key}", *examples[:_EXAMPLES], sep="\n    ")
     for key, count in sorted(totals.items()):
         print(f"{key} {count:,}")
+
+
+def _place(triage: Triage, failure: Failure) -> str:
+    """A mismatch that no operator gives alone goes by its pattern, or else by all its operators."""
+    trial, result = failure.trial, failure.result
+    if result.verdict is not Verdict.MISMATCH:
+        return failure.gist
+    is_random = trial.recipe.subject == growing.RANDOM
+    whole = " ".join(trial.draft.operators) if is_random else trial.recipe.subject
+    narrowly = "" if screen.is_clear(result.differences) else ", narrowly"
+    return (triage.wrong_operator(failure) or whole) + narrowly
 
 
 def _goldens(source: Graphs) -> Iterator[tuple[Trial, Case]]:

@@ -36,11 +36,11 @@ def failure(
         return Result(trial.draft.name, lab.backend.name, ran.verdict, ran.message)
     if glance.are_near(ran[0], trial.estimate):
         return None
-    if not _is_clear(outputs.compare(trial.complete(), ran, lab.backend.name)):
+    if not is_clear(outputs.compare(trial.complete(), ran, lab.backend.name)):
         return None
     result = lab.check(trial.complete(), options)
     return None if result.verdict is Verdict.PASS else result
 
 
-def _is_clear(differences: Sequence[outputs.Difference]) -> bool:
+def is_clear(differences: Sequence[outputs.Difference]) -> bool:
     return any(not x.errors or x.errors.excess.max() >= _CLEAR for x in differences)
