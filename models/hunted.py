@@ -348,6 +348,17 @@ GATHERED_RANGE = """(float[4] x, int64 start, int64 limit) => (float[?] y) <int6
 add("gather_a_range_across_zero", GATHERED_RANGE, [40, 10], x=[10, 20, 30, 40], start=-1, limit=1)
 add("gather_an_empty_range", GATHERED_RANGE, [], x=[10, 20, 30, 40], start=0, limit=-1)
 add(
+    "slice_steps_without_axes",
+    """(float[4] x) => (float[?] y)
+    <int64[1] start = {0}, int64[1] end = {9223372036854775807}, int64[1] step = {2}>
+    {
+        some = Slice(x, start, end, , step)
+        y = Neg(some)
+    }""",
+    [-1, -3],
+    x=[1, 2, 3, 4],
+)
+add(
     "pad_named_axes_between_transposes",
     """(float[1, 2] x) => (float[?, ?] y) <int64[2] pads = {1, 0}, int64[1] axes = {-1}> {
         flipped = Transpose <perm = [1, 0]> (x)

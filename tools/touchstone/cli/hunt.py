@@ -1,6 +1,7 @@
 """`touchstone hunt`."""
 
 import argparse
+import gc
 import json
 import signal
 
@@ -10,8 +11,11 @@ from touchstone.hunt import summary
 from touchstone.hunt.outcome import Outcome
 from touchstone.verdicts import terminal
 
+_YOUNG_OBJECTS = 50_000  # So that the collector does not go over each batch again and again.
+
 
 def run(args: argparse.Namespace) -> int:
+    gc.set_threshold(_YOUNG_OBJECTS)
     with console.results() as out:
         with console.Ticker() as ticker:
             watcher = _Watcher(ticker)

@@ -22,7 +22,7 @@ from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.process import RunFailed
 
 _SECONDS = 60
-_SAMPLED = 16  # The passes are listed for one trial in this many.
+_SAMPLED = 32  # The passes are listed for one trial in this many.
 _GIVE_UP = 300  # Trials in a row, of which none could be judged.
 # A generated graph is first given this many times what one node takes, and at least a second.
 _PATIENCE = 200

@@ -18,7 +18,7 @@ _PLAIN_TYPES = {"f": "float32", "i": "int64", "b": "bool"}
 # Their count of outputs says what they do, so an empty one would not be the same as none.
 _COUNT_OUTPUTS = ("BatchNormalization",)
 # Other arguments' shapes follow from these.
-_NEEDED_ALL_THE_SAME = {"hidden_size", "direction", "group", "num_outputs", "block_size"}
+_NEEDED_ALL_THE_SAME = {"hidden_size", "direction", "group", "strides", "num_outputs", "block_size"}
 
 
 class Form:

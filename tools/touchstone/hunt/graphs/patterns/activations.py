@@ -7,6 +7,7 @@ from touchstone.hunt.graphs.graph import Value
 from touchstone.hunt.graphs.operators import table
 from touchstone.hunt.graphs.patterns.family import Family
 from touchstone.hunt.graphs.tensors import NUMBERS
+from touchstone.hunt.knobs import Invalid
 
 FAMILY = Family()
 
@@ -21,10 +22,12 @@ def any_activation(g: Builder, x: Value) -> Value:
 
 @FAMILY.add((*NUMBERS, "int8"), weight=2)
 def relu_and_clip(g: Builder) -> Value:
-    bounds = {"min": g.pick("min", -1, None, 0, 1, -3), "max": g.pick("max", 1, None, 6, 0, -0.5)}
+    low, high = g.pick("min", -1, None, 0, 1, -3), g.pick("max", 1, None, 6, 0, -0.5)
+    if g.opset < 13 and low is not None and high is not None and low > high:
+        raise Invalid("the spec does not yet say what crossed bounds give")
     if g.flag("clip first"):
-        return g.Relu(g.Clip(g.input(), **bounds))
-    return g.Clip(g.Relu(g.input()), **bounds)
+        return g.Relu(g.Clip(g.input(), min=low, max=high))
+    return g.Clip(g.Relu(g.input()), min=low, max=high)
 
 
 @FAMILY.add(since=9, weight=2)

@@ -63,7 +63,7 @@ def casts_in_a_row(g: Builder) -> Value:
     return g.Cast(y, to=x.element) if g.flag("back") else y
 
 
-@FAMILY.add(["float16"], weight=2)
+@FAMILY.add(["float16"])
 def half_precision_among_casts(g: Builder) -> Value:
     """An engine with no float16 kernel adds casts of its own, and then removes some."""
     x = g.input(dtype=g.pick("from", "float32", "float16", "int32", "float64"))

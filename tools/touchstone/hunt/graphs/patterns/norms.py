@@ -47,7 +47,7 @@ def skip_norm(g: Builder) -> Sequence[Value]:
     return _norm(g, g.Add(y, g.input(*skip)))
 
 
-@FAMILY.add(opset=12, since=11, weight=0.4)
+@FAMILY.add(opset=12, since=11, weight=0.2)
 def embedded_attention(g: Builder) -> Value:
     """The start of BERT."""
 
@@ -73,7 +73,7 @@ def embedded_attention(g: Builder) -> Value:
         return _attend(g, total)
 
 
-@FAMILY.add(opset=12, since=11)
+@FAMILY.add(opset=12, since=11, weight=0.6)
 def attention(g: Builder) -> Value:
     """A layer of BERT."""
     return _attend(g, g.graph.input(g.weights(_BATCH, _TOKENS, _WIDTH), [*_SIZES, _WIDTH]))

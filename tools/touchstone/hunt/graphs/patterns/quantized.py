@@ -83,7 +83,7 @@ def clipped_quantizer(g: Builder) -> Value:
     return rounded(g, g.Clip(x, min=low, max=high))
 
 
-@FAMILY.add(_FLOAT32, since=10, weight=2)
+@FAMILY.add(_FLOAT32, since=10, weight=0.7)
 def quantizers_in_a_row(g: Builder) -> Value:
     x = g.input()
     if g.flag("mismatched"):
@@ -105,7 +105,7 @@ def dynamic_product(g: Builder) -> Value:
     return g.Add(y, g.beside(y)) if g.flag("bias") else y
 
 
-@FAMILY.add(["float32", "float16"], opset=21, since=21, weight=2)
+@FAMILY.add(["float32", "float16"], opset=21, since=21, weight=0.7)
 def low_bit_weights(g: Builder) -> Value:
     """Weights in blocks, which become a MatMulNBits."""
     rows, block = g.pick("rows", 32, 16, 40), g.pick("block", 16, 32, 8)

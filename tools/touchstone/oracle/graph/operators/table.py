@@ -1,5 +1,6 @@
 """Finds the record for a version of an operator. What has not been audited is refused."""
 
+import functools
 import itertools
 
 import onnx
@@ -87,6 +88,7 @@ def records(domain: str, name: str) -> dict[int, Operator]:
     return _VERSIONS.get(("" if domain == "ai.onnx" else domain, name), {})
 
 
+@functools.cache  # ONNX copies a schema each time that it is asked for one.
 def find(domain: str, name: str, opset: int) -> tuple[onnx.defs.OpSchema | None, Operator]:
     """The record for a node, with the schema that the onnx package has for it, if any."""
     if domain:
