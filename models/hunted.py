@@ -352,10 +352,11 @@ add(
     """(float[4] x) => (float[?] y)
     <int64[1] start = {0}, int64[1] end = {9223372036854775807}, int64[1] step = {2}>
     {
-        some = Slice(x, start, end, , step)
-        y = Neg(some)
+        negated = Neg(x)
+        some = Slice(negated, start, end, "", step)
+        y = Abs(some)
     }""",
-    [-1, -3],
+    [1, 3],
     x=[1, 2, 3, 4],
 )
 add(

@@ -110,11 +110,11 @@ def constant_subgraph(g: Builder) -> Sequence[Value]:
 @FAMILY.add(TYPES)
 def idle_node(g: Builder) -> Sequence[Value]:
     x = g.input()
-    x = g.Transpose(x) if g.flag("computed") else x
+    x = x if g.flag("of an input") else g.Transpose(x)
     y = table.apply(
         g, x, "Identity", "Dropout", "Expand", "Slice", "Cast", "Reshape", "Tile", "Pad"
     )
-    return [g.Transpose(y) if g.flag("read") else y, *[g.Identity(x)] * g.flag("twin")]
+    return [y if g.flag("as an output") else g.Transpose(y), *[g.Identity(x)] * g.flag("twin")]
 
 
 @FAMILY.add(["int64"])
