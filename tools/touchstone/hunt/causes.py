@@ -41,9 +41,9 @@ def are_alike_in_a_model(one: Cause, other: Cause) -> bool:
     """A node that fails in one way is one cause, whichever inputs show it."""
     if (one.subject, one.gist, one.passes) != (other.subject, other.gist, other.passes):
         return False
-    return (
-        one.blame == other.blame if one.blame and other.blame else _nested(one.traits, other.traits)
-    )
+    if one.blame and other.blame:
+        return one.blame == other.blame
+    return _nested(one.traits, other.traits)
 
 
 def has_its_kernel(cause: Cause, failure: Failure, operator: Callable[[], str]) -> bool:

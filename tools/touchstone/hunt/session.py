@@ -80,6 +80,7 @@ class Session:
         outcome, settings = self._outcome, self._settings
         outcome.seed, outcome.noun = settings.seed, self._source.noun
         outcome.known, outcome.untried = [*settings.known], [*self._source.cases]
+        folder.write(settings.out, outcome)
         try:
             with self._lab.paced(hurried=True, timeout=self._short_timeout()):
                 self._search(on_trial)

@@ -41,10 +41,8 @@ def is_hunt(path: Path) -> bool:
         return (path / FILE_NAME).is_file()
     with contextlib.suppress(InputError, msgspec.DecodeError, RecursionError):
         if path.is_file():  # A pipe can be read only once.
-            return (
-                msgspec.json.decode(files.read_text(path, MAX_BYTES), type=_Header).known
-                is not None
-            )
+            header = msgspec.json.decode(files.read_text(path, MAX_BYTES), type=_Header)
+            return header.known is not None
     return path.name == FILE_NAME
 
 

@@ -46,9 +46,8 @@ class Failure:
     def of(cls, trial: Trial, result: Result) -> "Failure":
         if result.verdict is not Verdict.MISMATCH:  # Operators often share their checks.
             names = {*trial.names(), *trial.draft.operators}
-            return cls(
-                trial, result, " ".join(symptom.Symptom(result, names).words.split()[-_LAST_WORDS:])
-            )
+            words = symptom.Symptom(result, names).words.split()
+            return cls(trial, result, " ".join(words[-_LAST_WORDS:]))
         if all(each.errors or not each.output for each in result.differences):
             return cls(trial, result, VALUES)
         (actual,), right = result.actual, trial.estimate
