@@ -405,6 +405,11 @@ add(
     x=[1, 2, 3],
 )
 add(
+    "cosine_near_zero_in_float64",
+    "(double[8] x) => (double[8] y) { y = Cos(x) }",
+    x=np.linspace(1.5705, 1.5712, 8),
+)
+add(
     "squeeze_with_empty_axes_input",
     '(float[1, 2] x) => (float[?] y) { y = Squeeze(x, "") }',
     [1, 2],

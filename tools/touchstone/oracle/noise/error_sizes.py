@@ -132,6 +132,8 @@ def _scales(operation: Operation) -> list[Tensor]:
             image = np.abs(finite(operation.inputs[0]))
             side = max(image.shape[2:], default=1)
             if operation.rounding is Rounding.INTERPOLATION:
+                leading = zip(image.shape[:2], operation.outputs[0].shape, strict=False)
+                side = max([side, *(old for old, new in leading if old != new)])
                 slope = side * inflow.of_resize(operation) / 2
             else:
                 span = side if operation.rounding is Rounding.SAMPLING else 1

@@ -117,6 +117,12 @@ class EqualTermsTest(parameterized.TestCase):
         norm = answer_for("y = InstanceNormalization(x, s, b)", x=x, s=f32([1]), b=f32([0]))
         self.assertTrue(accepted(norm, centred / np.sqrt(np.mean(centred**2) + f32(1e-5))).all())
 
+    def test_a_resize_rounds_its_coordinates_on_whichever_axes_it_changes(self):
+        x, body = normal(3, 17), 'y = Resize<mode = "linear">(x, , s)'
+        flat = answer_for(body, x=x, s=f32([1, 1.5])).allowances["y"].error
+        image = answer_for(body, x=x[None, None], s=f32([1, 1, 1, 1.5])).allowances["y"].error
+        self.assertBetween(flat.mean() / image.mean(), 0.7, 1.4)
+
     def test_a_norm_of_one_pixel_may_fold_its_mean_into_its_bias(self):
         x, gain, bias = normal(8, 1, 1), f32([1.3]), f32([0.4])
         norm = answer_for("y = InstanceNormalization(x, s, b)", x=x, s=gain, b=bias)
