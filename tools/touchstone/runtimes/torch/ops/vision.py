@@ -44,7 +44,6 @@ def grid_sample_16(
         raise Unsupported(f"{mode} sampling of {x.ndim - 2} spatial axes is not implemented")
     # torch's kernel takes one type of float for both.
     dtype = torch.promote_types(x.dtype, grid.dtype) if x.is_floating_point() else torch.double
-    dtype = torch.promote_types(dtype, torch.float)  # It would round coordinates to a narrow one.
     y = F.grid_sample(x.to(dtype), grid.to(dtype), mode, padding_mode, bool(align_corners))
     return y.to(x.dtype)
 
