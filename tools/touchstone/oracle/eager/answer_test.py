@@ -68,6 +68,13 @@ class ValueTest(parameterized.TestCase):
         x = normal(3, 4)
         np.testing.assert_array_equal(answer_for(function, x).expected["y"], x, strict=True)
 
+    @parameterized.named_parameters(
+        ("product", lambda x: torch.addcmul(x, x, x), 6),
+        ("topk", lambda x: torch.topk(x, 1).values, 2),
+    )
+    def test_a_tensor_may_have_no_axis(self, function, expected):
+        self.assertEqual(answer_for(function, np.array(2, f32)).expected["y"], expected)
+
     def test_integers_are_divided_in_float64(self):
         expected = answer_for(lambda x: x / 3 - 1000, np.int64([3001])).expected["y"]
         np.testing.assert_array_equal(expected, f32([1 / 3]), strict=True)

@@ -146,7 +146,8 @@ class WideCall:
         return results
 
     def on_arrays(self, operands: Sequence[Tensor]) -> list[Tensor]:
-        return [y.numpy(force=True) for y in self([torch.from_numpy(x) for x in operands])]
+        tensors = [torch.from_numpy(np.asarray(x)) for x in operands]  # Some may be scalars.
+        return [y.numpy(force=True) for y in self(tensors)]
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:

@@ -11,7 +11,8 @@ def _sort(x: torch.Tensor, dim: int = -1, descending: bool = False, stable: bool
 
 
 def _topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    return tuple(y.narrow(dim, 0, k).contiguous() for y in _sort(x, dim, largest))
+    ordered = _sort(x, dim, largest)
+    return tuple(y.narrow(dim, 0, k).contiguous() if y.ndim else y for y in ordered)
 
 
 # Torch specifies no order for the ties of these.
