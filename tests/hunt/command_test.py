@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 from absl.testing import absltest, parameterized
 
 from touchstone import api
@@ -78,6 +79,14 @@ class CommandTest(parameterized.TestCase):
         self.assertEqual((finding.culprit, finding.case), ("exporter", "mine_opset17"))
         self.assertEqual(api.check(finding.repro)[0].verdict, "mismatch")
 
+    def test_the_search_starts_from_each_input_set(self):
+        sets = [{"x": np.full((1, 4), x, np.float32)} for x in (1, -40)]
+        self.assertTrue(api.hunt("tail.onnx", sets[0], count=1, out="found").ok)
+        (finding,) = api.hunt("tail.onnx", sets, count=2, out="found").findings
+        self.assertEqual(finding.causes[0].traits, ("input set: 1",))
+        self.touchstone("hunt tail.onnx --sets 2 --count 2 --out found", 0)
+        self.assertIn("cache", self.touchstone("hunt tail.onnx --steps 2 --out found", 2))
+
     def test_ctrl_c_keeps_what_was_found(self):
         with start("hunt tail.onnx --seconds 500 --out found --json") as process:
             next(line for line in process.stderr if line.startswith("found: MISMATCH"))
@@ -115,7 +124,8 @@ class CommandTest(parameterized.TestCase):
         ({"count": 0}, "above zero"),
         ({"count": 1, "seconds": 1}, "not both"),
         ({"ranges": {"x": (0, 1)}}, "no model is given"),
-        ({"backend": "torch_export"}, "runs no ONNX graphs"),
+        ({"model": "tail.onnx", "torch_ops": True}, "not both"),
+        ({"cases": "abs"}, "no model is given"),
         ({"backend": "popart"}, "cannot run: unavailable"),
         ({"options": {"level": 0}}, "unknown option 'level'"),
         ({"known": "tail.onnx"}, "tail.onnx"),

@@ -2,13 +2,14 @@
 
 import contextlib
 from pathlib import Path
+from unittest import mock
 
 from absl.testing import absltest, parameterized
 
 from touchstone import api
 from touchstone.explain import testing as planted
 from touchstone.explain.lab import Lab, names_in
-from touchstone.hunt import session
+from touchstone.hunt import findings, session, summary
 from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.graphs.source import Graphs
@@ -49,7 +50,7 @@ def turned(pattern, **options):
 class Chosen(Graphs):
     def __init__(self, recipes):
         super().__init__()
-        self._recipes, self.batch = recipes, len(recipes)
+        self._recipes = recipes
 
     def plan(self, seed):
         return Plan(Knobs(self._recipes[seed // RIVALS % len(self._recipes)]), [])
@@ -103,6 +104,40 @@ class GroupingTest(parameterized.TestCase):
         self.assertTrue(found.ok)
         (loss,) = found.lossy
         self.assertIn("'session.qdq_matmulnbits_accuracy_level', '1'", loss.spelled)
+
+    def test_a_hunt_that_gives_up_says_so(self):
+        self.enter_context(mock.patch.object(session, "_GIVE_UP", 3))
+        limit = turned("random", step_1="GRU", type="float64")
+        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(100))
+        with Lab(backend.resolve("onnxruntime"), 100) as lab:
+            source = Chosen([HEALTHY, *[limit] * 5])
+            session.Session(lab, source, settings, found := Outcome()).run(lambda: None)
+        self.assertEqual(found.tried, 4)
+        self.assertIn("It gave up early: 3 trials in a row could not be", summary.text(found))
+
+    def test_a_slow_engine_gets_no_batch_that_outlasts_the_hunt(self):
+        clock, sizes = [0.0], []
+        self.enter_context(
+            mock.patch.object(session, "time", mock.Mock(monotonic=lambda: clock[0]))
+        )
+
+        class Slow(Lab):
+            def run_all(self, cases):
+                sizes.append(len(cases))
+                clock[0] += 1.4 * len(cases)
+                return super().run_all(cases)
+
+        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(seconds=10))
+        with Slow(backend.resolve("onnxruntime"), 100) as lab:
+            session.Session(lab, Chosen([HEALTHY]), settings, found := Outcome()).run(lambda: None)
+        self.assertEqual(max(sizes), 2)
+        self.assertBetween(found.seconds, 10, 13)
+
+    def test_a_failure_that_there_is_no_time_to_explain_is_still_a_finding(self):
+        self.enter_context(mock.patch.object(findings, "_SECONDS_TO_EXPLAIN", 0))
+        (finding,) = self.hunt(turned("reciprocal_product", type="int32")).findings
+        self.assertTrue(finding.out_of_time)
+        self.assertEqual(api.check(finding.repro)[0].verdict, "mismatch")
 
     def test_a_stated_limit_is_no_finding(self):
         found = self.hunt(turned("random", step_1="GRU", type="float64"), HEALTHY)

@@ -334,17 +334,20 @@ def hunt(
     backend: AnyPath = backend_files.DEFAULT,
     seconds: float | None = None,
     count: int | None = None,
+    torch_ops: bool = False,
     known: AnyPath | Sequence[AnyPath] | None = None,
     force: bool = False,
     watch: Callable[[Hunt], None] = lambda so_far: None,
     **keywords: Unpack[Hunting],
 ) -> Hunt:
-    """Searches for faults: with generated graphs, or with other inputs for `model`.
+    """Searches for faults: with generated graphs, torch's operators, or other inputs for `model`.
 
     `out` holds what has been found at every moment, so a KeyboardInterrupt loses nothing.
 
     Args:
         seconds: How long to go on, unless `count` says for how many trials. By default, 60.
+        torch_ops: Tries the samples of torch's operator table, of which `cases` may name entries.
+            A backend of `.pt2` programs gets them anyway.
         known: Earlier hunts, whose findings are not reported again.
         watch: Is shown the hunt so far, after each trial.
     """
@@ -364,11 +367,15 @@ def hunt(
         [each for path in earlier for each in stored.known(path)],
     )
     chosen = request.backend(backend)
-    timeout = keywords.get("timeout") or (sources.GRAPH_TIMEOUT if model is None else TIMEOUT)
+    if torch_ops and model is not None:
+        raise InputError("hunt in a model or in torch's operators, not both")
+    is_small = model is None and chosen.format is Format.ONNX
+    timeout = keywords.get("timeout") or (sources.GRAPH_TIMEOUT if is_small else TIMEOUT)
     with contextlib.ExitStack() as stack:
         lab = stack.enter_context(Lab(chosen, timeout, start_timeout=PATIENT_START))
         if model is None:
-            source = sources.of_graphs(chosen, {**keywords, "inputs": inputs})
+            asked = {**keywords, "inputs": inputs}
+            source = sources.without_a_model(chosen, asked, stack, torch_ops=torch_ops)
         else:
             source = sources.of_cases(request.load(stack), chosen, keywords, stack)
         found = Hunt(backend=chosen.name, versions=session.greet(lab))

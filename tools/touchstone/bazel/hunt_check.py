@@ -13,7 +13,8 @@ from touchstone.hunt import stored
 
 _BACKEND = flags.DEFINE_string("backend", None, "The backend's file.", required=True)
 _SEEDS = flags.DEFINE_list("seeds", ["0"], "Those of all shards.")
-_COUNT = flags.DEFINE_integer("count", 1000, "Graphs for each seed.")
+_COUNT = flags.DEFINE_integer("count", 1000, "Trials for each seed.")
+_TORCH_OPS = flags.DEFINE_bool("torch_ops", False, "Try torch's operators in place of graphs.")
 _TIMEOUT = flags.DEFINE_float("graph_timeout", None, "Seconds allowed for each graph.")
 _KNOWN = flags.DEFINE_string("known", "", "The file of known findings, if there is one.")
 _KNOWN_SOURCE = flags.DEFINE_string("known_source", "", "Its place in the workspace.")
@@ -54,6 +55,7 @@ def _hunt(outputs: Path) -> tuple[list[Path], int]:
             out=out,
             backend=_BACKEND.value,
             count=_COUNT.value,
+            torch_ops=_TORCH_OPS.value,
             seed=int(seed),
             known=known,
             timeout=_TIMEOUT.value,

@@ -8,10 +8,10 @@ from typing import Any
 
 from absl.flags import argparse_flags
 
-from touchstone.runtimes.backend import DEFAULT
+from touchstone.runtimes.backend import DEFAULT, ENGINES
 
 _MODEL_HELP = "an .onnx or .pt2 file, a Python source of cases, a case folder, or a folder of them"
-_BACKEND_HELP = "onnxruntime (the default), torch, torch_export, popart, or a backend's file"
+_BACKEND_HELP = f"a backend's file, or one of {', '.join(ENGINES)} (default {DEFAULT})"
 _FILES_HELP = ".npz, .npy, .pb, .bin or Polygraphy's .json or folder; NAME=FILE gives one tensor"
 
 
@@ -156,25 +156,32 @@ def _add_hunt(commands: Any) -> None:
     command = _command(
         commands,
         "hunt",
-        "Search for faults: in a backend with generated graphs, or in a model with other inputs.",
+        "Search for faults: in a backend, in torch's exporters, or in a model with other inputs.",
         """
         touchstone hunt --seconds 300 --out found/
         touchstone hunt --backend mine.json --count 10000 --seed 7 --known found/ --out more/
+        touchstone hunt --backend torch_export --seconds 300 --out found/
+        touchstone hunt --torch-ops --case 'nn.functional.*' --out found/
         touchstone hunt model.onnx --range pixels=0:1 --out found/
         """,
     )
     command.add_argument("model", metavar="MODEL", type=Path, nargs="?", help=_MODEL_HELP)
     command.add_argument("--backend", metavar="NAME", default=DEFAULT, help=_BACKEND_HELP)
+    text = (
+        "try torch's operator table in place of generated graphs, as a .pt2 backend always does; "
+        "--case chooses operators"
+    )
+    command.add_argument("--torch-ops", action="store_true", help=text)
     length = command.add_mutually_exclusive_group()
     length.add_argument("--seconds", metavar="N", type=_seconds, help="how long (default 60)")
-    text = "how many graphs or input sets, for a hunt that comes out the same each time"
+    text = "how many trials, for a hunt that comes out the same each time"
     length.add_argument("--count", metavar="N", type=_count, help=text)
     text = "an earlier hunt's folder or file, whose findings are not reported again"
     command.add_argument("--known", metavar="DIR", type=Path, action="append", help=text)
     text = "where to write hunt.json, and a repro for each finding"
     command.add_argument("--out", metavar="DIR", type=Path, required=True, help=text)
     _add_force(command)
-    _add_drawing(command, sets=False)
+    _add_drawing(command)
     _add_running(command, timeout=None)
     _add_json(command)
 
@@ -240,7 +247,7 @@ def _add_inputs(command: argparse.ArgumentParser) -> None:
     command.add_argument("--atol", metavar="X", type=_bound, help=text.format("absolute"))
 
 
-def _add_drawing(command: argparse.ArgumentParser, *, sets: bool = True) -> None:
+def _add_drawing(command: argparse.ArgumentParser) -> None:
     def repeated(flag: str, metavar: str, text: str) -> None:
         command.add_argument(flag, metavar=metavar, action="append", default=[], help=text)
 
@@ -251,9 +258,6 @@ def _add_drawing(command: argparse.ArgumentParser, *, sets: bool = True) -> None
     )
     repeated("--range", "NAME=LOW:HIGH", "draw an input from LOW up to, but not including, HIGH")
     command.add_argument("--seed", metavar="N", type=_count, help="for what is drawn (default 0)")
-    if not sets:
-        command.set_defaults(sets=None, steps=None)
-        return
     command.add_argument("--sets", metavar="N", type=_count, help="input sets to draw (default 1)")
     text = "for a decoder with a cache: follow each input set with N decoding steps"
     command.add_argument("--steps", metavar="N", type=_count, help=text)
@@ -267,7 +271,7 @@ def _add_running(command: argparse.ArgumentParser, timeout: float | None = 600) 
     text = "run the backend in this interpreter's environment, which need not have Touchstone"
     command.add_argument("--python", metavar="PATH", help=text)
     text = "how long a backend may take to start, and over one case (default 600)"
-    text = text if timeout else "how long it may take over a graph (default 10) or a model (600)"
+    text = text if timeout else "how long a graph may take (default 10), or a model or .pt2 (600)"
     command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=timeout, help=text)
 
 

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import json
+import os
 import signal
 
 from touchstone import api
@@ -16,6 +17,8 @@ _YOUNG_OBJECTS = 50_000  # So that the collector does not go over each batch aga
 
 def run(args: argparse.Namespace) -> int:
     gc.set_threshold(_YOUNG_OBJECTS)
+    # Odd inputs make torch warn from C++, in each of the oracle's runs.
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     with console.results() as out:
         with console.Ticker() as ticker:
             watcher = _Watcher(ticker)
@@ -27,6 +30,7 @@ def run(args: argparse.Namespace) -> int:
                     backend=args.backend,
                     seconds=args.seconds,
                     count=args.count,
+                    torch_ops=args.torch_ops,
                     known=args.known,
                     force=args.force,
                     watch=watcher,

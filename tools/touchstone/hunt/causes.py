@@ -46,6 +46,15 @@ def are_alike_in_a_model(one: Cause, other: Cause) -> bool:
     return _nested(one.traits, other.traits)
 
 
+def are_alike_in_programs(one: Cause, other: Cause) -> bool:
+    """An operator that fails in one way is one cause, whichever entries and samples call it."""
+    if (one.verdict, one.gist, one.passes) != (other.verdict, other.gist, other.passes):
+        return False
+    if one.verdict is Verdict.ERROR or one.subject == other.subject:
+        return True
+    return bool(one.blame) and one.blame == other.blame
+
+
 def has_its_kernel(cause: Cause, failure: Failure, operator: Callable[[], str]) -> bool:
     """Whether it has the cause's operator, with its arguments, and goes wrong there first."""
     if cause.operator not in failure.trial.draft.operators:

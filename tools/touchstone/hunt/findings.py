@@ -5,6 +5,8 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import math
+import time
 from pathlib import Path
 
 from touchstone.cases.verdict import Verdict
@@ -22,21 +24,29 @@ from touchstone.oracle.graph.errors import Refused
 _MOST_SLIPS = 8
 _MOST_CAUSES = 64  # For each finding. Further forms are recognised all the same, only later.
 _SECONDS_TO_EXPLAIN = 120
+# How long after a hunt's end a failure may still be shrunk, and then explained.
+_OVERTIME_TO_SHRINK, _OVERTIME_TO_EXPLAIN = 5, 15
 
 
 class Findings:
-    """Keeps the findings of `outcome`, and their repros in `out`."""
+    """Keeps the findings of `outcome`, and their repros in `out`.
+
+    Attributes:
+        ends: When the hunt's time is up, on the monotonic clock.
+    """
 
     def __init__(self, lab: Lab, source: Source, outcome: Outcome, out: Path) -> None:
         self._lab, self._source, self._outcome, self._out = lab, source, outcome, out
         self._slips = collections.deque[Failure](maxlen=_MOST_SLIPS)
         self.triage = Triage(lab, source, self._slips.append)
+        self.ends = math.inf
 
     def add(self, failure: Failure) -> None:
         """Other failures that turn up while it is shrunk are added too, but are not counted."""
         self._group(failure, counts=True)
         for _ in range(len(self._slips)):
-            if not self.triage.is_declined(slip := self._slips.popleft()):
+            slip = self._slips.popleft()
+            if time.monotonic() < self.ends and not self.triage.is_declined(slip):
                 self._group(slip, counts=False)
 
     @property
@@ -68,19 +78,15 @@ class Findings:
         if failure.result.verdict is Verdict.TIMEOUT and not self._really_hangs(failure):
             return None
         try:
-            with deadline.after(_SECONDS_TO_EXPLAIN):
+            with deadline.after(self._seconds(_OVERTIME_TO_SHRINK)):
                 failure, cause = self.triage.shrink(failure)
         except deadline.OutOfTime:
             self._lab.restart()
             cause = self.triage.as_it_is(failure)
         group = self._alike(cause)
         if not group:
-            investigation = session.investigate(
-                failure.trial.complete, self._lab, _SECONDS_TO_EXPLAIN, failure.passes
-            )
-            if self._source.has_fixed_models:
-                found = investigation.found
-                cause = dataclasses.replace(cause, blame=f"{found.culprit} {found.node}")
+            investigation = self._investigate(failure)
+            cause = dataclasses.replace(cause, blame=self._source.blame(investigation.found, cause))
             group = self._alike(cause) or self._publish(investigation, failure, cause)
         if not group:
             self._outcome.unconfirmed += 1
@@ -88,10 +94,20 @@ class Findings:
             group.causes.append(cause)
         return group
 
-    def _alike(self, cause: Cause) -> Known | None:
-        are_alike = (
-            causes.are_alike_in_a_model if self._source.has_fixed_models else causes.are_alike
+    def _seconds(self, overtime: float) -> float:
+        return min(_SECONDS_TO_EXPLAIN, max(self.ends - time.monotonic(), 0) + overtime)
+
+    def _investigate(self, failure: Failure) -> Investigation:
+        seconds = self._seconds(_OVERTIME_TO_EXPLAIN)
+        investigation = session.investigate(
+            failure.trial.complete, self._lab, seconds, failure.passes
         )
+        # Lack of time must not lose a failure. Its repro will still have to fail again.
+        investigation.found.result = investigation.found.result or failure.result
+        return investigation
+
+    def _alike(self, cause: Cause) -> Known | None:
+        are_alike = self._source.are_alike
         return next((g for g in self._groups if any(are_alike(c, cause) for c in g.causes)), None)
 
     def _really_hangs(self, failure: Failure) -> bool:
@@ -107,7 +123,7 @@ class Findings:
         with lab.paced(hurried=False):
             if not self._is_confirmed(investigation, failure):
                 return None
-            session.write_repro(investigation, session.Settings(out=place))
+            session.write_repro(investigation, session.Settings(out=place), math.inf)
         if not found.repro:
             return None
         findings.append(Finding(name=place.name, causes=[cause], **summary.record(found)))

@@ -1,35 +1,39 @@
 """Trials of a user's own models: other sizes, and other kinds of values."""
 
+import copy
 import dataclasses
 import functools
 import itertools
 import math
 import random
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
 
 from touchstone.cases import graphs, inputs, signature, sizes
-from touchstone.cases.case import PENDING, Case, Format, Freedom
+from touchstone.cases.case import Case, Format
 from touchstone.cases.draws import Draw, Indices, Shape, Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.input_hints import Hints
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Tensor, is_float
+from touchstone.cases.values import Tensor, Values, is_float
 from touchstone.check.subjects import Subject
+from touchstone.explain.explanation import Explanation
 from touchstone.goldens import golden
-from touchstone.hunt import knobs, styles
+from touchstone.hunt import causes, knobs, styles
 from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.outcome import Cause
 from touchstone.hunt.steering import RIVALS, SEEDS_PER_HUNT, Plan
 from touchstone.hunt.trials import Trial
 from touchstone.oracle.answer import precision_notes
+from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce import onnx_names
 
 Ranges = Mapping[str, tuple[float, float]]
 
-_SIZE, _VALUES = "size of ", "values of "
+_START, _SIZE, _VALUES = "input set", "size of ", "values of "
 _AS_GIVEN, _ANEW, _LAST = "as given", "drawn anew", "the last index"
 # Small ones, and those on either side of a vector's or a block's length.
 _SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 33, 63, 65, 127, 129)
@@ -55,8 +59,8 @@ class Inputs:
     """
 
     noun = "input set"
-    has_fixed_models = True
-    batch = 1
+    makes_graphs = False
+    are_alike = staticmethod(causes.are_alike_in_a_model)
 
     def __init__(
         self,
@@ -67,14 +71,15 @@ class Inputs:
     ) -> None:
         self.cases: Sequence[str] = [each.draft.name for each in subjects]
         runnable = (each for each in subjects if kind in each.draft.models)
-        self._searches = {each.draft.name: _Search(each, ranges, pinned) for each in runnable}
+        self._searches = {x.draft.name: _Search(x, ranges, pinned).of_each_set() for x in runnable}
 
     def plan(self, seed: int) -> Plan:
         chance = random.Random(seed)
         turn, case = divmod(seed % SEEDS_PER_HUNT // RIVALS, len(self._searches))
-        name, search = list(self._searches.items())[case]
-        if not turn:  # Its own inputs come first.
-            return Plan(Knobs(Recipe(name)), [])
+        name, searches = list(self._searches.items())[case]
+        if turn < len(searches):  # Its own inputs come first.
+            return Plan(Knobs(Recipe(name, {_START: turn})), [])
+        search = searches[start := turn % len(searches)]
         counts = {knob: len(options) for knob, options in search.options.items() if options[1:]}
         picked = chance.sample(list(counts), min(chance.choice((1, 1, 2, 3)), len(counts)))
         turned = {knob: chance.randrange(1, counts[knob]) for knob in picked}
@@ -83,14 +88,19 @@ class Inputs:
             turned |= {k: x.index(style) for k, x in search.options.items() if style in x}
         singles = sorted(f"{name} {knob} {index}" for knob, index in turned.items())
         features = [*singles, *map(" ".join, itertools.combinations(singles[:4], 2))]
-        return Plan(Knobs(Recipe(name, turned), chance, search.options), features)
+        recipe = Recipe(name, {_START: start, **turned})
+        return Plan(Knobs(recipe, chance, search.options), features)
 
     def make(self, choices: Knobs) -> Trial:
-        return self._searches[choices.recipe.subject].make(choices)
+        searches = self._searches[choices.recipe.subject]
+        return searches[choices.pick(_START, range(len(searches)))].make(choices)
+
+    def blame(self, found: Explanation, cause: Cause) -> str:
+        return f"{found.culprit} {found.node}"
 
 
 class _Search:
-    """The inputs of one case.
+    """The inputs of one case, starting from one of its input sets.
 
     Attributes:
         options: Of each knob.
@@ -104,13 +114,27 @@ class _Search:
                 raise InputError(f"{draft.name} has no {Format.ONNX.file_name}; name its program")
             only_onnx = {Format.ONNX: draft.models[Format.ONNX]}
             draft = golden.lifted(dataclasses.replace(draft, models=only_onnx, export_failures={}))
+        if draft.steps:
+            draft = _with_steps(draft, self._by_torch)
         path = draft.models.get(Format.ONNX)
         self._model = model_files.outline(path) if path else onnx.ModelProto()
         self._draft = _bare(draft, self._model)
         weights = sum(math.prod(tensor.dims) for tensor in self._model.graph.initializer)
         self._always_small = _ALWAYS_SMALL if weights <= _FEW_WEIGHTS else 0
-        self._given = draft.input_sets[0]
         self._ranges, self._hints = {**subject.ranges, **ranges}, Hints(self._model)
+        self._sets, self._pinned = draft.input_sets, pinned
+        self._evaluator = functools.cache(lambda: Evaluator(self._model))
+        self._start_from(self._sets[0])
+
+    def of_each_set(self) -> list["_Search"]:
+        """They share the model and its evaluator."""
+        searches = [copy.copy(self) for _ in self._sets]
+        for search, values in zip(searches[1:], self._sets[1:], strict=True):
+            search._start_from(values)
+        return searches
+
+    def _start_from(self, given: Values) -> None:
+        self._given, pinned = given, self._pinned
         self._tensors = {n: x for n, x in self._given.items() if isinstance(x, np.ndarray)}
         self._dims = dict(self._dimensions())
         self._sizes = {
@@ -143,10 +167,11 @@ class _Search:
             lambda: (
                 self._by_torch(draft)
                 if self._by_torch
-                else golden.onnx_answers(draft, self._evaluator)
+                else golden.onnx_answers(draft, self._evaluator())
             )
         )
-        estimate = complete().answers[0].expected if self._by_torch else self._evaluator.run(values)
+        is_eager = self._by_torch is not None
+        estimate = complete().answers[0].expected if is_eager else self._evaluator().run(values)
         traits = (k if k.startswith(_SIZE) else f"{k}: {x}" for k, x in choices.chosen.items())
         return Trial(
             choices.recipe,
@@ -156,10 +181,6 @@ class _Search:
             estimate,
             complete,
         )
-
-    @functools.cached_property
-    def _evaluator(self) -> Evaluator:
-        return Evaluator(self._model)
 
     def _dimensions(self) -> Iterator[tuple[str, Sequence[int | str]]]:
         """A dynamic size with no name goes with the others that have the same place and size."""
@@ -213,6 +234,15 @@ class _Search:
         return styles.within(drawn, *bounds) if bounds and is_float(drawn.dtype) else drawn
 
 
+def _with_steps(draft: Case, by_torch: Callable[[Case], Case] | None) -> Case:
+    """With a decoder's steps among its input sets."""
+    try:
+        stepped = by_torch(draft) if by_torch else golden.with_steps(draft)
+    except Refused as refusal:
+        raise InputError(f"{draft.name} cannot take steps: {refusal}") from refusal
+    return dataclasses.replace(draft, input_sets=stepped.input_sets, steps=0)
+
+
 def _bare(draft: Case, model: onnx.ModelProto) -> Case:
     """Without all that is true only of its own inputs."""
     return Case(
@@ -220,12 +250,10 @@ def _bare(draft: Case, model: onnx.ModelProto) -> Case:
         draft.models,
         draft.input_sets[:1],
         draft.output_names,
-        oracle=PENDING,
         libraries=draft.libraries,
         export_failures=draft.export_failures,
         notes=precision_notes(model),
         operators=draft.operators,
-        freedom=Freedom(),
         scratch=draft.scratch,
     )
 

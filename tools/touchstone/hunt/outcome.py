@@ -22,7 +22,7 @@ class Cause:
         trigger: The knobs that it needs.
         traits: See `Trial`.
         operators: All that are left in it.
-        blame: In a user's own model, the culprit and the node, once it is explained.
+        blame: Once it is explained, the culprit and a user's node or a program's operator.
     """
 
     verdict: Verdict
@@ -93,6 +93,8 @@ class Outcome:
         known: Those of earlier hunts, with how often this one met them.
         unsupported: The trials that the backend declined.
         refused: Further ones, that the oracle would not answer.
+        not_exported: Further programs, that torch does not export, by their operator.
+        gave_up: Why it ended before its time, if no trial could be judged any more.
         unconfirmed: Failures that did not come again in a fresh process.
         untried: The user's cases of which no trial was judged.
         operators: In how many of the supported trials each was.
@@ -112,6 +114,8 @@ class Outcome:
     known: list[Known] = dataclasses.field(default_factory=list)
     unsupported: int = 0
     refused: int = 0
+    not_exported: dict[str, int] = dataclasses.field(default_factory=dict)
+    gave_up: str = ""
     unconfirmed: int = 0
     untried: list[str] = dataclasses.field(default_factory=list)
     operators: dict[str, int] = dataclasses.field(default_factory=dict)

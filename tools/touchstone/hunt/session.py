@@ -17,12 +17,13 @@ from touchstone.hunt.findings import Findings
 from touchstone.hunt.knobs import Invalid, Knobs
 from touchstone.hunt.outcome import Known, Outcome
 from touchstone.hunt.triage import Failure
-from touchstone.hunt.trials import Source, Trial
+from touchstone.hunt.trials import NotExported, Source, Trial
 from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.process import RunFailed
 
 _SECONDS = 60
 _SAMPLED = 32  # The passes are listed for one trial in this many.
+_BATCH, _BATCH_SECONDS = 64, 1  # The most graphs to run at a time, and how long that should take.
 _GIVE_UP = 300  # Trials in a row, of which none could be judged.
 # A generated graph is first given this many times what one node takes, and at least a second.
 _PATIENCE = 200
@@ -94,18 +95,24 @@ class Session:
 
     def _search(self, on_trial: Callable[[], None]) -> None:
         outcome, length, started = self._outcome, self._settings.length, time.monotonic()
+        self._findings.ends = started + length.seconds
         for trial, ran in self._runs():
             if trial:
                 self._judge(trial, ran)
             outcome.seconds = round(time.monotonic() - started, 3)
             on_trial()
-            is_over = outcome.tried >= length.count or outcome.seconds >= length.seconds
-            if is_over or self._unjudged >= _GIVE_UP:
+            if outcome.tried >= length.count or outcome.seconds >= length.seconds:
+                return
+            if self._unjudged >= _GIVE_UP:
+                outcome.gave_up = (
+                    f"{_GIVE_UP} trials in a row could not be judged; "
+                    f"of the last: {self._why_unjudged}"
+                )
                 return
 
     def _short_timeout(self) -> float:
         """A hang that is already known should not cost the whole timeout each time."""
-        if self._source.has_fixed_models:
+        if not self._source.makes_graphs:
             return math.inf
         started = time.monotonic()
         self._lab.outputs(control())
@@ -113,11 +120,16 @@ class Session:
 
     def _runs(self) -> Iterator[tuple[Trial | None, screen.Ran | None]]:
         """Each trial, with what came of running it if it was in a batch."""
-        plans, batch = steering.steer(self._source.plan, self._settings.seed), self._source.batch
+        plans, batch = steering.steer(self._source.plan, self._settings.seed), 2
         while True:
-            trials = [self._make(plan.choices) for plan in itertools.islice(plans, batch)]
+            some = itertools.islice(plans, batch if self._source.makes_graphs else 1)
+            trials = [self._make(plan.choices) for plan in some]
             drafts = [trial.draft for trial in trials if trial]
+            started = time.monotonic()
             ran = iter(self._lab.run_all(drafts) if drafts[1:] else ())
+            # A batch cannot be cut short, so a slow engine gets small ones.
+            is_quick = time.monotonic() - started < _BATCH_SECONDS
+            batch = min(2 * batch, _BATCH) if is_quick else max(batch // 2, 1)
             yield from ((trial, next(ran, None) if trial else None) for trial in trials)
 
     def _make(self, choices: Knobs) -> Trial | None:
@@ -129,6 +141,9 @@ class Session:
 
     def _pass_over(self, error: Exception) -> None:
         self._outcome.refused += isinstance(error, Refused)
+        if isinstance(error, NotExported):
+            counts = self._outcome.not_exported
+            counts[error.operator] = counts.get(error.operator, 0) + 1
         self._unjudged, self._why_unjudged = self._unjudged + 1, str(error)
 
     def _judge(self, trial: Trial, ran: screen.Ran | None) -> None:

@@ -17,13 +17,22 @@ from touchstone.runtimes.backend import Backend
 GRAPH_TIMEOUT = 10.0  # An engine takes milliseconds over a generated graph.
 
 
-def of_graphs(backend: Backend, keywords: Mapping[str, Any]) -> Source:
-    for name in ("inputs", "shapes", "ranges", "cases", "sets", "steps"):
+def without_a_model(
+    backend: Backend, keywords: Mapping[str, Any], stack: contextlib.ExitStack, *, torch_ops: bool
+) -> Source:
+    """Generated graphs, or torch's operators, which are all there is for a backend of programs."""
+    for name in ("inputs", "shapes", "ranges", "sets", "steps"):
         if keywords.get(name):
             raise InputError(f"{name} are for a model's inputs, but no model is given")
-    if backend.format is not Format.ONNX:
-        raise InputError(f"{backend.name} runs no ONNX graphs; give it a torch model to hunt in")
-    return Graphs()
+    globs = keywords.get("cases") or []
+    if backend.format is Format.ONNX and not torch_ops:
+        if globs:
+            raise InputError("cases are a model's or torch's operators, but no model is given")
+        return Graphs()
+    stack.enter_context(guest.Visit().block())
+    from touchstone.hunt.torch_ops.source import TorchOps  # torch is optional.
+
+    return TorchOps(backend.format, [globs] if isinstance(globs, str) else globs)
 
 
 def of_cases(

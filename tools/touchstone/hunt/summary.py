@@ -36,6 +36,10 @@ def remarks(outcome: Outcome) -> list[str]:
     counted = (
         (outcome.unsupported, f"of them {outcome.backend} does not support"),
         (outcome.refused, "more had no answer on the oracle"),
+        (
+            sum(outcome.not_exported.values()),
+            f"more did not export, of {_many(len(outcome.not_exported), 'torch operator')}",
+        ),
         (outcome.unconfirmed, "failures did not come again in a fresh process"),
     )
     lines = [f"{count:,} {words}." for count, words in counted if count]
@@ -43,14 +47,15 @@ def remarks(outcome: Outcome) -> list[str]:
         lines.append(f"Nothing was judged of {', '.join(outcome.untried)}.")
     passes = f" and {_many(len(outcome.passes), 'pass', 'es')}" * bool(outcome.passes)
     lines.append(f"It reached {_many(len(outcome.operators), 'operator')}{passes}.")
+    if outcome.gave_up:
+        lines.append(f"It gave up early: {_first_line(outcome.gave_up)}")
     return lines + ["It was interrupted."] * outcome.interrupted
 
 
 def text(outcome: Outcome) -> str:
     lines = []
     for finding in outcome.findings:
-        message = finding.message.strip().partition("\n")[0]
-        cut = message[:_LONGEST_MESSAGE] + "..." * (len(message) > _LONGEST_MESSAGE)
+        cut = _first_line(finding.message)
         seen = f"seen {_many(finding.count, 'time')}: {trigger(finding)}"
         lines += [headline(finding), *(f"    {each}" for each in (cut, seen, finding.repro))]
     for loss in outcome.lossy:
@@ -60,6 +65,11 @@ def text(outcome: Outcome) -> str:
         ]
     lines += [f"{status(outcome)}.", " ".join(remarks(outcome))]
     return terminal.printable("\n".join(lines))
+
+
+def _first_line(message: str) -> str:
+    line = message.strip().partition("\n")[0]
+    return line[:_LONGEST_MESSAGE] + "..." * (len(line) > _LONGEST_MESSAGE)
 
 
 def _many(count: int, noun: str, plural: str = "s") -> str:

@@ -159,7 +159,7 @@ class Triage:
     def wrong_operator(self, failure: Failure) -> str:
         """The first that gives wrong values by itself. It may only have tripped a later one."""
         draft = failure.trial.draft
-        if failure.result.verdict is Verdict.TIMEOUT or self.source.has_fixed_models:
+        if failure.result.verdict is Verdict.TIMEOUT or not self.source.makes_graphs:
             return ""
         model = model_files.load(draft.models[Format.ONNX])
         graph = OnnxGraph(model, draft.input_sets[0], self.lab.outputs)

@@ -6,7 +6,9 @@ from typing import Protocol
 
 from touchstone.cases.case import Case
 from touchstone.cases.values import Values
-from touchstone.hunt.knobs import Knobs, Recipe
+from touchstone.explain.explanation import Explanation
+from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.outcome import Cause
 from touchstone.hunt.steering import Plan
 
 
@@ -31,22 +33,34 @@ class Trial:
     validate: Callable[[], None] = lambda: None
 
 
+class NotExported(Invalid):
+    """torch does not export `operator` with these arguments, which is a limit and no finding."""
+
+    def __init__(self, operator: str, why: str) -> None:
+        first_line = why.partition("\n")[0]
+        super().__init__(f"{operator} does not export: {first_line}")
+        self.operator = operator
+
+
 class Source(Protocol):
     """Where trials come from.
 
     Attributes:
         noun: What to call a trial.
-        has_fixed_models: Whether a node's name means the same node in all trials of a subject.
-        batch: How many trials to make and run at a time.
+        makes_graphs: Whether its trials are small ONNX graphs, which are quick to make and to run.
         cases: The user's own, each of which should get a trial.
     """
 
     noun: str
-    has_fixed_models: bool
-    batch: int
+    makes_graphs: bool
     cases: Sequence[str]
 
     def plan(self, seed: int) -> Plan: ...
 
     def make(self, choices: Knobs) -> Trial:
         """Raises Invalid or Refused."""
+
+    def blame(self, found: Explanation, cause: Cause) -> str:
+        """What an explanation adds to a cause. See `Cause.blame`."""
+
+    def are_alike(self, one: Cause, other: Cause) -> bool: ...

@@ -12,9 +12,12 @@ import onnx
 
 from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format, Scratch
+from touchstone.explain.explanation import Explanation
 from touchstone.goldens import golden
+from touchstone.hunt import causes
 from touchstone.hunt.graphs import growing, plans
 from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.hunt.outcome import Cause
 from touchstone.hunt.trials import Trial
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
@@ -27,10 +30,10 @@ class Graphs:
     """See `trials.Source`."""
 
     noun = "graph"
-    has_fixed_models = False
-    batch = 64
+    makes_graphs = True
     cases: Sequence[str] = ()
     plan = staticmethod(plans.plan)
+    are_alike = staticmethod(causes.are_alike)
 
     def __init__(self) -> None:
         self._scratch, self._numbers = Scratch(), itertools.count()
@@ -60,6 +63,9 @@ class Graphs:
         names = functools.cache(lambda: set(onnx_names.local_names(model)))
         traits = frozenset(_traits(choices))
         return Trial(choices.recipe, traits, draft, names, estimate, complete, validate)
+
+    def blame(self, found: Explanation, cause: Cause) -> str:
+        return ""  # A node's name means nothing in another graph.
 
 
 def _validate(model: onnx.ModelProto) -> None:

@@ -1,0 +1,131 @@
+"""The samples of torch's operator table, as trials."""
+
+import dataclasses
+import random
+from collections.abc import Sequence
+
+import torch
+
+from touchstone.authoring.declaration import DEFAULT_OPSET
+from touchstone.authoring.torch import exporters, output_names
+from touchstone.cases.case import TORCH_MODULE, Case, Format, Scratch
+from touchstone.cases.torch_tensors import from_numpy, to_numpy
+from touchstone.cases.values import Values
+from touchstone.check import subjects
+from touchstone.explain.explanation import Culprit, Explanation
+from touchstone.hunt import causes, knobs
+from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.outcome import Cause
+from touchstone.hunt.steering import RIVALS, SEEDS_PER_HUNT, Plan
+from touchstone.hunt.torch_ops import table, unspecified
+from touchstone.hunt.torch_ops.table import Entry
+from touchstone.hunt.trials import NotExported, Trial
+from touchstone.oracle.eager.answer import torch_answer
+from touchstone.oracle.graph.errors import Refused
+from touchstone.reduce.torch_to_onnx import Exporter
+
+_TYPE, _SAMPLE = "type", "sample"
+_TYPES = (torch.float32, torch.int64, torch.float16, torch.bool)
+_OTHER_TYPE = 1 / 4  # How often it is not the first of those that an entry takes.
+
+_BY_TORCHSCRIPT = " by TorchScript"
+_EXPORTERS = {"": Exporter(True, DEFAULT_OPSET), _BY_TORCHSCRIPT: Exporter(False, DEFAULT_OPSET)}
+
+
+class TorchOps:
+    """See `trials.Source`. A subject is an entry, and the exporter if that is not the default.
+
+    Args:
+        kind: The backend's format. For ONNX, each program is exported to that too.
+        globs: Which entries. By default, all.
+    """
+
+    noun = "program"
+    makes_graphs = False
+    cases: Sequence[str] = ()
+    are_alike = staticmethod(causes.are_alike_in_programs)
+
+    def __init__(self, kind: Format, globs: Sequence[str] = ()) -> None:
+        usable = {
+            name: entry
+            for name, entry in table.entries().items()
+            if _types(entry) and not unspecified.is_left_out(name)
+        }
+        exporters = _EXPORTERS if kind is Format.ONNX else {"": None}
+        self._subjects = {
+            name + suffix: (usable[name], exporter)
+            for name in subjects.matching(globs)(sorted(usable))
+            for suffix, exporter in exporters.items()
+        }
+
+    def plan(self, seed: int) -> Plan:
+        """Each subject gets one trial in each round, since a few hold most of the samples."""
+        hunt, turn = divmod(seed, SEEDS_PER_HUNT)
+        lap, place = divmod(turn // RIVALS, len(self._subjects))
+        order = random.Random(f"{hunt} {lap}").sample(list(self._subjects), len(self._subjects))
+        chance = random.Random(seed)
+        settled = () if chance.random() < _OTHER_TYPE else (_TYPE,)
+        return Plan(Knobs(Recipe(order[place]), chance, settled), [])
+
+    def make(self, choices: Knobs) -> Trial:
+        entry, exporter = self._subjects[choices.recipe.subject]
+        try:
+            case, module = _golden(entry, choices)
+        except (Invalid, Refused, MemoryError):
+            raise
+        except Exception as error:  # A sample may rest on strides, or on what a tensor views.
+            raise Refused(f"torch raises on it: {type(error).__name__}: {error}") from error
+        case, names = _exported(case, module, exporter, entry.name)
+        chosen = (f"{k} {x}" for k, x in choices.chosen.items() if k != knobs.DATA)
+        traits = frozenset(each.replace("torch.", "") for each in chosen)
+        estimate = case.answers[0].expected
+        return Trial(choices.recipe, traits, case, lambda: names, estimate, lambda: case)
+
+    def blame(self, found: Explanation, cause: Cause) -> str:
+        place = found.node.op_type if found.node else cause.subject.removesuffix(_BY_TORCHSCRIPT)
+        is_older = found.culprit is Culprit.EXPORTER and cause.subject.endswith(_BY_TORCHSCRIPT)
+        return f"{found.culprit} {place}{_BY_TORCHSCRIPT * is_older}"
+
+
+def _types(entry: Entry) -> list[torch.dtype]:
+    return [dtype for dtype in _TYPES if dtype in entry.types]
+
+
+def _golden(entry: Entry, choices: Knobs) -> tuple[Case, torch.nn.Module]:
+    """A case that has no model yet. It comes first, as an export costs far more."""
+    seed, dtype = choices.pick(knobs.DATA, knobs.DATA_SEEDS), choices.pick(_TYPE, _types(entry))
+    samples = entry.samples(dtype, seed)
+    sample = samples[choices.pick(_SAMPLE, range(len(samples)))]
+    if any(x.is_complex() or x.layout != torch.strided for x in sample.tensors):
+        raise Invalid("it takes a complex or a sparse tensor")
+    inputs: Values = {f"x{index}": to_numpy(x) for index, x in enumerate(sample.tensors)}
+    module = table.Call(unspecified.specified(entry, sample), sample).eval()
+    with exporters.quiet(), torch.no_grad():
+        if not (count := len(module(*map(from_numpy, inputs.values())))):
+            raise Invalid("it gives no tensor")
+        outputs = tuple(output_names.numbered(count))
+        answers = tuple(torch_answer(module, [inputs], outputs))
+    return Case(choices.recipe.subject, {}, (inputs,), outputs, answers, TORCH_MODULE), module
+
+
+def _exported(
+    case: Case, module: torch.nn.Module, exporter: Exporter | None, entry: str
+) -> tuple[Case, set[str]]:
+    """The case with its models, and the names of its program's nodes."""
+    scratch, (inputs,) = Scratch(), case.input_sets
+    path, example = scratch.path / Format.PT2.file_name, [*map(from_numpy, inputs.values())]
+    try:
+        program = exporters.program(module, example, {name: {} for name in inputs})
+        exporters.save_program(program, path)
+    except Exception as error:
+        raise NotExported(entry, exporters.causes(error)) from error
+    nodes = list(program.graph.nodes)
+    targets = {str(n.target) for n in nodes if isinstance(n.target, torch._ops.OpOverload)}
+    case = dataclasses.replace(
+        case, models={Format.PT2: path}, operators=tuple(sorted(targets)), scratch=scratch
+    )
+    if exporter:
+        case = exporter.add_export(case, module, program)
+    for failure in case.export_failures.values():
+        raise NotExported(entry, failure)
+    return case, {node.name for node in nodes}
