@@ -1,6 +1,7 @@
 """torch's three exporters, made quiet, quick and the same from any folder."""
 
 import contextlib
+import ctypes
 import functools
 import io
 import logging
@@ -126,9 +127,12 @@ def quiet() -> Iterator[None]:
 @contextlib.contextmanager
 def _native_output_dropped() -> Iterator[None]:
     """The TorchScript exporter prints its whole graph, from C++, each time that it fails."""
+    flush = ctypes.CDLL(None).fflush  # C keeps back what is written to a file or a pipe.
+    flush(None)
     with Path(os.devnull).open("wb") as nowhere, os.fdopen(os.dup(1), "wb") as real:
         os.dup2(nowhere.fileno(), 1)
         try:
             yield
         finally:
+            flush(None)
             os.dup2(real.fileno(), 1)
