@@ -40,6 +40,8 @@ SUITES = [
     onnx_suite("quantized"),
     onnx_suite("random_nodes"),
     onnx_suite("regressions"),
+    onnx_suite("engine_regressions"),
+    torch_suite("engine_regressions_torch"),
     torch_suite("exporter_regressions"),
     onnx_file_suite("minilm", _MINILM, **_16_TOKENS),
     onnx_file_suite(

@@ -78,12 +78,15 @@ class LayersTest(absltest.TestCase):
         self.assertEqual(importers("onnxruntime"), {"runtimes"})
 
     def test_an_engine_is_named_only_in_its_own_folders(self):
-        everywhere = {"runtimes/backend.py", "cli/arguments.py"}  # The built-in names, and help.
-        for engine in ("onnxruntime", "popart", "torch_export"):
+        everywhere = {"runtimes/backend.py", "cli/arguments.py"}  # The default, and examples.
+        engines = {path.parent.name for path in PACKAGE.glob("runtimes/*/description.py")}
+        self.assertContainsSubset({"onnxruntime", "tract"}, engines)
+        for engine in engines - {"torch"}:  # Which is also what models are written in.
             naming = {
                 str(path)
                 for path, text in sources()
-                if engine not in path.parts and re.search(engine, text, re.I)
+                if engine not in path.parts
+                and re.search(rf"(?<![a-z]){engine}(?![a-z])", text, re.I)
             }
             self.assertEmpty(naming - everywhere, engine)
 

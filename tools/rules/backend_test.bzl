@@ -62,7 +62,7 @@ def _explainer_impl(ctx):
         ctx.attr._environment[EnvironmentInfo],
         ctx.attr._door[PythonInfo],
         "touchstone.bazel.explain_case",
-        [runfile(file) for file in files],
+        [runfile(file) for file in files] + [str(ctx.attr.case_timeout)],
         data = [ctx.attr.backend, ctx.attr.goldens],
     )]
 
@@ -70,6 +70,7 @@ _explainer = rule(
     implementation = _explainer_impl,
     attrs = BOOT_ATTRS | {
         "backend": attr.label(providers = [BackendInfo]),
+        "case_timeout": attr.int(default = 60),
         "goldens": attr.label(providers = [GoldensInfo]),
         "_door": attr.label(default = "//tools/touchstone/bazel:explain_case"),
         "_environment": attr.label(default = "@touchstone_cli//:environment"),
@@ -106,6 +107,7 @@ def backend_test(name, backend, goldens, gaps = None, gaps_folder = "gaps", suit
         name = name + ".explain",
         backend = backend,
         goldens = goldens,
+        case_timeout = case_timeout,
         tags = ["manual"],
         target_compatible_with = kwargs.get("target_compatible_with"),
         testonly = True,

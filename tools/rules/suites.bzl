@@ -104,7 +104,7 @@ def suite_goldens(name, suites, models, locked = True):
             )
     _group(name, suites)
 
-def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", tags = [], **kwargs):
+def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", tags = [], sample = None, **kwargs):
     """Declares a test `<suite>_<backend>` for each suite that has models in the backend's format.
 
     Args:
@@ -115,13 +115,19 @@ def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", 
         format: The backend's format.
         gaps: The folder that holds its known gaps, as `<suite>.toml`.
         tags: For every test.
+        sample: For a slow backend, the names of the suites that `name` and wildcards run. The
+            rest wait for the test suite `<name>_whole`.
         **kwargs: For `backend_test`.
     """
     suites = [suite for suite in suites if format in suite.formats]
     suffix = native.package_relative_label(backend).name
     gap_files = _files_by_suite(gaps + "/{}.toml", suites)
     native.filegroup(name = name + "_gaps", srcs = gap_files.values(), visibility = _PUBLIC)
+    for stray in [each for each in sample or [] if each not in [suite.name for suite in suites]]:
+        fail("the sample has {}, which is no suite with .{} models".format(stray, format))
+    left_out = [suite.name for suite in suites if sample != None and suite.name not in sample]
     for suite in suites:
+        own_tags = suite.tags + tags + (["manual"] if suite.name in left_out else [])
         tests = ["{}_{}".format(part, suffix) for part in suite.parts]
         for part, test in zip(suite.parts, tests):
             backend_test(
@@ -131,14 +137,19 @@ def suite_tests(name, backend, suites, goldens, format = "onnx", gaps = "gaps", 
                 suite = suite.name,
                 gaps = gap_files.get(suite.name),
                 gaps_folder = gaps,
-                tags = suite.tags + tags,
+                tags = own_tags,
                 **({"case_timeout": suite.case_timeout, "size": "small", "timeout": "long"} | kwargs)
             )
         if len(tests) > 1:
-            native.test_suite(name = "{}_{}".format(suite.name, suffix), tests = tests, tags = suite.tags + tags)
-    untagged = ["{}_{}".format(suite.name, suffix) for suite in suites if not suite.tags]
-    if untagged:  # An empty test_suite would mean every test in the package.
-        native.test_suite(name = name, tests = untagged, tags = tags)
+            native.test_suite(name = "{}_{}".format(suite.name, suffix), tests = tests, tags = own_tags)
+    untagged = [suite.name for suite in suites if not suite.tags]
+    _suite_of(name, [each for each in untagged if each not in left_out], suffix, tags)
+    if sample != None:
+        _suite_of(name + "_whole", untagged, suffix, tags + ["manual"])
+
+def _suite_of(name, suites, suffix, tags):
+    if suites:  # An empty test_suite would mean every test in the package.
+        native.test_suite(name = name, tests = ["{}_{}".format(each, suffix) for each in suites], tags = tags)
 
 _PUBLIC = ["//visibility:public"]
 

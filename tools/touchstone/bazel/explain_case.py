@@ -1,14 +1,13 @@
-"""`touchstone explain` on a case of a backend test: `BACKEND GOLDENS CASE [FLAG]...`."""
+"""`touchstone explain` on a case of a backend test: `BACKEND GOLDENS TIMEOUT CASE [FLAG]...`."""
 
 import sys
 
 from touchstone.cli import main
-from touchstone.runtimes.process import DEFAULT_TIMEOUT
 
 if __name__ == "__main__":
-    backend, goldens, *rest = sys.argv[1:]
+    backend, goldens, timeout, *rest = sys.argv[1:]
     if not rest:
         sys.exit("Name a case: bazel run <test>.explain -- CASE")
-    flags = [f"--case={rest[0]}", f"--backend={backend}", f"--timeout={DEFAULT_TIMEOUT}"]
+    flags = [f"--case={rest[0]}", f"--backend={backend}", f"--timeout={timeout}"]
     sys.argv[1:] = ["explain", goldens, *flags, *rest[1:]]
     main.run()

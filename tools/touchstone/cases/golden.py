@@ -16,10 +16,19 @@ class NoteKind(enum.StrEnum):
     LOWER_PRECISION = "lower precision"
     CHOSEN_INPUT = "chosen input"
     OLDER_OPSET = "older opset"
+    CONSTANT_INPUTS = "constant inputs"
     REPLAYED = "replayed"
     CONVERTED = "converted"
     CONVERSION_CHECK = "conversion check"
     SURPRISE_PASS = "surprise pass"
+
+
+class Precision(enum.StrEnum):
+    """What a backend may compute a float32 model in, finest first."""
+
+    TF32 = "tf32"
+    FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
 
 
 @dataclasses.dataclass(frozen=True)

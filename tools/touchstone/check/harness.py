@@ -2,16 +2,27 @@
 
 import dataclasses
 import functools
+import textwrap
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError, NoAnswer, NothingToCompare
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import foreign_folder, model_files
+from touchstone.cases.rewriting import Rewrite
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.check import caveats, generators, older_version, replay, rewritten, stages
+from touchstone.check import (
+    caveats,
+    generators,
+    lower_precision,
+    older_version,
+    replay,
+    rewritten,
+    stages,
+)
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.process import PartialRun, Process, RunFailed
 from touchstone.verdicts import outputs
@@ -19,6 +30,7 @@ from touchstone.verdicts.outputs import Difference
 from touchstone.verdicts.result import Result
 
 _DIFFERENCES_SHOWN = 5
+_REASON_LENGTH = 200
 _OWN_NOISE_UNSEEN = Note(NoteKind.RANDOM_MODEL, "the engine's own generators were not checked")
 _RUN_LIFTED = (
     "`touchstone golden MODEL --out DIR` writes a model that takes its noise as inputs. "
@@ -102,7 +114,41 @@ def run(case: Case, process: Process) -> Run:
     if kind not in case.models:
         why = case.export_failures.get(kind, "it was not written in that form")
         raise RunFailed(Verdict.UNSUPPORTED, f"the case has no {kind.file_name}: {why}")
-    return _run_wanted(case, process, () if _is_converted(case) else process.description.rewrites)
+    if _is_converted(case):
+        return _run_wanted(case, process, ())
+    described = process.description
+    try:
+        return _run_wanted(case, process, described.rewrites)
+    except RunFailed as failure:
+        again = functools.partial(_run_wanted, process=process, wanted=described.rewrites)
+        for fallback in _fallbacks(failure, process):
+            if ran := rewritten.run(case, fallback, again):
+                return _because(failure, ran)
+        raise
+
+
+def as_run(case: Case, process: Process, folder: Path) -> Case:
+    """A case of one input set; or, if the backend needs a fallback, what it runs in its place."""
+    if process.description.fallbacks and len(case.input_sets) == 1 and not case.is_from_torch:
+        try:
+            _run_wanted(case, process, process.description.rewrites)
+        except RunFailed as failure:
+            parts = (part for each in _fallbacks(failure, process) for part in each(case, folder))
+            return next((part.case for part in parts), case)
+    return case
+
+
+def _fallbacks(failure: RunFailed, process: Process) -> Iterator[Rewrite]:
+    """They never come first: whatever an engine computes of the case as it is must be judged."""
+    if failure.verdict in (Verdict.UNSUPPORTED, Verdict.ERROR):
+        yield from map(rewritten.load, process.description.fallbacks)
+
+
+def _because(failure: RunFailed, ran: Run) -> Run:
+    """The run of a fallback, whose note comes to say why it was needed."""
+    why = f"; as written, the verdict is {textwrap.shorten(str(failure), _REASON_LENGTH)}"
+    first = [dataclasses.replace(note, detail=note.detail + why) for note in ran.notes[:1]]
+    return Run(ran.output_sets, (*first, *ran.notes[1:]))
 
 
 def _is_converted(case: Case) -> bool:
@@ -140,8 +186,13 @@ def _judge_run(process: Process, case: Case, output_sets: list[Values], result: 
     output_sets = [foreign_folder.post_process(case, values) for values in output_sets]
     run_other, was_built = functools.partial(run, process=process), _is_converted(case)
     noted = dataclasses.replace(case, notes=result.notes)
-    case, illegal = replay.follow(noted, output_sets, process.backend, run_other)
-    case, inner = stages.follow(case, output_sets, process.backend, run_other)
+    illegal: list[Difference] = []
+    inner: list[Difference] = []
+    if precision := process.description.precision_under(process.backend.options):
+        case = lower_precision.declared(noted, precision, process.backend)
+    else:  # Both hold inner tensors to the model's own types.
+        case, illegal = replay.follow(noted, output_sets, process.backend, run_other)
+        case, inner = stages.follow(case, output_sets, process.backend, run_other)
     draws: list[Difference] = []
     if case.original:
         # What a build step has converted, it has converted in the lifted form only.

@@ -6,10 +6,12 @@ import re
 import numpy as np
 import onnx
 
+from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import model_files
 from touchstone.cases.values import describe, leaves
 from touchstone.explain.explanation import Culprit, Explanation
+from touchstone.reduce.pieces import Node
 from touchstone.verdicts.result import Result
 from touchstone.verdicts.terminal import printable
 
@@ -22,8 +24,8 @@ _MAX_CHARACTERS = 4000
 def markdown(
     found: Explanation, case: Case, result: Result, script: str, script_fails: bool
 ) -> str:
-    operators = ", ".join(_code(name) for name in case.operators[:8]) or "a torch program"
-    parts = [f"# {_code(result.backend)}: {result.verdict} in {operators}", _block(result.message)]
+    title = f"# {_code(result.backend)}: {result.verdict} in {_subject(found.node, case)}"
+    parts = [title, _block(result.message)]
     if found.culprit is Culprit.OPTIMIZER and found.workaround:
         when = f"from optimisation level `{found.level}` up" if found.level else "when optimised"
         parts += [f"It fails {when}, and passes with:", _block(found.workaround_text, "python")]
@@ -51,6 +53,17 @@ def markdown(
         SIGNATURE,
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _subject(node: Node | None, case: Case) -> str:
+    """The node that is blamed, by its name only if the repro has kept that."""
+    if node is None:
+        return ", ".join(_code(name) for name in case.operators[:8]) or "a torch program"
+    if Format.ONNX in case.models:
+        nodes = model_files.outline(case.models[Format.ONNX]).graph.node
+        if str(node) in map(graphs.describe, nodes):
+            return f"{_code(node.op_type)}, node {_code(node.name)}"
+    return _code(node.op_type)
 
 
 def _graph_text(case: Case) -> str:

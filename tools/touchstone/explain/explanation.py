@@ -5,6 +5,7 @@ import enum
 from collections.abc import Mapping
 from pathlib import Path
 
+from touchstone.cases.golden import Precision
 from touchstone.reduce.pieces import Node
 from touchstone.verdicts.result import Result
 
@@ -41,6 +42,7 @@ class Explanation:
         passes: Turning off all of these cures it, and none can be left out.
         workaround: Options for the backend under which the case passes.
         workaround_text: The same, as the engine's own users would write it.
+        precision: The float format whose rounding the mismatch is the size of.
         evidence: What each experiment showed, in order.
         cause: A second repro, of `node` alone, when that gives wrong values and so trips another.
     """
@@ -56,6 +58,7 @@ class Explanation:
     repro: Repro | None = None
     cause: Repro | None = None
     out_of_time: bool = False
+    precision: Precision | None = None
 
     def blame(self, culprit: Culprit, because: str) -> None:
         self.culprit = culprit

@@ -10,7 +10,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import single_sets
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import expected, generators, guilt, optimizer, screen, severity
+from touchstone.explain import expected, generators, guilt, optimizer, precision, screen, severity
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab, Options, control
 from touchstone.explain.reduction import Failure, Reduction
@@ -205,6 +205,8 @@ class Investigation:
                 return
             reduction = self._reduce(alone)
         case, result = reduction.best.case, reduction.best.result
+        if result.verdict is Verdict.MISMATCH and not lab.is_hurried:
+            precision.examine(case, result, lab, found)
         self._try_optimizer(reduction)
         if not (graph := self._graph(case, result)):
             return
@@ -237,7 +239,8 @@ class Investigation:
             if result.verdict is Verdict.ERROR and not reduction.symptom.shown_by(result):
                 self._require_accepted(off, result)
             if not reduction.best.piece:
-                found.evidence.append("It fails with the optimiser off too.")
+                how = "off" if optimizer.has_full_switch(lab) else "as far off as it goes,"
+                found.evidence.append(f"It fails with the optimiser {how} too.")
             return False
         subject = "The failing piece" if reduction.best.piece else "It"
         outcome = "passes" if case.answers else "runs"
@@ -285,7 +288,7 @@ class Investigation:
         if verdict not in _ALWAYS_THE_BACKENDS and (invalid or not case.answers):
             why = invalid or "has no answer on the oracle either"
             found.evidence.append(f"The model or its inputs may be invalid: the piece {why}.")
-        elif len(kept) > 1 and not self.cause and not self._lab.description.optimizer:
+        elif len(kept) > 1 and not self.cause and not optimizer.has_full_switch(self._lab):
             self._blame_together(graph, kept)
         elif verdict is Verdict.UNSUPPORTED:
             found.blame(Culprit.KERNEL, "The backend lacks a kernel: a limit, not a wrong answer.")

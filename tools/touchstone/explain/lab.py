@@ -23,7 +23,7 @@ from touchstone.reduce.onnx_piece import OnnxPiece, declare
 from touchstone.reduce.pieces import Piece
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description
-from touchstone.runtimes.process import Job, Process, RunFailed
+from touchstone.runtimes.process import Interpreter, Job, Process, RunFailed
 from touchstone.verdicts.result import Result
 
 Options = Mapping[str, object]
@@ -99,6 +99,10 @@ class Lab:
     def description(self) -> Description:
         return self._process.description
 
+    @property
+    def interpreter(self) -> Interpreter | None:
+        return self._process.interpreter
+
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
@@ -143,7 +147,15 @@ class Lab:
             outcomes = None if self.description.rewrites else process.run_all(jobs)
         if outcomes is None:
             return [None] * len(cases)
-        return [None if isinstance(x, RunFailed) and x.accepts else x for x in outcomes]
+        retried = self.description.fallbacks
+        return [
+            None if isinstance(x, RunFailed) and (x.accepts or retried) else x for x in outcomes
+        ]
+
+    def as_run(self, case: Case) -> Case:
+        """With any fallback applied, so that a repro runs without the harness."""
+        with self._tuned({}) as process:
+            return harness.as_run(case, process, self.new_folder())
 
     def restamp(self, model: onnx.ModelProto) -> None:
         """Lowers its versions as the harness would, so that a repro runs without the harness."""

@@ -22,8 +22,14 @@ def off(lab: Lab) -> Options | None:
     own = lab.backend.options
     if switches.levels and _own_level(lab, switches) not in switches.levels:
         return None
-    is_off = all(key in own and own[key] == value for key, value in switches.off.items())
-    return None if is_off else switches.off
+    laid_over = {**switches.off, **own} if switches.is_off_by_default else own
+    return None if all(laid_over.get(k, ()) == v for k, v in switches.off.items()) else switches.off
+
+
+def has_full_switch(lab: Lab) -> bool:
+    """Whether nodes that fail only together can be tried with no fusion."""
+    switches = lab.description.optimizer
+    return switches is not None and not switches.is_partial
 
 
 def cured_by(lab: Lab, case: Case, options: Options) -> bool:

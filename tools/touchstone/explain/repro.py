@@ -67,7 +67,7 @@ def write(reduction: Reduction, found: Explanation, out: Path) -> Repro:
     """Publishes the best failure in `out`. Raises NotReproduced unless that copy fails too."""
     best = reduction.best
     with staging(out) as staged:
-        case = dataclasses.replace(best.case, gaps={})
+        case = dataclasses.replace(reduction.lab.as_run(best.case), gaps={})
         if case.answers and reduction.lab.backend.format not in case.export_failures:
             golden.save(case, staged)
             case = folder.read(staged)
@@ -105,7 +105,8 @@ def _write_script(
         path.write_text(draft.text + ending, encoding="utf-8")
         if script_files.fails(path, draft, symptom, timeout):
             library = lab.description.library
-            if tried and not lab.backend.python and _has_other_version(library, symptom):
+            is_tried_there = lab.backend.python or lab.interpreter
+            if tried and not is_tried_there and _has_other_version(library, symptom):
                 (staged / _UNTRIED.format(library=library)).write_text(tried[0], encoding="utf-8")
             return True
         tried.append(draft.text + ending)
@@ -123,7 +124,7 @@ def _drafts(
         yield scripts.of_export(exporter.dynamo, exporter.opset)
         return
     if plain and (script := reduction.lab.description.script):
-        yield scripts.on_engine(script, backend, found.workaround_text)
+        yield scripts.on_engine(script, backend, found.workaround_text, reduction.lab.interpreter)
     script_files.write_request(case, backend, staged)
     yield scripts.on_child(backend)
 

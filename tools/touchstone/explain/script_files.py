@@ -85,7 +85,8 @@ def fails(script: Path, draft: scripts.Draft, symptom: Symptom, timeout: float) 
         return process.returncode == 1 and (mismatch or raised)
     if verdict is Verdict.CRASH:
         died_so = forking.describe_exit(process.returncode) in symptom.result.message
-        return f"\n{verdict}: " in log or (died_so and "Traceback" not in log)
+        told = f"\n{verdict}: " in log or (bool(draft.crash_mark) and draft.crash_mark in log)
+        return told or (died_so and "Traceback" not in log)
     return process.returncode == 1 and symptom.told_in(log)
 
 

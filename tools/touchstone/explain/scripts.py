@@ -5,11 +5,13 @@ with a newline, since the engine may have left a line of its own unfinished.
 """
 
 import dataclasses
+import os
 import sys
 from collections.abc import Mapping
 
 from touchstone.runtimes.backend import DEFAULT, ENGINES, Backend, own_libraries
 from touchstone.runtimes.description import Script
+from touchstone.runtimes.process import Interpreter
 
 MISMATCH = "MISMATCH"
 
@@ -125,32 +127,39 @@ with open("request.json") as file, tempfile.TemporaryDirectory() as directory:
 
 @dataclasses.dataclass(frozen=True)
 class Draft:
-    """A script up to its outputs, and how to try it. See `Script.error_mark`."""
+    """A script up to its outputs, and how to try it. The marks are those of `Script`."""
 
     text: str
     env: Mapping[str, str]
     error_mark: str = ""
     python: str = sys.executable
+    crash_mark: str = ""
 
 
-def on_engine(script: Script, backend: Backend, workaround: str) -> Draft:
-    """It is for the backend's own Python, if the user chose one."""
-    start = _start(*script.imports) + _LOAD_MODEL.format(file=backend.format.file_name)
+def on_engine(
+    script: Script, backend: Backend, workaround: str, interpreter: Interpreter | None
+) -> Draft:
+    """It is for the backend's own Python, if the user chose one or the runtime has said which."""
+    start = _start(*script.imports, env=script.env)
+    start += _LOAD_MODEL.format(file=backend.format.file_name)
     comment = f"# It passes with {workaround}\n" if workaround else ""
-    text, env = start + comment + script.body(backend.options), {**script.env, **backend.env}
+    python, env = sys.executable, {**own_libraries(), **backend.env}
     if backend.python:
-        return Draft(text, env, script.error_mark, backend.python)
-    return Draft(text, own_libraries() | env, script.error_mark)
+        python, env = backend.python, {**backend.env}
+    elif interpreter:
+        python, env["PYTHONPATH"] = interpreter.executable, os.pathsep.join(interpreter.path)
+    text = start + comment + script.body(backend.options)
+    return Draft(text, env, script.error_mark, python, script.crash_mark)
 
 
 def of_export(dynamo: bool, opset: int) -> Draft:
     """It runs the export on the default engine, unoptimised."""
     script, optimizer = ENGINES[DEFAULT].script, ENGINES[DEFAULT].optimizer
     assert script and optimizer
-    start = _start("onnx", *script.imports, "torch", standard=("tempfile",))
+    start = _start("onnx", *script.imports, "torch", standard=("tempfile",), env=script.env)
     export = (_DYNAMO if dynamo else _TORCHSCRIPT).format(opset=opset)
     text = start + _LOAD_PROGRAM + export + _LOAD_EXPORT + script.body(optimizer.off)
-    return Draft(text, {**own_libraries(), **script.env}, script.error_mark)
+    return Draft(text, own_libraries(), script.error_mark)
 
 
 def on_child(backend: Backend) -> Draft:
@@ -160,7 +169,13 @@ def on_child(backend: Backend) -> Draft:
     return Draft(text, own_libraries())
 
 
-def _start(*libraries: str, standard: tuple[str, ...] = ()) -> str:
-    groups = (standard, ("numpy as np", *libraries))
-    imports = "\n".join("".join(f"import {name}\n" for name in group) for group in groups)
-    return _START.format(imports=imports)
+def _start(
+    *libraries: str, standard: tuple[str, ...] = (), env: Mapping[str, str] | None = None
+) -> str:
+    """`env` is set before any library is imported, since that is when telemetry starts."""
+    parts = (
+        [f"import {name}\n" for name in standard],
+        [f"os.environ.setdefault({key!r}, {value!r})\n" for key, value in (env or {}).items()],
+        [f"import {name}\n" for name in ("numpy as np", *libraries)],
+    )
+    return _START.format(imports="\n".join(map("".join, parts)))

@@ -34,6 +34,7 @@ def record(found: Explanation) -> dict[str, Any]:
         "cause": found.cause and str(found.cause.path),
         "level": found.level,
         "workaround": found.workaround,
+        "precision": found.precision,
         "evidence": found.evidence,
         "out_of_time": found.out_of_time,
         "case": result and result.case,

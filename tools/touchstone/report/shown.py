@@ -105,6 +105,7 @@ class Explanation(_Shown):
     cause: str | None
     level: str | None
     workaround: Mapping[str, object]
+    precision: str | None
     evidence: list[str]
     out_of_time: bool
     case: str | None

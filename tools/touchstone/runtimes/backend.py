@@ -19,7 +19,9 @@ from touchstone.runtimes.description import Description, Options
 
 VERSION = 1
 DEFAULT = "onnxruntime"
-BUILT_IN = ("onnxruntime", "torch", "torch_export", "popart")
+# An engine is a folder that has a description.
+_FOLDERS = sorted(path.parent.name for path in Path(__file__).parent.glob("*/description.py"))
+BUILT_IN = tuple(dict.fromkeys((DEFAULT, *_FOLDERS)))
 ENGINES: Mapping[str, Description] = {
     name: importlib.import_module(f"touchstone.runtimes.{name}.description").DESCRIPTION
     for name in BUILT_IN

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from touchstone.runtimes import forking, protocol
-from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
+from touchstone.runtimes.errors import Crashed, Failed, TooNew, Unavailable, Unsupported
 
 if TYPE_CHECKING:
     from touchstone.cases.values import Values
@@ -76,7 +76,11 @@ def serve(load: Callable[[], Engine]) -> None:
     except Exception as error:
         say(json.dumps(_error(error)))
         return
-    hello = {"protocol": protocol.VERSION, "versions": engine.versions}
+    python = {
+        "executable": sys.executable,
+        "path": [str(Path(each).absolute()) for each in sys.path],
+    }
+    hello = {"protocol": protocol.VERSION, "versions": engine.versions, "python": python}
     if not engine.forks or forking.has_threads():
         say(json.dumps({**hello, "once": True}))
         _answer_once(engine, say)
@@ -130,10 +134,14 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
         return {"verdict": "unsupported", "message": str(error)}
     except Unavailable as error:
         return {"verdict": "unavailable", "message": str(error)}
+    except Crashed as error:
+        traceback.print_exc()
+        return {"verdict": "crash", "message": str(error)}
     except Exception as error:
         return _error(error)
 
 
 def _error(error: Exception) -> dict[str, Any]:
     traceback.print_exc()
-    return {"verdict": "error", "message": f"{type(error).__name__}: {error}"}
+    kind = "" if isinstance(error, Failed) else f"{type(error).__name__}: "
+    return {"verdict": "error", "message": f"{kind}{error}"}

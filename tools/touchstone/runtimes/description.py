@@ -6,14 +6,19 @@ the same, with the keys in docs/adding-a-backend.md.
 
 import dataclasses
 import json
+import math
 import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Precision
 
 Options = Mapping[str, Any]
+
+# The fallback for an engine that must know axes, shapes and scales when it loads a model.
+CONSTANT_INPUTS = "touchstone.check.constant_inputs:rewrite"
 
 
 def _as_json(options: Options) -> str:
@@ -45,6 +50,8 @@ class Optimizer:
         stage: A pattern for the part of a pass's name that only says when it runs.
         spare: Patterns for passes that are blamed only if the rest cure nothing, widest first.
         spell: Says how the engine's own users would set some options.
+        is_partial: Whether the engine still fuses nodes under `off`.
+        is_off_by_default: Whether it takes options to turn it on.
     """
 
     off: Options
@@ -58,6 +65,8 @@ class Optimizer:
     list_applied: Options = dataclasses.field(default_factory=dict)
     stage: str = ""
     losses: tuple[Loss, ...] = ()
+    is_partial: bool = False
+    is_off_by_default: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,14 +77,16 @@ class Script:
         body: Given a backend's options, lines of Python. They find the model at `path` and a list
             of arrays in `inputs`, and leave a list in `outputs`.
         imports: What follows `import`, for each library but numpy.
-        env: Variables to try the script with.
+        env: Variables that it sets before it imports them.
         error_mark: Text that is in every error that the engine raises.
+        crash_mark: Text that it raises when a program that it has started dies.
     """
 
     body: Callable[[Options], str]
     imports: tuple[str, ...] = ()
     env: Mapping[str, str] = dataclasses.field(default_factory=dict)
     error_mark: str = ""
+    crash_mark: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,7 +101,11 @@ class Description:
         install: What to do if it is not installed.
         if_skipped: What a report advises if Bazel skipped its tests.
         rewrites: What to do to a case before it runs: callables, as `package.module:name`.
+        fallbacks: The same, but only if the engine declines the case, or fails to run it.
         shares_oracle_kernels: Whether it runs the kernels that give a torch model's right answer.
+        precision: What it computes float32 models in, if that is coarser.
+        precision_option: The option that chooses this. It also takes "float32".
+        compile_seconds: How long a small model may take to compile. A hunt allows for it.
     """
 
     module: str = ""
@@ -104,18 +119,35 @@ class Description:
     optimizer: Optimizer | None = None
     script: Script | None = None
     shares_oracle_kernels: bool = False
+    fallbacks: tuple[str, ...] = ()
+    precision: Precision | None = None
+    precision_option: str = ""
+    compile_seconds: float = 0
+
+    def precision_under(self, options: Options) -> Precision | None:
+        """The precision that a backend declares. An option that asks for one declares it."""
+        if self.precision_option not in options:
+            return self.precision
+        asked = options[self.precision_option]
+        return next((each for each in Precision if each == asked), None)
 
 
 def parse(fields: Mapping[str, Any]) -> dict[str, Any]:
     """The attributes of a Description that the optional keys of a backend's file give."""
     parsed = _checked(fields, KEYS)
-    for path in parsed.get("rewrites", ()):
+    for path in (*parsed.get("rewrites", ()), *parsed.get("fallbacks", ())):
         if not re.fullmatch(r"\w+(\.\w+)*:\w+", path):
             raise InputError(f'a rewrite is written like "package.module:name", not {path!r}')
     if (switches := parsed.get("optimizer")) is not None:
         parsed["optimizer"] = _optimizer(switches)
     if (lines := parsed.get("script")) is not None:
         parsed["script"] = _script(lines)
+    if (name := parsed.get("precision")) is not None:
+        if name not in ("float32", *Precision):
+            raise InputError(f"precision is one of float32, {', '.join(Precision)}, not {name!r}")
+        parsed["precision"] = None if name == "float32" else Precision(name)
+    if not 0 <= parsed.get("compile_seconds", 0) < math.inf:
+        raise InputError("compile_seconds must be a finite number, zero or more")
     return parsed
 
 
@@ -124,12 +156,16 @@ _Shape = tuple[str, tuple[type, ...], tuple[type, ...]]
 _TEXT: _Shape = ("a string", (str,), ())
 _TEXTS: _Shape = ("a list of strings", (list,), (str,))
 _OPTIONS: _Shape = ("an object of options", (dict,), ())
+_FLAG: _Shape = ("true or false", (bool,), ())
 KEYS: Mapping[str, _Shape] = {
+    "compile_seconds": ("a number", (int, float), ()),
+    "fallbacks": _TEXTS,
     "install": _TEXT,
     "optimizer": ('like {"off": {"optimize": false}}, or null', (dict, type(None)), ()),
+    "precision": _TEXT,
     "rewrites": _TEXTS,
     "script": ("a list of lines, or null", (list, type(None)), (str,)),
-    "shares_oracle_kernels": ("true or false", (bool,), ()),
+    "shares_oracle_kernels": _FLAG,
 }
 _OPTIMIZER_KEYS: Mapping[str, _Shape] = {
     "off": _OPTIONS,
@@ -140,6 +176,7 @@ _OPTIMIZER_KEYS: Mapping[str, _Shape] = {
     "list_passes": _OPTIONS,
     "list_applied": _OPTIONS,
     "losses": ('a list like [{"reason": "...", "switch": {"exact": true}}]', (list,), (dict,)),
+    "is_partial": _FLAG,
 }
 
 

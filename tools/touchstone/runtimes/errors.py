@@ -19,5 +19,13 @@ class TooNew(Unsupported):
         self.accepts = accepts
 
 
+class Failed(Exception):
+    """The verdict `error`, with just this message."""
+
+
+class Crashed(Exception):
+    """A program that the engine started, such as its compiler, has died."""
+
+
 class Unavailable(Exception):
     """The engine is not installed. The message says how to enable it."""

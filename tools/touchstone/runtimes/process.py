@@ -50,6 +50,13 @@ class Job(NamedTuple):
     output_names: Sequence[str]
 
 
+class Interpreter(NamedTuple):
+    """The Python that a runtime runs on, and its `sys.path`."""
+
+    executable: str
+    path: Sequence[str]
+
+
 class PartialRun(list[Values]):
     """The output sets of a model of which something else ran a part. `detail` says how much."""
 
@@ -110,6 +117,14 @@ class Process:
             with contextlib.suppress(RunFailed):
                 self.wait_until_ready()
         return self.backend.describe(self.versions)
+
+    @property
+    def interpreter(self) -> Interpreter | None:
+        """If its greeting names one that is on this machine."""
+        match (self._greeting or {}).get("python"):
+            case {"executable": str(executable), "path": list(path)} if shutil.which(executable):
+                return Interpreter(executable, list(map(str, path)))
+        return None
 
     def wait_until_ready(self) -> None:
         """Raises RunFailed if the engine is unavailable or does not start."""

@@ -12,29 +12,29 @@ from typing import TYPE_CHECKING
 import numpy as np
 import onnxruntime as ort
 
-from touchstone.runtimes import protocol
+from touchstone.runtimes import packing, protocol
 from touchstone.runtimes.errors import Unsupported
 
 if TYPE_CHECKING:
     from touchstone.cases.values import Tensor, Value, Values
 
-# By ONNX's number for the type. Those under 8 bits are packed, lowest bits first.
+# By ONNX's number for the type.
 _TYPES = {
-    16: ("bfloat16", 16),
-    17: ("float8_e4m3fn", 8),
-    18: ("float8_e4m3fnuz", 8),
-    19: ("float8_e5m2", 8),
-    20: ("float8_e5m2fnuz", 8),
-    21: ("uint4", 4),
-    22: ("int4", 4),
-    23: ("float4_e2m1fn", 4),
-    24: ("float8_e8m0fnu", 8),
-    25: ("uint2", 2),
-    26: ("int2", 2),
-    27: ("float6_e2m3fn", 6),
-    28: ("float6_e3m2fn", 6),
+    16: "bfloat16",
+    17: "float8_e4m3fn",
+    18: "float8_e4m3fnuz",
+    19: "float8_e5m2",
+    20: "float8_e5m2fnuz",
+    21: "uint4",
+    22: "int4",
+    23: "float4_e2m1fn",
+    24: "float8_e8m0fnu",
+    25: "uint2",
+    26: "int2",
+    27: "float6_e2m3fn",
+    28: "float6_e3m2fn",
 }
-_NUMBERS = {name: number for number, (name, _) in _TYPES.items()}
+_NUMBERS = {name: number for number, name in _TYPES.items()}
 _NOT_IN_NUMPY = re.compile(r"tensor\((bfloat16|float[468]e.*|u?int[24])\)")
 
 
@@ -59,13 +59,13 @@ def _feed(value: Value) -> object:
     if not isinstance(value, np.ndarray) or protocol.name_of(value.dtype) not in _NUMBERS:
         return value
     number = _NUMBERS[protocol.name_of(value.dtype)]
-    content = _pack(value, _TYPES[number][1])
+    content = packing.pack(value)
     try:
         fed = ort.OrtValue.ortvalue_from_shape_and_type(list(value.shape), number)
     except RuntimeError as error:
         if "Not a valid numpy type" not in str(error):
             raise
-        raise Unsupported(f"this onnxruntime is too old to take {_TYPES[number][0]}") from error
+        raise Unsupported(f"this onnxruntime is too old to take {_TYPES[number]}") from error
     ctypes.memmove(fed.data_ptr(), content, len(content))
     return fed
 
@@ -73,19 +73,7 @@ def _feed(value: Value) -> object:
 def _fetch(value: ort.OrtValue) -> Tensor:
     if value.element_type() not in _TYPES:
         return np.array(value.numpy())
-    name, bits = _TYPES[value.element_type()]
-    count = math.prod(value.shape())
-    size = math.ceil(count * bits / 8)
-    content = np.frombuffer(ctypes.string_at(value.data_ptr(), size) if size else b"", np.uint8)
-    if bits < 8:
-        unpacked = np.unpackbits(content, count=count * bits, bitorder="little")
-        content = np.packbits(unpacked.reshape(count, bits), axis=1, bitorder="little")
-    return np.reshape(content.view(protocol.dtype_named(name)), value.shape())
-
-
-def _pack(tensor: Tensor, bits: int) -> bytes:
-    if bits >= 8:
-        return tensor.tobytes()
-    codes = tensor.reshape(-1, 1).view(np.uint8)
-    unpacked = np.unpackbits(codes, axis=1, count=bits, bitorder="little")
-    return np.packbits(unpacked, bitorder="little").tobytes()
+    name = _TYPES[value.element_type()]
+    size = math.ceil(math.prod(value.shape()) * packing.bits(name) / 8)
+    content = ctypes.string_at(value.data_ptr(), size) if size else b""
+    return packing.unpack(content, name, value.shape())

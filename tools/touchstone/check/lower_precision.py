@@ -1,0 +1,70 @@
+"""Holds a case to the rounding of bfloat16, float16 or TF32, in place of that of float32."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import NoAnswer
+from touchstone.cases.golden import Allowance, Answer, Note, NoteKind, Precision
+from touchstone.cases.io import model_files
+from touchstone.cases.values import Tensor, describe, leaves
+from touchstone.runtimes.backend import Backend
+from touchstone.verdicts import outputs, tensors
+
+
+def declared(case: Case, precision: Precision, backend: Backend) -> Case:
+    """The case as it holds for a backend that declares a precision, with notes that say so."""
+    from touchstone.check import weak_golden  # Most tests are spared importing the oracle.
+
+    try:
+        wider = widened(case, precision, backend)
+    except NoAnswer as refusal:
+        detail = f"no error could be derived for {precision}, so that of float32 holds: {refusal}"
+        return _noted(case, detail)
+    if Format.ONNX in case.models and not case.weak_reason:  # It may now be blind to more.
+        wider = weak_golden.measured(wider)
+    return _noted(wider, f"the backend declares {precision}, and is allowed its rounding")
+
+
+def widened(case: Case, precision: Precision, backend: Backend) -> Case:
+    """The expected values stay, and no element is allowed less than before. Raises NoAnswer."""
+    answers = []
+    for own, coarse in zip(case.answers, _derived(case, precision), strict=True):
+        rights, allowances = dict(leaves(coarse.expected)), dict[str, Allowance]()
+        for name, value in own.expected.items():
+            allowances |= outputs.allowance_for(case, own, name, backend.name)
+            for label, expected in leaves({name: value}):
+                if describe(rights.get(label)) == describe(expected):
+                    allowances[label] = _joined(
+                        expected, allowances[label], rights[label], coarse.allowances[label]
+                    )
+        answers.append(dataclasses.replace(own, allowances=allowances))
+    return dataclasses.replace(case, answers=tuple(answers), tolerances=())
+
+
+def _derived(case: Case, precision: Precision) -> Iterator[Answer]:
+    """From the graph, if there is one: a backend's test under Bazel has no torch."""
+    from touchstone.oracle.coarse_answers import graph_answers, program_answers
+
+    if Format.ONNX in case.models:
+        model = model_files.outline(case.models[Format.ONNX])
+        return graph_answers(model, case.input_sets, precision)
+    return program_answers(case.models[Format.PT2], case.input_sets, case.output_names, precision)
+
+
+def _joined(expected: Tensor, own: Allowance, right: Tensor, coarse: Allowance) -> Allowance:
+    error = coarse.error if own.error is None else own.error
+    if own.error is not None and coarse.error is not None:
+        error = np.maximum(own.error, coarse.error)
+    others = [] if own.alternatives is None else [own.alternatives]
+    if coarse.alternatives is not None:
+        # Where the graph departs from the expected values, it must not vouch for a backend.
+        departs = tensors.measure(right, expected, Allowance(error)).wrong
+        others.append(np.where(departs, expected, coarse.alternatives))
+    return Allowance(error, np.concatenate(others) if others else None, coarse.overflow)
+
+
+def _noted(case: Case, detail: str) -> Case:
+    return dataclasses.replace(case, notes=(*case.notes, Note(NoteKind.LOWER_PRECISION, detail)))

@@ -1,0 +1,99 @@
+"""Lowers a `.pt2` program to ExecuTorch, and runs it. docs/engines.md lists the options."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from executorch import exir
+from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.extension.pybindings import portable_lib
+from executorch.runtime import Runtime
+from torch._export.verifier import SpecViolationError
+
+from touchstone.cases import torch_files
+from touchstone.cases.torch_programs import Arguments
+from touchstone.cases.values import Values
+from touchstone.runtimes import options, programs
+from touchstone.runtimes.child import Request
+from touchstone.runtimes.errors import Failed, Unsupported
+
+# Its codes NotSupported, NotImplemented and OperatorMissing; and how a kernel declines a type.
+_LIMITS = re.compile(
+    r"error:? 0x1[014]\b|Unhandled dtype|[Uu]nsupported|not support|not implemented"
+)
+
+
+def run(request: Request) -> list[Values]:
+    chosen = options.read(request.options, xnnpack=False, threads=1)
+    portable_lib._unsafe_reset_threadpool(chosen["threads"])
+    program = torch_files.load(request.model)
+    arguments = Arguments(program)
+    _bound_sizes(program, arguments.names, request.input_sets)
+    lowered = _lower(program, chosen["xnnpack"])
+
+    def call(*tensors: torch.Tensor) -> list[Any]:
+        with _reasons_from_log():
+            loaded = Runtime.get().load_program(lowered)  # Anew, since a method keeps its state.
+            results = loaded.load_method("forward").execute(arguments.around(tensors))
+        # Any inputs that it has written to come first.
+        given = [result for result in results if result is not None]
+        return given[len(given) - len(request.output_names) :]
+
+    return programs.run(request, call)
+
+
+def warm_up() -> None:
+    """A first lowering imports much of torch. To run it would start threads, which forks lack."""
+    _lower(programs.example()[0], xnnpack=True)
+
+
+def _bound_sizes(
+    program: torch.export.ExportedProgram, names: Sequence[str], input_sets: Sequence[Values]
+) -> None:
+    """Memory is planned ahead. A size with no upper bound would be held to that of the example."""
+    examples = {node.name: node.meta["val"] for node in program.graph.find_nodes(op="placeholder")}
+    sizes: dict[Any, list[int]] = {}
+    for inputs in input_sets:
+        for name, value in zip(names, inputs.values(), strict=True):
+            for size, given in zip(examples[name].shape, np.shape(value), strict=False):  # type: ignore[arg-type]
+                if isinstance(size, torch.SymInt) and size.node.expr.is_Symbol:
+                    sizes.setdefault((size.node.shape_env, size.node.expr), []).append(given)
+    for (shapes, symbol), seen in sizes.items():
+        shapes.constrain_symbol_range(symbol, 0, max(*seen, int(shapes.size_hint(symbol))))
+
+
+def _lower(program: torch.export.ExportedProgram, xnnpack: bool) -> bytes:
+    partitioners = [XnnpackPartitioner()] if xnnpack else None
+    try:
+        edge = exir.to_edge_transform_and_lower(program, partitioner=partitioners)
+        return bytes(edge.to_executorch().buffer)
+    except SpecViolationError as error:  # An operator or a type that its dialect does not have.
+        raise Unsupported(str(error).strip().partition("\n")[0]) from error
+    except RuntimeError as error:
+        if "Missing out variants" not in str(error):
+            raise
+        raise Unsupported(str(error)) from error
+
+
+@contextlib.contextmanager
+def _reasons_from_log() -> Iterator[None]:
+    """The runtime raises only a code, and writes the reason to standard error."""
+    with tempfile.TemporaryFile("w+", errors="replace") as log, os.fdopen(os.dup(2), "w") as real:
+        os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except RuntimeError as error:
+            log.seek(0)
+            reason = log.readline().strip() or str(error)
+            raise (Unsupported if _LIMITS.search(f"{reason} {error}") else Failed)(
+                reason
+            ) from error
+        finally:
+            os.dup2(real.fileno(), 2)
+            log.seek(0)
+            real.write(log.read())

@@ -1,0 +1,26 @@
+"""The Inductor child."""
+
+import os
+
+from touchstone.runtimes import child
+from touchstone.runtimes.errors import Unavailable
+
+
+def load() -> child.Engine:
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = (
+        "1"  # Its pool of compilers would not survive a fork.
+    )
+    try:
+        import torch
+    except ImportError as error:
+        raise Unavailable(str(error)) from error
+
+    from touchstone.runtimes.inductor import program
+
+    versions = {"inductor": torch.__version__, "C++": program.compiler_version()}
+    program.warm_up()
+    return child.Engine(program.run, versions)
+
+
+if __name__ == "__main__":
+    child.serve(load)
