@@ -8,27 +8,48 @@ on:
 permissions:
   contents: read
 
+# A pull request's new commit replaces its running job. Main's jobs all finish, to fill the cache.
+concurrency:
+  group: test-${{ github.event.pull_request.number || github.sha }}
+  cancel-in-progress: true
+
 jobs:
   test:
+    # Its image has what the tests take from the host: python3 with pip and venv, chromium,
+    # chromedriver and g++. Do not install chromium with apt, which gives a snap here.
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
+    environment: ${{ github.event_name == 'push' && 'cache-writer' || 'cache-reader' }}
     env:
-      TOUCHSTONE_REMOTE_CACHE: ${{ vars.TOUCHSTONE_REMOTE_CACHE }}
+      # A pull request from a fork or from Dependabot gets no key, and so goes without the cache.
+      TOUCHSTONE_REMOTE_CACHE: ${{ (github.event_name == 'push' || secrets.TOUCHSTONE_REMOTE_HEADER != '') && vars.TOUCHSTONE_REMOTE_CACHE || '' }}
       # Only main writes to the cache, and only main is given a key that can.
       TOUCHSTONE_REMOTE_UPLOAD: ${{ github.event_name == 'push' }}
       TOUCHSTONE_REMOTE_HEADER: ${{ secrets.TOUCHSTONE_REMOTE_HEADER }}
-    environment: ${{ github.event_name == 'push' && 'cache-writer' || 'cache-reader' }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      # Bazel's sandbox, bubblewrap and Chromium all need them, and Ubuntu's AppArmor forbids them.
+      # https://github.com/actions/runner-images/issues/10443
+      - name: Allow user namespaces
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
+      # GitHub promises only 14 GB. https://github.com/actions/runner-images/issues/2840
+      - name: Free disk space
+        run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet && df -h .
       - name: Test
         run: ./bazelw test --config=ci --keep_going //...
       - name: Report
         if: ${{ !cancelled() }}
         run: ./bazelw run --config=ci //:report -- --out report.html --markdown "$GITHUB_STEP_SUMMARY"
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: report
           path: report.html
+      - name: Test the further engines
+        if: ${{ !cancelled() }}
+        run: ./bazelw test --config=ci --config=engines //tests/engines/...
       - name: Test the pretrained models
+        if: ${{ !cancelled() }}
         run: ./bazelw test --config=ci --config=pretrained_quick //...
