@@ -7,11 +7,15 @@ from pathlib import Path
 
 from absl.testing import absltest
 
+from tests.popart.double import double_model, double_refusals
 from touchstone.cases.io import folder
 from touchstone.popart.operators import VERSIONS
 
+NODE_CASES_THAT_FIT = 1162
+CASES_THAT_FIT = 1803  # A floor only, since suites grow.
+
 CASES = [
-    (suite.name, json.loads(path.read_text()))
+    (path.parent, json.loads(path.read_text()))
     for suite in map(Path, sys.argv[1:])
     for path in suite.glob(f"*/{folder.MANIFEST}")
 ]
@@ -32,9 +36,26 @@ def report(title, cases):
 
 class CoverageTest(absltest.TestCase):
     def test_onnx_node_cases(self):
-        node_cases = [case for suite, case in CASES if suite.startswith("onnx_node")]
-        report("The corpus", [case for _, case in CASES])
-        self.assertGreaterEqual(report("ONNX's node cases", node_cases)["fits"], 400)
+        node_cases = [case for path, case in CASES if path.parent.name.startswith("onnx_node")]
+        # Exactly: a rise must raise this floor, and the table in docs/popart.md with it.
+        self.assertEqual(report("ONNX's node cases", node_cases)["fits"], NODE_CASES_THAT_FIT)
+
+    def test_the_corpus(self):
+        counts = report("The corpus", [case for _, case in CASES])
+        self.assertGreaterEqual(counts["fits"], CASES_THAT_FIT)
+
+    def test_the_double_refuses_a_node_exactly_where_that_is_predicted(self):
+        refused, predicted = set(), set()
+        for path, case in CASES:
+            reason = case["gaps"].get("onnx", {}).get("reason", "")
+            # The double knows only some of the operators that PopART lacks altogether.
+            if case["models"] and "PopART has no" not in reason:
+                if double_refusals.of(double_model.load(path / "model.onnx")):
+                    refused.add(case["name"])
+                if fate(case) != "fits" and reason.startswith("PopART's"):
+                    predicted.add(case["name"])
+        self.assertNotEmpty(refused)
+        self.assertSetEqual(refused, predicted)
 
     def test_torch_exports_at_opset_11(self):
         exports = [

@@ -31,7 +31,7 @@ def install(folder, python="3.8", version="3.4.0"):
         (root / f"{part}-test_double/enable.sh").write_text(script)
     modules = root / "popart-test_double/python"
     (modules / "popart").mkdir(parents=True, exist_ok=True)
-    for name in ("popart_core.py", "double_debug.py", "double_model.py"):
+    for name in ("popart_core.py", "double_debug.py", "double_model.py", "double_refusals.py"):
         shutil.copyfile(_SOURCES / name, modules / name)
     package = (_SOURCES / "package.py").read_text()
     filled = package.replace("@PYTHON@", python).replace("@VERSION@", version)

@@ -10,6 +10,7 @@ import sys
 import types
 
 import double_model
+import double_refusals
 import numpy as np
 from double_debug import Context, closePoplarDebugInfo, initializePoplarDebugInfo  # noqa: F401
 
@@ -117,11 +118,12 @@ class Builder:
         output = f"Conv:0/{len(self._model.nodes)}"
         context = Context("popartbuilder", "api", debugContext)
         attributes = {"pads": pads, "__debug_info_id": context.id}
-        self._model.nodes.append(double_model.Node(debugContext, "Conv", args, output, attributes))
+        node = double_model.Node(debugContext, "Conv", args, [output], attributes)
+        self._model.nodes.append(node)
         return output
 
     def addOutputTensor(self, outputName):
-        _require(outputName in [node.output for node in self._model.nodes])
+        _require(outputName in [node.outputs[0] for node in self._model.nodes])
 
     def getModelProto(self):
         return pickle.dumps(self._model)
@@ -157,19 +159,24 @@ class InferenceSession:
             Context("onnx", "variable", tensorProto={"name": name})
         for node in model.nodes:
             refuse_unless(node.operator not in _MISSING, f"No class for ai.onnx.{node.operator}:0")
+            for message in double_refusals.when_built(node, model):
+                raise popart_exception(message)
             name = "" if _FAULT == "forgets node names" else node.name
             read = Context("onnx", "op", name, node.attributes.pop("__debug_info_id", None))
             self._contexts.append(Context("popart", "op", name, read.id))
-        known = {*model.inputs, *(node.output for node in model.nodes)}
+        known = {*model.inputs, *(name for node in model.nodes for name in node.outputs)}
         refuse_unless(known >= set(self._anchors), "an anchor is not in Ir Tensors")
         refuse_unless(model.nodes, "All operations were pruned, nothing to compute")
 
     def prepareDevice(self, loadEngine=True):
         _require(not self._device.detached, "the device is detached", poplar_exception)
+        for node in self._model.nodes:
+            for message in double_refusals.when_lowered(node):
+                raise popart_exception(message)
         _require(_FAULT != "runs out of memory", "Out of memory on tile 0", OutOfMemoryException)
         if _FAULT == "aborts":
             os.abort()
-        for name, tensor in self._compute(self._zeros()).items():
+        for name, tensor in self._on_device().items():
             message = f"{name}: {tensor.dtype} is not supported in Poplar"
             _require(tensor.dtype.itemsize < 8, message, popart_exception)
         for parent in self._contexts:
@@ -201,6 +208,11 @@ class InferenceSession:
         for name in self._anchors:
             stepio.outputs[name][...] = tensors[name] + (_FAULT == "adds one")
 
+    def _on_device(self):
+        """Every tensor but Pad's pads, which are read while the graph is built."""
+        pads = {node.inputs[1] for node in self._model.nodes if node.operator == "Pad"}
+        return {name: v for name, v in self._compute(self._zeros()).items() if name not in pads}
+
     def _zeros(self):
         return {name: np.zeros(shape, dtype) for name, (dtype, shape) in self._model.inputs.items()}
 
@@ -209,5 +221,5 @@ class InferenceSession:
         for node in self._model.nodes:
             kernel = double_model.KERNELS[node.operator]
             result = kernel(*(tensors[name] for name in node.inputs), **node.attributes)
-            tensors[node.output] = np.asarray(result)
+            tensors[node.outputs[0]] = np.asarray(result)
         return tensors

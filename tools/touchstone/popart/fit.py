@@ -102,7 +102,7 @@ def convert(case: Case) -> Conversion:
         changes.append(f"with its {len(variants)} input sets side by side")
     imports = [helper.make_opsetid("", variants[0].opset)]
     model = helper.make_model(graph, opset_imports=imports, ir_version=IR_VERSION)
-    if ignored := prediction.ignored_attribute(model):
+    if ignored := prediction.ignored(model):
         raise Unfit(ignored)
     note = Note(NoteKind.CONVERTED, "; ".join(changes))
     return Conversion(fitted, model, note, variants[0].output_types)
@@ -114,6 +114,8 @@ def _changes(variants: Sequence[Lowered]) -> list[str]:
         changes.append(f"with constants for the inputs {', '.join(fixed)}")
     if expanded := sorted({name for variant in variants for name in variant.expanded}):
         changes.append(f"with {', '.join(expanded)} written out in other operators")
+    if reworked := sorted({name for variant in variants for name in variant.reworked}):
+        changes.append(f"with {', '.join(reworked)} in a form that PopART takes")
     return changes
 
 

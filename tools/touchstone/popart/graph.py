@@ -95,11 +95,25 @@ class DeviceGraph:
     def constant(self, value: Any, dtype: Any) -> str:
         return self.define(self.fresh_name("constant"), np.asarray(value, dtype))
 
-    def apply(self, operator: str, source: str, **attributes: Any) -> str:
-        """Adds a node of one input, and gives the name of its output."""
+    def apply(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        """Adds a node of one output, and gives that output's name."""
         output = self.fresh_name(operator)
-        self.add(helper.make_node(operator, [source], [output], **attributes))
+        self.add(helper.make_node(operator, inputs, [output], **attributes))
         return output
+
+    def take(self, source: str, indices: Iterable[int], axis: int) -> str:
+        """Chosen places along an axis. Unlike Slice, Gather does this alike in every opset."""
+        places = np.fromiter(indices, np.int32)
+        if (value := self.constants.get(source)) is not None:
+            return self.constant(value.take(places, axis), value.dtype)
+        return self.apply("Gather", source, self.constant(places, np.int32), axis=axis)
+
+    def pad(self, source: str, before: Sequence[int], after: Sequence[int]) -> str:
+        """Zeros around each axis but the first two."""
+        pads = [0, 0, *before, 0, 0, *after]
+        if self.opset < 11:
+            return self.apply("Pad", source, pads=pads)
+        return self.apply("Pad", source, self.constant(pads, np.int64))
 
     def add(self, node: onnx.NodeProto) -> None:
         """Adds a node, with its 64-bit constants and results narrowed."""

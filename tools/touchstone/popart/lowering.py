@@ -20,6 +20,7 @@ from touchstone.popart import folding, functions, old_forms
 from touchstone.popart.graph import DeviceGraph, Scope, Type, infer
 from touchstone.popart.nodes import STANDARD_DOMAINS, needed, opset_of
 from touchstone.popart.operators import NEWEST_OPSET, OLDEST_OPSET, PARAMETERS, VERSIONS
+from touchstone.popart.workarounds import table as workarounds
 
 # Lowers a node that has bodies, given its scope and opset.
 LowerBodies: TypeAlias = Callable[["Lowering", onnx.NodeProto, Scope, int], None]
@@ -35,6 +36,7 @@ class Lowered:
     Attributes:
         fixed: The inputs whose values became constants in it.
         expanded: The operators that it has only as the simpler ones that they stand for.
+        reworked: The operators that PopART would not have taken as they were.
         output_types: As the source model has them, before any narrowing.
     """
 
@@ -42,6 +44,7 @@ class Lowered:
     opset: int
     fixed: frozenset[str]
     expanded: frozenset[str]
+    reworked: frozenset[str]
     output_types: dict[str, Type]
     weight_bytes: int
 
@@ -90,6 +93,7 @@ class Lowering:
         self._sources: dict[str, frozenset[str]] = {}
         self.graph = DeviceGraph(min(opset_of(model), NEWEST_OPSET), names)
         self.expanded: set[str] = set()
+        self._reworked: set[str] = set()
 
     def run(self, outputs: Sequence[str]) -> Lowered:
         graph, source = self.graph, self._model.graph
@@ -116,7 +120,8 @@ class Lowering:
             proto.initializer.add().CopyFrom(numpy_helper.from_array(value, name))
         types = {name: graph.types[name] for name in outputs}
         size = sum(value.nbytes for value in weights.values())
-        return Lowered(proto, graph.opset, self._fixed, frozenset(self.expanded), types, size)
+        changes = self._fixed, frozenset(self.expanded), frozenset(self._reworked)
+        return Lowered(proto, graph.opset, *changes, types, size)
 
     def define_initializers(self, source: onnx.GraphProto, scope: Scope) -> None:
         if source.sparse_initializer:
@@ -202,7 +207,14 @@ class Lowering:
             results = self._known
         if not all(name in results for name in outputs):
             raise Unfit(f"the shape that {node.op_type} gives is not known before it runs")
-        old_forms.add(graph, node, opset, results)
+        draft = old_forms.draft(graph, node, opset, results)
+        is_reworked = workarounds.apply(draft)
+        draft.finish()
+        if is_reworked:
+            self._reworked.add(node.op_type)
+            # ONNX's inference errs on some of these nodes, but not on the plain ones they become.
+            shapes = {name: graph.types.get(name, results[name]).shape for name in outputs}
+            results = {n: Type(results[n].element, shapes[n]) for n in outputs} | self._known
         for name in outputs:
             wanted = results[name].on_device()
             # Where no type could be inferred, nothing has narrowed it.

@@ -18,7 +18,13 @@ def opset_of(owner: onnx.ModelProto | onnx.FunctionProto, default: int = NEWEST_
 
 def attributes(node: onnx.NodeProto) -> dict[str, Any]:
     values = {each.name: helper.get_attribute_value(each) for each in node.attribute}
-    return {name: v.decode() if isinstance(v, bytes) else v for name, v in values.items()}
+    return {name: _as_text(value) for name, value in values.items()}
+
+
+def _as_text(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_text(each) for each in value]
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def needed(nodes: Sequence[onnx.NodeProto], outputs: Iterable[str]) -> list[onnx.NodeProto]:

@@ -3,82 +3,38 @@
 Most operators have only gained types or attributes since then, and need no entry in `_FORMS`.
 """
 
-import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import numpy as np
 import onnx
-from onnx import helper
 
-from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Tensor, is_float
+from touchstone.cases.values import is_float
+from touchstone.popart.draft import Draft
 from touchstone.popart.graph import DeviceGraph, Type, device_element, narrow
 from touchstone.popart.nodes import attributes
 from touchstone.popart.operators import VERSIONS
 
 
-@dataclasses.dataclass
-class Draft:
-    """A node on its way into `graph`. Its parameters are among the graph's constants.
-
-    Attributes:
-        version: Of its operator in the source model.
-        results: The types of its outputs in the source model.
-    """
-
-    graph: DeviceGraph
-    operator: str
-    version: int
-    inputs: list[str]
-    outputs: list[str]
-    attributes: dict[str, Any]
-    results: Mapping[str, Type]
-
-    @property
-    def input_type(self) -> Type:
-        return self.graph.types[self.inputs[0]]
-
-    @property
-    def output_shape(self) -> tuple[int, ...]:
-        return self.results[self.outputs[0]].shape
-
-    def parameter(self, position: int) -> Tensor | None:
-        name = self.inputs[position] if position < len(self.inputs) else ""
-        return self.graph.constants[name] if name else None
-
-    def lacks(self, what: str) -> Unfit:
-        return Unfit(f"{self.operator} has no {what} at opset {self.graph.opset}")
-
-
-def add(graph: DeviceGraph, node: onnx.NodeProto, opset: int, results: Mapping[str, Type]) -> None:
-    """Adds to `graph` what computes `node`, which comes from a model of `opset`."""
+def draft(
+    graph: DeviceGraph, node: onnx.NodeProto, opset: int, results: Mapping[str, Type]
+) -> Draft:
+    """What computes `node`, which comes from a model of `opset`, at the opset of `graph`."""
     schema = onnx.defs.get_schema(node.op_type, opset)
     ends = list(node.input), list(node.output)
-    draft = Draft(graph, node.op_type, schema.since_version, *ends, attributes(node), results)
+    old = Draft(
+        graph, node.name, node.op_type, schema.since_version, *ends, attributes(node), results
+    )
     first_version, rewrite = _FORMS.get(node.op_type, (0, None))
-    epilogue = rewrite(draft) if rewrite and draft.version >= first_version else None
+    if rewrite and old.version >= first_version:
+        rewrite(old)
 
-    old = onnx.defs.get_schema(draft.operator, graph.opset).attributes
-    for name in sorted(draft.attributes.keys() - old.keys()):
-        value, declared = draft.attributes.pop(name), schema.attributes.get(name)
+    known = onnx.defs.get_schema(old.operator, graph.opset).attributes
+    for name in sorted(old.attributes.keys() - known.keys()):
+        value, declared = old.attributes.pop(name), schema.attributes.get(name)
         default = onnx.NodeProto(attribute=[declared.default_value] if declared else [])
         if value != attributes(default).get(name):
-            raise draft.lacks(f"attribute {name}={value}")
-    rewritten = helper.make_node(
-        draft.operator, _trimmed(draft.inputs), _trimmed(draft.outputs), node.name
-    )
-    rewritten.attribute.extend(
-        helper.make_attribute(name, value, attr_type=int(old[name].type))  # type: ignore[call-overload]
-        for name, value in draft.attributes.items()
-    )
-    graph.add(rewritten)
-    if epilogue:
-        graph.add(epilogue)
-
-
-def _trimmed(names: list[str]) -> list[str]:
-    return _trimmed(names[:-1]) if names and not names[-1] else names
+            raise old.lacks(f"attribute {name}={value}")
+    return old
 
 
 def _cast(node: Draft) -> None:
@@ -120,17 +76,15 @@ def _reshape(node: Draft) -> None:
         raise node.lacks("attribute allowzero=1")
 
 
-def _softmax(node: Draft) -> onnx.NodeProto | None:
+def _softmax(node: Draft) -> None:
     """The old one spans every axis from `axis` on, so the two agree only on the last."""
     order = list(range(len(node.input_type.shape)))
     axis, last = order[node.attributes.get("axis", -1)], order[-1]
     node.attributes = {"axis": last}
-    if axis == last:
-        return None
-    order[axis], order[last] = last, axis
-    node.inputs[0] = node.graph.apply("Transpose", node.inputs[0], perm=order)
-    result, node.outputs = node.outputs, [node.graph.fresh_name(node.operator)]
-    return helper.make_node("Transpose", node.outputs, result, perm=order)
+    if axis != last:
+        order[axis], order[last] = last, axis
+        node.inputs[0] = node.graph.apply("Transpose", node.inputs[0], perm=order)
+        node.then("Transpose", perm=order)
 
 
 def _dropout(node: Draft) -> None:
@@ -166,7 +120,8 @@ def _pad(node: Draft) -> None:
         pads[:, axes] = node.graph.constants[node.inputs[1]].reshape(2, -1)
         node.inputs[1] = node.graph.constant(pads.ravel(), np.int64)
     if (value := node.parameter(2)) is not None:
-        node.inputs[2] = node.graph.constant(value, node.input_type.on_device().dtype)
+        narrowed = narrow(value, "the value of Pad")
+        node.inputs[2] = node.graph.constant(narrowed, narrowed.dtype)
     del node.inputs[3:]
 
 
@@ -203,9 +158,8 @@ def _resize(node: Draft) -> None:
     node.inputs[1:] = [node.graph.constant(each.ravel(), np.float32) for each in (region, scales)]
 
 
-# For each operator: its first version that needs rewriting, and how. A rewrite edits the draft,
-# and may give a node to put after it.
-_FORMS: dict[str, tuple[int, Callable[[Draft], onnx.NodeProto | None]]] = {
+# For each operator: its first version that needs rewriting, and how.
+_FORMS: dict[str, tuple[int, Callable[[Draft], None]]] = {
     "AveragePool": (19, _pool),
     "Cast": (6, _cast),
     "CumSum": (11, _narrow_parameter),

@@ -28,7 +28,14 @@ _REFUSALS = (
     "Unrecognised resize",
     "Out of memory",
     "[Uu]nsupported",
-    "not supported",
+    "not support",
+    "only supports",
+    "not yet been implemented",
+    "must be (unset or|set to 0|the same for)",
+    "Please enable pattern",
+    "Trying to get data as incorrect type",
+    "'Repeats' tensor .* has invalid value",
+    "(rank must be greater than|requires X to have a rank)",
 )
 
 
