@@ -11,8 +11,8 @@ from tests.popart.double import double_model, double_refusals
 from touchstone.cases.io import folder
 from touchstone.popart.operators import VERSIONS
 
-NODE_CASES_THAT_FIT = 1162
-CASES_THAT_FIT = 1803  # A floor only, since suites grow.
+NODE_CASES_THAT_FIT = 1163
+CASES_THAT_FIT = 1804  # A floor only, since suites grow.
 
 CASES = [
     (path.parent, json.loads(path.read_text()))
