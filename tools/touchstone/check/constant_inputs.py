@@ -21,17 +21,17 @@ from touchstone.cases.rewriting import Rewritten
 # Past this an input is data, whatever is computed from it.
 MAX_ELEMENTS = 4096
 
-# The spec's names for operands that set an operator up. A scale that only multiplies, as a norm's
-# does, is data.
+# The spec's names for operands that set an operator up.
 _SETTINGS = {
     *("axes", "axis", "dft_length", "starts", "ends", "steps", "pads", "split", "repeats"),
     *("shape", "size", "sizes", "scales", "roi", "output_shape", "image_shape", "block_shape"),
     *("K", "k", "depth", "frame_step", "frame_length", "num_mel_bins", "training_mode", "ratio"),
     *("max_output_boxes_per_class", "iou_threshold", "score_threshold", "constant_value"),
+    "sequence_lens",
     *(f"{x}_{part}" for x in "abwxy" for part in ("scale", "zero_point")),
 }
 _ONLY_SETTINGS = ("ConstantOfShape", "Range", "MelWeightMatrix")
-_BY_POSITION = {"OneHot": 2, "Loop": 0, "STFT": 2}
+_BY_POSITION = {"BatchNormalization": (1, 2, 3, 4), "Loop": (0,), "OneHot": (2,), "STFT": (2,)}
 _READ_ONLY_SHAPES = ("Shape", "Size")
 
 
@@ -79,7 +79,7 @@ def _settings(node: onnx.NodeProto, opset: int) -> Collection[str]:
     return [
         name
         for index, (name, operand) in enumerate(zip(node.input, operands, strict=False))
-        if operand.name in _SETTINGS or _BY_POSITION.get(node.op_type) == index
+        if operand.name in _SETTINGS or index in _BY_POSITION.get(node.op_type, ())
     ]
 
 

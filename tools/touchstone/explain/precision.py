@@ -1,5 +1,7 @@
 """Whether a mismatch is just what a backend that computes in less than float32 would give."""
 
+import math
+
 import numpy as np
 
 from touchstone.cases.case import Case
@@ -13,12 +15,13 @@ from touchstone.explain.lab import Lab
 from touchstone.verdicts import outputs, tensors
 from touchstone.verdicts.result import Result
 
-# Rounding uses about a tenth of its allowance. An error that uses less than this is too small.
-_LEAST_SHARE = 1 / 200
+# The share of its allowance that real rounding uses, as a root mean square. Formats are a factor
+# of eight apart, so an error that is further than that from this is of neither.
+_USUAL_SHARE, _FACTOR = 0.04, 8
 # Rounding moves nearly every element, unlike a fault at an edge or in one channel.
 _LEAST_SPREAD = 1 / 4
 _NAMES = {
-    Precision.TF32: "TF32 or float16",  # They have the same digits.
+    Precision.TF32: "TF32 or float16",
     Precision.FLOAT16: "float16",
     Precision.BFLOAT16: "bfloat16",
 }
@@ -30,7 +33,8 @@ def examine(case: Case, result: Result, lab: Lab, found: Explanation) -> None:
     if described.precision_under(lab.backend.options) or not _is_widespread(case, result):
         return
     lab.tell("Comparing the error with that of narrower floats")
-    if not (fitting := next((p for p in Precision if _fits(case, result, p, lab)), None)):
+    misfits = {each: _misfit(case, result, each, lab) for each in _candidates(result)}
+    if misfits[fitting := min(misfits, key=misfits.__getitem__)] > _FACTOR:
         return
     found.precision = fitting
     found.evidence.append(
@@ -42,6 +46,14 @@ def examine(case: Case, result: Result, lab: Lab, found: Explanation) -> None:
         found.evidence.append(f"It passes with the option {described.precision_option}=float32.")
         found.workaround = exact
         found.workaround_text = described.optimizer.spell(exact) if described.optimizer else ""
+
+
+def _candidates(result: Result) -> tuple[Precision, ...]:
+    """Float16 has the digits of TF32, and shows itself by outputs that have no more."""
+    floats = (y for actual in result.actual for _, y in leaves(actual) if y.dtype == np.float32)
+    with np.errstate(over="ignore"):
+        is_half = all(np.array_equal(y, y.astype(np.float16), equal_nan=True) for y in floats)
+    return Precision.FLOAT16 if is_half else Precision.TF32, Precision.BFLOAT16
 
 
 def _is_widespread(case: Case, result: Result) -> bool:
@@ -56,19 +68,19 @@ def _is_widespread(case: Case, result: Result) -> bool:
     return bool(max(spreads, default=0) >= _LEAST_SPREAD)
 
 
-def _fits(case: Case, result: Result, precision: Precision, lab: Lab) -> bool:
+def _misfit(case: Case, result: Result, precision: Precision, lab: Lab) -> float:
+    """By what factor the errors are larger or smaller than those of a format."""
     try:
         wider = lower_precision.widened(case, precision, lab.backend)
     except NoAnswer:
-        return False
+        return math.inf
     if outputs.compare(wider, result.actual, lab.backend.name):
-        return False
-    shares = (
-        tensors.measure(got, right, answer.allowances[label]).excess.max(initial=0)
-        for answer, actual in zip(wider.answers, result.actual, strict=True)
-        for name, value in answer.expected.items()
-        for (label, right), (_, got) in zip(
-            leaves({name: value}), leaves({name: actual[name]}), strict=True
-        )
-    )
-    return bool(max(shares) >= _LEAST_SHARE)
+        return math.inf
+    shares = []
+    for answer, actual in zip(wider.answers, result.actual, strict=True):
+        given = dict(leaves(actual))
+        for label, right in leaves(answer.expected):
+            excess = tensors.measure(given[label], right, answer.allowances[label]).excess
+            shares += excess[excess > 0].tolist()
+    ratio = math.sqrt(np.mean(np.square(shares or 0))) / _USUAL_SHARE
+    return max(ratio, 1 / ratio) if ratio else math.inf

@@ -19,6 +19,7 @@ from touchstone.explain.script_files import SCRIPT
 from touchstone.explain.symptom import Symptom
 from touchstone.goldens import golden
 from touchstone.runtimes.backend import DEFAULT, ENGINES
+from touchstone.runtimes.errors import Failed
 from touchstone.verdicts.terminal import printable
 
 REPORT = "report.md"
@@ -28,7 +29,7 @@ _UNTRIED = "repro_{library}.py"
 _IMPORT_SECONDS = 15  # A script that is still loading its engine does not hang.
 _PATTERNS = (
     *(REPORT, SCRIPT, "input.npz", "expected.npz", "tolerance.npz", "request.json"),
-    *(_UNTRIED.format(library=each.library) for each in ENGINES.values() if each.script),
+    *(_UNTRIED.format(library=e.library) for e in ENGINES.values() if e.script and e.library),
     *(folder.MANIFEST, "allowed.npz", "data.json", "test_data_set_0/*put_*.pb"),
     *(kind.file_name for kind in Format),
 )
@@ -124,7 +125,10 @@ def _drafts(
         yield scripts.of_export(exporter.dynamo, exporter.opset)
         return
     if plain and (script := reduction.lab.description.script):
-        yield scripts.on_engine(script, backend, found.workaround_text, reduction.lab.interpreter)
+        with contextlib.suppress(Failed):  # The backend's options are at fault.
+            yield scripts.on_engine(
+                script, backend, found.workaround_text, reduction.lab.interpreter
+            )
     script_files.write_request(case, backend, staged)
     yield scripts.on_child(backend)
 

@@ -49,7 +49,7 @@ class Backend:
     described: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     python: str | None = None
 
-    def describe(self, versions: Mapping[str, str]) -> Description:
+    def describe(self, versions: Mapping[str, str], built_in: str = "") -> Description:
         """What it says of itself, laid over the built-in engine that its greeting shows."""
         shown = (
             engine
@@ -58,7 +58,8 @@ class Backend:
             if (engine.library, engine.format) == (library, self.format)
             and not (engine.library_alone and len(versions) > 1)
         )
-        return dataclasses.replace(next(shown, Description(format=self.format)), **self.described)
+        engine = ENGINES.get(built_in) or next(shown, Description(format=self.format))
+        return dataclasses.replace(engine, **self.described)
 
 
 def resolve(

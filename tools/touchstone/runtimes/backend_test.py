@@ -53,6 +53,22 @@ class DescriptionTest(BackendTestCase):
         expected = backend.ENGINES.get(engine, Description(format=Format(kind)))
         self.assertEqual(plain.describe(dict.fromkeys(libraries, "1")), expected)
 
+    def test_only_a_runtime_that_says_so_is_sent_the_options_of_a_further_engine(self):
+        plain = backend.resolve(self.file())
+        self.assertEqual(plain.describe({"tract": "1"}), Description())
+        self.assertEqual(plain.describe({"tract": "1"}, "tract"), backend.ENGINES["tract"])
+
+    @parameterized.parameters(
+        ({}, {}, None),
+        ({"precision": "tf32"}, {}, "tf32"),
+        ({}, {"precision": "bfloat16"}, "bfloat16"),
+        ({}, {"precision": "default"}, None),
+        ({"precision": "bfloat16"}, {"precision": "float32"}, None),
+    )
+    def test_a_precision_is_declared_by_the_file_or_by_an_option(self, keys, options, declared):
+        described = backend.resolve(self.file(**keys)).describe({}, "openvino")
+        self.assertEqual(described.precision_under(options), declared)
+
     def test_a_files_keys_are_laid_over_the_engines(self):
         found = backend.resolve(self.file(optimizer=None, rewrites=["a.b:c"]))
         expected = dataclasses.replace(
@@ -67,6 +83,9 @@ class DescriptionTest(BackendTestCase):
 
     @parameterized.parameters(
         ({"optimiser": OFF}, "unknown key 'optimiser'.*'optimizer'"),
+        ({"precision": "bf16"}, "precision is one of float32, tf32, float16, bfloat16"),
+        ({"fallbacks": ["constants"]}, "a rewrite is written like"),
+        ({"compile_seconds": -1}, "zero or more"),
         ({"optimizer": True}, "optimizer must be like"),
         ({"optimizer": {}}, "optimizer.off must give"),
         ({"optimizer": {"off": "O0"}}, "optimizer.off must be an object"),

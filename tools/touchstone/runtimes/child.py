@@ -46,11 +46,13 @@ class Engine:
         run: Gives the outputs for each input set, by name.
         versions: Of the libraries behind it.
         forks: False if it would not survive a fork, as with a device that it has opened.
+        built_in: The name of the built-in engine whose options it takes, if any.
     """
 
     run: Callable[[Request], Sequence[Values] | PartlyRun]
     versions: Mapping[str, str]
     forks: bool = True
+    built_in: str = ""
 
 
 def serve(load: Callable[[], Engine]) -> None:
@@ -81,6 +83,8 @@ def serve(load: Callable[[], Engine]) -> None:
         "path": [str(Path(each).absolute()) for each in sys.path],
     }
     hello = {"protocol": protocol.VERSION, "versions": engine.versions, "python": python}
+    if engine.built_in:
+        hello["built_in"] = engine.built_in
     if not engine.forks or forking.has_threads():
         say(json.dumps({**hello, "once": True}))
         _answer_once(engine, say)

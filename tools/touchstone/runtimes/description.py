@@ -97,6 +97,7 @@ class Description:
         module: The command is Python, running this.
         python_variable: If `module` goes on to a Python of its own, the variable that names it.
         library: A runtime of this format whose greeting names this library is this engine.
+            With none, only one whose greeting has the engine's name as `built_in` is.
         library_alone: Unless it names others too: many engines are built on this library.
         install: What to do if it is not installed.
         if_skipped: What a report advises if Bazel skipped its tests.

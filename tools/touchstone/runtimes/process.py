@@ -84,6 +84,7 @@ class Process:
         self.timeout = timeout
         self.is_hurried = False
         self.versions: Mapping[str, str] = {}
+        self._built_in = ""
         self._start_timeout = start_timeout
         self._child: Connection | None = None
         self._greeting: Mapping[str, Any] | None = None
@@ -116,7 +117,7 @@ class Process:
         if not self.versions:
             with contextlib.suppress(RunFailed):
                 self.wait_until_ready()
-        return self.backend.describe(self.versions)
+        return self.backend.describe(self.versions, self._built_in)
 
     @property
     def interpreter(self) -> Interpreter | None:
@@ -241,7 +242,7 @@ class Process:
             self._cannot_start = failure
             return
         self.versions = {name: str(version) for name, version in versions.items()}
-        self._greeting = hello
+        self._greeting, self._built_in = hello, str(hello.get("built_in", ""))
         self._start_timeout = max(timeout, PATIENT_START)  # It is known to start.
 
     def _receive(self, timeout: float, request: bytes = b"") -> dict[str, Any]:

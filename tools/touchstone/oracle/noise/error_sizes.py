@@ -114,7 +114,8 @@ def error_size(
         case Rounding.RANGE:  # A kernel may add the step again and again.
             steps, peak = np.arange(result.size), np.maximum.accumulate(magnitude)
             size = stored + limits.epsilon * peak + inner * peak * steps / 8
-            size = size * (not fits(result, dtype).all())
+            offsets = result - result.flat[0]  # The spec multiplies the step, and then adds.
+            size = size * (not (fits(result, dtype) & fits(offsets, dtype)).all())
         case Rounding.STATED:
             size = 2 * np.broadcast_to(np.abs(operation.inputs[-1]), result.shape)
         case _:  # It may store a step in the result's type, as LayerNormalization's spec does.

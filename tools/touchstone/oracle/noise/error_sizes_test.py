@@ -86,6 +86,10 @@ class ExactTest(parameterized.TestCase):
         )
         self.assertIsNone(answer.allowances["y"].alternatives)
 
+    def test_a_range_may_round_a_multiple_of_its_step_though_the_sum_would_fit(self):
+        answer = answer_for("y = Range(a, b, c)", a=f32(-1), b=f32(1), c=f32(0.3))
+        self.assertTrue(accepted(answer, f32(-1) + f32(range(7)) * f32(0.3)).all())
+
     def test_a_range_that_rounds_may_add_up_its_steps(self):
         answer = answer_for("y = Range(a, b, c)", a=f32(0), b=f32(500.05), c=f32(0.1))
         added = np.cumsum(f32([0] + [0.1] * 5000))

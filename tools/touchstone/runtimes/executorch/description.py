@@ -25,7 +25,6 @@ def _script(options: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.executorch.main",
     format=Format.PT2,
-    library="executorch",
     install="pip install executorch torch, or install Touchstone with its executorch extra",
     compile_seconds=60,
     optimizer=Optimizer(

@@ -15,7 +15,9 @@ def load() -> child.Engine:
 
     program.warm_up()
     return child.Engine(
-        program.run, {"executorch": version.__version__, "torch": torch.__version__}
+        program.run,
+        {"executorch": version.__version__, "torch": torch.__version__},
+        built_in="executorch",
     )
 
 

@@ -24,7 +24,6 @@ def _script(options: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.inductor.main",
     format=Format.PT2,
-    library="inductor",
     install="install g++, and pip install torch or install Touchstone with its inductor extra",
     compile_seconds=240,
     optimizer=Optimizer(

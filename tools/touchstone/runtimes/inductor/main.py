@@ -17,9 +17,9 @@ def load() -> child.Engine:
 
     from touchstone.runtimes.inductor import program
 
-    versions = {"inductor": torch.__version__, "C++": program.compiler_version()}
+    versions = {"torch": torch.__version__, "C++": program.compiler_version()}
     program.warm_up()
-    return child.Engine(program.run, versions)
+    return child.Engine(program.run, versions, built_in="inductor")
 
 
 if __name__ == "__main__":

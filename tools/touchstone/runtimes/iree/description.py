@@ -33,7 +33,6 @@ def _spell(workaround: Options) -> str:
 
 DESCRIPTION = Description(
     module="touchstone.runtimes.iree.main",
-    library="iree-base-compiler",
     install="pip install iree-base-compiler iree-base-runtime onnx, or Touchstone's iree extra",
     fallbacks=(CONSTANT_INPUTS,),
     compile_seconds=60,

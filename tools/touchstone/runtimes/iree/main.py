@@ -17,7 +17,9 @@ def load() -> child.Engine:
     from touchstone.runtimes.iree import module
 
     packages = ("iree-base-compiler", "iree-base-runtime")
-    return child.Engine(module.run, {name: metadata.version(name) for name in packages})
+    return child.Engine(
+        module.run, {name: metadata.version(name) for name in packages}, built_in="iree"
+    )
 
 
 if __name__ == "__main__":

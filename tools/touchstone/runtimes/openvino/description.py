@@ -28,7 +28,6 @@ def _spell(workaround: Options) -> str:
 
 DESCRIPTION = Description(
     module="touchstone.runtimes.openvino.main",
-    library="openvino",
     install="pip install openvino, or install Touchstone with its openvino extra",
     fallbacks=(CONSTANT_INPUTS,),
     precision_option="precision",

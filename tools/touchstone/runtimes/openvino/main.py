@@ -16,7 +16,9 @@ def load() -> child.Engine:
     from touchstone.runtimes.openvino import model
 
     model.warm_up()
-    return child.Engine(model.run, {"openvino": openvino.__version__.partition("-")[0]})
+    return child.Engine(
+        model.run, {"openvino": openvino.__version__.partition("-")[0]}, built_in="openvino"
+    )
 
 
 if __name__ == "__main__":

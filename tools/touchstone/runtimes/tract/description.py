@@ -38,7 +38,6 @@ def _spell(workaround: Options) -> str:
 
 DESCRIPTION = Description(
     module="touchstone.runtimes.tract.main",
-    library="tract",
     install="pip install tract, or install Touchstone with its tract extra",
     fallbacks=(CONSTANT_INPUTS,),
     # Only its command line has a runtime that does not optimise.

@@ -15,7 +15,7 @@ def load() -> child.Engine:
 
     from touchstone.runtimes.tract import model
 
-    return child.Engine(model.run, {"tract": tract.version()})
+    return child.Engine(model.run, {"tract": tract.version()}, built_in="tract")
 
 
 if __name__ == "__main__":

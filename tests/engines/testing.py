@@ -1,0 +1,30 @@
+"""Runs `touchstone` on the further engines."""
+
+from pathlib import Path
+
+import onnx
+
+from tests.explain.command import GOLDENS, ExplainTestCase
+
+BACKENDS = Path("backends").absolute()
+
+
+def backend(name):
+    return f"--backend={BACKENDS / name.partition('_')[0] / name}.json"
+
+
+def save(graph, opset=20):
+    header = f'<ir_version: 10, opset_import: ["": {opset}]>'
+    onnx.save(onnx.parser.parse_model(f"{header} {graph}"), "model.onnx")
+    return "model.onnx"
+
+
+class EngineTestCase(ExplainTestCase):
+    def assert_blames(self, engine, case, operator):
+        """Also that the repro fails with the engine alone, and that its title has the operator."""
+        answer = self.explain(*GOLDENS.glob(f"*/{case}"), backend(engine), "--timeout=300")
+        self.assertIn(operator, answer["op_type"] or "", answer)
+        self.assertTrue(answer["script_fails"], answer)
+        self.assertNotIn("touchstone", Path("out/repro.py").read_text())
+        self.assertIn(answer["op_type"], Path("out/report.md").read_text().partition("\n")[0])
+        return answer

@@ -1,0 +1,73 @@
+import dataclasses
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import onnx
+from absl.testing import absltest, parameterized
+
+from touchstone.cases import testing
+from touchstone.cases.case import Case, Format
+from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.verdict import Verdict
+from touchstone.check import constant_inputs, harness
+from touchstone.runtimes import backend
+from touchstone.runtimes.description import CONSTANT_INPUTS
+from touchstone.runtimes.process import Process, RunFailed
+
+X = np.float32([[1, 2], [3, 5]])
+SUM = "g (float[2, 2] x, int64[1] a) => (float[2] y) { y = ReduceSum<keepdims = 0>(x, a) }"
+
+
+class ConstantInputsTest(parameterized.TestCase):
+    def case(self, graph, *input_sets):
+        path = testing.save(Path(self.create_tempdir()), graph)
+        return Case("c", {Format.ONNX: path}, input_sets, ("y",))
+
+    @parameterized.parameters(
+        ("y = Reshape(x, a)", ["x"]),
+        ("b = Neg(a)  c = Neg(b)  y = Unsqueeze(x, c)", ["x"]),
+        ("s = Shape(x)  y = Expand(a, s)", None),  # Only the shape of x is read.
+        ("y = Gather(x, a)", None),
+        ("y = custom.Reshape(x, a)", None),
+    )
+    def test_data_stays_an_input(self, nodes, left):
+        graph = f"g (float[2, 2] x, int64[1] a) => (float y) {{ {nodes} }}"
+        case = self.case(graph, {"x": X, "a": np.int64([1])})
+        parts = list(constant_inputs.rewrite(case, Path(self.create_tempdir())))
+        self.assertEqual(list(parts[0].case.input_sets[0]) if parts else None, left)
+
+    def check(self, as_written, *, factor=1):
+        """On a test double: onnxruntime, but `as_written` takes models that are fed their axes."""
+        case = self.case(SUM, *({"x": X, "a": np.int64([axis])} for axis in (0, 1)))
+        answers = (Answer({"y": factor * X.sum(axis)}, {"y": Allowance()}) for axis in (0, 1))
+        real = backend.resolve("onnxruntime")
+        planner = dataclasses.replace(real, described={"fallbacks": (CONSTANT_INPUTS,)})
+        with Process(planner) as process:
+            run = process.run
+
+            def choose(model, *rest):
+                return as_written() if len(onnx.load(model).graph.input) > 1 else run(model, *rest)
+
+            with mock.patch.object(process, "run", choose):
+                return harness.check(dataclasses.replace(case, answers=tuple(answers)), process)
+
+    def test_each_input_set_gets_its_own_constants_and_the_note_says_why(self):
+        declines = mock.Mock(side_effect=RunFailed(Verdict.UNSUPPORTED, "axes vary"))
+        result = self.check(declines)
+        self.assertEqual(result.verdict, Verdict.PASS)
+        self.assertEqual(
+            str(*result.notes),
+            "constant inputs: 'a' was made a constant; "
+            "as written, the verdict is unsupported: axes vary",
+        )
+        self.assertEqual(self.check(declines, factor=2).verdict, Verdict.MISMATCH)
+
+    def test_constants_hide_neither_a_wrong_answer_nor_a_crash(self):
+        self.assertEqual(self.check(lambda: [{"y": X[0]}] * 2).verdict, Verdict.MISMATCH)
+        crashes = mock.Mock(side_effect=RunFailed(Verdict.CRASH, "it died"))
+        self.assertEqual(self.check(crashes).verdict, Verdict.CRASH)
+
+
+if __name__ == "__main__":
+    absltest.main()
