@@ -370,7 +370,8 @@ def hunt(
     if torch_ops and model is not None:
         raise InputError("hunt in a model or in torch's operators, not both")
     is_small = model is None and chosen.format is Format.ONNX
-    timeout = keywords.get("timeout") or (sources.GRAPH_TIMEOUT if is_small else TIMEOUT)
+    for_a_graph = sources.GRAPH_TIMEOUT + chosen.describe({}).compile_seconds
+    timeout = keywords.get("timeout") or (for_a_graph if is_small else TIMEOUT)
     with contextlib.ExitStack() as stack:
         lab = stack.enter_context(Lab(chosen, timeout, start_timeout=PATIENT_START))
         if model is None:

@@ -106,7 +106,7 @@ class Description:
         shares_oracle_kernels: Whether it runs the kernels that give a torch model's right answer.
         precision: What it computes float32 models in, if that is coarser.
         precision_option: The option that chooses this. It also takes "float32".
-        compile_seconds: How long a small model may take to compile. A hunt allows for it.
+        compile_seconds: How much longer a hunt waits for a generated graph, for a compiler.
     """
 
     module: str = ""

@@ -26,7 +26,6 @@ DESCRIPTION = Description(
     module="touchstone.runtimes.executorch.main",
     format=Format.PT2,
     install="pip install executorch torch, or install Touchstone with its executorch extra",
-    compile_seconds=60,
     optimizer=Optimizer(
         off={"xnnpack": False},
         is_off_by_default=True,

@@ -24,7 +24,8 @@ from touchstone.runtimes.errors import Failed, Unsupported
 
 # Its codes NotSupported, NotImplemented and OperatorMissing; and how a kernel declines a type.
 _LIMITS = re.compile(
-    r"error:? 0x1[014]\b|Unhandled dtype|[Uu]nsupported|not support|not implemented"
+    r"error:? 0x:?1[014]\b|kernel .* not found|Unhandled dtype"
+    r"|[Uu]nsupported|not support|not implemented"
 )
 
 

@@ -25,7 +25,6 @@ DESCRIPTION = Description(
     module="touchstone.runtimes.inductor.main",
     format=Format.PT2,
     install="install g++, and pip install torch or install Touchstone with its inductor extra",
-    compile_seconds=240,
     optimizer=Optimizer(
         off={"stage": "eager"},
         level_option="stage",
