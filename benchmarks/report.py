@@ -22,13 +22,13 @@ from touchstone.verdicts.outputs import Difference
 from touchstone.verdicts.result import Result
 from touchstone.verdicts.tensors import Errors
 
-_CASES = flags.DEFINE_integer("cases", 25_000, "Cases, each of which is on every backend.", 1)
-_BACKENDS = flags.DEFINE_integer("backends", 4, "Backends.", 1)
+_CASES = flags.DEFINE_integer("cases", 10_000, "Cases, each of which is on every backend.", 1)
+_BACKENDS = flags.DEFINE_integer("backends", 10, "Backends.", 1)
 
 REPEATS = 5
 STEPS = {
-    "search": "#q=case_123",
-    "filter": "#show=backends+differ",
+    "search": "#view=cases&q=case_123",
+    "filter": "#view=cases&show=backends+differ",
     "operators view": "#view=operators",
     "known gaps view": "#view=known+gaps",
 }

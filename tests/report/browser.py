@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 TAB, ENTER, ESCAPE, LEFT, UP, RIGHT, DOWN = "\ue004\ue007\ue00c\ue012\ue013\ue014\ue015"
+CONTROL = "\ue009"
 
+_CLIPBOARD = ["clipboardReadWrite", "clipboardSanitizedWrite"]
 _FLAGS = [
     "--headless",
     "--disable-background-networking",
@@ -72,13 +74,29 @@ class Browser:
         script = "[...document.querySelectorAll(arguments[0])].map((e) => e.innerText ?? '')"
         return [" ".join(text.split()) for text in self.evaluate(script, selector)]
 
+    def reload(self) -> None:
+        self._send("/refresh", {})
+        self.settle()
+
+    def back(self) -> None:
+        self._send("/back", {})
+        self.settle()
+
+    def clipboard(self) -> str:
+        """What pasting gives."""
+        self.devtools("Browser.grantPermissions", permissions=_CLIPBOARD)
+        return str(self.evaluate("navigator.clipboard.readText()"))
+
     def click(self, selector: str) -> None:
         (element,) = self._send("/element", {"using": "css selector", "value": selector}).values()
         self._send(f"/element/{element}/click", {})
         self.settle()
 
-    def press(self, keys: str) -> None:
+    def press(self, keys: str, *, holding: str = "") -> None:
         strokes = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
+        if holding:
+            strokes = [{"type": "keyDown", "value": holding}, *strokes]
+            strokes.append({"type": "keyUp", "value": holding})
         self._send("/actions", {"actions": [{"type": "key", "id": "keys", "actions": strokes}]})
         self.settle()
 

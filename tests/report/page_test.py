@@ -1,36 +1,20 @@
-"""The page, in a browser."""
+"""Each state of a run on the page, in a browser."""
 
 import json
-import os
-import unittest
 from pathlib import Path
 
 from absl.testing import absltest
 
-from tests.report import browser
 from tests.report.browser import DOWN, ENTER, ESCAPE, RIGHT, TAB
+from tests.report.pages import NAMES, ROWS, PageTestCase
 from touchstone.report import document, page, sources
 from touchstone.report.testing import PICTURE, Logs, record, target
 
 MARKUP = "</script><img src=x onerror=document.title=1><!--$data&amp;\"'"
 NON_LATIN = "畳み込み свёртка التفاف"
-ROWS = "#view tbody tr"
 
 
-class PageTest(absltest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        super().setUpClass()
-        if not browser.is_installed():
-            kind = AssertionError if os.environ.get("CI") else unittest.SkipTest
-            raise kind("chromium and chromedriver are not on PATH")
-        cls.browser = browser.Browser()
-        cls.addClassCleanup(cls.browser.close)
-
-    def tearDown(self):
-        self.assertEqual(self.browser.errors(), [])
-        super().tearDown()
-
+class PageTest(PageTestCase):
     def show(self, found, fragment="", earlier=None):
         html = page.render(document.build(found, earlier))
         self.browser.open(Path(self.create_tempfile("report.html", html)), fragment)
@@ -57,31 +41,25 @@ class PageTest(absltest.TestCase):
         events = logs.run(*ran, target("t_torch", "TIMEOUT"), exit_name="TESTS_FAILED")
         return sources.read(events)
 
-    def keep_screenshot(self):
-        if folder := os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR"):
-            self.browser.screenshot(Path(folder, f"{self._testMethodName}.png"))
-
-    def focused(self):
-        return self.browser.evaluate("document.activeElement.ariaLabel")
-
     def test_every_state_is_told_in_words(self):
         self.show(self.mixed_run())
         texts = self.browser.texts
         self.assertEqual(texts("h1"), ["✕ 1 unexpected result and 1 broken test"])
-        self.assertEqual(
-            texts("#attention tbody tr"),
-            ["//:t_torch it timed out", "convs ort ✕ mismatch 2 of 6 differ"],
-        )
-        self.assertRegex(texts(".card")[-1], "^popart unavailable .*POPLAR_SDK")
+        self.assertEqual(texts("#attention tbody tr"), ["//:t_torch it timed out"])
+        self.assertEqual(texts(ROWS), ["conv s ✕ mismatch ort 2 of 6 differ"])
+        self.assertRegex(self.text(".idle"), "^popart unavailable: .*POPLAR_SDK")
+        self.go("view=cases")
         self.assertEqual(
             texts(ROWS),
             [
-                "leftold ↺ stale (pass) ○ not run ○ not run",
-                "convs ✕ mismatch ✓ pass ⊘ unavailable",
-                "pools ◐ known unsupported ○ not run ⊘ unavailable",
-                "relus ✓ pass weak golden ○ not run ⊘ unavailable",
+                "left old ↺ stale (pass) ○ not run",
+                "conv s ✕ mismatch ✓ pass",
+                "pool s ◐ known unsupported ○ not run",
+                "relu s * weak golden ✓ pass* ○ not run",
             ],
         )
+        self.go("view=cases&show=unavailable")
+        self.assertEqual(texts(ROWS)[0], "conv s ✕ mismatch ✓ pass ⊘ unavailable")
         self.assertEqual(self.browser.evaluate("performance.getEntriesByType('resource')"), [])
         self.keep_screenshot()
 
@@ -97,47 +75,45 @@ class PageTest(absltest.TestCase):
             "#operator=Relu": ["conv", "relu"],
             "#suite=old&q=conv": [],
         }.items():
-            self.show(found, fragment)
-            self.assertEqual(self.browser.texts(f"{ROWS} bdi:first-child"), names, fragment)
+            self.show(found, f"{fragment}&view=cases")
+            self.assertEqual(self.browser.texts(NAMES), names, fragment)
         self.browser.click("#clear")
         self.browser.press("/" + TAB + DOWN * 2)
-        self.assertEqual(self.browser.texts(f"{ROWS} bdi:first-child"), ["pool"])
+        self.assertEqual(self.browser.texts(NAMES), ["pool"])
 
     def test_an_operator_leads_to_its_cases(self):
         self.show(self.mixed_run(), "#view=operators")
-        self.assertEqual(
-            self.browser.texts(ROWS),
-            ["Conv 0/1 ✕ 1 1/1 ⊘ unavailable", "Relu 1/2 ✕ 1 1/1 ⊘ unavailable"],
-        )
+        self.assertEqual(self.browser.texts(ROWS), ["Conv ✕ 1 ✓ 1", "Relu ✓ 1 ✕ 1 ✓ 1"])
         self.browser.click(f"{ROWS} a")
-        self.assertEqual(self.browser.texts(ROWS), ["convs ✕ mismatch"])
+        self.assertEqual(self.browser.texts(ROWS), ["conv s ✕ mismatch"])
 
     def test_gaps_and_suites_give_reasons(self):
         self.show(self.mixed_run(), "#view=known+gaps")
         self.assertStartsWith(self.browser.texts(ROWS)[0], "No kernel for it. ort 1 case")
         self.browser.click("#views a:last-child")
         old, partial, broken = self.browser.texts(ROWS)
-        self.assertStartsWith(old, "old ↺ stale")
+        self.assertStartsWith(old, "old ↺ 1 stale")
         self.assertIn("partial: a filter", partial)
         self.assertIn("broken: it timed out", broken)
 
     def test_by_keyboard_to_the_picture_and_back(self):
-        self.show(self.mixed_run())
+        self.show(self.mixed_run(), "#view=cases")
         self.browser.press("/relu" + TAB * 6)
         self.assertEqual(self.focused(), "conv on ort: mismatch")
         self.browser.press(ENTER)
-        self.assertIn("2 of 6 elements wrong", self.browser.texts("dialog[open] figcaption")[0])
+        self.assertIn("2 of 6 elements wrong", self.browser.texts("dialog[open] .picture > p")[0])
         sizes = "[...document.querySelectorAll('figure > svg rect')].map((r) => r.getBBox().width)"
         filled = [size > 0.9 for size in self.browser.evaluate(sizes)]
         self.assertEqual(filled, [False, False, True] * 2)
         self.keep_screenshot()
-        self.browser.press(ESCAPE + DOWN + RIGHT)
+        self.browser.press(ESCAPE)
+        self.browser.press(DOWN + RIGHT)
         self.assertEqual(self.focused(), "relu on torch: not run")
 
-    def test_changes_come_first(self):
+    def test_changes_name_the_versions(self):
         before = [record("a", versions={"ort": "1"}), record("b"), record("c", backend="gone")]
         after = [record("a", "crash", versions={"ort": "2"}), record("b")]
-        self.show(self.results(after), earlier=self.results(before))
+        self.show(self.results(after), "#view=changes", self.results(before))
         self.assertEqual(
             self.browser.texts(ROWS),
             ["a ort ▼ regressed ✓ pass ✕ crash", "c gone ? missing ✓ pass ○ not run"],

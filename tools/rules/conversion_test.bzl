@@ -20,14 +20,17 @@ def _conversion_test_impl(ctx):
     args += ["--inputs=" + runfile(file) for file in ctx.files.inputs]
     args += [shell_quote(flag) for flag in flags]
     args += [_OUTPUTS.format("html", "comparison.html"), _OUTPUTS.format("out", "repro")]
-    return [python_executable(
+    program = python_executable(
         ctx,
         ctx.attr.environment[EnvironmentInfo],
         merge([ctx.attr._command] + ctx.attr.deps, [], []),
         "touchstone.cli.main",
         args,
         files = [ctx.file.original, ctx.file.converted] + ctx.files.inputs + ctx.files.data,
-    )]
+    )
+
+    # It has the command leave comparison.json for the report.
+    return [program, RunEnvironmentInfo(environment = {"TOUCHSTONE_CONVERSION_TEST": "1"})]
 
 _conversion_test = rule(
     implementation = _conversion_test_impl,

@@ -1,4 +1,4 @@
-"""What Bazel says of a test run, in the file that `--build_event_json_file` names.
+"""What Bazel says of a test run, in its build events or in tools/bazel's record of them.
 
 The logs alone cannot tell: a cached test leaves its files untouched, and so does one that
 failed to build or was never asked for.
@@ -14,10 +14,10 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 
 FILE_NAME = "bazel-test-events.json"
-SETTING = f"test --build_event_json_file={FILE_NAME}"
 MAX_EVENT_BYTES = 64 << 20
 
 _BACKEND_TEST = "_backend_test rule"
+_OUR_TESTS = (_BACKEND_TEST, "_conversion_test rule", "_hunt_test rule")
 _TEST_COMMANDS = ("test", "coverage")  # Others also take a bazelrc's `test` lines.
 _START = b'{"id":{"started":'
 
@@ -27,17 +27,26 @@ class Target:
     """A target that the run asked for.
 
     Attributes:
+        kind: Its rule, unless it failed analysis.
         statuses: Bazel's word on the last attempt of each (shard, run), or "" if it never ended.
         flaky: Whether it passed only on a second attempt.
     """
 
     label: str
-    is_backend_test: bool = False
+    kind: str = ""
     skipped: bool = False
     build_failed: bool = False
     cached: bool = True
     flaky: bool = False
     statuses: dict[tuple[int, int], str] = dataclasses.field(default_factory=dict)
+
+    @property
+    def is_ours(self) -> bool:
+        return self.kind in _OUR_TESTS
+
+    @property
+    def is_backend_test(self) -> bool:
+        return self.kind == _BACKEND_TEST
 
     @property
     def folder(self) -> Path:
@@ -61,13 +70,15 @@ class Run:
     Attributes:
         ended: When, in seconds since the epoch.
         exit_name: Bazel's name for its exit status, or "" if it never finished.
-        errors: What Bazel said of targets that it could not load or analyse.
+        errors: What it could not load or analyse. Bazel's words on why may hold secrets.
+        holds_secrets: Whether the file has Bazel's command line, and so the whole environment.
     """
 
     ended: float
     patterns: list[str] = dataclasses.field(default_factory=list)
     logs: Path | None = None
     exit_name: str = ""
+    holds_secrets: bool = False
     errors: list[str] = dataclasses.field(default_factory=list)
     targets: dict[str, Target] = dataclasses.field(default_factory=dict)
 
@@ -85,6 +96,7 @@ def read(path: Path) -> Run:
         execution_root, bin_folders, configuration = None, {}, None
         for event in _events(path):
             ((kind, subject),) = event["id"].items()
+            run.holds_secrets |= kind == "unstructuredCommandLine"
             if "label" in subject:
                 _note_target(run, kind, subject, event)
             if kind == "started" and (command := event[kind]["command"]) not in _TEST_COMMANDS:
@@ -101,12 +113,20 @@ def read(path: Path) -> Run:
             elif "finished" in event:
                 run.exit_name = event["finished"]["exitCode"]["name"]
                 run.ended = max(run.ended, int(event["finished"]["finishTimeMillis"]) / 1000)
-            aborted = event.get("aborted", {})
-            if aborted.get("reason", "").endswith("_FAILURE") and "description" in aborted:
-                run.errors.append(aborted["description"])
+            if name := _failed_early(subject, event):
+                run.errors.append(f"Bazel could not load or analyse {name}.")
         if execution_root and (bin_folder := bin_folders.get(configuration)):
             run.logs = (execution_root / bin_folder).with_name("testlogs")
     return run
+
+
+def _failed_early(subject: Mapping[str, Any], event: Mapping[str, Any]) -> str:
+    """The patterns or the target. Bazel does not always give a reason for the former."""
+    if (aborted := event.get("aborted")) is None:
+        return ""
+    if "pattern" in subject and aborted.get("reason") in (None, "LOADING_FAILURE"):
+        return " ".join(subject["pattern"])
+    return subject.get("label", "") if aborted.get("reason", "").endswith("_FAILURE") else ""
 
 
 def _events(path: Path) -> Iterator[Any]:
@@ -126,7 +146,7 @@ def _note_target(run: Run, kind: str, subject: Mapping[str, Any], event: Mapping
     reason = event.get("aborted", {}).get("reason")
     target.build_failed |= reason == "ANALYSIS_FAILURE"
     if "configured" in event:
-        target.is_backend_test |= event["configured"].get("targetKind") == _BACKEND_TEST
+        target.kind = target.kind or event["configured"].get("targetKind", "")
     elif kind == "targetCompleted" and "aspect" not in subject:
         target.skipped = reason == "SKIPPED"
         target.build_failed |= "completed" in event and not event["completed"].get("success")

@@ -1,11 +1,12 @@
 """What changed since an earlier report."""
 
+import dataclasses
 import enum
 from collections.abc import Iterable
 from typing import Any
 
 from touchstone.cases.verdict import Verdict
-from touchstone.report.findings import Entry, Key, State
+from touchstone.report.findings import Entry, Key, Outcome, State
 
 
 class Kind(enum.StrEnum):
@@ -18,6 +19,15 @@ class Kind(enum.StrEnum):
     NEW = "new"
 
 
+MEANINGS = {
+    Kind.REGRESSED: "It passed, and now does not.",
+    Kind.CHANGED: "It still fails, but in another way or with no known gap.",
+    Kind.FIXED: "It failed, and now passes.",
+    Kind.MISSING: "It had a result, and now has none.",
+    Kind.NEW: "It had no result, and now has one.",
+}
+
+
 def between(before: Iterable[Entry], after: Iterable[Entry]) -> list[dict[str, Any]]:
     """Stale and unavailable results are no evidence, so they count as absent."""
     old, new = _evidence(before), _evidence(after)
@@ -25,6 +35,7 @@ def between(before: Iterable[Entry], after: Iterable[Entry]) -> list[dict[str, A
         {
             "kind": kind,
             **dict(zip(("suite", "case", "backend"), key, strict=True)),
+            "remark": _remark(old.get(key), new.get(key)),
             "before": _side(old.get(key)),
             "after": _side(new.get(key)),
         }
@@ -51,5 +62,26 @@ def _kind(old: Entry | None, new: Entry | None) -> Kind | None:
     return Kind.FIXED if new.verdict is Verdict.PASS else Kind.CHANGED
 
 
+def _remark(old: Entry | None, new: Entry | None) -> str:
+    """What became of its known gap."""
+    if not (old and new):
+        return ""
+    was_known, is_known = (each.outcome is Outcome.KNOWN_GAP for each in (old, new))
+    if is_known:
+        return "A known gap covers the new failure, so its test passes."
+    if new.expected:
+        return ""
+    if new.verdict is Verdict.PASS:
+        return "A known gap still lists it, so its test fails until the gaps are updated."
+    if was_known and _side(old) == _side(dataclasses.replace(new, expected=True)):
+        return "The failure is the same, but no known gap covers it any more, so its test fails."
+    if was_known:
+        return "A known gap covered the old failure. None covers this one, so its test now fails."
+    return ""
+
+
 def _side(entry: Entry | None) -> dict[str, str] | None:
-    return {"verdict": entry.verdict, "outcome": entry.outcome} if entry else None
+    if not entry:
+        return None
+    message = entry.evidence.get("message", "")
+    return {"verdict": entry.verdict, "outcome": entry.outcome, "message": message}

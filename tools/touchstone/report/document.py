@@ -2,55 +2,100 @@
 
 import collections
 import dataclasses
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from touchstone.cases.golden import NoteKind
 from touchstone.report import changes, records
 from touchstone.report.findings import Entry, Inventory, Outcome, State, Status, Test, merge
+from touchstone.report.wording import counted, listed
 
+# All of it is JSON but the hunts and the conversions, which `as_json` turns into their records.
 Document = dict[str, Any]
 
 
 def build(found: Inventory, earlier: Inventory | None = None) -> Document:
     entries = merge(found.entries)
-    fresh = [entry for entry in entries if entry.state is not State.STALE]
     tests = sorted(found.tests, key=lambda test: test.label)
+    fresh = dataclasses.replace(
+        found,
+        entries=[each for each in entries if each.state is not State.STALE],
+        hunts=[each for each in found.hunts if each.state is not State.STALE],
+        conversions=[each for each in found.conversions if each.state is not State.STALE],
+    )
     suites = sorted({*found.suites, *(t.suite for t in tests), *(e.suite for e in entries)} - {""})
     names = {*found.backends, *(t.backend for t in tests), *(e.backend for e in entries)} - {""}
     backends = [_backend(name, entries, tests) for name in sorted(names)]
     backends.sort(key=lambda each: each["status"] in (Status.UNAVAILABLE, Status.NOT_RUN))
-    ok, headline = _judge(fresh, tests, found.problems)
+    failure = _failure(fresh)
+    is_weak = any(each.comparison.weak for each in fresh.conversions)
     return {
         "version": records.VERSION,
-        "ok": ok,
-        "headline": headline,
+        "ok": not failure,
+        "conclusive": not (failure or _is_unconfirmed(fresh) or _is_partial(fresh) or is_weak),
+        "headline": failure or _success(fresh),
         "sources": found.sources,
         "problems": found.problems,
         "warnings": found.warnings,
         "backends": backends,
         "suites": suites,
-        "suites_not_run": sorted({*suites} - {e.suite for e in fresh if e.ran}),
+        "suites_not_run": sorted({*suites} - {e.suite for e in fresh.entries if e.ran}),
         "tests": [dataclasses.asdict(test) for test in tests],
-        "since": _since(earlier, fresh) if earlier else None,
-        "results": [entry.record() for entry in fresh],
-        # Apart, so that a program that reads only `results` cannot take one for current.
+        "since": _since(earlier, fresh.entries) if earlier else None,
+        "results": [entry.record() for entry in fresh.entries],
+        "hunts": fresh.hunts,
+        "conversions": fresh.conversions,
+        # Apart, so that a program that reads only the above cannot take one for current.
         "stale_results": [entry.record() for entry in entries if entry.state is State.STALE],
+        "stale_hunts": [each for each in found.hunts if each.state is State.STALE],
+        "stale_conversions": [each for each in found.conversions if each.state is State.STALE],
     }
 
 
-def _judge(fresh: Sequence[Entry], tests: Sequence[Test], problems: list[str]) -> tuple[bool, str]:
-    statuses = collections.Counter(test.status for test in tests)
-    unexpected = sum(not entry.expected for entry in fresh)
-    failures = [_count(unexpected, "unexpected result")] if unexpected else []
-    if statuses[Status.BROKEN]:
-        failures.append(_count(statuses[Status.BROKEN], "broken test"))
-    if failures or problems:
-        return False, " and ".join(failures) or "The test run is incomplete"
-    if not (ran := sum(entry.ran for entry in fresh)):
-        return False, "No backend ran any case"
-    kind = "unconfirmed " if any(entry.state is State.UNCONFIRMED for entry in fresh) else ""
-    scope = " of a partial run" if statuses[Status.PARTIAL] or statuses[Status.NOT_RUN] else ""
-    return True, f"Nothing unexpected in {_count(ran, kind + 'result')}{scope}"
+def as_json(report: Document) -> str:
+    return json.dumps(report, default=lambda each: each.record())
+
+
+def _failure(fresh: Inventory) -> str:
+    counts = {
+        "unexpected result": sum(not entry.expected for entry in fresh.entries),
+        "new finding": sum(len(hunt.outcome.findings) for hunt in fresh.hunts),
+        "failed conversion": sum(not conversion.ok for conversion in fresh.conversions),
+        "broken test": sum(test.status is Status.BROKEN for test in fresh.tests),
+    }
+    if any(counts.values()) or fresh.problems:
+        return _in_words(counts) or "The test run is incomplete"
+    return "" if any(_ran(fresh).values()) else "No backend ran any case"
+
+
+def _success(fresh: Inventory) -> str:
+    kind = "unconfirmed " * _is_unconfirmed(fresh)
+    ran = _in_words({kind + noun: count for noun, count in _ran(fresh).items()})
+    return f"Nothing unexpected in {ran}{' of a partial run' * _is_partial(fresh)}"
+
+
+def _ran(fresh: Inventory) -> dict[str, int]:
+    return {
+        "result": sum(entry.ran for entry in fresh.entries),
+        "hunt": sum(hunt.ran for hunt in fresh.hunts),
+        "conversion": len(fresh.conversions),
+    }
+
+
+def _in_words(counts: dict[str, int]) -> str:
+    return listed([counted(count, noun) for noun, count in counts.items() if count])
+
+
+def _is_unconfirmed(fresh: Inventory) -> bool:
+    kinds = fresh.entries, fresh.hunts, fresh.conversions
+    return any(each.state is State.UNCONFIRMED for kind in kinds for each in kind)
+
+
+def _is_partial(fresh: Inventory) -> bool:
+    return any(test.status in (Status.PARTIAL, Status.NOT_RUN) for test in fresh.tests) or any(
+        hunt.outcome.interrupted or hunt.outcome.untried or not hunt.ran for hunt in fresh.hunts
+    )
 
 
 def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict[str, Any]:
@@ -62,6 +107,7 @@ def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict
         "name": name,
         "status": status,
         "detail": detail,
+        "caveat": _caveat(own),
         "versions": _versions(fresh),
         "suites": sorted({entry.suite for entry in fresh if entry.ran} - {""}),
         "totals": {outcome: totals[outcome] for outcome in Outcome},
@@ -70,11 +116,17 @@ def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict
     }
 
 
+def _caveat(entries: Iterable[Entry]) -> str:
+    """What a backend's name may hide: that it only stands in for another."""
+    notes = (note for entry in entries for note in entry.evidence.get("notes", ()))
+    return next((note["detail"] for note in notes if note["kind"] == NoteKind.CONVERSION_CHECK), "")
+
+
 def _standing(tests: Sequence[Test], fresh: Sequence[Entry]) -> tuple[Status, str]:
     """A backend's status, from those of its tests."""
     counts = collections.Counter(test.status for test in tests)
     short = ", ".join(f"{n} {status}" for status, n in counts.items() if status != Status.COMPLETE)
-    detail = f"Of {_count(len(tests), 'test')}: {short}." if short else ""
+    detail = f"Of {counted(len(tests), 'test')}: {short}." if short else ""
     if counts[Status.BROKEN]:
         return Status.BROKEN, detail
     if any(entry.ran for entry in fresh) or counts[Status.PARTIAL]:
@@ -105,7 +157,3 @@ def _since(earlier: Inventory, fresh: Sequence[Entry]) -> dict[str, Any]:
         "totals": {kind: counts[kind] for kind in changes.Kind},
         "changes": found,
     }
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -7,7 +7,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.report import document, markdown, records, sources
-from touchstone.report.testing import PICTURE, Logs, record, target
+from touchstone.report.testing import FINDING, PICTURE, Logs, comparison, hunt, record, target
 from touchstone.verdicts.result import Result
 
 
@@ -32,9 +32,37 @@ class DocumentTest(parameterized.TestCase):
         logs = Logs(Path(self.create_tempdir()))
         logs.part("old_ort", [record("a")])
         logs.part("s_ort", [record("a", "mismatch", pictures=[PICTURE])], left_out=["b"])
-        events = logs.run(target("s_ort", "FAILED"), target("t_ort", "TIMEOUT"), exit_name="")
+        logs.output("hunt", "seed_0/hunt.json", hunt(FINDING))
+        logs.output("half", "comparison.json", comparison("different"))
+        ran = target("s_ort", "FAILED"), target("hunt", "FAILED", "_hunt_test")
+        events = logs.run(*ran, target("t_ort", "TIMEOUT"), exit_name="")
         first = document.build(sources.read(events, ["torch"], ["large"]))
-        self.assertEqual(document.build(self.read(first)), first)
+        self.assertTrue(first["hunts"] and first["stale_conversions"])
+        self.assertEqual(document.build(self.read(document.as_json(first))), first)
+
+    @parameterized.parameters(
+        (hunt(), "Nothing unexpected in 1 hunt"),
+        (hunt(later_key=1), "Nothing unexpected in 1 hunt"),
+        ({"hunts": [hunt(), hunt()]}, "Nothing unexpected in 2 hunts"),
+        (hunt(interrupted=True), "Nothing unexpected in 1 hunt of a partial run"),
+        (hunt(unsupported=9), "No backend ran any case"),
+        (hunt(FINDING), "1 new finding"),
+        (comparison("lossy", weak=["zero"]), "Nothing unexpected in 1 conversion"),
+        (comparison("lossy", weak=["zero"], strict=True), "1 failed conversion"),
+        (comparison("lossy", missed=["too low"]), "1 failed conversion"),
+        (comparison("different"), "1 failed conversion"),
+    )
+    def test_hunts_and_conversions(self, content, headline):
+        report = document.build(self.read(content))
+        self.assertEqual(report["headline"], headline)
+        self.assertEqual(report["ok"], headline.startswith("Nothing"))
+        self.assertRegex(markdown.render(report), "### (Hunts|Conversions)")
+
+    def test_markdown_lists_the_worst_first(self):
+        results = [record(f"c{n}", "error") for n in range(60)]
+        results.append(record("z", "crash", message="\x1b[31mboom\x1b[m\0"))
+        summary = markdown.render(document.build(self.read(results)))
+        self.assertIn("--- |\n| z | ort | crash | boom |", summary)
 
     def test_only_expected_results_are_ok(self):
         for results, ok in (
@@ -81,6 +109,7 @@ class DocumentTest(parameterized.TestCase):
                 *("fixed cured", "missing gone", "missing now_stale", "new was_stale"),
             ],
         )
+        self.assertIn("The failure is the same", report["since"]["changes"][2]["remark"])
         summary = markdown.render(report)
         self.assertIn("ort: from ort 1 to ort 2.", summary)
         self.assertIn("| regressed | broke | ort | pass | mismatch (unexpected) |", summary)
@@ -111,6 +140,10 @@ class DocumentTest(parameterized.TestCase):
         ({"results": [record("a", seconds=float("nan"))]}, ">= 0.*seconds"),
         ({"results": [{"case": "a", "verdict": "pass"}]}, "missing.*`backend`"),
         ({"results": [], "tests": [{"label": 3}]}, r"got `int`.*tests\[0\]\.label"),
+        (hunt(version=2), "reads version 1, not 2"),
+        (hunt(FINDING | {"causes": []}), "has no cause"),
+        (comparison("fine"), "'fine'.*outcome"),
+        (comparison("lossy", ranking=[{"layers": [0], "share": 1}]), "is not of its"),
         ({"results": {}}, '"results" is not a list'),
     )
     def test_bad_input_is_named(self, content, cause):

@@ -25,6 +25,7 @@ def draw(errors: Errors) -> dict[str, Any]:
     plane = levels.reshape(-1, levels.shape[long_axes[-1]] if long_axes else 1)
     return {
         "shape": list(levels.shape),
+        "worst": list(errors.worst()),
         "counts": np.bincount(levels.ravel(), minlength=_LEVELS).tolist(),
         "map": [_digits(row) for row in _shrink(plane, MAX_ROWS)],
         "axes": [

@@ -27,6 +27,7 @@ class ErrorMapTest(absltest.TestCase):
         actual = np.zeros((1, 3, 4, 2))
         actual[0, 1, 3] = 5
         picture = draw(actual)
+        self.assertEqual(picture["worst"], [0, 1, 3, 0])
         self.assertEqual(picture["axes"], ["3", "030", "0003", "33"])
         self.assertEqual(picture["map"], ["00"] * 7 + ["33"] + ["00"] * 4)
 

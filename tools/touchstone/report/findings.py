@@ -7,8 +7,21 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from touchstone.cases.verdict import Verdict
+from touchstone.conversions.comparison import Comparison
+from touchstone.hunt import outcome as hunts
 
 Key = tuple[str, str, str]
+
+# The order in which failures are listed. A pass is one only if a known gap says otherwise.
+WORST_FIRST = (
+    Verdict.CRASH,
+    Verdict.MISMATCH,
+    Verdict.TIMEOUT,
+    Verdict.ERROR,
+    Verdict.UNSUPPORTED,
+    Verdict.UNAVAILABLE,
+    Verdict.PASS,
+)
 
 
 class State(enum.StrEnum):
@@ -80,10 +93,49 @@ class Entry:
 
 
 @dataclasses.dataclass(frozen=True)
+class Hunt:
+    """One hunt. `source` is its test or its file."""
+
+    outcome: hunts.Outcome
+    source: str
+    state: State = State.CURRENT
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome.ok
+
+    @property
+    def ran(self) -> bool:
+        return self.outcome.tried > self.outcome.unsupported
+
+    def record(self) -> dict[str, Any]:
+        return self.outcome.record() | {"source": self.source, "state": self.state}
+
+
+@dataclasses.dataclass(frozen=True)
+class Conversion:
+    """One comparison. `source` is its test or its file, and `strict` fails it if it is weak."""
+
+    comparison: Comparison
+    source: str
+    strict: bool = False
+    state: State = State.CURRENT
+
+    @property
+    def ok(self) -> bool:
+        return self.comparison.ok and not (self.strict and self.comparison.weak)
+
+    def record(self) -> dict[str, Any]:
+        own = {"strict": self.strict, "source": self.source, "state": self.state}
+        return self.comparison.record() | own
+
+
+@dataclasses.dataclass(frozen=True)
 class Test:
-    """One `backend_test`, over all its shards and runs.
+    """One of Touchstone's tests, over all its shards and runs.
 
     Attributes:
+        suite: Like `backend`, it is empty for a hunt's test or a conversion's.
         detail: Why it has its status.
         left_out: Cases that it has, but did not run.
     """
@@ -109,6 +161,8 @@ class Inventory:
     """
 
     entries: list[Entry] = dataclasses.field(default_factory=list)
+    hunts: list[Hunt] = dataclasses.field(default_factory=list)
+    conversions: list[Conversion] = dataclasses.field(default_factory=list)
     tests: list[Test] = dataclasses.field(default_factory=list)
     sources: list[str] = dataclasses.field(default_factory=list)
     problems: list[str] = dataclasses.field(default_factory=list)
@@ -133,7 +187,10 @@ def _worst(repeats: list[Entry]) -> Entry:
     if len(repeats) == 1:
         return repeats[0]
     repeats = [entry for entry in repeats if entry.state is not State.STALE] or repeats
-    worst = max(repeats, key=lambda entry: list(Outcome).index(entry.outcome))
+    worst = max(
+        repeats,
+        key=lambda each: (list(Outcome).index(each.outcome), -WORST_FIRST.index(each.verdict)),
+    )
     verdicts = collections.Counter(entry.verdict for entry in repeats)
     if len(verdicts) == 1:
         return worst

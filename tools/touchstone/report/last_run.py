@@ -4,20 +4,23 @@ import dataclasses
 import datetime
 import re
 from collections.abc import Collection, Sequence
+from typing import TypeVar
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
-from touchstone.report import build_events
 from touchstone.report.build_events import Run, Target
-from touchstone.report.findings import Entry, Inventory, State, Status, Test
+from touchstone.report.findings import Conversion, Entry, Hunt, Inventory, State, Status, Test
 from touchstone.report.log_folder import Logs
 from touchstone.report.stored import Part
 from touchstone.runtimes.backend import ENGINES
 
+_Found = TypeVar("_Found", Entry, Hunt, Conversion)
+
 _SKIPPED = "Bazel skipped its tests as incompatible with this machine."
 _UNCONFIRMED = (
     "These results are unconfirmed ({}). Some may be left from earlier runs, and a test that "
-    f"failed to build would not show. Test again with `{build_events.SETTING}` in .bazelrc."
+    "failed to build would not show. Test again through `bazelw` or Touchstone's `tools/bazel`, "
+    "which record each run: see docs/report.md."
 )
 _NO_RESULTS = {
     "": "the run ended before it did",
@@ -41,7 +44,7 @@ def unconfirmed(logs: Logs, why: str, found: Inventory) -> Inventory:
         present = [part for part in parts if part]
         faults = ["it did not finish" for part in parts if not (part and part.finished)]
         found.tests.append(_test(present[0].test, present[0], present, faults))
-        found.entries += _entries(present, State.UNCONFIRMED)
+        _add(found, present, State.UNCONFIRMED)
     return found
 
 
@@ -51,22 +54,24 @@ def confirmed(logs: Logs, run: Run, found: Inventory) -> Inventory:
     found.sources.append(f"bazel test {' '.join(run.patterns)}, {ended:%Y-%m-%d %H:%M} UTC")
     if run.exit_name not in ("SUCCESS", "TESTS_FAILED"):
         how = f"ended with {run.exit_name}" if run.exit_name else "has not finished"
-        found.problems += [f"The test run {how}.", *run.errors]
+        found.problems += [f"The test run {how}.", *dict.fromkeys(run.errors)]
     names = _Names(found, logs)
     earlier = logs.latest()
     for target in run.targets.values():
         old = [part for part in earlier.get(target.folder, []) if part]
         # A target that fails analysis has no kind.
-        if target.is_backend_test or (target.build_failed and old):
+        if target.is_ours or (target.build_failed and old):
             earlier.pop(target.folder, None)
-            _add_target(found, target, logs, old, old[0] if old else names.guess(target.label))
+            _add_target(found, target, logs, old, old[0] if old else names.guess(target))
         elif {*target.statuses.values()} - {"PASSED", ""}:
-            found.warnings.append(f"{target.label} failed too, but is not a backend test.")
+            found.warnings.append(
+                f"{target.label} failed too, but is not one of Touchstone's tests."
+            )
     for parts in earlier.values():
         old = [part for part in parts if part]
         detail = "it was not in the last test run"
         found.tests.append(Test(old[0].test, old[0].suite, old[0].backend, Status.NOT_RUN, detail))
-        found.entries += _entries(old, State.STALE)
+        _add(found, old, State.STALE)
     _add_unavailable(found)
     return found
 
@@ -81,33 +86,28 @@ def _add_target(
         elif target.build_failed:
             status, detail = Status.BROKEN, "it failed to build"
         found.tests.append(Test(target.label, name.suite, name.backend, status, detail))
-        found.entries += _entries(old, State.STALE)
+        _add(found, old, State.STALE)
         return
     sound, faults = [], []
     for folder, word in target.parts():
         part = logs.parts.get(folder)
-        if part and part.finished and word == ("PASSED" if _passes(part) else "FAILED"):
+        if part and part.finished and word == ("PASSED" if part.passes else "FAILED"):
             sound.append(part)
         else:
             why = logs.unreadable.get(folder) or _NO_RESULTS.get(word, f"Bazel says {word}")
             faults.append(why if folder == target.folder else f"{folder.name}: {why}")
-            found.entries += _entries([part] if part else [], State.STALE)
+            _add(found, [part] if part else [], State.STALE)
     test = _test(target.label, name, sound, faults)
     found.tests.append(dataclasses.replace(test, cached=target.cached))
-    found.entries += _entries(sound, State.CURRENT)
+    _add(found, sound, State.CURRENT)
     if target.flaky:
         found.warnings.append(f"{target.label} is flaky: it failed some of its attempts.")
 
 
 def _why_skipped(backend: str) -> str:
-    engine = ENGINES.get(
-        backend.split("_")[0]
-    )  # A backend's name tends to start with its engine's.
+    # A backend's name tends to start with its engine's.
+    engine = ENGINES.get(backend.split("_")[0])
     return f"{_SKIPPED} {engine.if_skipped if engine else ''}".strip()
-
-
-def _passes(part: Part) -> bool:
-    return not part.problems and all(entry.expected for entry in part.entries)
 
 
 def _test(label: str, name: "Part | _Name", parts: Sequence[Part], faults: list[str]) -> Test:
@@ -124,13 +124,15 @@ def _test(label: str, name: "Part | _Name", parts: Sequence[Part], faults: list[
     return Test(label, name.suite, name.backend, status, detail, left_out=left_out)
 
 
-def _entries(parts: Sequence[Part], state: State) -> list[Entry]:
-    entries = [entry for part in parts for entry in part.entries]
-    return (
-        entries
-        if state is State.CURRENT
-        else [dataclasses.replace(e, state=state) for e in entries]
-    )
+def _add(found: Inventory, parts: Sequence[Part], state: State) -> None:
+    for part in parts:
+        found.entries += _in_state(part.entries, state)
+        found.hunts += _in_state(part.hunts, state)
+        found.conversions += _in_state(part.conversions, state)
+
+
+def _in_state(items: list[_Found], state: State) -> list[_Found]:
+    return [x if x.state is state else dataclasses.replace(x, state=state) for x in items]
 
 
 def _add_unavailable(found: Inventory) -> None:
@@ -158,10 +160,12 @@ class _Names:
 
     def __init__(self, found: Inventory, logs: Logs) -> None:
         self._suites: Collection[str] = {*found.suites, *(p.suite for p in logs.parts.values())}
-        self._backends = {*found.backends, *(p.backend for p in logs.parts.values())}
+        self._backends = {*found.backends, *(p.backend for p in logs.parts.values())} - {""}
 
-    def guess(self, label: str) -> _Name:
-        package, _, name = label.rpartition(":")
+    def guess(self, target: Target) -> _Name:
+        if not target.is_backend_test:
+            return _Name("", "")
+        package, _, name = target.label.rpartition(":")
         endings = [backend for backend in self._backends if name.endswith(f"_{backend}")]
         # A backend's name tends to start with its folder's.
         if named := re.fullmatch(rf".*_({re.escape(package.rpartition('/')[2])}(_.*)?)", name):

@@ -5,7 +5,7 @@ from absl.testing import absltest, parameterized
 
 from touchstone.cases.errors import InputError
 from touchstone.report import document, sources
-from touchstone.report.testing import Logs, record, target
+from touchstone.report.testing import FINDING, Logs, comparison, hunt, record, target
 
 
 def verdicts(report, key="results"):
@@ -164,6 +164,44 @@ class LastRunTest(parameterized.TestCase):
         self.assertEqual(sources.read(copy).entries[0].state, "unconfirmed")
         self.logs.part("s_ort", [record("a")])
         self.assertEqual(self.report()["headline"], "Nothing unexpected in 1 unconfirmed result")
+
+    @parameterized.parameters(False, True)
+    def test_hunts_and_conversions_need_bazels_word_too(self, zipped):
+        output = self.logs.output
+        output("found", "seed_0/hunt.json", hunt(), zipped)
+        output("found", "seed_1/hunt.json", hunt(FINDING), zipped)
+        output("died", "seed_0/hunt.json", hunt(), zipped)
+        output("lossy", "comparison.json", comparison("lossy"), zipped)
+        output("weak", "comparison.json", comparison("lossy", weak=["zero"], strict=True), zipped)
+        output("old/one", "comparison.json", comparison("different"), zipped)
+        self.logs.run(
+            *(target(name, "FAILED", "_hunt_test") for name in ("found", "died")),
+            target("lossy", "PASSED", "_conversion_test"),
+            *(target(name, "FAILED", "_conversion_test") for name in ("weak", "bad_input")),
+        )
+        report = self.report()
+        self.assertEqual(
+            report["headline"], "1 new finding, 1 failed conversion and 2 broken tests"
+        )
+        for key, labels in {
+            "hunts": ["//:found"] * 2,
+            "stale_hunts": ["//:died"],
+            "conversions": ["//:lossy", "//:weak"],
+            "stale_conversions": ["//old:one"],
+        }.items():
+            self.assertEqual([each.source for each in report[key]], labels)
+        self.assertEqual((report["backends"], report["suites"]), ([], []))
+
+    def test_raw_events_get_a_warning_and_their_errors_are_not_copied(self):
+        self.logs.part("s_ort", [record("a")])
+        aborted = {"reason": "LOADING_FAILURE", "description": "no https://me:hunter2@host"}
+        raw = [{"id": {"unstructuredCommandLine": {}}}]
+        raw.append({"id": {"pattern": {"pattern": ["//x"]}}, "aborted": aborted})
+        self.logs.run(target("s_ort"), raw, exit_name="PARSING_FAILURE")
+        report = self.report()
+        self.assertIn("holds all your environment variables", report["warnings"][0])
+        self.assertIn("Bazel could not load or analyse //x.", report["problems"])
+        self.assertNotIn("hunter2", document.as_json(report))
 
     def test_other_tests_outputs_are_not_results(self):
         self.logs.part("s_ort", []).write_text('{"results": "mine"}')

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from touchstone.report import conversion_section, hunt_section, wording
 from touchstone.report.document import Document
-from touchstone.report.findings import Outcome, Status
-from touchstone.verdicts.terminal import printable
+from touchstone.report.findings import WORST_FIRST, Outcome, Status
 
 MAX_ROWS = 50
 MAX_CELL_CHARACTERS = 300
@@ -31,7 +31,9 @@ def _blocks(report: Document) -> Iterator[str]:
         for r in report["results"]
         if not r["expected"]
     ]
+    unexpected.sort(key=lambda row: WORST_FIRST.index(row[2]))
     yield _table("Unexpected", ["Case", "Backend", "Verdict", "Message"], unexpected)
+    yield from _hunts_and_conversions(report)
     short = [
         [test["label"], test["status"], test["detail"]]
         for status in (Status.BROKEN, Status.PARTIAL, Status.NOT_RUN)
@@ -50,8 +52,23 @@ def _blocks(report: Document) -> Iterator[str]:
     yield _table("Known gaps", ["Backend", "Cases", "Reason"], gaps)
 
 
+def _hunts_and_conversions(report: Document) -> Iterator[str]:
+    findings = [
+        [wording.finding_name(each), each.backend, each.verdict, each.message]
+        for _, _, each in hunt_section.findings(report["hunts"])
+    ]
+    yield _table("New findings", ["Finding", "Backend", "Verdict", "Message"], findings)
+    hunts = [[each.source, wording.hunt_line(each)] for each in report["hunts"]]
+    yield _table("Hunts", ["Hunt", "Outcome"], hunts)
+    conversions = [
+        [each.source, wording.conversion_outcome(each), wording.conversion_line(each)]
+        for _, each in conversion_section.ordered(report["conversions"])
+    ]
+    yield _table("Conversions", ["Conversion", "Outcome", "Why"], conversions)
+
+
 def _totals(backend: Mapping[str, Any]) -> list[object]:
-    status = f"{backend['status']}. {backend['detail']}" if backend["detail"] else backend["status"]
+    status = wording.sentences(backend["status"], backend["detail"], backend["caveat"])
     counts = [*backend["totals"].values(), backend["stale"]]
     return [backend["name"], *counts, status, ", ".join(backend["versions"])]
 
@@ -63,16 +80,17 @@ def _since(since: Mapping[str, Any]) -> Iterator[str]:
         yield _text(f"{upgrade['backend']}: from {before} to {after}.")
     yield ", ".join(f"{count:,} {kind}" for kind, count in since["totals"].items()) + "."
     rows = [
-        [c["kind"], _case(c), c["backend"], _side(c["before"]), _side(c["after"])]
+        [c["kind"], _case(c), c["backend"], _side(c["before"]), _side(c["after"]), c["remark"]]
         for c in since["changes"]
     ]
-    yield _table("", ["Change", "Case", "Backend", "Before", "After"], rows)
+    yield _table("", ["Change", "Case", "Backend", "Before", "After", "Known gap"], rows)
 
 
 def _side(side: Mapping[str, str] | None) -> str:
     if not side:
         return "no result"
-    return side["verdict"] + (f" ({side['outcome']})" if side["outcome"] != Outcome.PASS else "")
+    outcome = f" ({side['outcome']})" if side["outcome"] != Outcome.PASS else ""
+    return ": ".join(filter(None, [side["verdict"] + outcome, side["message"]]))
 
 
 def _case(record: Mapping[str, Any]) -> str:
@@ -84,7 +102,7 @@ def _table(title: str, headings: Sequence[str], rows: Sequence[Sequence[object]]
         return ""
     lines = [f"### {title}", ""] if title else []
     for row in [headings, ["---"] * len(headings), *rows[:MAX_ROWS]]:
-        lines.append(f"| {' | '.join(_text(_shorten(str(cell))) for cell in row)} |")
+        lines.append(f"| {' | '.join(_text(_shorten(wording.plain(str(cell)))) for cell in row)} |")
     if len(rows) > MAX_ROWS:
         lines += ["", f"And {len(rows) - MAX_ROWS:,} more, in the full report."]
     return "\n".join(lines)
@@ -97,4 +115,4 @@ def _shorten(text: str) -> str:
 def _text(text: str) -> str:
     """One line, with no markup. An underscore within a word is none."""
     markup = r"[\\`*\[\]<>|&~#$]|(?<![^\W_])_|_(?![^\W_])"
-    return re.sub(markup, r"\\\g<0>", printable(" ".join(text.split())))
+    return re.sub(markup, r"\\\g<0>", " ".join(wording.plain(text).split()))

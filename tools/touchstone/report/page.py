@@ -1,30 +1,45 @@
-"""The report as one HTML file that needs nothing else."""
+"""The report as one HTML file that needs nothing else.
+
+Results can be many, so the script in assets/ draws them. The rest is written here.
+"""
 
 import base64
 import hashlib
 import json
 import string
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from touchstone.report import error_map
+from touchstone.cases.verdict import Verdict
+from touchstone.report import changes, conversion_section, error_map, hunt_section, markup, wording
 from touchstone.report.document import Document
+from touchstone.report.findings import WORST_FIRST, Conversion, Hunt, State, Status
+from touchstone.report.markup import text
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("dom", "data", "picture", "details", "overview", "views", "main")
+_SCRIPTS = ("dom", "table", "data", "picture", "details", "overview", "views", "changes", "main")
+_FOR_THE_SCRIPT = ("backends", "suites", "suites_not_run", "tests", "since")
 
 
 def render(report: Document) -> str:
+    hunts = report["hunts"] + report["stale_hunts"]
+    conversions = report["conversions"] + report["stale_conversions"]
+    # With one conversion there is nothing to search, so its page can do without a script.
+    is_static = len(conversions) == 1 and not (hunts or report["backends"])
     script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    data = {key: value for key, value in report.items() if not key.endswith("results")}
-    data |= _pack(report["results"] + report["stale_results"]) | {"bounds": error_map.BOUNDS}
+    explorer = "" if is_static else _explorer(_data(report, hunts, conversions), script)
+    kind = "unexpected" if not report["ok"] else "pass" if report["conclusive"] else "known gap"
     return string.Template(_asset("page.html")).substitute(
         style=_asset("page.css"),
-        script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        # With no `<` left, no name can close the element that holds it.
-        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+        sources=text("; ".join(report["sources"])),
+        kind=kind.replace(" ", "-"),
+        headline=markup.sign(kind) + text(report["headline"]),
+        attention="".join(_attention(report)),
+        explorer=explorer,
+        hunts=hunt_section.render(hunts),
+        conversions=conversion_section.render(conversions),
     )
 
 
@@ -32,19 +47,79 @@ def _asset(name: str) -> str:
     return (_ASSETS / name).read_text(encoding="utf-8")
 
 
+def _attention(report: Document) -> Iterator[str]:
+    for kind in ("problem", "warning"):
+        for said in report[f"{kind}s"]:
+            yield f'<p class="notice {kind}"><strong>{kind}</strong>{text(said)}</p>'
+    broken = (test for test in report["tests"] if test["status"] == Status.BROKEN)
+    rows = ([markup.name(test["label"]), text(test["detail"])] for test in broken)
+    yield markup.table(["Broken test", "Why"], rows, "alarming")
+
+
+def _explorer(data: Mapping[str, Any], script: str) -> str:
+    # With no `<` left, no name can close the element that holds it.
+    packed = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
+    return string.Template(_asset("explorer.html")).substitute(data=packed, script=script)
+
+
+def _data(
+    report: Document, hunts: Sequence[Hunt], conversions: Sequence[Conversion]
+) -> dict[str, Any]:
+    return {
+        **{key: report[key] for key in _FOR_THE_SCRIPT},
+        **_pack(report["results"] + report["stale_results"]),
+        "other_failures": [*_other_failures(hunts, conversions)],
+        "bounds": error_map.BOUNDS,
+        "meanings": changes.MEANINGS,
+        "signs": markup.SIGNS,
+        "terminal_code": wording.TERMINAL_CODE,
+        "worst_first": WORST_FIRST,
+    }
+
+
+def _other_failures(
+    hunts: Sequence[Hunt], conversions: Sequence[Conversion]
+) -> Iterator[dict[str, str]]:
+    """What is listed as unexpected beside results. `verdict` gives each its place."""
+    for key, hunt, finding in hunt_section.findings(hunts):
+        if hunt.state is not State.STALE:
+            yield {
+                "view": "hunts",
+                "open": key,
+                "name": wording.finding_name(finding),
+                "suite": "hunt",
+                "backend": finding.backend,
+                "verdict": finding.verdict,
+                "words": wording.marked(finding.verdict, hunt.state),
+                "message": finding.message,
+            }
+    for key, conversion in conversion_section.ordered(conversions):
+        if conversion.state is not State.STALE and not conversion.ok:
+            yield {
+                "view": "conversions",
+                "open": key,
+                "name": conversion.source,
+                "suite": "conversion",
+                "backend": "",
+                "verdict": Verdict.MISMATCH,
+                "words": wording.marked(wording.conversion_outcome(conversion), conversion.state),
+                "message": wording.conversion_line(conversion),
+            }
+
+
 def _pack(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Most results differ in little but their case, so what they share is stored once."""
     cases: dict[tuple[str, str], list[Any]] = {}
     places: dict[str, int] = {}
     shared: list[dict[str, Any]] = []
+    operators: dict[tuple[str, ...], int] = {}
     for record in records:
         rest = dict(record)
-        key = rest.pop("suite"), rest.pop("case")
-        operators, seconds = rest.pop("operators", []), rest.pop("seconds", 0)
+        key, seconds = (rest.pop("suite"), rest.pop("case")), rest.pop("seconds", 0)
+        uses = operators.setdefault(tuple(rest.pop("operators", ())), len(operators))
         place = places.setdefault(repr(rest), len(shared))
         if place == len(shared):
             shared.append(rest)
-        row = cases.setdefault(key, [*key, [], []])
-        row[2] = row[2] or operators
-        row[3].append([place, seconds])
-    return {"cases": [cases[key] for key in sorted(cases)], "shared": shared}
+        cases.setdefault(key, []).append([place, uses, seconds])
+    rows = [[*key, cases[key]] for key in sorted(cases)]
+    return {"cases": rows, "shared": shared, "operators": list(operators)}

@@ -8,6 +8,7 @@ from touchstone.verdicts.result import Result
 
 VERSION = 1
 FILE_NAME = "results.json"
+COMPARISON_FILE_NAME = "comparison.json"
 
 _PICTURES = 3
 

@@ -11,7 +11,7 @@ from touchstone.cases.io import files, publish, seals
 
 # A page or a summary with no seal is ours if it has our form from end to end.
 _PAGE = re.compile(
-    r"<!doctype html>\n.*?<title>Touchstone report</title>\n.*</script>\n</body>\n</html>\n",
+    r"<!doctype html>\n.*?<title>Touchstone report</title>\n.*</(script|main)>\n</body>\n</html>\n",
     re.DOTALL,
 )
 _SUMMARY_START = re.compile(r"## Touchstone: .*\n\n.*\n")

@@ -1,4 +1,4 @@
-"""Reads back a test's `results.json`, or what `check --json` or `report --json` printed.
+"""Reads back a test's `results.json`, or what any command printed with `--json`.
 
 Keys that the types below do not name are dropped, so that no page or summary meets a value that it
 cannot show.
@@ -6,15 +6,17 @@ cannot show.
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NotRequired, TypedDict
 
 import msgspec
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.cases.verdict import Verdict
+from touchstone.conversions import comparison
+from touchstone.hunt import outcome
 from touchstone.report import records
-from touchstone.report.findings import Entry, Inventory, State, Test
+from touchstone.report.findings import Conversion, Entry, Hunt, Inventory, State, Test
 
 MAX_BYTES = 512 << 20
 
@@ -39,6 +41,7 @@ class _Picture(TypedDict):
     counts: list[int]
     map: list[str]
     axes: list[str]
+    worst: NotRequired[list[int]]
 
 
 class _Evidence(TypedDict, total=False):
@@ -72,6 +75,14 @@ class _Refusal(msgspec.Struct):
     reason: str
 
 
+class _Origin(msgspec.Struct):
+    """What may stand beside a hunt's own keys, or a comparison's."""
+
+    source: str = ""
+    state: State = State.CURRENT
+    strict: bool = False
+
+
 class _Head(msgspec.Struct):
     """What `check` and `report` print beside their results."""
 
@@ -83,6 +94,10 @@ class _Head(msgspec.Struct):
     backends: list[_Backend] = []
     tests: list[Test] = []
     refusals: list[_Refusal] = []
+    hunts: list[Any] = []
+    stale_hunts: list[Any] = []
+    conversions: list[Any] = []
+    stale_conversions: list[Any] = []
 
 
 class Part(msgspec.Struct):
@@ -95,36 +110,92 @@ class Part(msgspec.Struct):
     left_out: list[str]
     problems: list[str]
     entries: list[Entry] = []
+    hunts: list[Hunt] = []
+    conversions: list[Conversion] = []
+
+    @property
+    def passes(self) -> bool:
+        return (
+            not self.problems
+            and all(entry.expected for entry in self.entries)
+            and all(hunt.ok for hunt in self.hunts)
+            and all(conversion.ok for conversion in self.conversions)
+        )
 
 
 def is_part(document: Any) -> bool:
-    return isinstance(document, dict) and {"test", "finished", "results"} <= document.keys()
+    return _has(document, "test", "finished", "results")
+
+
+def is_hunt(document: Any) -> bool:
+    return _has(document, "version", "known")
+
+
+def is_conversion(document: Any) -> bool:
+    return _has(document, "outcome", "outputs")
 
 
 def part(document: Any) -> Part:
-    _check_version(document)
+    _check_version(document, records.VERSION)
     found = msgspec.convert(document, Part)
     found.entries = _entries(document, "results", found.suite)
     return found
 
 
+def hunt(document: Any, source: str, folder: Path | None = None) -> Hunt:
+    """`folder` is where it is now. A hunt says where it was made, such as in Bazel's sandbox."""
+    origin = msgspec.convert(document, _Origin)
+    _check_version(document, outcome.VERSION)
+    found = msgspec.convert(document, outcome.Outcome)
+    for finding in found.findings:
+        if not finding.causes:
+            raise InputError(f"the finding {finding.name!r} has no cause")
+        if folder and (folder / finding.name).is_dir():
+            finding.repro = str(folder.absolute() / finding.name)
+    return Hunt(found, origin.source or source, origin.state)
+
+
+def conversion(document: Any, source: str) -> Conversion:
+    origin = msgspec.convert(document, _Origin)
+    _check_version(document, comparison.VERSION)
+    found = msgspec.convert(document, comparison.Comparison)
+    layers = set(range(len(found.layers)))
+    if not all(share.layers and layers.issuperset(share.layers) for share in found.ranking):
+        raise InputError('its "ranking" is not of its "layers"')
+    return Conversion(found, origin.source or source, origin.strict, origin.state)
+
+
 def read(path: Path) -> Inventory:
-    """The output of `check --json` or `report --json`."""
+    """What `check`, `compare`, `hunt` or `report` printed with `--json`."""
     document = files.read_json(path, MAX_BYTES)
     with files.blame(path, ValueError):
         if is_part(document):
             raise InputError("this is one part of a test's results; give the bazel-testlogs folder")
-        _check_version(document)
-        head = msgspec.convert(_present(document), _Head)
-        entries = _entries(document, "results", head.suite)
-        if "stale_results" in document:
-            stale = _entries(document, "stale_results", head.suite)
-            entries += [dataclasses.replace(entry, state=State.STALE) for entry in stale]
+        if is_hunt(document):
+            name = path.absolute().parent.name if path.name == outcome.FILE_NAME else path.name
+            return Inventory(hunts=[hunt(document, name, path.parent)], sources=[name])
+        if is_conversion(document):
+            return Inventory(conversions=[conversion(document, path.name)], sources=[path.name])
+        if not (_has(document, "results") or _has(document, "hunts")):
+            raise InputError(
+                'it has no "results" list, as `check --json` and `report --json` print, '
+                "and is not the JSON of `hunt` or `compare`"
+            )
+        return _report({"results": [], "stale_results": []} | document, path.name)
+
+
+def _report(document: dict[str, Any], name: str) -> Inventory:
+    _check_version(document, records.VERSION)
+    head = msgspec.convert(_present(document), _Head)
+    entries = _entries(document, "results", head.suite)
+    stale = _entries(document, "stale_results", head.suite)
     refusals = [f"{each.case} has no verdict: {each.reason}" for each in head.refusals]
     return Inventory(
-        entries,
-        head.tests,
-        sources=head.sources or [path.name],
+        entries + [dataclasses.replace(entry, state=State.STALE) for entry in stale],
+        hunts=[hunt(each, name) for each in head.hunts + head.stale_hunts],
+        conversions=[conversion(each, name) for each in head.conversions + head.stale_conversions],
+        tests=head.tests,
+        sources=head.sources or [name],
         problems=head.problems + refusals,
         warnings=head.warnings,
         backends=[backend.name for backend in head.backends],
@@ -132,11 +203,13 @@ def read(path: Path) -> Inventory:
     )
 
 
-def _check_version(document: Any) -> None:
-    if not isinstance(document, dict) or "results" not in document:
-        raise InputError('it has no "results" list, as `check --json` and `report --json` print')
-    if (version := document.get("version", records.VERSION)) != records.VERSION:
-        raise InputError(f"this release reads version {records.VERSION}, not {version!r}")
+def _has(document: Any, *keys: str) -> bool:
+    return isinstance(document, dict) and all(key in document for key in keys)
+
+
+def _check_version(document: dict[str, Any], ours: int) -> None:
+    if (version := document.get("version", ours)) != ours:
+        raise InputError(f"this release reads version {ours}, not {version!r}")
 
 
 def _entries(document: dict[str, Any], key: str, suite: str) -> list[Entry]:

@@ -14,6 +14,38 @@ PICTURE = {
 }
 
 
+FINDING = {
+    **dict.fromkeys(["op_type", "node", "cause", "level"]),
+    "name": "001_Relu",
+    "culprit": "optimizer",
+    "passes": ["Fuse"],
+    "case": "c",
+    "count": 2,
+    "backend": "ort",
+    "verdict": "mismatch",
+    "message": "wrong",
+    "evidence": [],
+    "repro": "/sandbox/001_Relu",
+    "repro_nodes": 1,
+    "script_fails": True,
+    "workaround": {},
+    "versions": {},
+    "out_of_time": False,
+    "causes": [
+        {"verdict": "mismatch", "gist": "", "passes": None, "operator": "", "subject": "relu"}
+        | {"trigger": {}, "traits": [], "operators": []}
+    ],
+}
+
+
+def hunt(*findings, **more):
+    return {"version": 1, "backend": "ort", "tried": 9, "known": [], "findings": findings} | more
+
+
+def comparison(outcome, **more):
+    return {"version": 1, "outcome": outcome, "input_sets": 1, "outputs": []} | more
+
+
 def record(case, verdict="pass", backend="ort", gap=None, **more):
     """`gap` is the reason of a known gap that covers the verdict."""
     fields = {"case": case, "backend": backend, "verdict": verdict}
@@ -40,11 +72,14 @@ class Logs:
         suite, _, backend = name.rpartition("_")
         fields = {"version": 1, "test": f"//:{name}", "suite": suite, "backend": backend}
         fields |= {"finished": True, "left_out": [], "problems": [], "results": results} | head
-        path = self.folder / place / "test.outputs" / ("outputs.zip" if zipped else "results.json")
+        return self.output(place, "results.json", fields, zipped)
+
+    def output(self, place, name, fields, zipped=False):
+        path = self.folder / place / "test.outputs" / ("outputs.zip" if zipped else name)
         path.parent.mkdir(parents=True, exist_ok=True)
         if zipped:
-            with zipfile.ZipFile(path, "w") as archive:
-                archive.writestr("results.json", json.dumps(fields))
+            with zipfile.ZipFile(path, "a") as archive:
+                archive.writestr(name, json.dumps(fields))
         else:
             path.write_text(json.dumps(fields))
         return self._stamp(path)

@@ -1,20 +1,30 @@
 // Building blocks. Text reaches the page only as text nodes and attributes, never as markup.
 
-const PAGE_ROWS = 100;
-
 const byId = (id) => document.getElementById(id);
+const report = JSON.parse(byId("data").textContent);
+
 const number = (n) => n.toLocaleString("en");
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
-const firstLine = (text = "") => text.split("\n", 1)[0];
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 const slug = (words) => words.replaceAll(" ", "-");
+
+const TERMINAL_CODE = new RegExp(report.terminal_code, "g");
+
+// As `plain` in wording.py: without terminal codes, and with other control characters spelled out.
+function plain(text) {
+  return text.replaceAll("\0", "").replace(TERMINAL_CODE, "").replace(/\r\n?/g, "\n")
+    .replace(/[^\P{Cc}\t\n]/gu, (c) => `\\x${c.charCodeAt(0).toString(16).padStart(2, "0")}`);
+}
 
 // Children may be nested in arrays, and empty ones are left out.
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") node.addEventListener(name, value);
-    else if (value != null) node.setAttribute(name, value);
+    else if (value != null) node.setAttribute(name, plain(String(value)));
   }
-  for (const child of children.flat(Infinity)) if (child) node.append(child);
+  for (const child of children.flat(Infinity)) {
+    if (child) node.append(typeof child === "string" ? plain(child) : child);
+  }
   return node;
 }
 
@@ -41,58 +51,29 @@ function groupBy(items, keyOf) {
   return groups;
 }
 
-// Rows are drawn a page at a time, so a table costs the same however many it has.
-function table(headings, items, cellsOf, { page = PAGE_ROWS, kind = "" } = {}) {
-  if (!items.length) return el("p", { class: "empty" }, "Nothing matches.");
-  const body = el("tbody", { keydown: moveFocus, focusin: holdTabStop });
-  const more = el("button", { class: "more", click: showMore });
-
-  function addPage() {
-    for (const item of items.slice(body.rows.length, body.rows.length + page)) {
-      const [name, ...rest] = cellsOf(item);
-      const row = el("tr", {}, el("th", { scope: "row" }, name), rest.map((c) => el("td", {}, c)));
-      for (const control of controls(row)) control.tabIndex = -1;
-      body.append(row);
-    }
-    const left = items.length - body.rows.length;
-    more.hidden = !left;
-    more.textContent = `Show ${Math.min(left, page)} more of ${number(left)}`;
-  }
-
-  function showMore() {
-    const next = body.rows.length;
-    addPage();
-    controls(body.rows[next])[0]?.focus();
-  }
-
-  // The table is one stop for Tab, and the arrow keys move within it.
-  function holdTabStop({ target }) {
-    body.querySelector("[tabindex='0']")?.setAttribute("tabindex", -1);
-    target.tabIndex = 0;
-  }
-
-  function moveFocus(event) {
-    const row = event.target.closest("tr");
-    const steps = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-    if (!steps[event.key] || event.altKey || event.metaKey) return;
-    event.preventDefault();
-    const [down, across] = steps[event.key];
-    if (row.sectionRowIndex + down === body.rows.length) addPage();
-    const there = controls(body.rows[row.sectionRowIndex + down] ?? row);
-    there[Math.min(controls(row).indexOf(event.target) + across, there.length - 1)]?.focus();
-  }
-
-  addPage();
-  controls(body)[0]?.setAttribute("tabindex", 0);
-  const head = el("thead", {}, el("tr", {}, headings.map((h) => el("th", { scope: "col" }, h))));
-  return el("div", { class: `table ${kind}` }, el("table", {}, head, body), more);
+// A line may end between the parts of a name.
+function named(text, attributes = {}) {
+  const parts = plain(text).split(/(?<=[_/.:])/);
+  return el("bdi", attributes, parts.map((part, index) => [index > 0 && el("wbr"), part]));
 }
 
-function controls(node) {
-  return [...node.querySelectorAll("button, a")];
+function sign(kind) {
+  return el("span", { class: "sign", "aria-hidden": "true" }, report.signs[kind]);
+}
+
+function tag(kind, words = kind) {
+  return el("span", { class: `chip ${slug(kind)}` }, sign(kind), words);
+}
+
+function tagLink(kind, words, attributes) {
+  return el("a", { class: `chip ${slug(kind)}`, ...attributes }, sign(kind), words);
+}
+
+function clipped(text) {
+  return text && el("span", { class: "clipped" }, text);
 }
 
 // A link from a known gap, which is only followed if it is a web address.
 function upstream(link) {
-  return /^https?:\/\//.test(link) ? el("a", { href: link, rel: "noreferrer" }, link) : link;
+  return /^https?:\/\//.test(link) ? el("a", { href: link, rel: "noreferrer" }, named(link)) : link;
 }

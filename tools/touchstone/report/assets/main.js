@@ -1,7 +1,15 @@
-// The view and the filters live in the address, so that Back works and a link can be shared.
+// The address holds the view, the filters and what is open, so that a link can be shared. Each entry
+// of the history also holds how far the reader had scrolled, for Back and for a reload.
 
-const FILTERS = ["q", "show", "backend", "suite", "operator"];
+const FIELDS = ["q", "show", "backend", "suite", "operator"];
+const NARROWINGS = { outcome: "Only", gap: "Known gap" }; // Filters that only a link sets.
+const FILTERS = [...FIELDS, ...Object.keys(NARROWINGS)];
+const MOST_ROWS_SOUGHT = 6400; // For the row of a shared result. More would take seconds to draw.
+const SCROLL_PAUSE = 100; // In milliseconds. Browsers limit how often the history may change.
+
 const form = byId("filters");
+const dialog = byId("details");
+let drawn = null; // The address of the view that is on show.
 
 function address(state) {
   return `#${new URLSearchParams(Object.entries(state).filter(([, value]) => value))}`;
@@ -10,41 +18,89 @@ function address(state) {
 function currentState() {
   const given = new URLSearchParams(location.hash.slice(1));
   const view = VIEWS.has(given.get("view")) ? given.get("view") : [...VIEWS.keys()][0];
-  return { view, ...Object.fromEntries(FILTERS.map((name) => [name, given.get(name) ?? ""])) };
-}
-
-function drawView() {
-  const state = currentState();
-  for (const name of FILTERS) {
-    if (form.elements[name].value !== state[name]) form.elements[name].value = state[name];
-  }
-  for (const link of byId("views").children) {
-    link.href = address({ ...state, view: link.textContent });
-    link.ariaCurrent = link.textContent === state.view ? "page" : null;
-  }
-  const [count, content] = VIEWS.get(state.view)(state);
-  byId("count").textContent = count;
-  replace(byId("view"), content);
+  return { view, ...Object.fromEntries([...FILTERS, "open"].map((name) => [name, given.get(name) ?? ""])) };
 }
 
 function drawFilters() {
-  const operators = new Set();
-  for (const row of rows.values()) for (const operator of row.operators) operators.add(operator);
   const choices = {
     show: ["All results", [...SHOW.keys()]],
     backend: ["All backends", backendNames],
     suite: ["All suites", report.suites],
-    operator: ["All operators", [...operators].sort()],
+    operator: ["All operators", [...new Set(report.operators.flat())].sort()],
   };
   for (const [name, [all, values]] of Object.entries(choices)) {
-    replace(form.elements[name], new Option(all, ""), values.map((value) => new Option(value, value)));
+    replace(form.elements[name], new Option(all, ""), values.map((value) => new Option(plain(value), value)));
   }
   replace(byId("views"), [...VIEWS.keys()].map((view) => el("a", {}, view)));
 }
 
+// Gives whether it is another view than before.
+function drawView(state) {
+  if (drawn === address(state)) return false;
+  drawn = address(state);
+  for (const name of FIELDS) {
+    if (form.elements[name].value !== state[name]) form.elements[name].value = state[name];
+    form.elements[name].hidden = name !== "q" && FOLDS.includes(state.view);
+  }
+  replace(byId("narrowed"), Object.entries(NARROWINGS).map(([name, label]) => state[name] &&
+    el("a", { href: address({ ...state, [name]: "" }), title: "Remove this filter" }, `${label}: ${state[name]} ✕`)));
+  for (const link of byId("views").children) {
+    link.href = address({ ...state, view: link.textContent, outcome: "", gap: "" });
+    link.ariaCurrent = link.textContent === state.view ? "page" : null;
+  }
+  for (const id of FOLDS) byId(id).hidden = id !== state.view;
+  drawRows = () => 0;
+  const [count, content] = VIEWS.get(state.view)(state);
+  byId("count").textContent = count;
+  replace(byId("view"), content);
+  fitTable();
+  return true;
+}
+
+// The link or the fold that `open` names, for which more of the table may have to be drawn.
+function opener({ view, open }) {
+  if (FOLDS.includes(view)) return byId(view).querySelector(`#${CSS.escape(open)} > summary`);
+  const find = () => byId("view").querySelector(`[data-open="${CSS.escape(plain(open))}"]`);
+  for (let count = PAGE_ROWS; count <= MOST_ROWS_SOUGHT && !find(); count *= 2) drawRows(count);
+  return find();
+}
+
+function followAddress({ isFirst = false } = {}) {
+  const state = currentState();
+  const place = history.state;
+  const cell = cellOfKey(state.open);
+  if (!cell) dialog.close();
+  const isNew = drawView({ ...state, open: "" });
+  if (isNew) drawRows(place?.rows ?? 0);
+  const link = state.open && opener(state);
+  if (link && FOLDS.includes(state.view)) link.parentNode.open = true;
+  if (link) link.focus({ preventScroll: true });
+  if (isNew) fitTable();
+  if (place) {
+    scrollTo(0, place.top);
+  } else if (link && isNew) {
+    link.scrollIntoView({ block: cell ? "center" : "start" });
+  } else if (isNew && !isFirst && !byId("views").contains(document.activeElement)) {
+    // After a link anywhere but in the row of views, take the reader to what it led to.
+    byId("views").querySelector("[aria-current]").focus({ preventScroll: true });
+    byId("views").scrollIntoView();
+  }
+  if (cell) {
+    drawDetails(cell);
+    if (!dialog.open) dialog.showModal();
+    dialog.scrollTop = place?.within ?? 0;
+  }
+  rememberPlace();
+}
+
+function rememberPlace(hash = location.hash) {
+  history.replaceState({ top: scrollY, within: dialog.scrollTop, rows: drawRows(0) }, "", hash || null);
+}
+
 function applyFilters(filters) {
-  history.replaceState(null, "", address({ view: currentState().view, ...filters }));
-  drawView();
+  const state = { ...currentState(), ...filters, open: "" };
+  drawView(state);
+  rememberPlace(address(state));
 }
 
 form.addEventListener("input", () => applyFilters(Object.fromEntries(new FormData(form))));
@@ -52,25 +108,34 @@ form.addEventListener("submit", (event) => {
   event.preventDefault();
   byId("view").querySelector("[tabindex='0']")?.focus();
 });
-byId("clear").addEventListener("click", () => applyFilters({}));
-byId("details").addEventListener("click", ({ target, currentTarget }) => {
-  if (target === currentTarget) currentTarget.close(); // The backdrop.
+byId("clear").addEventListener("click", () => applyFilters(Object.fromEntries(FILTERS.map((name) => [name, ""]))));
+dialog.addEventListener("click", ({ target }) => target === dialog && dialog.close()); // The backdrop.
+dialog.addEventListener("close", () => {
+  const state = currentState();
+  if (!dialog.open && cellOfKey(state.open)) location.hash = address({ ...state, open: "" });
 });
-addEventListener("hashchange", () => {
-  drawView();
-  // After a link anywhere but in the row of views, take the reader to what it led to.
-  if (!byId("views").contains(document.activeElement)) {
-    byId("views").querySelector("[aria-current]").focus({ preventScroll: true });
-    byId("views").scrollIntoView();
-  }
-});
+addEventListener("toggle", ({ target }) => {
+  const state = currentState();
+  if (!target.closest(`.folds:not([hidden])`) || !(target.open || target.id === state.open)) return;
+  rememberPlace(address({ ...state, open: target.open ? target.id : "" }));
+}, true);
 addEventListener("keydown", (event) => {
-  if (event.key === "/" && event.target !== form.elements.q && !byId("details").open) {
+  if (event.key === "/" && event.target !== form.elements.q && !dialog.open) {
     event.preventDefault();
     form.elements.q.focus();
   }
 });
 
+let scrolling;
+addEventListener("scroll", () => {
+  clearTimeout(scrolling);
+  scrolling = setTimeout(rememberPlace, SCROLL_PAUSE);
+}, true);
+addEventListener("click", () => rememberPlace(), true);
+addEventListener("hashchange", () => followAddress());
+addEventListener("resize", fitTable);
+
+history.scrollRestoration = "manual";
 drawOverview();
 drawFilters();
-drawView();
+followAddress({ isFirst: true });

@@ -1,62 +1,60 @@
-// The top of the page: the totals, and whatever is unexpected.
+// The top of the page: each backend's totals.
 
-const SHOWN_AT_FIRST = 5;
+const MOST_SUITES_NAMED = 6;
+
+const isIdle = ({ totals, status }) => status === "unavailable" || !countRun(totals);
 
 function drawOverview() {
-  document.title = `${report.headline} · Touchstone`;
-  byId("sources").textContent = report.sources.join("; ");
-  const doubtful = report.shared.some((result) => result.state === "unconfirmed") ||
-    report.tests.some((test) => ["partial", "not run"].includes(test.status));
-  const kind = !report.ok ? "unexpected" : doubtful ? "known gap" : "pass";
-  replace(byId("headline"), sign(kind), report.headline).className = slug(kind);
-  const isIdle = ({ totals, status }) => status === "unavailable" || !countRun(totals);
+  document.title = `${byId("headline").lastChild.textContent} · Touchstone`;
+  const idle = groupBy(report.backends.filter(isIdle), (b) => pair(b.status, b.detail + b.caveat));
+  const absent = report.suites_not_run;
   replace(byId("backends"),
     el("div", {}, report.backends.filter((backend) => !isIdle(backend)).map(card)),
-    el("div", {}, report.backends.filter(isIdle).map(idleCard)));
-  const broken = report.tests.filter((test) => test.status === "broken");
-  const unexpected = matchingResults(SHOW.get("unexpected"));
-  const short = { page: SHOWN_AT_FIRST, kind: "alarming" };
-  replace(byId("attention"),
-    report.problems.map((text) => notice(text, "problem")),
-    report.warnings.map((text) => notice(text)),
-    broken.length > 0 && table(["Broken test", "Why"], broken, (t) => [t.label, t.detail], short),
-    unexpected.length > 0 && table(["Unexpected", "Backend", "Verdict", "Message"], unexpected,
-      ({ row, result }) => [caseName(row), result.backend, chip(row, result),
-        el("span", { class: "clipped" }, firstLine(result.gap_complaint || result.message))],
-      short),
-    report.suites_not_run.length > 0 && el("p", { class: "muted" },
-      el("a", { href: address({ view: "suites" }) }, `${counted(report.suites_not_run.length, "suite")} did not run`),
-      `: ${report.suites_not_run.slice(0, 8).join(", ")}${report.suites_not_run.length > 8 ? ", …" : ""}`));
+    [...idle.values()].map(idleLine),
+    absent.length > 0 && el("p", { class: "muted" },
+      el("a", { href: address({ view: "suites" }) }, `${counted(absent.length, "suite")} did not run`),
+      `: ${absent.slice(0, MOST_SUITES_NAMED).join(", ")}${absent.length > MOST_SUITES_NAMED ? ", …" : ""}`));
 }
 
 function card(backend) {
-  const { name, status, detail, versions, totals, suites } = backend;
-  const coverage = suites.length > 0 && `${suites.length} of ${counted(report.suites.length, "suite")}`;
-  return el("article", { class: "card" },
-    el("h2", {}, name, status !== "complete" && el("span", { class: `status ${status}` }, status)),
-    el("p", { class: "big" }, number(totals.pass), el("small", {}, ` of ${number(countRun(totals))} pass`)),
-    bar(totals),
-    countLinks(backend),
-    el("p", {}, detail),
-    el("p", { class: "muted" }, [...versions, coverage].filter(Boolean).join(" · ")));
+  const { name, status, detail, caveat, versions, totals, stale } = backend;
+  const ran = countRun(totals);
+  const notes = [...usualNotes[backendNames.indexOf(name)]].map(([kind, count]) =>
+    `${count === ran ? "all" : number(count)} noted “${kind}”`);
+  const facts = [
+    ...versions.map((version) => (version.startsWith(`${name} `) ? version.slice(name.length + 1) : version)),
+    ran < rows.size && `${number(ran)} of ${counted(rows.size, "case")}`,
+    ...notes,
+  ];
+  return el("article", { class: caveat ? "card double" : "card" },
+    el("h2", {}, named(name), status !== "complete" && el("small", { class: status, title: detail }, status),
+      countLinks({ unexpected: totals.unexpected }, { backend: name }, true)),
+    el("div", { class: "tally" }, bar(totals), countLinks({ ...totals, unexpected: 0, stale }, { backend: name }, true)),
+    caveat && el("p", { class: "caveat" }, `${capitalised(caveat)}.`),
+    el("p", { class: "muted" }, facts.filter(Boolean).join(" · ")));
 }
 
-function idleCard(backend) {
-  const { name, status, detail } = backend;
-  return el("article", { class: "card idle" },
-    el("h2", {}, name, el("span", { class: `status ${slug(status)}` }, status)),
-    el("p", { class: "muted" }, detail),
-    countLinks(backend));
-}
-
-function countLinks({ name, totals, stale }) {
-  const counts = { "known gap": totals["known gap"], unexpected: totals.unexpected, stale };
-  return el("p", { class: "counts" }, Object.entries(counts).map(([kind, count]) =>
-    count > 0 && el("a", { href: address({ view: "cases", backend: name, show: kind }) },
-      tag(kind, kind === "known gap" ? counted(count, kind) : `${number(count)} ${kind}`))));
+// Backends that have no current result, and all for one reason.
+function idleLine(backends) {
+  const [{ status, detail, caveat }] = backends;
+  return el("p", { class: "idle muted" },
+    el("strong", {}, backends.map((backend) => backend.name).join(", ")),
+    " ", el("span", { class: slug(status) }, status), `: ${detail} `, caveat && `${capitalised(caveat)}. `,
+    backends.map(({ name, totals, stale }) =>
+      countLinks({ unexpected: totals.unexpected, stale }, { backend: name }, true)));
 }
 
 function bar(totals) {
-  return el("span", { class: "bar", "aria-hidden": "true" }, RUN_KINDS
-    .map((kind) => totals[kind] > 0 && el("i", { class: slug(kind), style: `flex-grow:${totals[kind]}` })));
+  return el("span", { class: "bar", "aria-hidden": "true" }, RUN_KINDS.map((kind) =>
+    totals[kind] > 0 && el("i", { class: slug(kind), style: `flex-grow:${totals[kind]}` })));
+}
+
+// Each count leads to just the cases that it counts.
+function countLinks(totals, filters, worded = false) {
+  return [...RUN_KINDS, "stale"].filter((outcome) => totals[outcome] > 0).map((outcome) => {
+    const count = number(totals[outcome]);
+    const label = `${count} ${outcome === "known gap" ? "known" : outcome}`;
+    const href = address({ ...filters, view: "cases", outcome });
+    return tagLink(outcome, worded || outcome === "stale" ? label : count, { href, title: label, "aria-label": label });
+  });
 }

@@ -8,33 +8,60 @@ const LEVEL_NAMES = [
 ];
 const FIRST_WRONG = report.bounds.indexOf(1) + 2;
 
-function picture({ output, input_set, shape, counts, map, axes }) {
+function picture({ output, input_set, shape, counts, map, axes, worst }) {
   const long = shape.flatMap((size, axis) => (size > 1 ? [axis] : []));
   const total = counts.reduce((sum, count) => sum + count, 0);
   const wrong = counts.slice(FIRST_WRONG).reduce((sum, count) => sum + count, 0);
   const summary = `${number(wrong)} of ${counted(total, "element")} wrong`;
   const down = long.slice(0, -1);
   const layout = [
-    long.length > 0 && `Across: axis ${long.at(-1)}.`,
-    down.length > 0 && `Down: ${down.length > 1 ? "axes" : "axis"} ${down.join(", ")}.`,
-    map.join("").length < total && "A block shows its worst element.",
+    long.length > 0 && `Axis ${long.at(-1)} runs across`,
+    down.length > 0 && `${down.length > 1 ? "axes" : "axis"} ${down.join(", ")} down`,
+  ].filter(Boolean).join(", and ");
+  const mapCaption = [
+    "A square is wrong, and a dot is right.",
+    layout && `${layout}.`,
+    map.join("").length < total && "Each stands for the worst of several elements.",
+    worst ? `The ring marks the worst element, at [${worst.join(", ")}].` : "The ring marks one of the worst.",
   ];
-  return el("figure", {},
-    el("figcaption", {},
-      el("code", {}, output), ` [${shape.join(" × ")}], input set ${input_set}: `,
-      el("strong", {}, summary)),
-    blocks(map, `Where the error lies: ${summary}`),
-    el("p", { class: "muted" }, layout.filter(Boolean).join(" ")),
-    long.length > 1 && el("div", { class: "axes" }, long.map((axis) => [
-      el("span", {}, `axis ${axis}`, el("small", {}, ` 0–${number(shape[axis] - 1)}`)),
-      blocks([axes[axis] ?? ""], `The worst error at each place on axis ${axis}`, 11),
-    ])),
-    el("h4", {}, "Error as a multiple of the allowance"),
-    histogram(counts));
+  const part = (title, caption, content) =>
+    el("figure", {}, el("figcaption", {}, el("strong", {}, `${title}. `), caption), content);
+  const strip = (axis) => [
+    el("span", {}, `axis ${axis}`, el("small", {}, ` 0–${number(shape[axis] - 1)}`)),
+    blocks([axes[axis] ?? ""], `The worst error at each place on axis ${axis}`, 11,
+      worst && [blockOf(worst[axis], shape[axis], axes[axis]?.length), 0]),
+  ];
+  return el("div", { class: "picture" },
+    el("p", {}, el("code", {}, output), ` [${shape.join(" × ")}], input set ${input_set}: `, el("strong", {}, summary)),
+    part("Map", mapCaption.filter(Boolean).join(" "),
+      blocks(map, `Where the error lies: ${summary}`, 28, worstBlock(map, shape, worst))),
+    long.length > 1 && part("By axis", "The worst error at each index, which singles out a channel or an edge.",
+      el("div", { class: "axes" }, long.map(strip))),
+    part("By size", "How many elements are off by each multiple of the error that they are allowed.",
+      histogram(counts)));
+}
+
+// Which of `count` blocks holds an index, as `_shrink` in error_map.py divides them.
+function blockOf(index, size, count) {
+  return Math.ceil(((index + 1) * count) / size) - 1;
+}
+
+// Its place across and down. A result from an older release does not say which element is worst.
+function worstBlock(map, shape, worst) {
+  const across = map[0]?.length;
+  if (!worst) {
+    const digits = [...map.join("")].map(Number);
+    const place = digits.indexOf(Math.max(...digits));
+    return place >= 0 && [place % across, Math.floor(place / across)];
+  }
+  const width = shape.findLast((size) => size > 1) ?? 1;
+  const height = shape.reduce((product, size) => product * size, 1) / width;
+  const place = shape.reduce((sum, size, axis) => sum * size + worst[axis], 0);
+  return [blockOf(place % width, width, across), blockOf(Math.floor(place / width), height, map.length)];
 }
 
 // A wrong element fills its square and a right one is a dot, so colour is not needed to tell.
-function blocks(lines, label, largest = 28) {
+function blocks(lines, label, largest, ring) {
   const [width, height] = [lines[0]?.length ?? 0, lines.length];
   const scale = Math.min(largest, 264 / height);
   const box = { viewBox: `0 0 ${width} ${height}`, width: width * scale };
@@ -44,7 +71,8 @@ function blocks(lines, label, largest = 28) {
       const margin = (1 - size) / 2;
       const square = { x: x + margin, y: y + margin, width: size, height: size, rx: 0.1 };
       return svg("rect", { class: `level-${digit}`, ...square }, svg("title", {}, LEVEL_NAMES[digit]));
-    })));
+    })),
+    ring && ["halo", "worst"].map((kind) => svg("circle", { class: kind, cx: ring[0] + 0.5, cy: ring[1] + 0.5, r: 0.8 })));
 }
 
 function histogram(counts) {
