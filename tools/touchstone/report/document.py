@@ -93,9 +93,8 @@ def _is_unconfirmed(fresh: Inventory) -> bool:
 
 
 def _is_partial(fresh: Inventory) -> bool:
-    return any(test.status in (Status.PARTIAL, Status.NOT_RUN) for test in fresh.tests) or any(
-        hunt.outcome.interrupted or hunt.outcome.untried or not hunt.ran for hunt in fresh.hunts
-    )
+    is_short = any(test.status in (Status.PARTIAL, Status.NOT_RUN) for test in fresh.tests)
+    return is_short or not all(hunt.is_complete for hunt in fresh.hunts)
 
 
 def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict[str, Any]:

@@ -45,6 +45,7 @@ class DocumentTest(parameterized.TestCase):
         (hunt(later_key=1), "Nothing unexpected in 1 hunt"),
         ({"hunts": [hunt(), hunt()]}, "Nothing unexpected in 2 hunts"),
         (hunt(interrupted=True), "Nothing unexpected in 1 hunt of a partial run"),
+        (hunt(gave_up="it died"), "Nothing unexpected in 1 hunt of a partial run"),
         (hunt(unsupported=9), "No backend ran any case"),
         (hunt(FINDING), "1 new finding"),
         (comparison("lossy", weak=["zero"]), "Nothing unexpected in 1 conversion"),

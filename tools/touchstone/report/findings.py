@@ -108,6 +108,11 @@ class Hunt:
     def ran(self) -> bool:
         return self.outcome.tried > self.outcome.unsupported
 
+    @property
+    def is_complete(self) -> bool:
+        found = self.outcome
+        return self.ran and not (found.interrupted or found.untried or found.gave_up)
+
     def record(self) -> dict[str, Any]:
         return self.outcome.record() | {"source": self.source, "state": self.state}
 

@@ -38,7 +38,7 @@ def _parts(hunts: Sequence[Hunt]) -> Iterator[str]:
 
 
 def _line(hunt: Hunt) -> str:
-    kind, words = ("pass", "nothing new") if hunt.ran else ("not run", "nothing judged")
+    kind, words = ("pass", "nothing new") if hunt.is_complete else ("known gap", "partial")
     if not hunt.ok:
         kind, words = "unexpected", wording.counted(len(hunt.outcome.findings), "finding")
     chip = markup.chip(kind, words, hunt.state)
