@@ -115,10 +115,13 @@ class SourceTest(parameterized.TestCase):
         module = table.Call(unspecified.specified(table.entries()[name], sample), sample)
         self.assertLen(module(*sample.tensors), outputs)
 
-    def test_the_order_of_equal_values_is_not_judged(self):
-        sample = table.Sample((torch.tensor([2, 1, 2]),), {})
+    @parameterized.parameters(
+        ("argsort", (), {}), ("unique", (), {"sorted": False}), ("topk", (2, 0, True, False), {})
+    )
+    def test_an_open_order_is_not_judged(self, name, arguments, keywords):
+        sample = table.Sample((torch.tensor([2, 1, 2]), *arguments), keywords)
         with self.assertRaisesRegex(Refused, "any order"):
-            unspecified.specified(table.entries()["argsort"], sample)
+            unspecified.specified(table.entries()[name], sample)
 
     def test_the_table_leaves_the_callers_torch_as_it_was(self):
         table.entries()

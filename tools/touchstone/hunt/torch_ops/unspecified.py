@@ -36,8 +36,8 @@ def is_left_out(name: str) -> bool:
 def specified(entry: Entry, sample: Sample) -> Callable[..., Any]:
     """The entry's function, with only the results that are unique. Raises Refused if none is."""
     name, first, part = entry.name, sample.args[0], _UNIQUE_PART.get(entry.name)
-    if name == "topk" and sample.args[4:] == (False,):
-        raise Refused("an unsorted topk may give any order")
+    if not sample.kwargs.get("sorted", True) or (name == "topk" and sample.args[4:] == (False,)):
+        raise Refused("what is not sorted may come in any order")
     if name == "byte" and first.is_floating_point() and (first < 0).any():
         raise Refused("a negative float has no value as a byte")
     if name == "argsort" and _has_ties(sample):
