@@ -1,6 +1,7 @@
 """What a hunt makes of chosen graphs, on the real onnxruntime."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 from unittest import mock
 
@@ -132,6 +133,22 @@ class GroupingTest(parameterized.TestCase):
             session.Session(lab, Chosen([HEALTHY]), settings, found := Outcome()).run(lambda: None)
         self.assertEqual(max(sizes), 2)
         self.assertBetween(found.seconds, 10, 13)
+
+    @parameterized.parameters(0, 100)
+    def test_a_compiler_is_given_its_time(self, compile_seconds):
+        timeouts = []
+
+        class Watched(Lab):
+            def run_all(self, cases):
+                timeouts.append(self.timeout)
+                return super().run_all(cases)
+
+        described = {"compile_seconds": compile_seconds}
+        compiler = dataclasses.replace(backend.resolve("onnxruntime"), described=described)
+        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(2), timeout=10)
+        with Watched(compiler, 600) as lab:
+            session.Session(lab, Chosen([HEALTHY]), settings, Outcome()).run(lambda: None)
+        self.assertBetween(timeouts[0], compile_seconds + 1, compile_seconds + 10)
 
     def test_a_failure_that_there_is_no_time_to_explain_is_still_a_finding(self):
         self.enter_context(mock.patch.object(findings, "_SECONDS_TO_EXPLAIN", 0))

@@ -62,7 +62,7 @@ def hunt_test(name, backend, seeds = [0], count = 1000, known = None, graph_time
         seeds: A list, or a range. Beyond 50, some share a shard.
         count: How many trials to make for each seed. One of torch's operators takes a second or more.
         known: The known findings: a `hunt.json`, or the file that `--update_known` writes.
-        graph_timeout: Seconds after which a trial counts as a hang.
+        graph_timeout: Seconds after which a trial counts as a hang. A compiler may need more.
         torch_ops: Whether an ONNX backend gets exports of torch's operators in place of graphs.
         **kwargs: The attributes of every test.
     """

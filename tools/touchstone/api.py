@@ -369,9 +369,7 @@ def hunt(
     chosen = request.backend(backend)
     if torch_ops and model is not None:
         raise InputError("hunt in a model or in torch's operators, not both")
-    is_small = model is None and chosen.format is Format.ONNX
-    for_a_graph = sources.GRAPH_TIMEOUT + chosen.describe({}).compile_seconds
-    timeout = keywords.get("timeout") or (for_a_graph if is_small else TIMEOUT)
+    timeout = keywords.get("timeout") or TIMEOUT
     with contextlib.ExitStack() as stack:
         lab = stack.enter_context(Lab(chosen, timeout, start_timeout=PATIENT_START))
         if model is None:
@@ -379,6 +377,8 @@ def hunt(
             source = sources.without_a_model(chosen, asked, stack, torch_ops=torch_ops)
         else:
             source = sources.of_cases(request.load(stack), chosen, keywords, stack)
+        if not keywords.get("timeout"):
+            settings = dataclasses.replace(settings, timeout=sources.timeout(source, chosen))
         found = Hunt(backend=chosen.name, versions=session.greet(lab))
         folder.clear(Path(out), [*earlier, *filter(None, [request.path])], force=force)
         session.Session(lab, source, settings, found).run(lambda: watch(found))

@@ -271,7 +271,11 @@ def _add_running(command: argparse.ArgumentParser, timeout: float | None = 600) 
     text = "run the backend in this interpreter's environment, which need not have Touchstone"
     command.add_argument("--python", metavar="PATH", help=text)
     text = "how long a backend may take to start, and over one case (default 600)"
-    text = text if timeout else "how long a graph may take (default 10), or a model or .pt2 (600)"
+    if not timeout:
+        text = (
+            "how long a trial may take (default 10 for a graph, 60 for the export of a torch "
+            "operator, and otherwise 600; a compiler gets more)"
+        )
     command.add_argument("--timeout", metavar="SECONDS", type=_seconds, default=timeout, help=text)
 
 

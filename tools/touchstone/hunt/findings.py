@@ -35,8 +35,11 @@ class Findings:
         ends: When the hunt's time is up, on the monotonic clock.
     """
 
-    def __init__(self, lab: Lab, source: Source, outcome: Outcome, out: Path) -> None:
+    def __init__(
+        self, lab: Lab, source: Source, outcome: Outcome, out: Path, timeout: float
+    ) -> None:
         self._lab, self._source, self._outcome, self._out = lab, source, outcome, out
+        self._timeout = timeout
         self._slips = collections.deque[Failure](maxlen=_MOST_SLIPS)
         self.triage = Triage(lab, source, self._slips.append)
         self.ends = math.inf
@@ -111,7 +114,7 @@ class Findings:
         return next((g for g in self._groups if any(are_alike(c, cause) for c in g.causes)), None)
 
     def _really_hangs(self, failure: Failure) -> bool:
-        with self._lab.paced(hurried=True):
+        with self._lab.paced(hurried=True, timeout=self._timeout):
             result = screen.failure(self._lab, failure.trial)
         return result is not None and result.verdict is Verdict.TIMEOUT
 
@@ -120,7 +123,7 @@ class Findings:
     ) -> Known | None:
         lab, findings, found = self._lab, self._outcome.findings, investigation.found
         place = folder.place(self._out, len(findings) + 1, _title(found, cause))
-        with lab.paced(hurried=False):
+        with lab.paced(hurried=False, timeout=self._timeout):
             if not self._is_confirmed(investigation, failure):
                 return None
             session.write_repro(investigation, session.Settings(out=place), math.inf)

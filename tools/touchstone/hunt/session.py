@@ -47,10 +47,13 @@ class Length:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
+    """`timeout` is what a trial may take beyond the time to compile, within the lab's own."""
+
     out: Path
     seed: int
     length: Length
     known: Sequence[Known] = ()
+    timeout: float = math.inf
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, int) or self.seed < 0:
@@ -74,7 +77,8 @@ class Session:
 
     def __init__(self, lab: Lab, source: Source, settings: Settings, outcome: Outcome) -> None:
         self._lab, self._source, self._settings, self._outcome = lab, source, settings, outcome
-        self._findings = Findings(lab, source, outcome, settings.out)
+        self._timeout = settings.timeout + lab.description.compile_seconds
+        self._findings = Findings(lab, source, outcome, settings.out, self._timeout)
         self._unjudged, self._why_unjudged = 0, ""
 
     def run(self, on_trial: Callable[[], None]) -> None:
@@ -113,10 +117,11 @@ class Session:
     def _short_timeout(self) -> float:
         """A hang that is already known should not cost the whole timeout each time."""
         if not self._source.makes_graphs:
-            return math.inf
+            return self._timeout
         started = time.monotonic()
         self._lab.outputs(control())
-        return max(_PATIENCE * (time.monotonic() - started), 1)
+        patience = max(_PATIENCE * (time.monotonic() - started), 1)
+        return min(patience + self._lab.description.compile_seconds, self._timeout)
 
     def _runs(self) -> Iterator[tuple[Trial | None, screen.Ran | None]]:
         """Each trial, with what came of running it if it was in a batch."""

@@ -1,6 +1,7 @@
 """What a hunt is asked for, as a source of trials. Raises InputError."""
 
 import contextlib
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -14,7 +15,8 @@ from touchstone.hunt.inputs import Inputs
 from touchstone.hunt.trials import Source
 from touchstone.runtimes.backend import Backend
 
-GRAPH_TIMEOUT = 10.0  # An engine takes milliseconds over a generated graph.
+_GRAPH_SECONDS = 10.0  # An engine takes milliseconds over a generated graph.
+_EXPORT_SECONDS = 60.0  # A repro's script must also load torch, and export.
 
 
 def without_a_model(
@@ -33,6 +35,13 @@ def without_a_model(
     from touchstone.hunt.torch_ops.source import TorchOps  # torch is optional.
 
     return TorchOps(backend.format, [globs] if isinstance(globs, str) else globs)
+
+
+def timeout(source: Source, backend: Backend) -> float:
+    """After how long a trial counts as a hang, if that is sooner than for any other case."""
+    if isinstance(source, Inputs) or backend.format is not Format.ONNX:
+        return math.inf
+    return _GRAPH_SECONDS if source.makes_graphs else _EXPORT_SECONDS
 
 
 def of_cases(
