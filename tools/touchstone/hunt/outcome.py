@@ -63,6 +63,7 @@ class Finding(Known):
     script_fails: bool
     cause: str | None
     level: str | None
+    precision: str | None = None  # Older files lack it.
     workaround: Mapping[str, Any]
     evidence: list[str]
     out_of_time: bool
