@@ -66,23 +66,29 @@ suite.onnx(
     known={"y": [3]},
 )
 
-# 95 * 0.0066 * 38 * 0.00705 / 0.0107 is 15.7, which with the zero point is 7. IREE gives 0.
+# 95 * 0.0066 * 38 * 0.00705 / 0.0107 is 15.7, which with the zero point is 7. IREE gives 0,
+# but only with a batch axis.
 suite.onnx(
-    "qlinearmatmul_float16_scales",
+    "qlinearmatmul_batch",
     """
-    qlinearmatmul_float16_scales (
-        int8[1, 1] a, float16[1] a_scale, int8[1] a_zero,
-        int8[1, 1] b, float16[1] b_scale, int8[1] b_zero,
+    qlinearmatmul_batch (
+        int8[1, 1, 1] a, float16[1] a_scale, int8[1] a_zero,
+        int8[1, 1, 1] b, float16[1] b_scale, int8[1] b_zero,
         float16[1] y_scale, int8[1] y_zero
-    ) => (int8[1, 1] y) {
+    ) => (int8[1, 1, 1] y) {
         y = QLinearMatMul (a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero)
     }
     """,
     opset=21,
     inputs={
-        "a": [[81]], "a_scale": [0.0066], "a_zero": [-14],
-        "b": [[25]], "b_scale": [0.00705], "b_zero": [-13],
-        "y_scale": [0.0107], "y_zero": [-9],
+        "a": [[[81]]],
+        "a_scale": [0.0066],
+        "a_zero": [-14],
+        "b": [[[25]]],
+        "b_scale": [0.00705],
+        "b_zero": [-13],
+        "y_scale": [0.0107],
+        "y_zero": [-9],
     },
-    known={"y": [[7]]},
+    known={"y": [[[7]]]},
 )

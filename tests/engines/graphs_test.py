@@ -29,7 +29,7 @@ class GraphsTest(EngineTestCase):
         ("tract", "gathernd_negative", "GatherND"),
         ("tract", "gru_activations", "GRU"),
         ("iree", "pow_int64", "Pow"),
-        ("iree", "qlinearmatmul_float16_scales", "QLinearMatMul"),
+        ("iree", "qlinearmatmul_batch", "QLinearMatMul"),
     )
     def test_a_known_fault_is_traced_to_its_kernel(self, engine, case, operator):
         self.assert_has(self.assert_blames(engine, case, operator), culprit="kernel")

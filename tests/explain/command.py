@@ -41,7 +41,7 @@ class ExplainTestCase(parameterized.TestCase):
         return answer | {"evidence": "\n".join(answer["evidence"])}
 
     def assert_has(self, answer, **fields):
-        self.assertEqual({key: answer[key] for key in fields}, fields, answer)
+        self.assertEqual({key: answer[key] for key in fields}, fields, str(answer))
 
     def verdict(self, *words):
         return json.loads(self.touchstone("check", *words, "--json")[1])["results"][0]["verdict"]

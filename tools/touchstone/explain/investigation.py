@@ -17,6 +17,7 @@ from touchstone.explain.reduction import Failure, Reduction
 from touchstone.explain.symptom import Symptom
 from touchstone.oracle.graph.errors import Refused
 from touchstone.reduce.onnx_graph import OnnxGraph
+from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Cuttable
 from touchstone.verdicts.result import Result
 
@@ -299,12 +300,16 @@ class Investigation:
         """With no optimiser to turn off, a bad fusion looks just like kernels that are wrong."""
         lab, found = self._lab, self.found
         lab.tell("Making the values between those nodes outputs")
-        with contextlib.suppress(Refused):
-            piece = graph.cut_open(kept)
-            if lab.check(piece.complete(piece.draft(lab.new_folder()))).verdict is Verdict.PASS:
-                because = "The failing nodes pass when the values between them are made outputs."
-                found.blame(Culprit.OPTIMIZER, because)
-                return
+        opened = graph.cut_open(kept)
+        trials = {"made outputs": opened}
+        if lab.description.optimizer and isinstance(opened, OnnxPiece):  # It is known to fuse.
+            trials["multiplied by an input of 1"] = opened.kept_apart()
+        for how, piece in trials.items():
+            with contextlib.suppress(Refused):
+                if lab.check(piece.complete(piece.draft(lab.new_folder()))).verdict is Verdict.PASS:
+                    because = f"The failing nodes pass when the values between them are {how}."
+                    found.blame(Culprit.OPTIMIZER, because)
+                    return
         found.evidence.append(
             "The nodes fail only together, and the backend has no switch for an optimiser: "
             "nothing shows whether that or a kernel is at fault."

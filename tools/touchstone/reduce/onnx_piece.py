@@ -17,6 +17,8 @@ from touchstone.goldens import golden
 from touchstone.reduce import onnx_names, pieces
 from touchstone.reduce.pieces import Node
 
+_FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
+
 
 @dataclasses.dataclass(frozen=True)
 class OnnxPiece:
@@ -69,6 +71,24 @@ class OnnxPiece:
                 index = numpy_helper.from_array(np.array(0, np.int64))
                 model.graph.node.insert(0, helper.make_node("Gather", [stacked, first], [name]))
                 model.graph.node.insert(0, helper.make_node("Constant", [], [first], value=index))
+        return OnnxPiece(model, inputs)
+
+    def kept_apart(self) -> "OnnxPiece":
+        """Nodes read its float outputs through a product with a fed 1, which breaks patterns."""
+        model, inputs = copy.deepcopy(self.model), dict(self.inputs)
+        types = {info.name: info.type.tensor_type.elem_type for info in model.graph.output}
+        nodes = []
+        for node in model.graph.node:
+            for index, name in enumerate(node.input):
+                if types.get(name) in _FLOATS:
+                    node.input[index], one = f"{name} apart", f"{name} one"
+                    if one not in inputs:
+                        inputs[one] = np.ones((), helper.tensor_dtype_to_np_dtype(types[name]))
+                        model.graph.input.append(declare(one, inputs[one]))
+                        nodes.append(helper.make_node("Mul", [name, one], [node.input[index]]))
+            nodes.append(copy.deepcopy(node))
+        del model.graph.node[:]
+        model.graph.node.extend(nodes)
         return OnnxPiece(model, inputs)
 
     def with_inferred_outputs(self) -> "OnnxPiece":
