@@ -146,6 +146,7 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _error(error: Exception) -> dict[str, Any]:
-    traceback.print_exc()
+    if error.__cause__ or not isinstance(error, Failed):  # Else its message is all there is to say.
+        traceback.print_exc()
     kind = "" if isinstance(error, Failed) else f"{type(error).__name__}: "
     return {"verdict": "error", "message": f"{kind}{error}"}
