@@ -76,6 +76,11 @@ function followAddress({ isFirst = false } = {}) {
   if (link && FOLDS.includes(state.view)) link.parentNode.open = true;
   if (link) link.focus({ preventScroll: true });
   if (isNew) fitTable();
+  if (cell) {
+    drawDetails(cell);
+    if (!dialog.open) dialog.showModal();
+    dialog.scrollTop = place?.within ?? 0;
+  }
   if (place) {
     scrollTo(0, place.top);
   } else if (link && isNew) {
@@ -84,11 +89,6 @@ function followAddress({ isFirst = false } = {}) {
     // After a link anywhere but in the row of views, take the reader to what it led to.
     byId("views").querySelector("[aria-current]").focus({ preventScroll: true });
     byId("views").scrollIntoView();
-  }
-  if (cell) {
-    drawDetails(cell);
-    if (!dialog.open) dialog.showModal();
-    dialog.scrollTop = place?.within ?? 0;
   }
   rememberPlace();
 }

@@ -57,7 +57,7 @@ function casesView(filters) {
   const nameOf = (row) => {
     const notes = new Set(shown.flatMap((column) =>
       noteKinds(row.cells[column].result).filter((kind) => !usualNotes[column].has(kind))));
-    return [caseName(row), notes.size > 0 && el("small", { class: "notes" }, ` * ${[...notes].join(", ")}`)];
+    return [caseName(row), " ", notes.size > 0 && el("small", { class: "notes" }, `* ${[...notes].join(", ")}`)];
   };
   return [counted(found.length, "case"),
     matrix("Case", filters, found, nameOf, (row, column) =>
