@@ -1,5 +1,8 @@
 """Runs a `.pt2` program under `torch.compile`. docs/engines.md lists the options."""
 
+import sysconfig
+from pathlib import Path
+
 import torch
 from torch._dynamo import exc
 from torch._inductor import cpp_builder
@@ -29,6 +32,9 @@ def run(request: Request) -> list[Values]:
 
 
 def compiler_version() -> str:
+    """Raises Unavailable if there is nothing to compile with."""
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        raise Unavailable("Inductor needs Python's headers, which Debian has in python3-dev")
     try:
         compiler = cpp_builder.get_cpp_compiler()
     except InvalidCxxCompiler as error:
