@@ -68,6 +68,14 @@ class OwnBackendTest(ExplainTestCase):
         self.assertEqual(answer["workaround"], {"skip": ["fold"]})
         self.assertIn("2 * inputs[0]", Path("out/repro.py").read_text())
 
+    def test_a_repro_names_the_backends_variables_without_their_values(self):
+        self.write(env={"LICENCE_KEY": "planted-7f3a9c"})
+        with mock.patch.dict(os.environ, TOKEN="planted-7f3a9c"):
+            self.assert_has(self.explain("model.onnx", "--backend=mine.json"), script_fails=True)
+        written = (path for path in Path("out").rglob("*") if path.is_file())
+        self.assertEqual([path.name for path in written if b"planted" in path.read_bytes()], [])
+        self.assertIn("LICENCE_KEY", Path("out/repro.py").read_text())
+
     def test_an_optimiser_that_is_off_already_is_not_blamed(self):
         self.write("True", options={"optimize": False})
         answer = self.explain("model.onnx", "--backend=mine.json")

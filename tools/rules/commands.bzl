@@ -4,7 +4,7 @@ def bazel_command(ctx):
     """How to reach this target, with `{}` in place of `test` or `run`."""
     if Label("//:bazelw").workspace_name:
         return "bazel {}"  # In another repository, which has neither our wrapper nor our configs.
-    return "./bazelw {} --config=pretrained" if "pretrained" in ctx.attr.tags else "./bazelw {}"
+    return "./bazelw {}" + "".join([" --config=" + tag for tag in ("pretrained", "engines") if tag in ctx.attr.tags])
 
 def label_text(label):
     """A label as people type it."""

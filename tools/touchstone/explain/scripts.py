@@ -165,8 +165,12 @@ def of_export(dynamo: bool, opset: int) -> Draft:
 def on_child(backend: Backend) -> Draft:
     """For any runtime: it starts the backend's command, and speaks the child protocol."""
     start = _start(standard=("json", "subprocess", "tempfile"))
-    text = f"{start}COMMAND = {list(backend.command)!r}\nENV = {dict(backend.env)!r}\n{_RUN_CHILD}"
-    return Draft(text, own_libraries())
+    # A repro is made to be sent to others, and any other variable may be a secret.
+    kept = {name: backend.env[name] for name in ("PYTHONHOME", "PYTHONPATH") if name in backend.env}
+    if withheld := sorted(backend.env.keys() - kept.keys()):
+        start += f"# First set these variables, as the backend's file does: {withheld!r}\n"
+    text = f"{start}COMMAND = {list(backend.command)!r}\nENV = {kept!r}\n{_RUN_CHILD}"
+    return Draft(text, {**backend.env, **own_libraries()})
 
 
 def _start(

@@ -1,6 +1,5 @@
 """Reads back a hunt's file, or what `hunt --json` printed."""
 
-import contextlib
 import dataclasses
 import json
 from collections.abc import Sequence
@@ -34,16 +33,6 @@ def read(path: Path) -> Outcome:
             return msgspec.json.decode(text, type=Outcome)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"it is not a hunt's file: {error}") from error
-
-
-def is_hunt(path: Path) -> bool:
-    if path.is_dir():
-        return (path / FILE_NAME).is_file()
-    with contextlib.suppress(InputError, msgspec.DecodeError, RecursionError):
-        if path.is_file():  # A pipe can be read only once.
-            header = msgspec.json.decode(files.read_text(path, MAX_BYTES), type=_Header)
-            return header.known is not None
-    return path.name == FILE_NAME
 
 
 def known(path: Path) -> list[Known]:
