@@ -12,7 +12,7 @@ from touchstone.cases.io import folder
 from touchstone.popart.operators import VERSIONS
 
 NODE_CASES_THAT_FIT = 1163
-CASES_THAT_FIT = 1804  # A floor only, since suites grow.
+CASES_THAT_FIT = 1811  # A floor only, since suites grow.
 
 CASES = [
     (path.parent, json.loads(path.read_text()))
