@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
+from executorch.exir.dialects.edge._ops import EdgeOpOverload
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 from torch._export.verifier import SpecViolationError
@@ -19,7 +20,7 @@ from touchstone.cases import torch_files
 from touchstone.cases.torch_programs import Arguments
 from touchstone.cases.values import Values
 from touchstone.runtimes import options, programs
-from touchstone.runtimes.child import Request
+from touchstone.runtimes.child import PartlyRun, Request
 from touchstone.runtimes.errors import Failed, Unsupported
 
 # Its codes NotSupported, NotImplemented and OperatorMissing; and how a kernel declines a type.
@@ -29,13 +30,13 @@ _LIMITS = re.compile(
 )
 
 
-def run(request: Request) -> list[Values]:
+def run(request: Request) -> list[Values] | PartlyRun:
     chosen = options.read(request.options, xnnpack=False, threads=1)
     portable_lib._unsafe_reset_threadpool(chosen["threads"])
     program = torch_files.load(request.model)
     arguments = Arguments(program)
     _bound_sizes(program, arguments.names, request.input_sets)
-    lowered = _lower(program, chosen["xnnpack"])
+    lowered, portable_calls = _lower(program, chosen["xnnpack"])
 
     def call(*tensors: torch.Tensor) -> list[Any]:
         with _reasons_from_log():
@@ -45,7 +46,11 @@ def run(request: Request) -> list[Values]:
         given = [result for result in results if result is not None]
         return given[len(given) - len(request.output_names) :]
 
-    return programs.run(request, call)
+    output_sets = programs.run(request, call)
+    if chosen["xnnpack"] and portable_calls:
+        names = ", ".join(sorted({*portable_calls}))
+        return PartlyRun(output_sets, f"XNNPACK left these to the portable kernels: {names}")
+    return output_sets
 
 
 def warm_up() -> None:
@@ -68,11 +73,14 @@ def _bound_sizes(
         shapes.constrain_symbol_range(symbol, 0, max(*seen, int(shapes.size_hint(symbol))))
 
 
-def _lower(program: torch.export.ExportedProgram, xnnpack: bool) -> bytes:
+def _lower(program: torch.export.ExportedProgram, xnnpack: bool) -> tuple[bytes, list[str]]:
+    """The program's file, and the operators in it that were handed to no delegate."""
     partitioners = [XnnpackPartitioner()] if xnnpack else None
     try:
         edge = exir.to_edge_transform_and_lower(program, partitioner=partitioners)
-        return bytes(edge.to_executorch().buffer)
+        targets = [node.target for node in edge.exported_program().graph.nodes]
+        left = [target.__name__ for target in targets if isinstance(target, EdgeOpOverload)]
+        return bytes(edge.to_executorch().buffer), left
     except SpecViolationError as error:  # An operator or a type that its dialect does not have.
         raise Unsupported(str(error).strip().partition("\n")[0]) from error
     except RuntimeError as error:
