@@ -25,8 +25,8 @@ class Exporter:
             suffix = re.search(r"_opset(\d+)$", case.name)  # As a source names such variants.
             return cls(False, int(suffix[1])) if suffix else cls(True, DEFAULT_OPSET)
         model = model_files.load_graph(case.models[Format.ONNX])
-        parts = (model.graph, *model.graph.input)  # A model may have no input.
-        remarks = (entry.key for part in parts for entry in part.metadata_props)
+        on_inputs = (entry for info in model.graph.input for entry in info.metadata_props)
+        remarks = (entry.key for entry in (*model.graph.metadata_props, *on_inputs))
         opsets = {entry.domain: entry.version for entry in model.opset_import}
         return cls(any(key.startswith("pkg.torch") for key in remarks), opsets[""])
 
