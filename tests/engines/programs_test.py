@@ -1,4 +1,4 @@
-"""ExecuTorch. Inductor has no known fault to explain."""
+"""ExecuTorch."""
 
 from absl.testing import absltest, parameterized
 
