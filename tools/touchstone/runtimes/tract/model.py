@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _LIMITS = re.compile(
     r"Unimplemented\(|[Uu]nsupported|not support|are supported|Unknown (DatumType|scatter)"
     r"|unknown ONNX TensorProto|has no type value|(not|a|be) const|can not be typed"
+    r"|is not a number|in-place not defined"
 )
 
 
