@@ -30,6 +30,8 @@ def run(
 
 def example() -> tuple[torch.export.ExportedProgram, tuple[torch.Tensor]]:
     """A program to warm up on, with its inputs. It has been saved and loaded, as a case's is."""
+    # If tqdm is there, torch's hidden progress bars would start a thread, which stops forks.
+    torch.hub.tqdm.monitor_interval = 0  # type: ignore[attr-defined]
     saved = io.BytesIO()
     inputs, dynamic = (torch.zeros(2),), ({0: torch.export.Dim.DYNAMIC},)
     torch.export.save(torch.export.export(torch.nn.ReLU(), inputs, dynamic_shapes=dynamic), saved)

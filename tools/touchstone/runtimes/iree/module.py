@@ -19,7 +19,7 @@ from touchstone.runtimes.iree import settings
 if TYPE_CHECKING:
     from touchstone.cases.values import Tensor, Value, Values
 
-_LIMITS = re.compile(r"failed to legalize|[Uu]nsupported|not support|[Uu]nimplemented|NYI")
+_LIMITS = re.compile(r"failed to legalize|[Uu]nsupported|not support|[Uu]nimplemented|unhandled")
 
 
 def run(request: Request) -> list[Values]:
