@@ -1,5 +1,6 @@
 """Runs a `.pt2` program under `torch.compile`. docs/engines.md lists the options."""
 
+import subprocess
 import sysconfig
 from pathlib import Path
 
@@ -39,7 +40,8 @@ def compiler_version() -> str:
         compiler = cpp_builder.get_cpp_compiler()
     except InvalidCxxCompiler as error:
         raise Unavailable("Inductor finds no C++ compiler") from error
-    return str(cpp_builder.get_compiler_version_info(compiler)).split("_")[0]
+    version = subprocess.check_output([compiler, "-dumpversion"], text=True)
+    return f"{Path(compiler).name} {version.strip()}"
 
 
 def warm_up() -> None:
