@@ -300,12 +300,12 @@ class Investigation:
         """With no optimiser to turn off, a bad fusion looks just like kernels that are wrong."""
         lab, found = self._lab, self.found
         lab.tell("Making the values between those nodes outputs")
-        opened = graph.cut_open(kept)
-        trials = {"made outputs": opened}
-        if lab.description.optimizer and isinstance(opened, OnnxPiece):  # It is known to fuse.
-            trials["multiplied by an input of 1"] = opened.kept_apart()
-        for how, piece in trials.items():
-            with contextlib.suppress(Refused):
+        with contextlib.suppress(Refused):
+            opened = graph.cut_open(kept)
+            trials = {"made outputs": opened}
+            if lab.description.optimizer and isinstance(opened, OnnxPiece):  # It is known to fuse.
+                trials["multiplied by an input of 1"] = opened.kept_apart()
+            for how, piece in trials.items():
                 if lab.check(piece.complete(piece.draft(lab.new_folder()))).verdict is Verdict.PASS:
                     because = f"The failing nodes pass when the values between them are {how}."
                     found.blame(Culprit.OPTIMIZER, because)
