@@ -38,7 +38,8 @@ def bluestein(frames: np.ndarray, angle_type: type[np.floating]) -> np.ndarray:
     offsets = np.arange(1 - length, length)
     kernel[offsets] = chirp[abs(offsets)].conj()
     convolved = np.fft.ifft(np.fft.fft(frames * chirp, kernel.size) * np.fft.fft(kernel))
-    return np.multiply(chirp, convolved[:, :length])[:, : length // 2 + 1]
+    bins = length // 2 + 1
+    return np.asarray(chirp[:bins] * convolved[:, :bins])
 
 
 _TRANSFORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

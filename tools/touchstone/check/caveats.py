@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values, is_inexact, leaves
+from touchstone.check import gross_errors
 from touchstone.runtimes.process import Process
 from touchstone.verdicts import outputs, tensors
 
@@ -15,7 +16,8 @@ def of_pass(
     """`process` is what gave the outputs, unless the user did."""
     if process and (reason := _self_comparison(case, process)):
         yield Note(NoteKind.SELF_COMPARISON, reason)
-    for detail in dict.fromkeys(_overflows(case, output_sets, backend)):
+    overflows = dict.fromkeys(_overflows(case, output_sets, backend))
+    for detail in (*overflows, *gross_errors.of_pass(case, output_sets, backend)):
         yield Note(NoteKind.WEAK_GOLDEN, detail)
 
 

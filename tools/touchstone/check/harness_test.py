@@ -7,7 +7,7 @@ import numpy as np
 from absl.testing import absltest, parameterized
 
 from touchstone.cases import testing
-from touchstone.cases.case import Case, Format
+from touchstone.cases.case import Case, Format, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
 from touchstone.cases.rewriting import Rewritten
@@ -70,6 +70,38 @@ class HarnessTest(parameterized.TestCase):
         self.assertEmpty(notes(-X, X))
         weak = "weak golden: on input set 0, it passes only because Mul 'p' overflows"
         self.assertEqual(notes(X, -X), [weak])
+
+    def notes_on_outputs(self, *pairs, **fields):
+        """Each pair is the expected and the actual values of one input set."""
+        expected, actual = ([{"y": np.float32(y)} for y in ys] for ys in zip(*pairs, strict=True))
+        answers = tuple(Answer(y, {"y": Allowance(np.full(y["y"].shape, 109))}) for y in expected)
+        case = Case("c", {}, ({},) * len(pairs), ("y",), answers, **fields)
+        result = harness.check_outputs(case, actual, "device")
+        self.assertEqual(result.verdict, Verdict.PASS)
+        return [str(note) for note in result.notes]
+
+    def test_a_pass_with_one_element_far_off_is_weak(self):
+        self.assertEqual(
+            self.notes_on_outputs(([1, 2, 3], [1, 2, 3]), ([np.inf, -30, 1], [np.inf, -1, 1])),
+            [
+                "weak golden: on input set 1, 'y' passes with -1.0 at [1], expected -30.0, "
+                "since rounding could explain an error of 109 there"
+            ],
+        )
+
+    @parameterized.named_parameters(
+        ("close", [([-30, 1], [-29, 1])]),
+        ("cancelled", [([1e-9, 1], [1e-7, 1])]),
+        ("vanished_in_one_set", [([0.5, 1], [0.5, 1]), ([1e-30, 1e-20], [0, 0])]),
+        ("zero", [([0], [1e-8])]),
+        ("empty", [([], [])]),
+    )
+    def test_an_error_that_is_small_for_its_output_is_not_noted(self, pairs):
+        self.assertEmpty(self.notes_on_outputs(*pairs))
+
+    def test_what_a_hand_set_tolerance_allows_is_not_noted(self):
+        loose = (Tolerance(0, 100, "Any value will do."),)
+        self.assertEmpty(self.notes_on_outputs(([-30, 1], [-1, 1]), tolerances=loose))
 
     def test_an_opset_that_is_only_too_new_is_lowered(self):
         result = self.check(opset=29)
