@@ -65,35 +65,49 @@ def _follow(
     run: Callable[[Case], Run],
 ) -> tuple[Case, list[Difference]]:
     from touchstone.oracle import stages  # Most tests are spared importing the oracle.
-    from touchstone.oracle.answer import onnx_answer
     from touchstone.oracle.replay import gives
 
     model = model_files.outline(case.models[Format.ONNX])
     cuts = stages.find_cuts(model, case.input_sets, hidden)
     if not (cuts and (second := rewritten.run(case, functools.partial(_expose, cuts), run))):
         return case, []
-    staged = stages.staged(model, cuts)
-    input_sets = tuple(
-        {**inputs, **{stages.given(name): shown.get(name) for name in cuts}}
-        for inputs, shown in zip(case.input_sets, second.output_sets, strict=True)
-    )
-    answers = tuple(onnx_answer(staged, input_sets))
-    whole = dataclasses.replace(case, input_sets=input_sets, answers=answers)
-    differences = outputs.compare(whole, second.output_sets, backend)
+    # A backend may compute float16 in float32, and so go on from more digits than it shows.
+    wide = tuple(name for name, dtype in cuts.items() if dtype.itemsize >= 4)
+    for followed in dict.fromkeys([tuple(cuts), wide]):
+        staged = stages.staged(model, cuts, followed)
+        whole = _golden_of(staged, case, followed, second.output_sets)
+        if not (differences := outputs.compare(whole, second.output_sets, backend)):
+            break
     names = f"{next(iter(cuts))!r}" + f" and {len(cuts) - 1} more" * (len(cuts) > 1)
     note = Note(NoteKind.REPLAYED, f"in stages, from this backend's own values of {names}")
+    if not (followed or differences):
+        return case, []
     is_same_run = all(map(second_run.is_same, output_sets, second.output_sets))
     if not (
         is_same_run and all(map(functools.partial(gives, model), case.input_sets, case.answers))
     ):
         faults = [_as_inner(each, model) for each in differences]
         return dataclasses.replace(case, notes=(*case.notes, *[note] * bool(faults))), faults
-    own = tuple(map(_only, answers, case.answers))
+    own = tuple(map(_only, whole.answers, case.answers))
     labels = {label for answer in own for label, _ in leaves(answer.expected)} | {
         *case.output_names
     }
     inner = [_as_inner(each, model) for each in differences if each.output not in labels]
     return dataclasses.replace(case, answers=own, notes=(*_weighed(whole, staged), note)), inner
+
+
+def _golden_of(
+    staged: onnx.ModelProto, case: Case, followed: Sequence[str], output_sets: Sequence[Values]
+) -> Case:
+    from touchstone.oracle import stages
+    from touchstone.oracle.answer import onnx_answer
+
+    input_sets = tuple(
+        {**inputs, **{stages.given(name): shown.get(name) for name in followed}}
+        for inputs, shown in zip(case.input_sets, output_sets, strict=True)
+    )
+    answers = tuple(onnx_answer(staged, input_sets))
+    return dataclasses.replace(case, input_sets=input_sets, answers=answers)
 
 
 def _applies(case: Case, backend: Backend) -> bool:

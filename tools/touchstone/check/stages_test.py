@@ -35,6 +35,14 @@ COUNTS = f"""g (float[64] x) => (float[64] y) <float[64] w = {{{", ".join(["2.5"
     amount = Mul(x, w)
     y = Round(amount)
 }}"""
+# In float16 the masked scores fall on multiples of 8.
+MASKED = """g (float16[64] x) => (float16[64] y) <float mask = {-10000}, float gain = {0.7}> {
+    shift = CastLike(mask, x)
+    scores = Add(x, shift)
+    shares = Softmax(scores)
+    factor = CastLike(gain, x)
+    y = Mul(shares, factor)
+}"""
 TAIL = "g (float[4] x) => (float[4] y) { p = Sigmoid(x) y = Log(p) }"
 X = np.random.default_rng(0).uniform(0.5, 1, 64).astype(np.float32)
 
@@ -113,6 +121,11 @@ class StagesTest(parameterized.TestCase):
     def test_right_stages_do_not_excuse_a_lost_number(self):
         result = harness.check(self.golden(TAIL, np.float32([-2, -15, -17.5, -25])), Double())
         self.assertIn("is -inf", result.message)
+
+    def test_a_backend_may_go_on_from_more_digits_than_it_shows(self):
+        case = self.golden(MASKED, np.float16(8 * X - 4))
+        self.assertEqual(self.check(case, Double()), (Verdict.PASS, {NoteKind.WEAK_GOLDEN}))
+        self.assertIn("'scores', from Add", harness.check(case, Double("mask", 1.02)).message)
 
     def test_a_weight_behind_a_rounding_is_seen(self):
         case = self.golden(COUNTS)

@@ -52,11 +52,13 @@ def exposed(model: onnx.ModelProto, cuts: Mapping[str, DType]) -> onnx.ModelProt
     return copy
 
 
-def staged(model: onnx.ModelProto, cuts: Mapping[str, DType]) -> onnx.ModelProto:
-    """As `exposed`, but whatever read one of them now reads the input `given(name)`."""
+def staged(
+    model: onnx.ModelProto, cuts: Mapping[str, DType], followed: Collection[str]
+) -> onnx.ModelProto:
+    """As `exposed`, but whatever read one of `followed` now reads the input `given(name)`."""
     copy = exposed(model, cuts)
-    copy.graph.input.extend(_info(given(name), dtype) for name, dtype in cuts.items())
-    _redirect(copy.graph, cuts)
+    copy.graph.input.extend(_info(given(name), cuts[name]) for name in followed)
+    _redirect(copy.graph, followed)
     return copy
 
 
