@@ -98,7 +98,7 @@ def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
     yield only("torch_export's code changed", main_job(copy), "^//backends/torch:.*_torch_export$")
     locked = (copy.root / "third_party/locks/onnx.lock").read_text().splitlines(keepends=True)
     copy.append("third_party/locks/onnxruntime.lock", next(n for n in locked if "tomlkit" in n))
-    on_onnxruntime = "^//backends/.*_(onnxruntime|conversion_check)$"
+    on_onnxruntime = "^//backends/(onnxruntime:hunt|.*_onnxruntime|.*_conversion_check)$"
     yield only("onnxruntime's lock changed", main_job(copy), on_onnxruntime)
 
 
