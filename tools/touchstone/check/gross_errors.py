@@ -32,7 +32,7 @@ def _worst(actual: Tensor, expected: Tensor, allowance: Allowance, usual: float)
     if not usual or allowance.error is None or (allowance.error <= LOOSE * usual).all():
         return None
     errors = tensors.measure(actual, expected, allowance)
-    gross = errors.distance > LOOSE * np.maximum(_sizes(expected), usual)
+    gross = errors.distance > LOOSE * np.maximum(tensors.finite_sizes(expected), usual)
     if not gross.any():
         return None
     at = np.unravel_index(np.argmax(errors.distance * gross), expected.shape)
@@ -48,9 +48,5 @@ def _usual_sizes(case: Case) -> dict[str, float]:
     for answer in case.answers:
         for label, tensor in leaves(answer.expected):
             if label in answer.allowances and is_inexact(tensor.dtype) and tensor.size:
-                usual[label] = max(usual[label], (_sizes(tensor) / tensor.size).sum())
+                usual[label] = max(usual[label], (tensors.finite_sizes(tensor) / tensor.size).sum())
     return usual
-
-
-def _sizes(tensor: Tensor) -> Tensor:
-    return np.asarray(np.nan_to_num(np.abs(tensor).astype(float), nan=0, posinf=0))

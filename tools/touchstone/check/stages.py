@@ -78,10 +78,10 @@ def _follow(
         whole = _golden_of(staged, case, followed, second.output_sets)
         if not (differences := outputs.compare(whole, second.output_sets, backend)):
             break
+    if not (followed or differences):  # No stage began afresh, so the golden is as sharp.
+        return case, []
     names = f"{next(iter(cuts))!r}" + f" and {len(cuts) - 1} more" * (len(cuts) > 1)
     note = Note(NoteKind.REPLAYED, f"in stages, from this backend's own values of {names}")
-    if not (followed or differences):
-        return case, []
     is_same_run = all(map(second_run.is_same, output_sets, second.output_sets))
     if not (
         is_same_run and all(map(functools.partial(gives, model), case.input_sets, case.answers))

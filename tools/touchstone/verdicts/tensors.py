@@ -71,7 +71,7 @@ def fixed_allowance(
     """The allowance under a hand-set tolerance, or else the fallback."""
     if not is_inexact(expected.dtype):
         return Allowance()
-    size = np.nan_to_num(np.abs(_widen(expected)), nan=0, posinf=0)
+    size = finite_sizes(expected)
     if tolerance:
         return Allowance(tolerance.atol + tolerance.rtol * size)
     fallback = fallback or Fallback()
@@ -83,6 +83,11 @@ def fixed_allowance(
 
 def fallback_rtol(expected: Tensor, fallback: Fallback) -> float:
     return _DEFAULT_RTOL.get(expected.dtype.name, 0) if fallback.rtol is None else fallback.rtol
+
+
+def finite_sizes(tensor: Tensor) -> Tensor:
+    """Absolute values in float64, with 0 for infinities and NaN."""
+    return np.asarray(np.nan_to_num(np.abs(_widen(tensor)), nan=0, posinf=0))
 
 
 def usual_size(sizes: Tensor) -> Tensor:
