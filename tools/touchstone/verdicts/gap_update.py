@@ -76,6 +76,7 @@ def _entry_for(result: Result, entries: Any) -> Any:
 def _pattern(message: str) -> str:
     """The end of a message's first line, where engines put the cause, without values or paths."""
     line = message.strip().partition("\n")[0].partition("; the worst")[0][-_PATTERN_LENGTH:]
+    line = re.sub(r" in [\d.e+]+ s$", "", line)  # The time limit is the user's to change.
     escaped = re.sub(r"[][\\^$.|?*+(){}]", r"\\\g<0>", line)
     without_paths = re.sub(r"\S*/\S*", r"\\S+", escaped)
     return re.sub(r"['\x00-\x1f\x7f\ud800-\udfff]", ".", without_paths) or "."

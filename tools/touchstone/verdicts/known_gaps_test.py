@@ -127,6 +127,15 @@ class KnownGapsTest(parameterized.TestCase):
         gap = dataclasses.replace(gap_file.read(self.path)["c"], reason="Theirs.")
         self.assertTrue(dataclasses.replace(failure, gap=gap).is_known_gap)
 
+    @parameterized.parameters("120", "0.5", "1e+06")
+    def test_a_recorded_hang_holds_under_another_time_limit(self, seconds):
+        hang = Result("c", "x", Verdict.TIMEOUT, f"no answer in {seconds} s")
+        gap_update.update(self.path, [hang], [])
+        gap = dataclasses.replace(gap_file.read(self.path)["c"], reason="Theirs.")
+        self.assertTrue(Result("c", "x", Verdict.TIMEOUT, "no answer in 9 s", gap=gap).is_known_gap)
+        no_start = Result("c", "x", Verdict.TIMEOUT, "the backend did not start in 9 s", gap=gap)
+        self.assertFalse(no_start.expected)
+
 
 class EveryDifferenceTest(parameterized.TestCase):
     @parameterized.product(others=(1, 5, 9), pattern=("is inf", "differ.*inf.*", r"is inf\n"))
