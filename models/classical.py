@@ -8,7 +8,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 FLOAT, DOUBLE, INT64, STRING = (
     TensorProto.FLOAT,

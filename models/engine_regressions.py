@@ -4,7 +4,7 @@ import numpy as np
 
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 # OpenVINO computes int64 in 32 bits.
 suite.onnx(

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 # The result has the sign of the divisor. The portable kernel gives that of the dividend.
 suite.torch(

@@ -5,7 +5,7 @@ from torch.nn import functional
 
 from touchstone.authoring import Suite, exports_wrong_values
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 suite.torch(
     "torch_avgpool_divisor",

@@ -9,7 +9,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from touchstone.authoring import Normal, Suite, Uniform
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 CONSTANTS: dict[str, Any] = {
     "indices0": np.array([[0, 1, 2], [0, 2, 3], [0, 1, 4], [0, 2, 5]], np.int64),

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from touchstone.authoring import Suite, Uniform
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 
 class ModelForStandalone(nn.Module):

@@ -6,7 +6,7 @@ import numpy as np
 
 from touchstone.authoring import Mask, Normal, Suite, Uniform, single_node
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 _OPSETS = {"": 14, "com.microsoft": 1}
 _LOWEST = float(np.finfo(np.float32).min)

@@ -10,7 +10,7 @@ import numpy as np
 
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 
 def add(

@@ -9,7 +9,7 @@ import numpy as np
 
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 # A grid on which each integer stands for half of itself.
 HALVES = "float half = {0.5}, uint8 zero = {0}"

@@ -5,7 +5,7 @@ from torch import nn
 from models.nn_common import BATCH, adder, normal, not_at_opset_11, not_in_dynamo
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[2, 7], float16=True)
 
 X = normal(BATCH, 3, 4)

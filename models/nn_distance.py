@@ -5,7 +5,7 @@ from torch.nn import functional
 from models.nn_common import BATCH, adder, not_at_opset_11, not_in_dynamo
 from touchstone.authoring import Normal, Suite, exports_wrong_values
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[8, 3])
 
 ROWS = Normal(shape=[BATCH, 4])

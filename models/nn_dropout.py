@@ -9,7 +9,7 @@ from torch.nn import functional
 from models.nn_common import BATCH, adder, normal, not_at_opset_11
 from touchstone.authoring import Dropout, Suite, exports_wrong_values
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[8, 3])
 add_random = adder(suite, batches=[8, 256], expected=lambda x: {"output": 2 * x})
 

@@ -5,7 +5,7 @@ from torch import nn
 from models.nn_common import BATCH, adder, normal, not_at_opset_11
 from touchstone.authoring import Normal, Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[32, 1, 5], float16=True)
 
 ROWS = Normal(shape=[BATCH, 20])

@@ -6,7 +6,7 @@ from torch import nn
 from models.nn_common import BATCH, adder, normal, not_at_opset_11, not_in_dynamo
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[1, 3])
 
 LINE = normal(BATCH, 16, 50)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from models.nn_common import BATCH, adder
 from touchstone.authoring import Normal, Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[3, 1, 5])
 
 STEPS, STATES = Normal(shape=[5, BATCH, 4]), Normal(shape=[2, BATCH, 8])

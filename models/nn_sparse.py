@@ -9,7 +9,7 @@ from models.nn_common import BATCH, adder
 from touchstone.authoring import Draw, Suite, Uniform
 from touchstone.cases.values import Tensor
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[2, 5])
 
 

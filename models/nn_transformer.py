@@ -9,7 +9,7 @@ from torch import nn
 from models.nn_common import BATCH, adder, not_at_opset_11
 from touchstone.authoring import Suite, Uniform, fails_to_export
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[16, 3])
 
 TRACED_FLAG = {

@@ -5,7 +5,7 @@ from torch import nn
 from models.nn_common import BATCH, adder, normal, not_at_opset_11
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[2, 5])
 
 add(

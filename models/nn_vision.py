@@ -6,7 +6,7 @@ from torch.nn import functional
 from models.nn_common import BATCH, adder, normal, not_at_opset_11
 from touchstone.authoring import Suite, Uniform
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = adder(suite, batches=[1, 3])
 
 IMAGE = normal(BATCH, 4, 9, 9)

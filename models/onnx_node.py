@@ -17,7 +17,7 @@ from touchstone.cases.io import foreign_folder, protos
 from touchstone.cases.signature import Port
 from touchstone.cases.verdict import Gap, Verdict
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 
 def wrong_by_rounding(message: str, reason: str) -> Gap:

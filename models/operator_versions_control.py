@@ -4,7 +4,7 @@ import numpy as np
 
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 for opset in (7, 11):
     suite.onnx(

@@ -16,7 +16,7 @@ from models.operator_versions_common import (
 )
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = Nodes(suite).add
 
 LINE, IMAGE, VOLUME = normal(2, 4, 9), normal(2, 4, 7, 6), normal(1, 4, 5, 4, 3)

@@ -16,7 +16,7 @@ from models.operator_versions_common import (
 )
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = Nodes(suite).add
 
 SPECIAL = floats(NAN, -INF, INF, 0, -0.0, 1, -1, 0.5, -2.5)

@@ -16,7 +16,7 @@ from models.operator_versions_common import (
 )
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = Nodes(suite).add
 
 IMAGE = normal(1, 2, 5, 6)

@@ -18,7 +18,7 @@ from models.operator_versions_common import (
 )
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 add = Nodes(suite).add
 
 CUBE = normal(2, 3, 4)

@@ -18,7 +18,7 @@ from touchstone.authoring import Normal, Suite, Uniform, single_node
 from touchstone.cases.draws import Draw
 from touchstone.cases.values import Tensor
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 f16, f32, i8, i32, u8 = np.float16, np.float32, np.int8, np.int32, np.uint8
 

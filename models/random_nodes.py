@@ -2,7 +2,7 @@
 
 from touchstone.authoring import Suite, Uniform
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 suite.onnx(
     "variational_sample",

@@ -4,7 +4,7 @@ import numpy as np
 
 from touchstone.authoring import Suite
 
-suite = Suite()
+suite = Suite(adapt=True)
 
 # microsoft/onnxruntime#30513. Without keepdims the means broadcast along rows, so this only looks
 # like a layer norm.

@@ -265,7 +265,9 @@ def _rule_out_drawn_inputs(
 ) -> None:
     from touchstone.check import own_inputs, subjects
 
-    if isinstance(refusal, own_inputs.BadDraw) or subjects.advice_on_inputs(case):
+    if isinstance(refusal, own_inputs.BadDraw | own_inputs.Invalid) or subjects.advice_on_inputs(
+        case
+    ):
         with pool.lease(backend, timeout, keep=False) as process:
             if isinstance(outcome := own_inputs.outcome(case, refusal, process), Refusal):
                 raise nothing_to_compare([outcome])
@@ -373,6 +375,7 @@ def hunt(
     with contextlib.ExitStack() as stack:
         lab = stack.enter_context(Lab(chosen, timeout, start_timeout=PATIENT_START))
         if model is None:
+            lab.adapts = True
             asked = {**keywords, "inputs": inputs}
             source = sources.without_a_model(chosen, asked, stack, torch_ops=torch_ops)
         else:
@@ -395,7 +398,8 @@ def close() -> None:
 
 
 def nothing_to_compare(refusals: Sequence[Refusal], results: Sequence[Result] = ()) -> InputError:
-    from touchstone.check.own_inputs import BadDraw
+    from touchstone.check.own_inputs import BadDraw, Invalid
 
-    advice = [] if all(isinstance(each, BadDraw) for each in refusals) else [_NOTHING_TO_COMPARE]
+    is_explained = all(isinstance(each, BadDraw | Invalid) for each in refusals)
+    advice = [] if is_explained else [_NOTHING_TO_COMPARE]
     return NothingToCompare("\n".join([*map(str, refusals), *advice]), results)

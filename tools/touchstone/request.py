@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
 
-from touchstone.cases.case import Fallback, Freedom
+from touchstone.cases.case import Fallback
 from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
 from touchstone.runtimes import backend as backend_files
@@ -182,7 +182,8 @@ class Request:
             if fallback != Fallback():
                 draft = dataclasses.replace(draft, fallback=fallback)
             if not more_sets and len(draft.input_sets) == 1:
-                draft = dataclasses.replace(draft, freedom=Freedom(draft.freedom.inputs, False))
+                freedom = dataclasses.replace(draft.freedom, more_sets=False)
+                draft = dataclasses.replace(draft, freedom=freedom)
             yield dataclasses.replace(subject, draft=draft)
 
     def absent(self, names: Collection[str]) -> list[str]:

@@ -37,6 +37,8 @@ class Options(TypedDict, total=False):
         dropout: For a random model: says that each element of `expected` may be dropped.
         weak: Why it is right that the golden can hardly fail.
         notes: Caveats to show beside every verdict.
+        adapt: Whether a backend that does not run the model as it is written may be judged at an
+            older opset, or with constant inputs. That tests its kernels, and not this file.
     """
 
     dims: Mapping[str, int | Sequence[int]]
@@ -49,6 +51,7 @@ class Options(TypedDict, total=False):
     dropout: Dropout
     weak: str
     notes: Sequence[Note]
+    adapt: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,6 +119,7 @@ class Declaration:
             tolerances=tolerances,
             dropout=self.options.get("dropout"),
             notes=(*case.notes, *self.options.get("notes", ())),
+            adapt=self.options.get("adapt", False),
             weak_reason=self.options.get("weak", ""),
         )
 

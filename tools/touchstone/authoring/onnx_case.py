@@ -46,6 +46,7 @@ class OnnxCase(Declaration):
         ]
         plan, moments = input_hints.for_decoder(self.plan(specs), model, self.steps)
         input_sets, notes = input_hints.make(plan, inputs, model)
+        sizes = input_hints.open_sizes(self.plan(specs), inputs, input_sets, model)
         case = Case(
             name=self.name,
             models={Format.ONNX: path},
@@ -54,6 +55,6 @@ class OnnxCase(Declaration):
             gaps={Format.ONNX: self.gap} if self.gap else {},
             notes=(*moments, *notes),
             operators=graphs.operators(model),
-            freedom=plan.freedom(inputs, input_sets[0]),
+            freedom=dataclasses.replace(plan.freedom(inputs, input_sets[0]), sizes=sizes),
         )
         return self.apply_options(case, outputs)

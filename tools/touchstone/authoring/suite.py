@@ -1,5 +1,6 @@
 """The object on which a model source declares its cases."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -18,9 +19,13 @@ Inputs = InputSpec | Sequence[InputSpec]
 
 
 class Suite:
-    """The cases of one source file, which names it `suite`. `Options` has the common keywords."""
+    """The cases of one source file, which names it `suite`. `Options` has the common keywords.
 
-    def __init__(self) -> None:
+    `adapt` is the default of that keyword for all of its cases.
+    """
+
+    def __init__(self, *, adapt: bool = False) -> None:
+        self._adapt = adapt
         self.declarations: list[Declaration] = []
         self._by_case: dict[str, Declaration] = {}
 
@@ -99,6 +104,9 @@ class Suite:
         return self._by_case[case_name]
 
     def add(self, declaration: Declaration) -> None:
+        if self._adapt:
+            options = Options(adapt=True) | declaration.options
+            declaration = dataclasses.replace(declaration, options=options)
         for name in declaration.case_names():
             case.check_name(name)
             if name in self._by_case:

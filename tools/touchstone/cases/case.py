@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note
 from touchstone.cases.values import Values
@@ -81,16 +82,33 @@ class Fallback:
 
 
 @dataclasses.dataclass(frozen=True)
+class OpenSizes:
+    """How to draw one input set again at other sizes.
+
+    Attributes:
+        draws: For each drawn input. Every dimension that is not fixed has a name.
+        stated: The sizes that the author gave, by those names.
+        chosen: The sizes that were left to Touchstone.
+    """
+
+    draws: Mapping[str, Draw]
+    stated: Mapping[str, int]
+    chosen: Mapping[str, int]
+
+
+@dataclasses.dataclass(frozen=True)
 class Freedom:
     """What a draft's author left open, which may be drawn again to make a better golden.
 
     Attributes:
         inputs: Those with no value or range, each with the axes whose size was chosen to be 1.
         more_sets: Whether input sets may be added, and not only replaced.
+        sizes: By the index of each input set in which a size was chosen.
     """
 
     inputs: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
     more_sets: bool = True
+    sizes: Mapping[int, OpenSizes] = dataclasses.field(default_factory=dict)
 
 
 class Scratch:
@@ -112,6 +130,7 @@ class Case:
         oracle: Where the answers came from.
         weak_reason: Why it is right that this golden can hardly fail.
         operators: The ONNX operators in the model.
+        adapt: Whether a backend that does not run the model may be judged on an equivalent one.
         steps: For a draft: how many decoding steps are yet to be added after each input set.
         original: The ONNX model as it was written, if that in `models` has its noise lifted.
         scratch: Holds the lifted model, until the case is written to a folder.
@@ -134,6 +153,7 @@ class Case:
     operators: tuple[str, ...] = ()
     fallback: Fallback = Fallback()
     freedom: Freedom = dataclasses.field(default_factory=Freedom)
+    adapt: bool = False
     steps: int = 0
     original: Path | None = None
     scratch: Scratch | None = None
@@ -146,6 +166,11 @@ class Case:
     def has_supplied_values(self) -> bool:
         """Whether the answers came with the case or from a backend, and not from an oracle."""
         return self.oracle == SUPPLIED or self.oracle.startswith(FROM_BACKEND)
+
+    @property
+    def keeps_its_inputs(self) -> bool:
+        """For a draft: whether values were stated for them, or its author wants it that weak."""
+        return bool(self.weak_reason) or any(answer.expected for answer in self.answers)
 
     def tolerance(self, output: str, backend: str | None) -> Tolerance | None:
         """The most specific hand-set tolerance for an output on a backend."""

@@ -141,3 +141,7 @@ class Indices(Draw):
                 if len(np.unique(lines[line])) < lines.shape[-1] <= ends[0]:
                     lines[line] = rng.choice(ends[0], lines.shape[-1], replace=False)
         return drawn.astype(dtype)
+
+
+# What sources can draw with, by the name under which a case folder stores each.
+LAWS = {law.__name__: law for law in (Draw, Uniform, Normal, Mask)}

@@ -5,6 +5,9 @@ import enum
 
 from touchstone.cases.values import Tensor, Values
 
+# An error of this share of a value's size is gross, and an allowance that large proves little.
+LOOSE = 0.1
+
 
 class NoteKind(enum.StrEnum):
     WEAK_GOLDEN = "weak golden"
@@ -51,16 +54,22 @@ class Allowance:
         alternatives: Other right values, stacked on a new first axis, for near ties. An element
             is right when it is within `error` of the golden or of any alternative.
         overflow: Where a value leaves its type's range, if the last alternative comes of that.
+        on_edge: The elements that follow from a value exactly on the edge of a domain, as the root
+            of a point's distance from itself does. NaN is as right there as a number.
+        distinct_along: Axes along which near ties may reorder a selection, but repeat nothing.
     """
 
     error: Tensor | None = None
     alternatives: Tensor | None = None
     overflow: str = ""
+    on_edge: Tensor | None = None
+    distinct_along: tuple[int, ...] = ()
 
     def without_overflow(self) -> "Allowance":
         if not self.overflow or self.alternatives is None:
             return self
-        return Allowance(self.error, self.alternatives[:-1] if len(self.alternatives) > 1 else None)
+        others = self.alternatives[:-1] if len(self.alternatives) > 1 else None
+        return dataclasses.replace(self, alternatives=others, overflow="")
 
 
 @dataclasses.dataclass(frozen=True)

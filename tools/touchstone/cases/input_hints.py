@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import onnx
 
 from touchstone.cases import contrib_hints, graphs, signature
+from touchstone.cases.case import OpenSizes
 from touchstone.cases.decoding import decoder, first
 from touchstone.cases.draws import AtLeast, Draw, Indices, Lengths, Mask, Shape
 from touchstone.cases.golden import Note
@@ -79,6 +80,22 @@ def for_decoder(
     if isinstance(draw, Indices) and not _is_all_zeros(draw):  # It has only so many positions.
         prompt = max(min(prompt, min(draw.ends) - max(steps, 1)), 1)
     return first.planned(found, plan, steps, prompt)
+
+
+def open_sizes(
+    plan: InputPlan, ports: Sequence[Port], made: Sequence[Values], model: onnx.ModelProto
+) -> dict[int, OpenSizes]:
+    """As `plan.open_sizes`. A decoder's other sizes follow from its batch and its prompt."""
+    found = plan.open_sizes(ports, made)
+    if not (with_cache := decoder.of_model(model)):
+        return found
+
+    def of_tokens(sizes: OpenSizes) -> OpenSizes:
+        batch, *rest = sizes.draws.get(with_cache.tokens.name, Draw()).shape or (None,)
+        chosen = {n: x for n, x in sizes.chosen.items() if n == batch or (n in rest and x > 1)}
+        return dataclasses.replace(sizes, chosen=chosen)
+
+    return {index: x for index, sizes in found.items() if (x := of_tokens(sizes)).chosen}
 
 
 def default_draws(model: onnx.ModelProto) -> dict[str, Draw]:

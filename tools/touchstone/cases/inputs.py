@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases import signature, sizes
-from touchstone.cases.case import Freedom
+from touchstone.cases import draws, signature, sizes
+from touchstone.cases.case import Freedom, OpenSizes
 from touchstone.cases.draws import Draw, Shape
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
@@ -91,6 +91,40 @@ class InputPlan:
             return [i for i, (dim, size) in enumerate(sizes) if size == 1 and dim != 1]
 
         return Freedom({port.name: [] if is_sized else open_axes(port) for port in free})
+
+    def open_sizes(self, ports: Sequence[Port], made: Sequence[Values]) -> dict[int, OpenSizes]:
+        """By index, for those of the sets that it made in which it chose a size."""
+        each = zip(self.each(), made, strict=False)
+        found = (_open_sizes(ports, spec, stated, inputs) for (spec, stated), inputs in each)
+        return {index: sizes for index, sizes in enumerate(found) if sizes and sizes.chosen}
+
+
+def _open_sizes(
+    ports: Sequence[Port], spec: InputSpec, stated: Mapping[str, int], made: Values
+) -> OpenSizes | None:
+    """None if an input is drawn by a law of its author's own, which a draft cannot hold."""
+    drawn, used, stated = {}, dict[str, int](), dict(stated)
+    for port in (port for port in ports if isinstance(made.get(port.name), np.ndarray)):
+        given, tensor = spec.get(port.name, Draw()), np.asarray(made[port.name])
+        shape = given.shape if isinstance(given, Draw) else tensor.shape
+        for declared, size in zip(port.shape or (), shape or (), strict=False):
+            if isinstance(declared, str) and isinstance(size, int):
+                stated.setdefault(declared, size)
+        if not isinstance(given, Draw):
+            continue
+        if type(given) not in draws.LAWS.values():
+            return None
+        sizes_of_axes = enumerate(port.shape or () if shape is None else shape)
+        names = [s if isinstance(s, int) else s or _axis_name(port, i) for i, s in sizes_of_axes]
+        drawn[port.name] = dataclasses.replace(given, shape=names, dtype=None)
+        used |= {n: size for n, size in zip(names, tensor.shape, strict=True) if isinstance(n, str)}
+    known = {*used, *stated}
+    chosen = {n: x for n, x in used.items() if n not in stated and not sizes.is_formula(n, known)}
+    return OpenSizes(drawn, stated, chosen)
+
+
+def _axis_name(port: Port, axis: int) -> str:
+    return f"axis {axis} of {port.name}"
 
 
 def stream(seed: Sequence[int], name: str) -> np.random.Generator:
@@ -183,7 +217,7 @@ class _SetMaker:
     def _size(self, port: Port, size: signature.Dimension, axis: int) -> int:
         if isinstance(size, int):
             return size
-        name = size or f"axis {axis} of {port.name}"
+        name = size or _axis_name(port, axis)
         if name in self.sizes:
             return self.sizes[name]
         result = sizes.evaluate(name, self.dimensions, lambda part: self._size(port, part, axis))

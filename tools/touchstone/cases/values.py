@@ -58,6 +58,18 @@ def leaves(values: Mapping[str, Value]) -> Iterator[tuple[str, Tensor]]:
             yield name, value
 
 
+def repeated(tensor: Tensor, axis: int) -> Tensor:
+    """The elements whose value comes more than once in their line along `axis`."""
+    lines = np.moveaxis(tensor.astype(float) if is_float(tensor.dtype) else tensor, axis, -1)
+    order = np.argsort(lines, axis=-1)
+    ordered = np.take_along_axis(lines, order, -1)
+    twice, found = np.zeros(lines.shape, bool), np.zeros(lines.shape, bool)
+    twice[..., 1:] = ordered[..., 1:] == ordered[..., :-1]
+    twice[..., :-1] |= twice[..., 1:]
+    np.put_along_axis(found, order, twice, -1)
+    return np.moveaxis(found, -1, axis)
+
+
 def as_map(keys: Tensor, values: Tensor) -> Map:
     return dict(zip(keys.tolist(), values, strict=True))
 

@@ -9,11 +9,17 @@ from collections.abc import Sequence
 class Verdict(enum.StrEnum):
     PASS = "pass"
     MISMATCH = "mismatch"
+    INCONCLUSIVE = "inconclusive"
     UNSUPPORTED = "unsupported"
     ERROR = "error"
     CRASH = "crash"
     TIMEOUT = "timeout"
     UNAVAILABLE = "unavailable"
+
+    @property
+    def has_differences(self) -> bool:
+        """Whether it is a failure of the outputs, whose message has a line for each difference."""
+        return self in (Verdict.MISMATCH, Verdict.INCONCLUSIVE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +47,7 @@ class Gap:
             return self.predicted or verdict in self.verdicts
         if verdict not in self.verdicts:
             return False
-        if verdict is Verdict.MISMATCH:
+        if verdict.has_differences:
             return not self.uncovered(message.split("\n"))
         return re.search(self.message, message, re.DOTALL) is not None
 

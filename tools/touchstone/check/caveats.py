@@ -5,9 +5,8 @@ from collections.abc import Iterator, Sequence
 from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.values import Values, is_inexact, leaves
-from touchstone.check import gross_errors
 from touchstone.runtimes.process import Process
-from touchstone.verdicts import outputs, tensors
+from touchstone.verdicts import inconclusive, outputs, tensors
 
 
 def of_pass(
@@ -16,8 +15,8 @@ def of_pass(
     """`process` is what gave the outputs, unless the user did."""
     if process and (reason := _self_comparison(case, process)):
         yield Note(NoteKind.SELF_COMPARISON, reason)
-    overflows = dict.fromkeys(_overflows(case, output_sets, backend))
-    for detail in (*overflows, *gross_errors.of_pass(case, output_sets, backend)):
+    details = (_leniency(each) for each in outputs.pairs(case, output_sets, backend))
+    for detail in dict.fromkeys(filter(None, details)):
         yield Note(NoteKind.WEAK_GOLDEN, detail)
 
 
@@ -40,16 +39,13 @@ def _has_narrow_floats(case: Case) -> bool:
     return any(is_inexact(x.dtype) and x.dtype.char not in "dD" for x in given)
 
 
-def _overflows(case: Case, output_sets: Sequence[Values], backend: str) -> Iterator[str]:
-    for index, (answer, actual) in enumerate(zip(case.answers, output_sets, strict=True)):
-        if not any(allowance.overflow for allowance in answer.allowances.values()):
-            continue
-        expected = dict(leaves(answer.expected))
-        for name in answer.expected:
-            allowances = outputs.allowance_for(case, answer, name, backend)
-            for label, tensor in leaves({name: actual[name]}):
-                allowance = allowances[label]
-                if tensors.measure(
-                    tensor, expected[label], allowance.without_overflow()
-                ).wrong.any():
-                    yield f"on input set {index}, it passes only because {allowance.overflow}"
+def _leniency(pair: outputs.Pair) -> str | None:
+    """What a tensor's pass rests on, other than ordinary rounding."""
+    start, allowance = f"on input set {pair.input_set}", pair.allowance
+    if allowance.on_edge is not None and inconclusive.is_lost(pair.actual, pair.expected).any():
+        return f"{start}, {pair.label!r} has NaN where a value lies on the very edge of a domain"
+    if allowance.overflow:
+        errors = tensors.measure(pair.actual, pair.expected, allowance.without_overflow())
+        if errors.wrong.any():
+            return f"{start}, it passes only because {allowance.overflow}"
+    return None

@@ -4,22 +4,22 @@ import collections
 import dataclasses
 import math
 import tempfile
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from touchstone.cases import random_nodes
-from touchstone.cases.case import Case, Format, Scratch
+from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.random_nodes import RandomNode
-from touchstone.cases.values import leaves
-from touchstone.check import probes
+from touchstone.cases.values import describe, leaves
+from touchstone.check import own_noise, probes, running
 from touchstone.check.probes import Probe
-from touchstone.check.rewritten import Run
-from touchstone.runtimes.process import RunFailed
+from touchstone.runtimes.process import Process, RunFailed
+from touchstone.verdicts import dropout
 from touchstone.verdicts.outputs import Difference
-
-_LARGEST = 2**22
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -33,56 +33,49 @@ class WrongDraws(Difference):
         return f"{self.op_type} {self.name!r} draws wrongly: {self.detail}"
 
 
-def as_written(case: Case) -> Case:
-    """A lifted case's original, with no answers."""
-    assert case.original
-    scratch = Scratch()  # An engine may go by a file's name.
-    model_files.copy(case.original, path := scratch.path / Format.ONNX.file_name)
-    fed = {info.name for info in model_files.outline(case.original).graph.input}
-    input_sets = tuple({n: x for n, x in each.items() if n in fed} for each in case.input_sets)
-    return dataclasses.replace(
-        case,
-        models={Format.ONNX: path},
-        input_sets=input_sets,
-        answers=(),
-        original=None,
-        scratch=scratch,
-    )
-
-
-def check(case: Case, run: Callable[[Case], Run]) -> tuple[list[Difference], list[Note]]:
+def check(case: Case, process: Process) -> tuple[list[Difference], list[Note]]:
     """For a lifted case. Raises RunFailed if the backend cannot run the model as it was written."""
-    original = as_written(case)
-    differences = list(_wrong_types(case, run(original)))
+    original = own_noise.as_written(case)
+    in_the_model = list(own_noise.differences(case, original, process))
     model = random_nodes.inlined(model_files.outline(original.models[Format.ONNX]))
     nodes, notes = random_nodes.find(model), []
+    sized = random_nodes.find(own_noise.with_fixed_sizes(model, original.input_sets[0]))
     faults: dict[str, Difference] = {}
-    for group in filter(None, (_in_bulk(nodes), _in_own_shapes(nodes))):
+    for group in filter(None, (_in_bulk(nodes), _in_own_shapes(nodes), _for_support(sized))):
         with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
+            alone = probes.as_case(group, model, Path(folder, Format.ONNX.file_name))
             try:
-                ran = run(probes.as_case(group, model, Path(folder, Format.ONNX.file_name)))
+                runs, is_one_session = running.repeat(
+                    dataclasses.replace(alone, adapt=case.adapt), process, 2
+                )
             except RunFailed as error:  # That is another model, so no verdict on the case.
                 detail = f"the backend's generators could not be run apart: {error.message}"
                 notes.append(Note(NoteKind.WEAK_GOLDEN, detail))
                 continue
-        for random, detail in probes.faults(group, ran.output_sets[0]):
+        for random, detail in probes.faults(group, runs[0], runs[1] if is_one_session else {}):
             node = random.node
             wrong = WrongDraws(
                 0, "", detail, op_type=node.op_type, name=node.name or node.output[0]
             )
             faults.setdefault(random.label, wrong)
-    return [*differences, *faults.values()], notes[:1]
+    # A wrong generator makes the model's outputs wrong too, and says more about why.
+    return list(faults.values()) or in_the_model, notes[:1]
 
 
-def _wrong_types(case: Case, ran: Run) -> Iterator[Difference]:
-    """Other noise may give an output other values and another shape, but no other type."""
-    for index, (answer, actual) in enumerate(zip(case.answers, ran.output_sets, strict=True)):
-        if actual.keys() != answer.expected.keys():
-            yield Difference(index, "", f"with its own noise, the outputs are {list(actual)}")
-        given = dict(leaves(actual))
-        for label, due in leaves(answer.expected):
-            if (dtype := given.get(label, due).dtype) != due.dtype:
-                yield Difference(index, label, f"with its own noise it is {dtype}, not {due.dtype}")
+def stale_masks(case: Case, process: Process) -> Iterator[Difference]:
+    """For a case that drops elements at random: the outputs that drop the same ones twice."""
+    assert case.dropout
+    if (path := case.models.get(Format.ONNX)) and process.backend.format is Format.ONNX:
+        nodes = random_nodes.find(model_files.outline(path))
+        if any("seed" in each.attributes for each in nodes):
+            return
+    (first, second), is_one_session = running.repeat(case, process, 2)
+    again = dict(leaves(second))
+    for label, y in leaves(first) if is_one_session else ():
+        expected = dict(leaves(case.answers[0].expected)).get(label)
+        is_alike = describe(expected) == describe(y) == describe(again.get(label))
+        if is_alike and dropout.is_same_mask(y, again[label], np.asarray(expected), case.dropout):
+            yield Difference(0, label, "a second run drops the very same elements")
 
 
 def _in_bulk(nodes: Sequence[RandomNode]) -> list[Probe]:
@@ -103,8 +96,17 @@ def _in_own_shapes(nodes: Sequence[RandomNode]) -> list[Probe]:
     chosen: dict[Hashable, Probe] = {}
     for random in (each for each in nodes if each.shape is not None):
         shape = tuple(3 if size is None else size for size in random.shape or ())
-        if 0 < math.prod(shape) <= _LARGEST and (key := (_kind(random), shape)) not in chosen:
+        if 0 < math.prod(shape) <= probes.LARGEST and (key := (_kind(random), shape)) not in chosen:
             chosen[key] = Probe(random, shape, f"y{len(chosen)}")
+    return list(chosen.values())
+
+
+def _for_support(nodes: Sequence[RandomNode]) -> list[Probe]:
+    """For the outcomes that the other probes seldom or never ask for."""
+    chosen: dict[Hashable, Probe] = {}
+    for random in nodes:
+        for probe in probes.for_support(random, f"y{len(chosen)}"):
+            chosen.setdefault((_kind(random), type(probe), probe.shape), probe)
     return list(chosen.values())
 
 

@@ -2,35 +2,33 @@
 
 import dataclasses
 import functools
-import textwrap
 import time
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError, NoAnswer, NothingToCompare
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import foreign_folder, model_files
-from touchstone.cases.rewriting import Rewrite
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import (
     caveats,
     generators,
     lower_precision,
-    older_version,
+    own_noise,
     replay,
-    rewritten,
+    running,
+    second_run,
     stages,
+    state,
 )
 from touchstone.check.rewritten import Run
-from touchstone.runtimes.process import PartialRun, Process, RunFailed
-from touchstone.verdicts import outputs
+from touchstone.runtimes.process import Process, RunFailed
+from touchstone.verdicts import inconclusive, outputs
 from touchstone.verdicts.outputs import Difference
 from touchstone.verdicts.result import Result
 
 _DIFFERENCES_SHOWN = 5
-_REASON_LENGTH = 200
 _OWN_NOISE_UNSEEN = Note(NoteKind.RANDOM_MODEL, "the engine's own generators were not checked")
 _RUN_LIFTED = (
     "`touchstone golden MODEL --out DIR` writes a model that takes its noise as inputs. "
@@ -40,7 +38,7 @@ _RUN_LIFTED = (
 
 def check(case: Case, process: Process, gap: Gap | None = None) -> Result:
     """The result of a golden on a backend, given the backend's own known gap for it, if any."""
-    return _attempt(case, process, gap, functools.partial(_judge_run, process))
+    return _attempt(case, process, gap, functools.partial(_judge_sessions, process))
 
 
 def check_outputs(case: Case, output_sets: Sequence[Values], name: str) -> Result:
@@ -65,7 +63,7 @@ def _for_unseen_backend(case: Case) -> Case:
     if case.scratch:  # It was lifted just now, so the outputs are of noise that nobody knows.
         from touchstone.oracle.randomness import require_noiseless
 
-        original = generators.as_written(case)
+        original = own_noise.as_written(case)
         try:
             require_noiseless(
                 model_files.outline(original.models[Format.ONNX]), original.input_sets
@@ -77,7 +75,7 @@ def _for_unseen_backend(case: Case) -> Case:
 
 def failure(case: Case, process: Process) -> Result | None:
     """For a case with no golden: the result if the backend fails to run it. There is no pass."""
-    result = _attempt(case, process, None, lambda case, output_sets, result: result)
+    result = _attempt(case, process, None, lambda case, ran, result: result)
     return None if result.verdict is Verdict.PASS else result
 
 
@@ -85,15 +83,15 @@ def _attempt(
     case: Case,
     process: Process,
     gap: Gap | None,
-    judge: Callable[[Case, list[Values], Result], Result],
+    judge: Callable[[Case, Run, Result], Result],
 ) -> Result:
     backend = process.backend
     gap = gap or case.gaps.get(backend.format)
     result = Result(case.name, backend.name, Verdict.PASS, notes=case.notes, gap=gap)
     started = time.monotonic()
     try:
-        output_sets, notes = run(case, process)
-        result = judge(case, output_sets, dataclasses.replace(result, notes=case.notes + notes))
+        ran = running.run(case, process)
+        result = judge(case, ran, dataclasses.replace(result, notes=case.notes + ran.notes))
     except RunFailed as error:
         result = dataclasses.replace(
             result, verdict=error.verdict, message=error.message, log=error.log
@@ -107,84 +105,28 @@ def _attempt(
     )
 
 
-def run(case: Case, process: Process) -> Run:
-    """Runs a case in the form that the backend needs. Raises RunFailed."""
-    process.wait_until_ready()  # `unavailable` comes before any other verdict.
-    kind = process.backend.format
-    if kind not in case.models:
-        why = case.export_failures.get(kind, "it was not written in that form")
-        raise RunFailed(Verdict.UNSUPPORTED, f"the case has no {kind.file_name}: {why}")
-    if _is_converted(case):
-        return _run_wanted(case, process, ())
-    described = process.description
-    try:
-        return _run_wanted(case, process, described.rewrites)
-    except RunFailed as failure:
-        again = functools.partial(_run_wanted, process=process, wanted=described.rewrites)
-        for fallback in _fallbacks(failure, process):
-            if ran := rewritten.run(case, fallback, again):
-                return _because(failure, ran)
-        raise
+def _judge_sessions(process: Process, case: Case, first: Run, result: Result) -> Result:
+    """Judges the backend's first session, and then a second one if that gives other outputs."""
+    judged = _judge_run(process, case, first, result)
+    if judged.verdict is not Verdict.PASS or not state.applies(case):
+        return judged
+    later = state.run_again(case, process)
+    if all(map(second_run.is_same, first.output_sets, later.output_sets)) and not later.overwritten:
+        return judged
+    again = _judge_run(process, case, later, result)
+    if again.verdict is Verdict.PASS:
+        return dataclasses.replace(again, notes=tuple(dict.fromkeys(judged.notes + again.notes)))
+    differences = [
+        dataclasses.replace(each, detail=f"{state.AFTER_ANOTHER_RUN}, {each.detail}")
+        for each in again.differences
+    ]
+    return _failed(again, again.verdict, differences, again.actual)
 
 
-def as_run(case: Case, process: Process, folder: Path) -> Case:
-    """A case of one input set; or, if the backend needs a fallback, what it runs in its place."""
-    if process.description.fallbacks and len(case.input_sets) == 1 and not case.is_from_torch:
-        try:
-            _run_wanted(case, process, process.description.rewrites)
-        except RunFailed as failure:
-            parts = (part for each in _fallbacks(failure, process) for part in each(case, folder))
-            return next((part.case for part in parts), case)
-    return case
-
-
-def _fallbacks(failure: RunFailed, process: Process) -> Iterator[Rewrite]:
-    """They never come first: whatever an engine computes of the case as it is must be judged."""
-    if failure.verdict in (Verdict.UNSUPPORTED, Verdict.ERROR):
-        yield from map(rewritten.load, process.description.fallbacks)
-
-
-def _because(failure: RunFailed, ran: Run) -> Run:
-    """The run of a fallback, whose note comes to say why it was needed."""
-    why = f"; as written, the verdict is {textwrap.shorten(str(failure), _REASON_LENGTH)}"
-    first = [dataclasses.replace(note, detail=note.detail + why) for note in ran.notes[:1]]
-    return Run(ran.output_sets, (*first, *ran.notes[1:]))
-
-
-def _is_converted(case: Case) -> bool:
-    return any(note.kind is NoteKind.CONVERTED for note in case.notes)
-
-
-def _run_wanted(case: Case, process: Process, wanted: Sequence[str]) -> Run:
-    """`wanted` names rewrites, which are imported only now, so that no other test needs them."""
-    if wanted:
-        rest = functools.partial(_run_wanted, process=process, wanted=wanted[1:])
-        return rewritten.run(case, rewritten.load(wanted[0]), rest) or rest(case)
-    plainly = functools.partial(_run_as_it_is, process=process)
-    try:
-        return plainly(case)
-    except RunFailed as error:
-        if process.backend.format is Format.ONNX and error.accepts:
-            older = functools.partial(older_version.rewrite, error.accepts)
-            if ran := rewritten.run(case, older, plainly):
-                return ran
-        raise
-
-
-def _run_as_it_is(case: Case, process: Process) -> Run:
-    model, input_sets = case.models[process.backend.format], case.input_sets
-    if case.is_from_torch and process.backend.format is Format.ONNX:  # Exports drop unused inputs.
-        used = {info.name for info in model_files.outline(model).graph.input}
-        input_sets = tuple({n: x for n, x in each.items() if n in used} for each in input_sets)
-    output_sets = process.run(model, input_sets, case.output_names)
-    if isinstance(output_sets, PartialRun):
-        return Run(output_sets, (Note(NoteKind.PARTLY_RUN, output_sets.detail),))
-    return Run(output_sets)
-
-
-def _judge_run(process: Process, case: Case, output_sets: list[Values], result: Result) -> Result:
-    output_sets = [foreign_folder.post_process(case, values) for values in output_sets]
-    run_other, was_built = functools.partial(run, process=process), _is_converted(case)
+def _judge_run(process: Process, case: Case, ran: Run, result: Result) -> Result:
+    output_sets = [foreign_folder.post_process(case, values) for values in ran.output_sets]
+    run_other = functools.partial(running.run, process=process)
+    was_built = running.is_converted(case)
     noted = dataclasses.replace(case, notes=result.notes)
     illegal: list[Difference] = []
     inner: list[Difference] = []
@@ -196,9 +138,15 @@ def _judge_run(process: Process, case: Case, output_sets: list[Values], result: 
     draws: list[Difference] = []
     if case.original:
         # What a build step has converted, it has converted in the lifted form only.
-        draws, notes = ([], [_OWN_NOISE_UNSEEN]) if was_built else generators.check(case, run_other)
+        draws, notes = ([], [_OWN_NOISE_UNSEEN]) if was_built else generators.check(case, process)
         case = dataclasses.replace(case, notes=(*case.notes, *notes))
-    return _judge(case, output_sets, result, [*illegal, *inner, *draws], process)
+    elif case.dropout and not outputs.compare(case, output_sets, process.backend.name):
+        draws = list(generators.stale_masks(case, process))
+    overwritten = [
+        Difference(index, "", f"the backend overwrote its input {name!r}")
+        for index, name in ran.overwritten
+    ]
+    return _judge(case, output_sets, result, [*illegal, *inner, *draws, *overwritten], process)
 
 
 def _judge(
@@ -209,18 +157,21 @@ def _judge(
     process: Process | None = None,
 ) -> Result:
     notes = (*case.notes, *outputs.fallback_notes(case, result.backend))
-    differences = [*illegal, *outputs.compare(case, output_sets, result.backend)]
-    if not differences:
-        notes += tuple(caveats.of_pass(case, output_sets, result.backend, process))
-        return dataclasses.replace(result, notes=notes)
+    result = dataclasses.replace(result, notes=notes)
+    if differences := [*illegal, *outputs.compare(case, output_sets, result.backend)]:
+        return _failed(result, Verdict.MISMATCH, differences, output_sets)
+    if differences := inconclusive.find(case, output_sets, result.backend):
+        return _failed(result, Verdict.INCONCLUSIVE, differences, output_sets)
+    notes += tuple(caveats.of_pass(case, output_sets, result.backend, process))
+    return dataclasses.replace(result, notes=notes)
+
+
+def _failed(
+    result: Result, verdict: Verdict, differences: Sequence[Difference], actual: Sequence[Values]
+) -> Result:
     lines = [str(difference) for difference in differences[:_DIFFERENCES_SHOWN]]
     if hidden := differences[_DIFFERENCES_SHOWN:]:
         lines.append(f"and {len(hidden)} more")
     return dataclasses.replace(
-        result,
-        verdict=Verdict.MISMATCH,
-        message="\n".join(lines),
-        notes=notes,
-        differences=differences,
-        actual=output_sets,
+        result, verdict=verdict, message="\n".join(lines), differences=differences, actual=actual
     )

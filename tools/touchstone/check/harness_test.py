@@ -60,53 +60,13 @@ class HarnessTest(parameterized.TestCase):
         self.assertEqual(result.verdict, verdict)
         self.assertRegex(str(*result.notes), "^fallback tolerance: .* 'y', so it is rtol 1e-05")
 
-    def test_a_pass_that_needs_an_overflow_is_weak(self):
-        def notes(y, other):
-            path = testing.save(Path(self.create_tempdir()), NEGATE)
-            answer = Answer({"y": y}, {"y": Allowance(None, other[None], "Mul 'p' overflows")})
-            case = Case("c", {Format.ONNX: path}, ({"x": X},), ("y",), (answer,))
-            return [str(note) for note in harness.check(case, self.process).notes]
-
-        self.assertEmpty(notes(-X, X))
-        weak = "weak golden: on input set 0, it passes only because Mul 'p' overflows"
-        self.assertEqual(notes(X, -X), [weak])
-
-    def notes_on_outputs(self, *pairs, **fields):
-        """Each pair is the expected and the actual values of one input set."""
-        expected, actual = ([{"y": np.float32(y)} for y in ys] for ys in zip(*pairs, strict=True))
-        answers = tuple(Answer(y, {"y": Allowance(np.full(y["y"].shape, 109))}) for y in expected)
-        case = Case("c", {}, ({},) * len(pairs), ("y",), answers, **fields)
-        result = harness.check_outputs(case, actual, "device")
-        self.assertEqual(result.verdict, Verdict.PASS)
-        return [str(note) for note in result.notes]
-
-    def test_a_pass_with_one_element_far_off_is_weak(self):
-        self.assertEqual(
-            self.notes_on_outputs(([1, 2, 3], [1, 2, 3]), ([np.inf, -30, 1], [np.inf, -1, 1])),
-            [
-                "weak golden: on input set 1, 'y' passes with -1.0 at [1], expected -30.0, "
-                "since rounding could explain an error of 109 there"
-            ],
-        )
-
-    @parameterized.named_parameters(
-        ("close", [([-30, 1], [-29, 1])]),
-        ("cancelled", [([1e-9, 1], [1e-7, 1])]),
-        ("vanished_in_one_set", [([0.5, 1], [0.5, 1]), ([1e-30, 1e-20], [0, 0])]),
-        ("zero", [([0], [1e-8])]),
-        ("empty", [([], [])]),
-    )
-    def test_an_error_that_is_small_for_its_output_is_not_noted(self, pairs):
-        self.assertEmpty(self.notes_on_outputs(*pairs))
-
-    def test_what_a_hand_set_tolerance_allows_is_not_noted(self):
-        loose = (Tolerance(0, 100, "Any value will do."),)
-        self.assertEmpty(self.notes_on_outputs(([-30, 1], [-1, 1]), tolerances=loose))
-
-    def test_an_opset_that_is_only_too_new_is_lowered(self):
-        result = self.check(opset=29)
+    def test_an_opset_that_is_only_too_new_is_lowered_if_the_case_asks(self):
+        result = self.check(opset=29, adapt=True)
         self.assertEqual(result.verdict, Verdict.PASS)
         self.assertIn("opset 28, not 29", result.notes[0].detail)
+        result = self.check(opset=29)
+        self.assertEqual(result.verdict, Verdict.UNSUPPORTED)
+        self.assertRegex(result.message, "till opset 28\nA changed model would run: .* opset 28")
 
     @parameterized.parameters("int4", "uint4", "int2", "bfloat16", "float8_e4m3fn")
     def test_onnxruntime_takes_and_gives_types_that_numpy_lacks(self, name):
@@ -182,7 +142,7 @@ class GivenOutputsTest(absltest.TestCase):
             self.assertEqual(self.check(wrong).verdict, Verdict.MISMATCH)
 
     def test_a_pass_has_the_notes_of_a_run(self):
-        overflowing = Answer({"y": X}, {"y": Allowance(None, -X[None], "Mul 'p' overflows")})
+        overflowing = Answer({"y": -1.01 * X}, {"y": Allowance(None, -X[None], "Mul overflows")})
         for answer, kind in ((overflowing, "weak golden"), (Answer({"y": -X}), "fallback")):
             self.assertStartsWith(str(*self.check({"y": -X}, answer=answer).notes), kind)
 
@@ -190,6 +150,57 @@ class GivenOutputsTest(absltest.TestCase):
         self.assertRaisesRegex(InputError, "each input set: 1, not 0", self.check)
         with self.assertRaisesRegex(InputError, "no expected values"):
             harness.check_outputs(Case("c", {}, (), ()), [], "phone")
+
+
+class InconclusiveTest(parameterized.TestCase):
+    def check(self, *pairs, allowance=None, **fields):
+        """Each pair is the expected and the actual values of one input set."""
+        expected, actual = ([{"y": np.float32(y)} for y in ys] for ys in zip(*pairs, strict=True))
+        answers = tuple(
+            Answer(y, {"y": allowance or Allowance(np.full(y["y"].shape, 109))}) for y in expected
+        )
+        case = Case("c", {}, ({},) * len(pairs), ("y",), answers, **fields)
+        return harness.check_outputs(case, actual, "device")
+
+    def test_one_element_far_off(self):
+        result = self.check(([1, 2, 3], [1, 2, 3]), ([np.inf, -30, 1], [np.inf, -1, 1]))
+        self.assertEqual((result.verdict, result.expected), (Verdict.INCONCLUSIVE, False))
+        self.assertEqual(
+            result.message,
+            "output 'y' of input set 1: 1 of 3 elements are right only if the model magnifies "
+            "rounding that much; the worst, at [1], is -1.0, expected -30.0",
+        )
+
+    def test_a_mask_beside_it_is_no_measure_of_an_error(self):
+        self.assertEqual(self.check(([-1e9, -17], [-1e9, -14])).verdict, Verdict.INCONCLUSIVE)
+
+    @parameterized.parameters(np.nan, np.inf, 0)
+    def test_what_an_overflow_gives(self, value):
+        allowance = Allowance(np.zeros(2), np.float32([[1, value]]), "Mul 'p' overflows")
+        self.assertEqual(self.check(([1, 2], [1, 2]), allowance=allowance).verdict, Verdict.PASS)
+        result = self.check(([1, 2], [1, value]), allowance=allowance)
+        self.assertEqual(result.verdict, Verdict.INCONCLUSIVE)
+        self.assertIn("right only if Mul 'p' overflows", result.message)
+
+    def test_the_other_side_of_a_near_tie_is_a_pass(self):
+        allowance = Allowance(np.zeros(2), np.float32([[1, 3]]))
+        self.assertEqual(self.check(([1, 2], [1, 3]), allowance=allowance).verdict, Verdict.PASS)
+
+    @parameterized.named_parameters(
+        ("close", [([-30, 1], [-29, 1])]),
+        ("cancelled", [([1e-9, 1], [1e-7, 1])]),
+        ("vanished_in_one_set", [([0.5, 1], [0.5, 1]), ([1e-30, 1e-20], [0, 0])]),
+        ("zero", [([0], [1e-8])]),
+        ("scalar", [(1, 1.01)]),
+        ("empty", [([], [])]),
+    )
+    def test_an_error_that_is_small_for_its_output_is_a_pass(self, pairs):
+        result = self.check(*pairs)
+        self.assertEqual((result.verdict, result.notes), (Verdict.PASS, ()))
+
+    def test_what_a_hand_set_tolerance_allows_is_a_pass(self):
+        loose = (Tolerance(0, 100, "Any value will do."),)
+        self.assertEqual(self.check(([-30, 1], [-1, 1]), tolerances=loose).verdict, Verdict.PASS)
 
 
 class OlderVersionTest(absltest.TestCase):

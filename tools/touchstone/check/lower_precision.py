@@ -63,7 +63,8 @@ def _joined(expected: Tensor, own: Allowance, right: Tensor, coarse: Allowance) 
         # Where the graph departs from the expected values, it must not vouch for a backend.
         departs = tensors.measure(right, expected, Allowance(error)).wrong
         others.append(np.where(departs, expected, coarse.alternatives))
-    return Allowance(error, np.concatenate(others) if others else None, coarse.overflow)
+    alternatives = np.concatenate(others) if others else None
+    return dataclasses.replace(coarse, error=error, alternatives=alternatives)
 
 
 def _noted(case: Case, detail: str) -> Case:

@@ -16,7 +16,7 @@ from touchstone.cases.rewriting import Rewritten
 def rewrite(accepts: Mapping[str, Any], case: Case, folder: Path) -> Iterator[Rewritten]:
     model = model_files.load_graph(case.models[Format.ONNX])
     if change := restamp(model, accepts):
-        note = Note(NoteKind.OLDER_OPSET, f"run at {change}; none of its operators differs")
+        note = Note(NoteKind.OLDER_OPSET, f"stamped with {change}; none of its operators differs")
         yield Rewritten(case, rewriting.with_graph(case, model, folder), (note,))
 
 

@@ -1,4 +1,4 @@
-"""Keeps a backend from being blamed for rejecting inputs that Touchstone drew."""
+"""Keeps a backend from being blamed for rejecting an invalid model, or inputs that we drew."""
 
 from touchstone.cases.case import Case
 from touchstone.cases.errors import NoAnswer
@@ -12,23 +12,29 @@ class BadDraw(Refusal):
     """The oracle finds fault with inputs that were drawn, and says what to give."""
 
 
+class Invalid(Refusal):
+    """By the spec, the model has no result on the inputs that it was given."""
+
+
 def refusal_of(draft: Case, error: NoAnswer) -> Refusal:
     if advice := subjects.advice_on_refusal(draft, error):
         return BadDraw(draft.name, f"{error.advice}\n{advice}")
-    return Refusal(draft.name, error.advice)
+    return (Invalid if subjects.is_undefined(error) else Refusal)(draft.name, error.advice)
 
 
 def outcome(case: Case, refusal: Refusal, process: Process) -> Result | Refusal:
     """For a case with no golden: the backend's failure, if it is the backend's own.
 
-    No oracle vouches for the inputs. So an error may be a right rejection of drawn ones; and where
-    the oracle rejects them too, so may a crash or a hang.
+    No oracle vouches for the inputs. So an error may be a right rejection of drawn ones. Where
+    the oracle rejects the case too, an error is right, and drawn inputs excuse a crash or a hang.
     """
     result = harness.failure(case, process)
     if not result:
         return refusal
+    if isinstance(refusal, BadDraw | Invalid) and result.verdict is Verdict.ERROR:
+        return refusal
     if isinstance(refusal, BadDraw):
-        is_ours = result.verdict in (Verdict.ERROR, Verdict.CRASH, Verdict.TIMEOUT)
+        is_ours = result.verdict in (Verdict.CRASH, Verdict.TIMEOUT)
         return refusal if is_ours and _needs_inputs(case, result, process) else result
     advice = subjects.advice_on_inputs(case)
     if advice and result.verdict is Verdict.ERROR and _needs_inputs(case, result, process):

@@ -21,10 +21,15 @@ _CHANCES = np.array([0, 0.125, 0.5, 0.75, 1])
 # Rows take turns between these, which are not normalised.
 _LOGITS = np.array([[3, 1, -30, 2, 2.5], [-1, 0.5, 0, -30, -3]])
 _RATIO = 0.25
+_RARE = 2**-10
+# The most elements of a probe's operand.
+LARGEST = 2**22
 
 
 class Probe:
     """One random node, on an operand of our choice."""
+
+    chances = _CHANCES
 
     def __init__(self, random: RandomNode, shape: tuple[int, ...], name: str) -> None:
         self.random, self.shape, self.name = random, shape, name
@@ -32,7 +37,13 @@ class Probe:
         self._ratio = random.ratio or _RATIO
         self.outputs = [name] + [f"{name}_mask"] * any(random.node.output[1:])
         # Nodes that share an operand in the model do so here, since an optimiser may merge them.
-        self.input = f"{self._operator} {shape} {random.operand_type} {random.node.input[:1]}"
+        self.input = (
+            type(self),
+            self._operator,
+            shape,
+            random.operand_type,
+            *random.node.input[:1],
+        )
         self.operand = None if self._operator in random_nodes.SHAPED else self._operand()
 
     def nodes(self, operand: str) -> Iterator[onnx.NodeProto]:
@@ -90,7 +101,7 @@ class Probe:
     def _of_coins(self, y: Tensor) -> Iterator[str]:
         if (others := y[(y != 0) & (y != 1)]).size:
             yield f"it gives {others[0]:g}, which is neither 0 nor 1"
-        for chance in _CHANCES:
+        for chance in self.chances:
             hits = y[self._wide_operand() == chance] == 1
             yield from draws.of_share(hits, chance, "draws are 1")
 
@@ -98,10 +109,14 @@ class Probe:
         classes = self.shape[1]
         if (others := y[(y < 0) | (y >= classes)]).size:
             yield f"it gives {others[0]}, which is none of {classes} classes"
-        for first, row in enumerate(self._softmax()[: len(_LOGITS), : _LOGITS.shape[1]]):
-            for index, chance in enumerate(row):
-                hits = y[first :: len(_LOGITS)] == index
-                yield from draws.of_share(hits, chance, f"draws are class {index}")
+        yield from self._of_classes(y)
+
+    def _of_classes(self, y: Tensor) -> Iterator[str]:
+        for first, row in enumerate(self._softmax()[: len(_LOGITS)]):
+            drawn = y[first :: len(_LOGITS)]
+            for index, chance in enumerate(row[: _LOGITS.shape[1]]):
+                yield from draws.of_share(drawn == index, chance, f"draws are class {index}")
+            yield from draws.of_classes(drawn, row)
 
     def _of_dropout(self, y: Tensor, mask: Tensor | None = None) -> Iterator[str]:
         kept, due = y.astype(float) != 0, self._wide_operand() / (1 - self._ratio)
@@ -114,15 +129,14 @@ class Probe:
         yield from draws.of_share(~kept, self._ratio, "elements are dropped")
 
     def _operand(self) -> Tensor:
-        dtype, values = helper.tensor_dtype_to_np_dtype(self.random.operand_type), 1 + _CHANCES
+        dtype = helper.tensor_dtype_to_np_dtype(self.random.operand_type)
         if dtype.kind == "O":
             return np.full(self.shape, "word", object)
         if self._operator == "Multinomial":
             rows = [np.resize(row, self.shape[1]) for row in _LOGITS]
             return np.resize(rows, self.shape).astype(dtype)
-        return np.resize(_CHANCES if self._operator == "Bernoulli" else values, self.shape).astype(
-            dtype
-        )
+        values = self.chances if self._operator == "Bernoulli" else 1 + self.chances
+        return np.resize(values, self.shape).astype(dtype)
 
     def _wide_operand(self) -> Tensor:
         return np.asarray(self.operand, float)
@@ -132,9 +146,52 @@ class Probe:
         return np.asarray(weights / weights.sum(1, keepdims=True))
 
 
+class _RareCoins(Probe):
+    """A Bernoulli whose chances need more than 8 bits."""
+
+    chances = np.array([_RARE, 1 - _RARE])
+
+    def _of_coins(self, y: Tensor) -> Iterator[str]:
+        chances = self._wide_operand()
+        for rare, is_rare in ((1, chances < 0.5), (0, (chances > 0.5) & (chances < 1))):
+            yield from draws.of_rare_event(y[is_rare] == rare, _RARE, f"is {rare}")
+
+
+class _SureClasses(Probe):
+    """A Multinomial with one possible class in each row. They go from its first to its last."""
+
+    def events(self, result: Value) -> Tensor:
+        return np.zeros(())
+
+    def _of_classes(self, y: Tensor) -> Iterator[str]:
+        for drawn, due in zip(y, self._classes(), strict=True):
+            if (others := drawn[drawn != due]).size:
+                yield f"it gives class {others[0]} where only class {due} has a chance"
+
+    def _operand(self) -> Tensor:
+        is_due = np.arange(self.shape[1]) == self._classes()[:, np.newaxis]
+        dtype = helper.tensor_dtype_to_np_dtype(self.random.operand_type)
+        return np.where(is_due, 0, -1e4).astype(dtype)
+
+    def _classes(self) -> Tensor:
+        return np.rint(np.linspace(0, self.shape[1] - 1, self.shape[0])).astype(int)
+
+
+def for_support(random: RandomNode, name: str) -> Iterator[Probe]:
+    """Probes that ask for every outcome. Those of a normal or a uniform need none of their own."""
+    classes = (random.shape or (None,))[-1]
+    if random.node.op_type == "Bernoulli":
+        yield _RareCoins(random, large_shape(random, 0), name)
+    elif random.node.op_type == "Multinomial" and classes and classes > _LOGITS.shape[1]:
+        samples = random.attributes.get("sample_size", 1)
+        rows = max(LARGEST // (classes * max(samples // 4, 1)), 2)
+        yield _SureClasses(random, (min(rows, classes), classes), name)
+        yield Probe(random, (rows, classes), f"{name}_all")
+
+
 def as_case(probes: Sequence[Probe], like: onnx.ModelProto, path: Path) -> Case:
     """Their model, in the versions of `like`, is written to `path`."""
-    graph, names, inputs = onnx.GraphProto(name="probes"), dict[str, str](), dict[str, Value]()
+    graph, names, inputs = onnx.GraphProto(name="probes"), dict[object, str](), dict[str, Value]()
     for probe in probes:
         name = names.setdefault(probe.input, f"x{len(names)}")
         if probe.operand is not None and name not in inputs:
@@ -150,8 +207,10 @@ def as_case(probes: Sequence[Probe], like: onnx.ModelProto, path: Path) -> Case:
     return Case("probes", {Format.ONNX: path}, (inputs,), tuple(each.name for each in graph.output))
 
 
-def faults(probes: Sequence[Probe], outputs: Values) -> Iterator[tuple[RandomNode, str]]:
-    """At most one for each node."""
+def faults(
+    probes: Sequence[Probe], outputs: Values, next_outputs: Values
+) -> Iterator[tuple[RandomNode, str]]:
+    """Given the outputs of a run, and those of the next one in its session, if it had one."""
     unseeded = []
     for probe in probes:
         with np.errstate(all="ignore"):
@@ -159,7 +218,12 @@ def faults(probes: Sequence[Probe], outputs: Values) -> Iterator[tuple[RandomNod
         if fault:
             yield probe.random, fault
         elif "seed" not in probe.random.attributes:  # Equal seeds may rightly give equal draws.
-            unseeded.append((probe.random, probe.events(outputs[probe.name])))
+            events = probe.events(outputs[probe.name])
+            unseeded.append((probe.random, events))
+            again = next_outputs.get(probe.name)
+            is_alike = describe(again) == describe(outputs[probe.name])
+            if is_alike and draws.move_together(events, probe.events(again)):
+                yield probe.random, "its draws are not independent of those of the run before"
     for index, (random, events) in enumerate(unseeded):
         twins = (other for other, its in unseeded[:index] if draws.move_together(events, its))
         for other in itertools.islice(twins, 1):

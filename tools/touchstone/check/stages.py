@@ -19,7 +19,7 @@ import onnx
 from touchstone.cases import rewriting
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import NoAnswer
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.golden import LOOSE, Allowance, Answer, Note, NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import Rewritten
 from touchstone.cases.values import Tensor, Values, is_float, leaves
@@ -27,11 +27,11 @@ from touchstone.check import hidden_weights, rewritten, second_run
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import RunFailed
-from touchstone.verdicts import outputs
+from touchstone.verdicts import inconclusive, outputs, tensors
 from touchstone.verdicts.outputs import Difference
 
-# An output is blunt if most of it may be off by so many last places, or by that share of its size.
-_LAST_PLACES, _SHARE = 2048, 0.1
+# An output is blunt if most of it may be off by so many last places, or grossly.
+_LAST_PLACES = 2048
 
 
 def follow(
@@ -88,12 +88,34 @@ def _follow(
     ):
         faults = [_as_inner(each, model) for each in differences]
         return dataclasses.replace(case, notes=(*case.notes, *[note] * bool(faults))), faults
+    if not differences and _hides_a_gross_error(case, whole, followed, second.output_sets, backend):
+        return case, []
     own = tuple(map(_only, whole.answers, case.answers))
     labels = {label for answer in own for label, _ in leaves(answer.expected)} | {
         *case.output_names
     }
     inner = [_as_inner(each, model) for each in differences if each.output not in labels]
     return dataclasses.replace(case, answers=own, notes=(*_weighed(whole, staged), note)), inner
+
+
+def _hides_a_gross_error(
+    case: Case, whole: Case, followed: Sequence[str], shown: Sequence[Values], backend: str
+) -> bool:
+    """Whether the outputs are far from the golden, and so is a tensor that a stage went on from.
+
+    A Sigmoid may give many times its value and still be within its absolute error. The Log of that
+    is then right for its stage, and yet proves nothing.
+    """
+    own = [{name: values[name] for name in case.output_names} for values in shown]
+    if outputs.compare(case, own, backend) or not inconclusive.find(case, own, backend):
+        return False
+    inner = (each for each in outputs.pairs(whole, shown, backend) if each.label in followed)
+    return any(
+        tensors.measure(
+            x.actual, x.expected, Allowance(LOOSE * tensors.finite_sizes(x.expected))
+        ).wrong.any()
+        for x in inner
+    )
 
 
 def _golden_of(
@@ -152,7 +174,7 @@ def _is_blunt(expected: Tensor, allowance: Allowance | None) -> bool:
     known = np.isfinite(values)
     if allowance.error is None or not known.any():
         return False
-    share = min(_LAST_PLACES * float(ml_dtypes.finfo(expected.dtype).eps), _SHARE)
+    share = min(_LAST_PLACES * float(ml_dtypes.finfo(expected.dtype).eps), LOOSE)
     return bool(np.median(allowance.error[known]) > share * np.abs(values[known]).mean() > 0)
 
 

@@ -64,15 +64,20 @@ def advice_on_inputs(draft: Case, *, floats_too: bool = False) -> str:
 
 def advice_on_refusal(draft: Case, error: NoAnswer) -> str:
     """The same, if the oracle's refusal is about values or shapes, and not a limit of its own."""
+    if any(isinstance(each, ValueError | IndexError) for each in _causes(error)):
+        return advice_on_inputs(draft, floats_too=not _FLOATS_TO_SIZES.isdisjoint(draft.operators))
+    return advice_on_inputs(draft, floats_too=True) if is_undefined(error) else ""
+
+
+def is_undefined(error: NoAnswer) -> bool:
+    """Whether the spec itself gives the model no result on its inputs."""
     from touchstone.oracle.graph.errors import Undefined
 
-    causes: list[BaseException] = [error]
-    while cause := causes[-1].__cause__:
-        causes.append(cause)
-    if any(isinstance(each, ValueError | IndexError) for each in causes):
-        return advice_on_inputs(draft, floats_too=not _FLOATS_TO_SIZES.isdisjoint(draft.operators))
-    is_of_values = any(isinstance(each, Undefined) for each in causes)
-    return advice_on_inputs(draft, floats_too=True) if is_of_values else ""
+    return any(isinstance(each, Undefined) for each in _causes(error))
+
+
+def _causes(error: BaseException) -> list[BaseException]:
+    return [error, *(_causes(error.__cause__) if error.__cause__ else ())]
 
 
 def matches(name: str, globs: Sequence[str]) -> bool:

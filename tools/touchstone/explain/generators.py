@@ -4,7 +4,7 @@ import dataclasses
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.check import generators
+from touchstone.check import generators, own_noise
 from touchstone.explain import optimizer
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab
@@ -22,7 +22,7 @@ def narrow(case: Case, result: Result, lab: Lab, found: Explanation) -> tuple[Ca
         return lifted, alone
     found.evidence.append("It passes with its noise lifted to inputs, but not with its own.")
     if result.verdict is not Verdict.MISMATCH:
-        return generators.as_written(case), result
+        return own_noise.as_written(case), result
     if isinstance(first := result.differences[0], generators.WrongDraws):
         found.node = Node(first.op_type, first.name)
     if (off := optimizer.off(lab)) and optimizer.cured_by(lab, case, off):

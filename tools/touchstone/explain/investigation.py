@@ -23,6 +23,10 @@ from touchstone.verdicts.result import Result
 
 # An error or a hang, by contrast, may be a fair answer to an invalid model.
 _ALWAYS_THE_BACKENDS = (Verdict.MISMATCH, Verdict.CRASH, Verdict.UNSUPPORTED)
+_INCONCLUSIVE = (
+    "Rounding alone could give these outputs, so they show no fault of the backend, and rule none "
+    "out. The model is unstable on these inputs: give others, or write it in a stable form."
+)
 
 
 class Investigation:
@@ -45,7 +49,11 @@ class Investigation:
         """Investigates a golden, or a case with no answers because the oracle refuses it."""
         lab, found = self._lab, self.found
         lab.tell(f"Running {case.name} on {lab.backend.name}")
-        found.result = lab.check(case)
+        found.result = lab.judge(case)
+        if found.result.verdict is Verdict.INCONCLUSIVE:
+            found.evidence.append(_INCONCLUSIVE)
+            return
+        lab.adapts |= found.result.verdict is not Verdict.UNSUPPORTED
         if not (failing := generators.narrow(case, found.result, lab, found)):
             return
         case, result = failing

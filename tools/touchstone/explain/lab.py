@@ -17,7 +17,7 @@ from onnx import helper
 from touchstone.cases.case import Case, Format
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
-from touchstone.check import harness, older_version
+from touchstone.check import harness, older_version, running
 from touchstone.explain import deadline
 from touchstone.reduce.onnx_piece import OnnxPiece, declare
 from touchstone.reduce.pieces import Piece
@@ -43,6 +43,8 @@ class Lab:
     Attributes:
         tell: Is given each line of progress.
         is_hurried: See `Process`. Searches then also take short cuts.
+        adapts: Whether a model may run at an older opset, or on constant inputs. Pieces and
+            generated graphs may, since nobody ships them.
     """
 
     def __init__(
@@ -53,7 +55,7 @@ class Lab:
         start_timeout: float | None = None,
     ) -> None:
         self.backend, self.timeout, self.tell = backend, timeout, tell
-        self.is_hurried = False
+        self.is_hurried = self.adapts = False
         self._start_timeout, self._full_timeout = start_timeout, timeout
         self._running = contextlib.ExitStack()
 
@@ -107,6 +109,13 @@ class Lab:
         return Path(tempfile.mkdtemp(dir=self._scratch))
 
     def check(self, case: Case, options: Options | None = None) -> Result:
+        """The result of an experiment, in which an inconclusive result shows no fault."""
+        result = self.judge(case, options)
+        if result.verdict is Verdict.INCONCLUSIVE:
+            return dataclasses.replace(result, verdict=Verdict.PASS, message="", differences=())
+        return result
+
+    def judge(self, case: Case, options: Options | None = None) -> Result:
         """As `touchstone check` would, but a case with no answers passes if it runs at all."""
         with self._tuned(options or {}) as process:
             if case.answers:
@@ -138,7 +147,7 @@ class Lab:
     def run(self, case: Case, options: Options | None = None) -> list[Values]:
         """Raises RunFailed."""
         with self._tuned(options or {}) as process:
-            return harness.run(case, process).output_sets
+            return running.run(case, process).output_sets
 
     def run_all(self, cases: Sequence[Case]) -> Sequence[list[Values] | RunFailed | None]:
         """ONNX cases, in one go. For a case that must be run by itself, it gives None."""
@@ -147,7 +156,7 @@ class Lab:
             outcomes = None if self.description.rewrites else process.run_all(jobs)
         if outcomes is None:
             return [None] * len(cases)
-        retried = self.description.fallbacks
+        retried = self.description.fallbacks or self.description.needs_constants
         return [
             None if isinstance(x, RunFailed) and (x.accepts or retried) else x for x in outcomes
         ]
@@ -155,7 +164,7 @@ class Lab:
     def as_run(self, case: Case) -> Case:
         """With any fallback applied, so that a repro runs without the harness."""
         with self._tuned({}) as process:
-            return harness.as_run(case, process, self.new_folder())
+            return running.as_run(case, process, self.new_folder())
 
     def restamp(self, model: onnx.ModelProto) -> None:
         """Lowers its versions as the harness would, so that a repro runs without the harness."""
@@ -174,7 +183,10 @@ class Lab:
     def _tuned(self, options: Options) -> Iterator[Process]:
         """The harness runs a case more than once, and each run must have the options."""
         tuned = {**self.backend.options, **options}
-        self._process.backend = dataclasses.replace(self.backend, options=tuned)
+        described = {**self.backend.described, **({"adapt": True} if self.adapts else {})}
+        self._process.backend = dataclasses.replace(
+            self.backend, options=tuned, described=described
+        )
         self._process.is_hurried, self._process.timeout = self.is_hurried, self.timeout
         try:
             yield self._process

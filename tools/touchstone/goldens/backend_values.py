@@ -5,7 +5,7 @@ import dataclasses
 from touchstone.cases.case import FROM_BACKEND, Case
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
-from touchstone.check import harness
+from touchstone.check import running
 from touchstone.goldens import golden
 from touchstone.runtimes.process import Process, RunFailed
 
@@ -13,7 +13,7 @@ from touchstone.runtimes.process import Process, RunFailed
 def supply(draft: Case, process: Process) -> Case:
     name, draft = process.backend.name, golden.lifted(draft)
     try:
-        output_sets, _ = harness.run(draft, process)
+        output_sets = running.run(draft, process).output_sets
     except RunFailed as failure:
         raise InputError(f"{name} gave no expected values: {failure}") from failure
     for values in output_sets:

@@ -18,7 +18,7 @@ from touchstone.cases.io import folder, model_files
 from touchstone.cases.rewriting import Unfit
 from touchstone.cases.values import Values, is_inexact
 from touchstone.check import weak_golden
-from touchstone.goldens import redraw, supplied
+from touchstone.goldens import graph_fit, redraw, sizes, supplied
 from touchstone.oracle import fixed
 from touchstone.oracle.answer import onnx_answer, precision_notes
 from touchstone.oracle.graph.errors import RandomModel, Refused
@@ -72,7 +72,8 @@ def _onnx_golden(draft: Case) -> Case:
                 raise
         return noiseless_answers(model(), input_sets)  # Nobody knows the noise that they are for.
 
-    draft = with_steps(draft, graph()) if draft.steps else draft
+    if draft.steps or (draft.freedom.sizes and not draft.keeps_its_inputs):
+        draft = sizes.settled(draft, graph_fit.Graph(graph()), lambda x: with_steps(x, graph()))
     if notes := precision_notes(model()):
         draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
     try:
@@ -118,9 +119,7 @@ def save(case: Case, destination: Path) -> None:
 
 
 def _may_draw_again(draft: Case) -> bool:
-    """Not if values were stated for its inputs, or if its author wants it as weak as it is."""
-    is_stated = any(answer.expected for answer in draft.answers)
-    return bool(draft.freedom.inputs) and not (is_stated or draft.weak_reason)
+    return bool(draft.freedom.inputs) and not draft.keeps_its_inputs
 
 
 def _check_known_values(known: Sequence[Answer], golden: Case) -> None:

@@ -1,5 +1,7 @@
 """How far a backend may be from values that did not come from the oracle."""
 
+import dataclasses
+
 import numpy as np
 
 from touchstone.cases.golden import Allowance, Answer
@@ -29,7 +31,7 @@ def allowed_for(supplied: Answer, right: Answer, *, by_user: bool) -> Answer:
             others = _other_values(tensor, right_tensors[label], doubled)
             if by_user and error is not None:
                 error = _near(tensor, error)
-            allowances[label] = Allowance(error, others)
+            allowances[label] = dataclasses.replace(allowance, error=error, alternatives=others)
     return Answer(supplied.expected, allowances, is_large=right.is_large)
 
 

@@ -254,6 +254,7 @@ def _bare(draft: Case, model: onnx.ModelProto) -> Case:
         export_failures=draft.export_failures,
         notes=precision_notes(model),
         operators=draft.operators,
+        adapt=draft.adapt,
         scratch=draft.scratch,
     )
 

@@ -4,11 +4,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.golden import LOOSE, Allowance, Answer, Note, NoteKind
 from touchstone.cases.values import Tensor, is_inexact, leaves
-
-# An output is too loose when most of it may be off by this share of its mean magnitude.
-LOOSE = 0.1
 
 
 def of_outputs(

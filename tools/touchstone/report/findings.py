@@ -16,6 +16,7 @@ Key = tuple[str, str, str]
 WORST_FIRST = (
     Verdict.CRASH,
     Verdict.MISMATCH,
+    Verdict.INCONCLUSIVE,
     Verdict.TIMEOUT,
     Verdict.ERROR,
     Verdict.UNSUPPORTED,

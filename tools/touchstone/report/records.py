@@ -6,7 +6,8 @@ from typing import Any
 from touchstone.report import error_map
 from touchstone.verdicts.result import Result
 
-VERSION = 1
+# Version 2 adds the verdict `inconclusive`.
+VERSION = 2
 FILE_NAME = "results.json"
 COMPARISON_FILE_NAME = "comparison.json"
 

@@ -15,7 +15,7 @@ from touchstone.hunt import summary as hunt_summary
 from touchstone.report import records
 from touchstone.verdicts import outputs, result, terminal
 
-_NO_PROOF = (NoteKind.WEAK_GOLDEN, NoteKind.SELF_COMPARISON)
+_NO_PROOF = (NoteKind.WEAK_GOLDEN, NoteKind.SELF_COMPARISON, NoteKind.PARTLY_RUN)
 
 
 class _Shown:

@@ -208,8 +208,8 @@ def _has(document: Any, *keys: str) -> bool:
 
 
 def _check_version(document: dict[str, Any], ours: int) -> None:
-    if (version := document.get("version", ours)) != ours:
-        raise InputError(f"this release reads version {ours}, not {version!r}")
+    if (version := document.get("version", ours)) not in range(1, ours + 1):
+        raise InputError(f"this release reads up to version {ours}, not {version!r}")
 
 
 def _entries(document: dict[str, Any], key: str, suite: str) -> list[Entry]:

@@ -121,8 +121,9 @@ def _answer_in_fork(engine: Engine, line: bytes, resident: forking.Resident) -> 
 def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
     try:
         inputs = protocol.decode_sets(request["input_sets"])
+        lent = list(map(dict, inputs))  # A runtime may use these dicts as it likes.
         outputs = engine.run(
-            Request(Path(request["model"]), inputs, request["output_names"], request["options"])
+            Request(Path(request["model"]), lent, request["output_names"], request["options"])
         )
         reply: dict[str, Any] = {}
         if isinstance(outputs, PartlyRun):
@@ -131,6 +132,8 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
         if not all(isinstance(each, Mapping) for each in outputs):
             raise TypeError("`run` must give a list with a dict of outputs for each input set")
         reply["output_sets"] = protocol.encode_sets(outputs, Path(request["directory"]), "output")
+        if overwritten := protocol.changed(request["input_sets"], inputs):
+            reply["overwritten"] = overwritten
         return reply
     except TooNew as error:
         return {"verdict": "unsupported", "message": str(error), "accepts": error.accepts}

@@ -17,9 +17,6 @@ from touchstone.cases.golden import Precision
 
 Options = Mapping[str, Any]
 
-# The fallback for an engine that must know axes, shapes and scales when it loads a model.
-CONSTANT_INPUTS = "touchstone.check.constant_inputs:rewrite"
-
 
 def _as_json(options: Options) -> str:
     return f'"options": {json.dumps(options)}'
@@ -103,6 +100,9 @@ class Description:
         if_skipped: What a report advises if Bazel skipped its tests.
         rewrites: What to do to a case before it runs: callables, as `package.module:name`.
         fallbacks: The same, but only if the engine declines the case, or fails to run it.
+        needs_constants: Whether it must know axes, shapes and scales when it loads a model.
+        adapt: Whether a model that it does not run may be judged at an older opset, or with
+            constant inputs if it needs those.
         shares_oracle_kernels: Whether it runs the kernels that give a torch model's right answer.
         precision: What it computes float32 models in, if that is coarser.
         precision_option: The option that chooses this. It also takes "float32".
@@ -121,6 +121,8 @@ class Description:
     script: Script | None = None
     shares_oracle_kernels: bool = False
     fallbacks: tuple[str, ...] = ()
+    needs_constants: bool = False
+    adapt: bool = False
     precision: Precision | None = None
     precision_option: str = ""
     compile_seconds: float = 0
@@ -159,6 +161,7 @@ _TEXTS: _Shape = ("a list of strings", (list,), (str,))
 _OPTIONS: _Shape = ("an object of options", (dict,), ())
 _FLAG: _Shape = ("true or false", (bool,), ())
 KEYS: Mapping[str, _Shape] = {
+    "adapt": _FLAG,
     "compile_seconds": ("a number", (int, float), ()),
     "fallbacks": _TEXTS,
     "install": _TEXT,

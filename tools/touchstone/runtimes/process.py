@@ -57,12 +57,22 @@ class Interpreter(NamedTuple):
     path: Sequence[str]
 
 
-class PartialRun(list[Values]):
-    """The output sets of a model of which something else ran a part. `detail` says how much."""
+class Outputs(list[Values]):
+    """A run's output sets.
 
-    def __init__(self, output_sets: Sequence[Values], detail: str) -> None:
+    Attributes:
+        partly_run: How much of the model something other than the engine ran, if any of it.
+        overwritten: The inputs that the run changed, as the set's index and the input's name.
+    """
+
+    def __init__(
+        self,
+        output_sets: Sequence[Values],
+        partly_run: str = "",
+        overwritten: Sequence[tuple[int, str]] = (),
+    ) -> None:
         super().__init__(output_sets)
-        self.detail = detail
+        self.partly_run, self.overwritten = partly_run, overwritten
 
 
 class Process:
@@ -127,6 +137,16 @@ class Process:
                 return Interpreter(executable, list(map(str, path)))
         return None
 
+    @contextlib.contextmanager
+    def allowing(self, times: float) -> Iterator[None]:
+        """Within the block, a run may take that many times as long."""
+        with self._turn():
+            timeout, self.timeout = self.timeout, self.timeout * times
+            try:
+                yield
+            finally:
+                self.timeout = timeout
+
     def wait_until_ready(self) -> None:
         """Raises RunFailed if the engine is unavailable or does not start."""
         with self._turn():
@@ -142,7 +162,7 @@ class Process:
         input_sets: Sequence[Values],
         output_names: Sequence[str],
         options: Mapping[str, Any] | None = None,
-    ) -> list[Values]:
+    ) -> Outputs:
         """The outputs for each input set, with `options` laid over the backend's own."""
         with self._turn(), _scratch() as directory:
             self.wait_until_ready()
@@ -150,12 +170,12 @@ class Process:
             self._child.take_log()
             request = self._request(Job(model, input_sets, output_names), options, directory)
             try:
-                return self._outputs(self._receive(self.timeout, request), len(input_sets))
+                return self._outputs(self._receive(self.timeout, request), request, input_sets)
             finally:
                 if self._greeting.get("once"):
                     self._kill()
 
-    def run_all(self, jobs: Sequence[Job]) -> list[list[Values] | RunFailed] | None:
+    def run_all(self, jobs: Sequence[Job]) -> list[Outputs | RunFailed] | None:
         """Sends them all at once: to take turns with the child triples the cost of a tiny model.
 
         It gives None if the child cannot take several, or is lost on the way.
@@ -165,21 +185,23 @@ class Process:
             assert self._child and self._greeting
             if self._greeting.get("once"):
                 return None
-            requests = bytearray()
+            requests = []
             for index, job in enumerate(jobs):
                 (own := directory / str(index)).mkdir()
-                requests += self._request(job, None, own)
+                requests.append(self._request(job, None, own))
             try:
-                lines = self._child.exchange(bytes(requests), self.timeout, len(jobs)).splitlines()
+                lines = self._child.exchange(
+                    b"".join(requests), self.timeout, len(jobs)
+                ).splitlines()
             except Lost:
                 return None
             if len(lines) != len(jobs):
                 self._kill()
                 return None
-            outcomes: list[list[Values] | RunFailed] = []
-            for job, line in zip(jobs, lines, strict=True):
+            outcomes: list[Outputs | RunFailed] = []
+            for job, request, line in zip(jobs, requests, lines, strict=True):
                 try:
-                    outcomes.append(self._outputs(self._parse(line), len(job.input_sets)))
+                    outcomes.append(self._outputs(self._parse(line), request, job.input_sets))
                 except RunFailed as failure:
                     outcomes.append(failure)
             return None if self._child.is_closed else outcomes
@@ -259,7 +281,7 @@ class Process:
             verdict = Verdict(reply["verdict"]) if "verdict" in reply else None
         except (ValueError, TypeError, RecursionError) as error:
             raise self._violation(f"it wrote {line[:200]!r}; logs go to standard error") from error
-        if verdict in (Verdict.PASS, Verdict.MISMATCH):
+        if verdict in (Verdict.PASS, Verdict.MISMATCH, Verdict.INCONCLUSIVE):
             raise self._violation(f"only the harness can give the verdict {verdict}")
         if not _is_accepts(accepts := reply.get("accepts", {})):
             raise self._violation('"accepts" must be like {"opsets": {"": 21}, "ir_version": 10}')
@@ -268,15 +290,20 @@ class Process:
             raise RunFailed(verdict, message, self._child.take_log(), accepts)
         return reply
 
-    def _outputs(self, reply: Mapping[str, Any], count: int) -> list[Values]:
+    def _outputs(
+        self, reply: Mapping[str, Any], request: bytes, input_sets: Sequence[Values]
+    ) -> Outputs:
         try:
             outputs = protocol.decode_sets(reply["output_sets"])
+            overwritten = [(int(index), str(name)) for index, name in reply.get("overwritten", ())]
         except _MALFORMED as error:
             raise self._violation(f"{type(error).__name__}: {error}") from error
-        if len(outputs) != count:
-            raise self._violation(f"{len(outputs)} output sets for {count} input sets")
-        share = reply.get("partly_run")
-        return PartialRun(outputs, str(share)) if share else outputs
+        if len(outputs) != len(input_sets):
+            raise self._violation(f"{len(outputs)} output sets for {len(input_sets)} input sets")
+        # An engine that maps the inputs' files into memory writes through to them.
+        with contextlib.suppress(OSError, ValueError):  # The runtime may have cleared them away.
+            overwritten += protocol.changed(json.loads(request)["input_sets"], input_sets)
+        return Outputs(outputs, str(reply.get("partly_run") or ""), overwritten)
 
     def _violation(self, cause: str) -> RunFailed:
         assert self._child

@@ -40,6 +40,18 @@ def decode_sets(sets: Sequence[Sequence[Mapping[str, Any]]]) -> list[Values]:
     return decoded
 
 
+def changed(
+    stored: Sequence[Sequence[Mapping[str, Any]]], sets: Sequence[Mapping[str, Value]]
+) -> list[tuple[int, str]]:
+    """The values that no longer equal their stored form, each as its set's index and its name."""
+    return [
+        (index, item["name"])
+        for index, items in enumerate(stored)
+        for item in items
+        if _encode(_decode(item), bytes) != _encode(sets[index][item["name"]], bytes)
+    ]
+
+
 def load_types(sets: Sequence[Sequence[Mapping[str, Any]]]) -> None:
     """Imports ml_dtypes if the sets need it. That takes a second, which no fork should repeat."""
     for name in {item["dtype"] for each in sets for item in each if "file" in item}:
@@ -64,7 +76,7 @@ def name_of(dtype: np.dtype[Any]) -> str:
     return dtype.names[0] if dtype.names else dtype.name
 
 
-def _encode(value: Value, store: Callable[[bytes], str]) -> dict[str, Any]:
+def _encode(value: Value, store: Callable[[bytes], object]) -> dict[str, Any]:
     if value is None:
         return {"none": True}
     if isinstance(value, (list, tuple)):

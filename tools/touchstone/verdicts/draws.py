@@ -36,6 +36,21 @@ def of_share(hits: Tensor, chance: float, what: str) -> Iterator[str]:
         yield f"{share:.1%} of {hits.size} {what}, not {chance:.1%} give or take {margin:.1%}"
 
 
+def of_rare_event(hits: Tensor, chance: float, what: str) -> Iterator[str]:
+    """For a chance so small that `of_share` would not miss the event."""
+    if not hits.any() and hits.size * chance > _LOG:
+        yield f"none of {hits.size} draws {what}, though each has a chance of {chance:.2g}"
+
+
+def of_classes(draws: Tensor, chances: Tensor) -> Iterator[str]:
+    """`draws` are numbers of classes, each of which should come with its chance."""
+    if draws.size:
+        shares = np.bincount(draws.ravel(), minlength=chances.size).cumsum() / draws.size
+        due = chances.cumsum()
+        if abs(shares - due)[at := np.argmax(abs(shares - due))] > _margin(draws.size):
+            yield f"{shares[at]:.1%} of them are classes up to {at}, not {due[at]:.1%}"
+
+
 def move_together(these: Tensor, those: Tensor) -> bool:
     """Whether two rows of events are related. Each is 1 or 0, less its chance."""
     count = min(these.size, those.size)
@@ -78,6 +93,14 @@ def _of_law(draws: Tensor, mean: float, deviation: float, *, is_normal: bool) ->
     for at, share in zip(_PLACES, np.searchsorted(z, _PLACES) / count, strict=True):
         if not due(at - slack) - _margin(count) <= share <= due(at + slack) + _margin(count):
             yield f"{share:.1%} of them are below {mean + at * deviation:.4g}, not {due(at):.1%}"
+    # The chance that any stretch of this much probability gets no draw is under the same bound.
+    widest = (_LOG + math.log(count + 1)) / count
+    edges = np.concatenate([[-math.inf], z, [math.inf]])
+    starts, ends = edges[:-1] + slack, edges[1:] - slack
+    for at in np.flatnonzero(ends - starts > widest):  # Neither law has a density above 1.
+        if due(ends[at]) - due(starts[at]) > widest:
+            low, high = mean + deviation * edges[at : at + 2]
+            yield f"none of {count} draws lies between {low:.4g} and {high:.4g}"
 
 
 def _step(draws: Tensor, size: float) -> float:

@@ -11,6 +11,13 @@ from touchstone.cases.values import Tensor
 _FALSE_ALARM_CHANCE = 1e-9
 
 
+def is_same_mask(one: Tensor, other: Tensor, expected: Tensor, dropout: Dropout) -> bool:
+    """Whether two runs drop the same elements, of so many that chance cannot explain it."""
+    count = np.count_nonzero((expected != 0).any(axis=dropout.shared_axes))
+    chance = (dropout.rate**2 + (1 - dropout.rate) ** 2) ** count
+    return bool(chance < _FALSE_ALARM_CHANCE and np.array_equal(one == 0, other == 0))
+
+
 def fault_in_mask(actual: Tensor, expected: Tensor, dropout: Dropout) -> str | None:
     """What is wrong with the choice of zeros in `actual`, if anything."""
     telling = expected != 0

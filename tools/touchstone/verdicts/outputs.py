@@ -39,6 +39,40 @@ def compare(case: Case, output_sets: Sequence[Values], backend: str | None) -> l
     ]
 
 
+@dataclasses.dataclass(frozen=True)
+class Pair:
+    """One tensor that a backend gave, beside the right one.
+
+    Attributes:
+        is_derived: Whether the error allowed is the oracle's, and neither hand-set nor a fallback.
+    """
+
+    input_set: int
+    label: str
+    actual: Tensor
+    expected: Tensor
+    allowance: Allowance
+    is_derived: bool
+
+
+def pairs(case: Case, output_sets: Sequence[Values], backend: str | None) -> Iterator[Pair]:
+    """Every tensor of outputs that have the right names, shapes and types."""
+    for index, (answer, actual) in enumerate(zip(case.answers, output_sets, strict=True)):
+        for name in answer.expected:
+            yield from _pairs_of(case, index, name, actual[name], backend)
+
+
+def _pairs_of(
+    case: Case, index: int, name: str, actual: Value, backend: str | None
+) -> Iterator[Pair]:
+    answer = case.answers[index]
+    allowances = allowance_for(case, answer, name, backend)
+    both = zip(leaves({name: actual}), leaves({name: answer.expected[name]}), strict=True)
+    for (label, got), (_, want) in both:
+        is_derived = label in answer.allowances and not case.tolerance(name, backend)
+        yield Pair(index, label, got, want, allowances[label], is_derived)
+
+
 def allowance_for(
     case: Case, answer: Answer, name: str, backend: str | None
 ) -> dict[str, Allowance]:
@@ -93,11 +127,10 @@ def _compare_set(
         if unlike := next(_unlike(name, actual[name], expected), None):
             yield Difference(index, *unlike)
             continue
-        allowances = allowance_for(case, answer, name, backend)
         keys = table[0].tolist() if (table := as_table(expected)) else None
-        pairs = zip(leaves({name: actual[name]}), leaves({name: expected}), strict=True)
-        for (label, got), (_, want) in pairs:
-            errors = tensors.measure(got, want, allowances[label])
+        for each in _pairs_of(case, index, name, actual[name], backend):
+            label, got, want = each.label, each.actual, each.expected
+            errors = tensors.measure(got, want, each.allowance)
             if errors.wrong.any():
                 yield Difference(index, label, _summarize(errors, got, want, keys), errors)
             elif case.dropout and (fault := dropout.fault_in_mask(got, want, case.dropout)):

@@ -17,7 +17,7 @@ class Result:
         gap: The known gap that names this case, whether or not the verdict bears it out.
         log: The end of what the runtime printed, when it failed.
         versions: The engine's libraries.
-        actual: For a mismatch: the outputs of each input set.
+        actual: For a mismatch or an inconclusive result: the outputs of each input set.
     """
 
     case: str
@@ -41,7 +41,7 @@ class Result:
     @property
     def failures(self) -> list[str]:
         """All that a known gap must cover. The message of a mismatch may show only the first."""
-        if self.verdict is not Verdict.MISMATCH:
+        if not self.verdict.has_differences:
             return [self.message]
         return [str(each).replace("\n", " ") for each in self.differences] or self.message.split(
             "\n"

@@ -6,7 +6,7 @@ import numpy as np
 
 from touchstone.cases.case import Fallback, Tolerance
 from touchstone.cases.golden import Allowance
-from touchstone.cases.values import Tensor, is_inexact
+from touchstone.cases.values import Tensor, is_inexact, repeated
 
 # For values that come with no allowance. Narrower floats must match exactly.
 _DEFAULT_RTOL = {
@@ -56,10 +56,16 @@ class Errors:
 
 def measure(actual: Tensor, expected: Tensor, allowance: Allowance) -> Errors:
     """Compares tensors of one shape and type. Only floats are allowed any error."""
-    distance = _distance(actual, expected)
+    distance = from_expected = _distance(actual, expected)
+    taken = expected  # The right value that each element is nearest to.
     for index in range(0 if allowance.alternatives is None else len(allowance.alternatives)):
         assert allowance.alternatives is not None
-        distance = np.minimum(distance, _distance(actual, allowance.alternatives[index, ...]))
+        other = allowance.alternatives[index, ...]
+        from_other = _distance(actual, other)
+        taken = np.where(from_other < distance, other, taken)
+        distance = np.minimum(distance, from_other)
+    for axis in allowance.distinct_along:
+        distance = np.where(repeated(taken, axis), from_expected, distance)
     exact = allowance.error is None or not is_inexact(expected.dtype)
     allowed = np.zeros(()) if exact else np.asarray(allowance.error, np.float64)
     return Errors(np.asarray(distance), np.broadcast_to(allowed, expected.shape))
@@ -93,8 +99,19 @@ def finite_sizes(tensor: Tensor) -> Tensor:
 def usual_size(sizes: Tensor) -> Tensor:
     """For each size, the median of the non-zero ones, without those that dwarf both it and 1."""
     ordered = np.concatenate([np.zeros(1), np.sort(sizes[sizes > 0], axis=None)])
-    kin = np.searchsorted(ordered / _DWARFS, np.maximum(sizes, 1), side="right")
-    return np.asarray(ordered[kin // 2])
+    return np.asarray(ordered[_count_alike(ordered, sizes) // 2])
+
+
+def mean_size(sizes: Tensor, own: Tensor) -> Tensor:
+    """For each of `own`, the mean of `sizes`, without those that dwarf both it and 1."""
+    ordered = np.sort(sizes, axis=None)
+    totals = np.concatenate([np.zeros(1), np.cumsum(ordered / max(ordered.size, 1))])
+    count = _count_alike(ordered, own)
+    return np.asarray(totals[count] * (ordered.size / np.maximum(count, 1)))
+
+
+def _count_alike(ordered: Tensor, own: Tensor) -> Tensor:
+    return np.asarray(np.searchsorted(ordered / _DWARFS, np.maximum(own, 1), side="right"))
 
 
 def _distance(actual: Tensor, expected: Tensor) -> Tensor:

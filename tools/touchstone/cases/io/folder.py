@@ -14,7 +14,17 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases import signature
-from touchstone.cases.case import PENDING, Case, Dropout, Fallback, Format, Freedom, Tolerance
+from touchstone.cases.case import (
+    PENDING,
+    Case,
+    Dropout,
+    Fallback,
+    Format,
+    Freedom,
+    OpenSizes,
+    Tolerance,
+)
+from touchstone.cases.draws import LAWS
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
 from touchstone.cases.io import data_sets, files, foreign_folder, model_files
@@ -105,10 +115,12 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
     }
     if case.fallback != Fallback():
         manifest["fallback"] = case.fallback
-    if case.freedom.inputs:
-        manifest["freedom"] = case.freedom
+    if case.freedom != Freedom():
+        manifest["freedom"] = _pack_freedom(case.freedom)
     if any(answer.is_large for answer in case.answers):
         manifest["large"] = True
+    if case.adapt:
+        manifest["adapt"] = True
     if case.steps:
         manifest["steps"] = case.steps
     if case.original:
@@ -157,7 +169,8 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         weak_reason=manifest["weak_reason"],
         operators=tuple(manifest["operators"]),
         fallback=Fallback(**manifest.get("fallback", {})),
-        freedom=Freedom(**manifest.get("freedom", {})),
+        freedom=_unpack_freedom(manifest.get("freedom", {})),
+        adapt=manifest.get("adapt", False),
         steps=manifest.get("steps", 0),
         original=folder / ORIGINAL if manifest.get("original") else None,
     )
@@ -168,6 +181,22 @@ def _ports(case: Case) -> dict[str, Port]:
         return {}
     model = model_files.outline(case.models[Format.ONNX])
     return {port.name: port for port in signature.inputs(model) + signature.outputs(model)}
+
+
+def _pack_freedom(freedom: Freedom) -> dict[str, Any]:
+    packed = dataclasses.asdict(freedom)
+    for index, sizes in freedom.sizes.items():
+        for name, draw in sizes.draws.items():
+            packed["sizes"][index]["draws"][name]["law"] = type(draw).__name__
+    return packed
+
+
+def _unpack_freedom(packed: Mapping[str, Any]) -> Freedom:
+    def unpack(draws: Mapping[str, dict[str, Any]], **sizes: Any) -> OpenSizes:
+        return OpenSizes({name: LAWS[x.pop("law")](**x) for name, x in draws.items()}, **sizes)
+
+    sizes = {int(index): unpack(**fields) for index, fields in packed.get("sizes", {}).items()}
+    return Freedom(**{**packed, "sizes": sizes})
 
 
 def _pack_allowances(case: Case) -> dict[str, Tensor]:
@@ -187,6 +216,10 @@ def _pack_allowances(case: Case) -> dict[str, Tensor]:
                 )
             if allowance.overflow:
                 packed[f"overflow_{index}_{position}"] = np.array(allowance.overflow)
+            if allowance.on_edge is not None:
+                packed[f"on_edge_{index}_{position}"] = allowance.on_edge
+            if allowance.distinct_along:
+                packed[f"distinct_{index}_{position}"] = np.array(allowance.distinct_along)
     return packed
 
 
@@ -196,8 +229,18 @@ def _unpack_allowance(packed: Mapping[str, Tensor], key: str, expected: Tensor) 
         raise InputError(f"{_ALLOWED} was made for other expected values")
     if others is not None:
         others = others.astype(object) if expected.dtype == object else others.view(expected.dtype)
-    return Allowance(error, others, str(packed.get(f"overflow_{key}", "")))
+    return Allowance(
+        error,
+        others,
+        str(packed.get(f"overflow_{key}", "")),
+        packed.get(f"on_edge_{key}"),
+        tuple(map(int, packed.get(f"distinct_{key}", ()))),
+    )
 
 
 def _write_json(path: Path, content: Mapping[str, Any]) -> None:
-    path.write_text(json.dumps(content, indent=2, default=dataclasses.asdict) + "\n")
+    path.write_text(json.dumps(content, indent=2, default=_plain) + "\n")
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else dataclasses.asdict(value)

@@ -124,6 +124,7 @@ class WideMode(TorchDispatchMode):
             compute=wide_call.on_arrays,
             label=str(call.operator),
             domain=call.domain,
+            ranks=call.name in ("sort", "topk"),
         )
         return [torch.from_numpy(np.asarray(y)) for y in self._visitor(operation)]
 

@@ -9,8 +9,9 @@ import numpy as np
 import onnx
 
 from touchstone.cases.values import Value
+from touchstone.oracle.graph import ranks
 from touchstone.oracle.graph.attributes import plain_value, read_attributes
-from touchstone.oracle.graph.errors import require
+from touchstone.oracle.graph.errors import Undefined, require
 from touchstone.oracle.graph.operators.family import Call, Kernel, Operator, Steps
 from touchstone.oracle.graph.types import Type, Typed, wide_dtype, widen
 
@@ -89,6 +90,14 @@ class SchemaNode(KernelNode):
         self._node = node
         self._schema = schema
         self._opsets = opsets
+        self._ranks = [rule for rule in ranks.demanded(schema) if rule[0] < len(node.input)]
+
+    def __call__(self, inputs: Sequence[Typed], steps: Steps | None = None) -> list[Typed]:
+        for position, name, allowed in self._ranks:
+            if isinstance(x := inputs[position].value, np.ndarray) and x.ndim not in allowed:
+                due = "be 1-D" if 0 not in allowed else "have at most one axis"
+                raise Undefined(f"{name} must {due}, but its shape is {list(x.shape)}")
+        return super().__call__(inputs, steps)
 
     def _infer(self, input_types: _Types) -> _Types:
         """Asks ONNX for the output types, which also checks the node against its schema."""

@@ -67,7 +67,9 @@ class _Trial:
             add(output, tensor)
 
     def answer(self) -> Answer:
-        allowances = {label: output.allowance() for label, output in self._outputs.items()}
+        allowances = {
+            label: output.allowance(self._golden.ranks) for label, output in self._outputs.items()
+        }
         weak = [
             f"output {label!r} is allowed far more than rounding noise, because of near ties"
             for label, output in self._outputs.items()
@@ -124,7 +126,9 @@ class _Trial:
         self._outputs = self._new_outputs()
         for tensors in self._model.explore([*crossings.extremes()]):
             self.add(Output.add_extreme, tensors)
-        self._add_noise(0, crossings.fold)
+        ordinary = edges.Spans(self._golden)
+        self._add_noise(0, lambda key, operation: crossings.fold(key, ordinary(key, operation)))
+        self.add(Output.add_on_edge, self._explore(crossings.on_edge(ordinary)))
         return True
 
     def _add_stepwise(self) -> None:

@@ -6,6 +6,7 @@ keeps it inside, such as a Max with 0, still does.
 """
 
 import dataclasses
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,6 +19,8 @@ from touchstone.oracle.noise.runner import Runner
 from touchstone.oracle.noise.runs import Key
 
 _PAIRS = 8
+# What is this share of its noise from an edge is off it only by the oracle's own rounding.
+_ON_EDGE = 1e-6
 
 
 @dataclasses.dataclass
@@ -97,7 +100,25 @@ class Crossings:
             lambda span, x: span.lowest,
             lambda span, x: span.highest,
         ]
-        return (_ExtremeRun(self, place) for place in places)
+        return (_ChangedRun(functools.partial(self.moved, place=each)) for each in places)
+
+    def on_edge(self, ordinary: Spans) -> runs.Visitor:
+        """A run that makes NaN of each operand whose right value is the edge itself.
+
+        Args:
+            ordinary: Has watched noise that keeps to each operator's range. Only what that noise
+                carries outside counts, which a saturated Tanh never is.
+        """
+
+        def visit(key: Key, operation: Operation) -> Operation:
+            span, x = ordinary.spans.get(key), runs.edge_operand(operation)
+            if span is None or x is None or x.shape != span.edge.shape or span.domain.is_pole:
+                return operation
+            leaves = (span.lowest < span.domain.low) | (span.highest > span.domain.high)
+            is_on = np.abs(x - span.edge) <= _ON_EDGE * (span.highest - span.lowest)
+            return operation.with_input(span.domain.operand, np.where(leaves & is_on, np.nan, x))
+
+        return _ChangedRun(visit)
 
     def moved(self, key: Key, operation: Operation, place: "_Place") -> Operation:
         span, x = self._spans.get(key), runs.edge_operand(operation)
@@ -110,11 +131,12 @@ class Crossings:
 _Place = Callable[[_Span, Tensor], Tensor]
 
 
-class _ExtremeRun(runs.KeyedRun):
-    def __init__(self, crossings: Crossings, place: _Place) -> None:
+class _ChangedRun(runs.KeyedRun):
+    """Has no noise, and goes on from each operation as `change` leaves it."""
+
+    def __init__(self, change: runs.Watch) -> None:
         super().__init__()
-        self._crossings = crossings
-        self._place = place
+        self._change = change
 
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
-        return self._crossings.moved(key, operation, self._place).outputs
+        return self._change(key, operation).outputs

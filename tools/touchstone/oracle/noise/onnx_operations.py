@@ -48,6 +48,7 @@ def as_operation(step: Step) -> Operation:
         compute=lambda tensors: _tensors(step.compute(_with_tensors(step.inputs, tensors))),
         label=graphs.describe(step.node),
         domain=step.operator.edges_of(use),
+        ranks=step.operator.ranks,
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from touchstone.cases.golden import Allowance
-from touchstone.cases.values import Tensor, is_inexact
+from touchstone.cases.values import Tensor, is_inexact, repeated
 from touchstone.oracle.graph.types import DType
 from touchstone.oracle.noise import pooling
 from touchstone.oracle.noise.rounding import precision
@@ -29,6 +29,7 @@ class Output:
         self._steadied: Tensor | None = None
         self._outcomes: list[Tensor] = []
         self._extremes: list[Tensor] = []
+        self._on_edge: Tensor | None = None
         self._overflow: tuple[Tensor, str] | None = None
 
     def add_noisy(self, tensor: Tensor) -> None:
@@ -51,6 +52,11 @@ class Output:
             self._centre = np.where(np.isfinite(self._centre), self._centre, tensor)
             self._noise = _RootMeanSquare(self._centre)
 
+    def add_on_edge(self, tensor: Tensor) -> None:
+        """Of a run that has NaN in place of each value that lies exactly on a domain's edge."""
+        if self._inexact and (reached := np.isnan(tensor) & np.isfinite(self._wide)).any():
+            self._on_edge = np.asarray(reached)
+
     def add_overflow(self, tensor: Tensor, cause: str) -> None:
         if self.is_new(tensor):
             self._overflow = tensor, cause
@@ -67,7 +73,8 @@ class Output:
         is_infinite = np.isinf(self._wide) if self._inexact else False
         return self.is_new(np.where(is_infinite, self._wide, unbounded))
 
-    def allowance(self) -> Allowance:
+    def allowance(self, may_select: bool) -> Allowance:
+        """`may_select` is whether the model sorts, so that this output may be a selection."""
         error, others = self._error_and_others()
         cause = ""
         if self._overflow:
@@ -76,12 +83,28 @@ class Output:
         dtype = self.expected.dtype
         if error is not None:
             error = _stored(np.where(np.isfinite(self._as_declared(self._centre)), error, 0), dtype)
-        return Allowance(error, np.stack(others).astype(dtype) if others else None, cause)
+        alternatives = np.stack(others).astype(dtype) if others else None
+        distinct = self._distinct_axes() if may_select and others else ()
+        return Allowance(error, alternatives, cause, self._on_edge, distinct)
 
     def is_blunted(self, allowance: Allowance) -> bool:
         if allowance.error is None or allowance.error.size <= 1:
             return False
         return bool(np.mean(allowance.error > BLUNTED * self._smooth_error()) > 0.5)
+
+    def _distinct_axes(self) -> tuple[int, ...]:
+        """Those along which near ties move values about, and yet never leave one twice."""
+        golden, outcomes = self.expected, [y.astype(self.expected.dtype) for y in self._outcomes]
+        undecided = np.any([y != golden for y in outcomes], axis=0)
+
+        def is_selection(axis: int) -> bool:
+            if any((repeated(y, axis) & undecided).any() for y in (golden, *outcomes)):
+                return False
+            joined = (repeated(np.concatenate([y, golden], axis), axis) for y in outcomes)
+            in_golden = (np.split(each, 2, axis)[0] for each in joined)
+            return any((x & (y != golden)).any() for x, y in zip(in_golden, outcomes, strict=True))
+
+        return tuple(filter(is_selection, range(golden.ndim))) if outcomes else ()
 
     def _error_and_others(self) -> tuple[Tensor | None, list[Tensor]]:
         error = self._smooth_error() if self._inexact else None

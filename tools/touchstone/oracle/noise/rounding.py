@@ -105,6 +105,7 @@ class Operation:
         compute: Runs it again on other inputs, and has no other effect.
         label: What a message calls it.
         domain: For an operator that is not finite everywhere.
+        ranks: Whether it puts elements in order, as a sort does, and so picks each at most once.
     """
 
     name: str
@@ -116,6 +117,7 @@ class Operation:
     compute: Callable[[Sequence[Tensor]], Sequence[Tensor]]
     label: str = ""
     domain: Domain | None = None
+    ranks: bool = False
 
     def with_input(self, index: int, value: Tensor) -> "Operation":
         inputs = [*self.inputs[:index], np.asarray(value), *self.inputs[index + 1 :]]

@@ -54,6 +54,7 @@ class GoldenRun(KeyedRun):
 
     Attributes:
         is_whole: Whether it has forgotten nothing, so that further runs can follow it.
+        ranks: Whether any operation does.
         is_large: Whether an operation that rounds has a large tensor.
         is_tame: Whether no result is narrower than float32, overflows, or vanishes at an edge.
     """
@@ -65,7 +66,7 @@ class GoldenRun(KeyedRun):
         self.edge_operands: dict[Key, Tensor] = {}
         self.surveys: dict[Key, error_sizes.Survey] = {}
         self.overflowing_casts: list[str] = []
-        self.rounds = self.is_large = False
+        self.rounds = self.ranks = self.is_large = False
         self.is_whole = self.is_tame = True
         self._work = 0
         self._passed: list[Key] = []
@@ -85,6 +86,7 @@ class GoldenRun(KeyedRun):
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
         sizes = [x.size for x in (*operation.inputs, *operation.outputs)]
         self._work += sum(sizes)
+        self.ranks |= operation.ranks
         # Torch overwrites tensors in place, so what is kept is copied.
         if _decides(operation):
             self.decisions[key] = dataclasses.replace(

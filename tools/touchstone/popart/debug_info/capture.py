@@ -54,7 +54,7 @@ def capture(
     path.unlink(missing_ok=True)
     with Process(dataclasses.replace(backend, options=options), timeout, PATIENT_START) as process:
         result = check(dataclasses.replace(case, gaps={}), process)
-    if result.verdict not in (Verdict.PASS, Verdict.MISMATCH):
+    if result.verdict is not Verdict.PASS and not result.verdict.has_differences:
         return result, None
     # The Builder chooses names of its own, so only a loaded model can be traced.
     return result, checks.check(path, expectation if builder else _traced(expectation, model))

@@ -110,7 +110,7 @@ const SHOW = new Map([
   ["with notes", ({ result }) => tellingNotes(result).length > 0],
   ["single operator", ({ operators }) => operators.names.length === 1],
   ofKind("pass"),
-  ...["crash", "mismatch", "timeout", "error", "unsupported"].map(ofVerdict),
+  ...["crash", "mismatch", "inconclusive", "timeout", "error", "unsupported"].map(ofVerdict),
   ["unavailable", ({ result }) => result.verdict === "unavailable"],
   ...["stale", "not run"].map(ofKind),
 ]);

@@ -1,6 +1,6 @@
 """IREE, as the harness and `explain` know it."""
 
-from touchstone.runtimes.description import CONSTANT_INPUTS, Description, Optimizer, Options, Script
+from touchstone.runtimes.description import Description, Optimizer, Options, Script
 from touchstone.runtimes.iree import settings
 
 _RUN = """\
@@ -34,7 +34,7 @@ def _spell(workaround: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.iree.main",
     install="pip install iree-base-compiler iree-base-runtime onnx, or Touchstone's iree extra",
-    fallbacks=(CONSTANT_INPUTS,),
+    needs_constants=True,
     compile_seconds=60,
     optimizer=Optimizer(
         off={"opt_level": "O0", "disabled_passes": list(settings.PASSES)},

@@ -1,6 +1,6 @@
 """OpenVINO, as the harness and `explain` know it."""
 
-from touchstone.runtimes.description import CONSTANT_INPUTS, Description, Optimizer, Options, Script
+from touchstone.runtimes.description import Description, Optimizer, Options, Script
 from touchstone.runtimes.openvino import settings
 
 _RUN = """\
@@ -29,7 +29,7 @@ def _spell(workaround: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.openvino.main",
     install="pip install openvino, or install Touchstone with its openvino extra",
-    fallbacks=(CONSTANT_INPUTS,),
+    needs_constants=True,
     precision_option="precision",
     # Snippets compiles runs of elementwise nodes. No other transformation has a switch.
     optimizer=Optimizer(off={"snippets": False}, is_partial=True, spell=_spell),

@@ -1,6 +1,6 @@
 """tract, as the harness and `explain` know it."""
 
-from touchstone.runtimes.description import CONSTANT_INPUTS, Description, Optimizer, Options, Script
+from touchstone.runtimes.description import Description, Optimizer, Options, Script
 from touchstone.runtimes.tract import settings
 
 _LOAD = """\
@@ -39,7 +39,7 @@ def _spell(workaround: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.tract.main",
     install="pip install tract, or install Touchstone with its tract extra",
-    fallbacks=(CONSTANT_INPUTS,),
+    needs_constants=True,
     # Only its command line has a runtime that does not optimise.
     optimizer=Optimizer(
         off={"disabled_kernels": list(settings.KERNELS)},

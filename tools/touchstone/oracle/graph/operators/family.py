@@ -108,6 +108,7 @@ class Operator:
         types: For an operator that the onnx package does not know. Its kernel's own signature
             then says which inputs and attributes it has, and their defaults.
         coarseness: If a node asks for less precision than its types have, words that say so.
+        ranks: Whether it puts elements in order, and so picks each at most once.
     """
 
     name: str
@@ -118,6 +119,7 @@ class Operator:
     edges: Domain | Callable[[Use], Domain | None] | None = None
     types: TypeRule | None = None
     coarseness: Callable[[onnx.NodeProto], str | None] = lambda node: None
+    ranks: bool = False
 
     def rounding_of(self, use: Use) -> Rounding:
         return self.rounding(use) if callable(self.rounding) else self.rounding

@@ -133,7 +133,7 @@ for _name in ("ArgMax", "ArgMin", "Unique"):
 OPERATORS.add("GlobalMaxPool", Rounding.PASSIVE, _ranking("GlobalMaxPool"))
 
 
-@OPERATORS.define("TopK", Rounding.EXACT)
+@OPERATORS.define("TopK", Rounding.EXACT, ranks=True)
 def top_k(
     x: Tensor, k: Tensor | int, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Tensor, Tensor]:

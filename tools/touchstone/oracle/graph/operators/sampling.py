@@ -156,7 +156,7 @@ def roi_align(
     return y
 
 
-@OPERATORS.define("NonMaxSuppression", Rounding.EXACT)
+@OPERATORS.define("NonMaxSuppression", Rounding.EXACT, ranks=True)
 def non_max_suppression(
     boxes: Tensor, scores: Tensor, *limits: Tensor | None, center_point_box: int
 ) -> Tensor:

@@ -1,0 +1,212 @@
+"""Finds sizes for the dimensions that a case leaves open.
+
+The first ones must fit the model. A further input set has small, odd ones, since a size of 1 hides
+every fault between rows, and a round one every fault in a kernel's remainder.
+"""
+
+import contextlib
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from touchstone.cases.case import Case, OpenSizes
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.inputs import MAX_INPUT_SETS, InputPlan
+from touchstone.cases.signature import Port
+from touchstone.cases.values import Values
+
+Sizes = Mapping[str, int]
+
+# For the first axis, the second and so on. They differ, so that no axis can pass for another.
+_ODD = (3, 5, 7, 9)
+_LARGER_ODD = (3, 5, 17, 33, 65)
+_USUAL = (2, 3, 4, 8, 16, 28, 64, 96, 128, 224, 256, 299, 384, 512, 1024)
+# A search ends after so many runs, or once they have made so many elements.
+_MOST_RUNS, _MOST_WORK = 200, 3 * 10**8
+# No input grows past so many elements.
+_LARGEST = 2**22
+
+
+class Fit(NamedTuple):
+    """How well a model takes one input set.
+
+    Attributes:
+        nodes: How many nodes ran.
+        misfits: How many nodes and outputs have too little to work on, or a shape that the model
+            rules out.
+        work: How many elements the run made.
+        hints: Sizes that the node at which it stopped may be asking for.
+    """
+
+    runs: bool
+    nodes: int = 0
+    misfits: int = 0
+    work: int = 0
+    hints: Sequence[int] = ()
+
+    @property
+    def rank(self) -> tuple[bool, int]:
+        """A higher one is nearer to fitting."""
+        return self.runs, -self.misfits if self.runs else self.nodes
+
+
+class Model(Protocol):
+    """What a search needs of an ONNX graph or a torch module."""
+
+    def draw(self, plan: InputPlan, ports: Sequence[Port]) -> Values:
+        """The plan's first input set, with valid indices and masks."""
+
+    def fit(self, inputs: Values) -> Fit: ...
+
+
+def settled(draft: Case, model: Model, take_steps: Callable[[Case], Case]) -> Case:
+    """The draft at sizes that fit, with its decoding steps and then an input set at odd sizes."""
+    if not draft.freedom.sizes or draft.keeps_its_inputs:
+        return take_steps(draft)
+    draft = _fitted(draft, model)
+    case = _with_odd_set(take_steps(draft), draft, model)
+    return dataclasses.replace(case, freedom=dataclasses.replace(case.freedom, sizes={}))
+
+
+def _fitted(draft: Case, model: Model) -> Case:
+    """The draft, with other sizes in place of chosen ones that the model does not take."""
+    input_sets, notes, found = list(draft.input_sets), list(draft.notes), dict[object, Sizes]()
+    open_sizes = dict(draft.freedom.sizes)
+    for index, first in draft.freedom.sizes.items():
+        search = _Search(draft, index, model)
+        if (key := repr((first.stated, first.chosen))) not in found:
+            found[key] = search.fitting()
+        if (sizes := found[key]) != first.chosen:
+            input_sets[index] = search.draw(sizes)
+            open_sizes[index] = dataclasses.replace(first, chosen=sizes)
+            new = {_note({name: first.chosen[name]}): _note({name: sizes[name]}) for name in sizes}
+            notes = [new.get(note, note) for note in notes]
+    freedom = dataclasses.replace(draft.freedom, sizes=open_sizes)
+    if open_sizes != draft.freedom.sizes:  # An axis that was 1 may now have to stay as it is.
+        freedom = dataclasses.replace(freedom, inputs=dict.fromkeys(freedom.inputs, ()))
+    return dataclasses.replace(
+        draft, input_sets=tuple(input_sets), notes=tuple(notes), freedom=freedom
+    )
+
+
+def _with_odd_set(case: Case, draft: Case, model: Model) -> Case:
+    """`case` with one more input set, at small and odd sizes, if the model takes any such.
+
+    Args:
+        draft: The case before it took any decoding steps, which settle its sizes.
+    """
+    is_full = len(case.input_sets) >= MAX_INPUT_SETS or not draft.freedom.more_sets
+    if is_full or not draft.freedom.sizes:
+        return case
+    search = _Search(draft, min(draft.freedom.sizes), model)
+    if (sizes := search.odd()) == search.first:
+        return case
+    note = _note(sizes, f"input set {len(case.input_sets)} has ")
+    return dataclasses.replace(
+        case,
+        input_sets=(*case.input_sets, search.draw(sizes)),
+        answers=(),
+        notes=(*case.notes, note),
+    )
+
+
+def _note(sizes: Sizes, start: str = "") -> Note:
+    return Note(NoteKind.CHOSEN_INPUT, start + ", ".join(f"{n} = {x}" for n, x in sizes.items()))
+
+
+class _Search:
+    """Tries one input set at other sizes."""
+
+    def __init__(self, draft: Case, index: int, model: Model) -> None:
+        self._open: OpenSizes = draft.freedom.sizes[index]
+        self._like, self._model = draft.input_sets[index], model
+        self._seed = (draft.seed or 0) + MAX_INPUT_SETS + index
+        self._tried: dict[tuple[int, ...], Fit] = {}
+        self.first: Sizes = self._open.chosen
+
+    def draw(self, sizes: Sizes) -> Values:
+        """Raises InputError."""
+        draws = self._open.draws
+        tensors = {name: x for name, x in self._like.items() if isinstance(x, np.ndarray)}
+        ports = [
+            Port(name, dtype=x.dtype, shape=tuple(draws.get(name, x).shape or ()))
+            for name, x in tensors.items()
+        ]
+        names = {size for port in ports for size in port.shape or ()}
+        dims = {name: size for name, size in self._open.stated.items() if name in names}
+        plan = InputPlan([{**tensors, **draws}], {**dims, **sizes}, seed=self._seed)
+        return {**self._like, **self._model.draw(plan, ports)}
+
+    def fitting(self) -> Sizes:
+        """Changes sizes while that takes the model further. The first ones, if it never runs."""
+        sizes = self.first
+        while (fit := self._fit(sizes)).rank < (True, 0):
+            usual = () if fit.runs else _USUAL
+            values = dict.fromkeys((*fit.hints, *sizes.values(), *_LARGER_ODD[:2], *usual, 1))
+            changes = self._changes(sizes, values)
+            if not (better := next((x for x in changes if self._fit(x).rank > fit.rank), None)):
+                break
+            sizes = better
+        return sizes if self._fit(sizes).runs else self.first
+
+    def odd(self) -> Sizes:
+        """Makes as many of the sizes odd as the model takes."""
+        first = self._fit(self.first)
+
+        def fits(sizes: Sizes) -> bool:
+            return self._fit(sizes).rank >= first.rank
+
+        if not first.runs:
+            return self.first
+        by_axis = {name: _ODD[self._axis(name) % len(_ODD)] for name in self.first}
+        for sizes in (by_axis, dict.fromkeys(self.first, _ODD[0])):
+            if sizes != self.first and fits(sizes):
+                return sizes
+        found = self.first
+        for group in self._groups(self.first):
+            if all(found[name] == self.first[name] for name in group):
+                odd = ({**found, **dict.fromkeys(group, size)} for size in _LARGER_ODD)
+                found = next((x for x in odd if x != found and fits(x)), found)
+        return found
+
+    def _changes(self, sizes: Sizes, values: Iterable[int]) -> Iterator[Sizes]:
+        for value, group in itertools.product(values, self._groups(sizes)[::-1]):
+            yield {**sizes, **dict.fromkeys(group, value)}
+
+    def _groups(self, sizes: Sizes) -> list[tuple[str, ...]]:
+        """The dimensions that may have to change together, most first; and then each alone."""
+        alike = [tuple(name for name in sizes if sizes[name] == size) for size in sizes.values()]
+        spatial = [tuple(name for name in group if self._axis(name) > 1) for group in alike]
+        by_axis = [tuple(n for n in sizes if self._axis(n) == self._axis(name)) for name in sizes]
+        groups = dict.fromkeys(filter(None, (*alike, *spatial, *by_axis, *zip(sizes))))
+        return sorted(groups, key=len, reverse=True)
+
+    def _axis(self, name: str) -> int:
+        shapes = (list(draw.shape or ()) for draw in self._open.draws.values())
+        return next(shape.index(name) for shape in shapes if name in shape)
+
+    def _is_small(self, sizes: Sizes) -> bool:
+        growth = (
+            (np.size(np.asarray(self._like[name])), [n for n in draw.shape or () if n in sizes])
+            for name, draw in self._open.draws.items()
+        )
+        return all(
+            size * math.prod(sizes[str(n)] / self.first[str(n)] for n in names)
+            <= max(size, _LARGEST)
+            for size, names in growth
+        )
+
+    def _fit(self, sizes: Sizes) -> Fit:
+        key, spent = tuple(sizes.values()), sum(fit.work for fit in self._tried.values())
+        has_budget = len(self._tried) < 3 or (len(self._tried) < _MOST_RUNS and spent < _MOST_WORK)
+        if key not in self._tried and has_budget and self._is_small(sizes):
+            self._tried[key] = Fit(False)
+            with contextlib.suppress(InputError):  # Such sizes cannot be drawn.
+                inputs = self._like if sizes == self.first else self.draw(sizes)
+                self._tried[key] = self._model.fit(inputs)
+        return self._tried.get(key, Fit(False))
