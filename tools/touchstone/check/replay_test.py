@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import tempfile
 from pathlib import Path
@@ -14,7 +15,7 @@ from touchstone.check import harness
 from touchstone.oracle.answer import onnx_answer
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description
-from touchstone.runtimes.process import RunFailed
+from touchstone.runtimes.process import Outputs, RunFailed
 
 f32 = np.float32
 MODEL = onnx.parser.parse_model(
@@ -43,6 +44,7 @@ class FakeProcess:
     backend = Backend("fake", ("fake",))
     description = Description()
     versions = ()
+    allowing = contextlib.nullcontext
 
     def wait_until_ready(self):
         pass
@@ -52,7 +54,7 @@ class FakeProcess:
         values = self.exposed if "q" in names else self.plain
         if values is None:
             raise RunFailed(Verdict.CRASH, "it cannot give integers")
-        return [{name: values[name] for name in names}]
+        return Outputs([{name: values[name] for name in names}] * len(input_sets))
 
 
 class ReplayTest(parameterized.TestCase):

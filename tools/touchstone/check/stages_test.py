@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from touchstone.oracle import stages
 from touchstone.oracle.answer import onnx_answer
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description
+from touchstone.runtimes.process import Outputs
 from touchstone.verdicts import outputs
 
 OSCILLATOR = """g (float[64] x) => (float[64] y) <float rate = {1234567.1}, float gain = {0.7}> {
@@ -57,6 +59,7 @@ class Double:
     backend = Backend("double", ("double",))
     description = Description()
     versions = ()
+    allowing = contextlib.nullcontext
 
     def wait_until_ready(self):
         pass
@@ -68,7 +71,7 @@ class Double:
                 scaled = numpy_helper.to_array(tensor) * np.float32(self.factor)
                 tensor.CopyFrom(numpy_helper.from_array(np.asarray(scaled), tensor.name))
         session = onnxruntime.InferenceSession(model.SerializeToString())
-        return [dict(zip(names, session.run(None, each), strict=True)) for each in input_sets]
+        return Outputs([dict(zip(names, session.run(None, x), strict=True)) for x in input_sets])
 
 
 class StagesTest(parameterized.TestCase):

@@ -34,12 +34,13 @@ class Graph:
     def fit(self, inputs: Values) -> Fit:
         """Raises RandomModel, since no other size would cure that."""
         made: set[str] = set()
-        misfits = work = 0
+        lacking: list[int] = []
+        work = 0
 
         def watch(step: Step) -> list[Value]:
-            nonlocal misfits, work
+            nonlocal work
             made.update(step.node.output)
-            misfits += _is_cramped(step)
+            lacking.extend(_lacking(step))
             work += _NODE_WORK + sum(getattr(x, "size", 0) for x in (*step.inputs, *step.outputs))
             return step.outputs
 
@@ -48,14 +49,14 @@ class Graph:
         except RandomModel:
             raise
         except Refused:
-            return Fit(False, len(made), misfits, work, list(self._hints(made)))
+            return Fit(False, len(made), 0, work, list(self._hints(made)))
         wrong = [
             port
             for port in signature.outputs(self._model)
             if isinstance(y := outputs[port.name], np.ndarray) and not port.fits_shape(y.shape)
         ]
         declared = [size for port in wrong for size in port.shape or () if isinstance(size, int)]
-        return Fit(True, len(made), misfits + len(wrong), work, declared)
+        return Fit(True, len(made), len(lacking) + len(wrong), work, lacking + declared)
 
     def _hints(self, made: set[str]) -> Iterator[int]:
         """The fixed sizes that the first node which did not run has to do with."""
@@ -81,19 +82,20 @@ class Graph:
         yield from (size for size in found if 1 < size <= _LARGEST_HINT)
 
 
-def _is_cramped(step: Step) -> bool:
-    """Whether a node has too little data to work on. The oracle answers, but few engines do."""
+def _lacking(step: Step) -> list[int]:
+    """For each axis on which a node has too little data to work on, a size that may do.
+
+    The oracle has an answer for such a node, but few engines do.
+    """
     x, y = (next(iter(values), None) for values in (step.inputs, step.outputs))
     if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray) and x.size):
-        return False
+        return []
     if step.node.op_type in _WINDOWS:
-        return is_float(x.dtype) and not y.size
+        return [4 * max(x.shape)] if is_float(x.dtype) and not y.size else []
     attributes = {each.name: each for each in step.node.attribute}
     if step.node.op_type != "Pad" or "mode" not in attributes or attributes["mode"].s != b"reflect":
-        return False
+        return []
     _, pads, _, axes = (*step.inputs, None, None, None)[:4]
-    widest = np.reshape(attributes["pads"].ints if pads is None else np.asarray(pads), (2, -1)).max(
-        0
-    )
+    ends = np.reshape(attributes["pads"].ints if pads is None else np.asarray(pads), (2, -1))
     sizes = np.array(x.shape) if axes is None else np.take(x.shape, np.asarray(axes))
-    return bool((widest >= sizes).any())
+    return [int(pad) + 1 for pad, size in zip(ends.max(0), sizes, strict=True) if pad >= size]
