@@ -72,9 +72,11 @@ class Answer:
         allowances: By the labels of `values.leaves`. A tensor without one falls back on the
             case's fixed tolerance.
         is_large: Whether its noise was drawn as that of large tensors is.
+        writes: What a torch module leaves in the inputs and buffers that it writes, if known.
     """
 
     expected: Values
     allowances: dict[str, Allowance] = dataclasses.field(default_factory=dict)
     notes: tuple[Note, ...] = ()
     is_large: bool = False
+    writes: "Answer | None" = None

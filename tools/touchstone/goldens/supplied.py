@@ -30,7 +30,7 @@ def allowed_for(supplied: Answer, right: Answer, *, by_user: bool) -> Answer:
             if by_user and error is not None:
                 error = _near(tensor, error)
             allowances[label] = Allowance(error, others)
-    return Answer(supplied.expected, allowances, is_large=right.is_large)
+    return Answer(supplied.expected, allowances, is_large=right.is_large, writes=right.writes)
 
 
 def _other_values(supplied: Tensor, right: Tensor, allowance: Allowance) -> Tensor | None:

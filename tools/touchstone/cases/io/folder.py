@@ -7,13 +7,13 @@ import dataclasses
 import json
 import shutil
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from touchstone.cases import signature
+from touchstone.cases import signature, writes
 from touchstone.cases.case import PENDING, Case, Dropout, Fallback, Format, Freedom, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
@@ -23,8 +23,8 @@ from touchstone.cases.signature import Port
 from touchstone.cases.values import Tensor, leaves
 from touchstone.cases.verdict import Gap, Verdict
 
-# Version 2 adds maps. A case that has none is still written as version 1.
-VERSION = 2
+# Version 2 adds maps, and 3 what a module writes. A case is written in the lowest that holds it.
+VERSION = 3
 MANIFEST = "case.json"
 # Other runners take every `.onnx` file in a folder for the model that the data sets are for.
 ORIGINAL = "model.onnx.original"
@@ -62,6 +62,9 @@ def read(folder: Path, *, draft: bool = False) -> Case:
 
 def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None = None) -> None:
     """Writes `case` into `folder`, which may already hold its models."""
+    case = writes.apart(case)
+    written = writes.known(case)
+    written_kinds = dict.fromkeys(written[0].expected if written else (), Kind.TENSOR)
     folder.mkdir(parents=True, exist_ok=True)
     for kind, source in case.models.items():
         if source != folder / kind.file_name:
@@ -79,13 +82,15 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         data_sets.write(data_set, "input", values, inputs)
         if case.answers:
             data_sets.write(data_set, "output", case.answers[index].expected, outputs)
-    if allowed := _pack_allowances(case):
+        if written:
+            data_sets.write(data_set, "written", written[index].expected, written_kinds)
+    if allowed := _pack_allowances(writes.as_outputs(case)):
         np.savez(folder / _ALLOWED, allow_pickle=False, **allowed)
     if fixed_tolerance:
         _write_json(folder / "data.json", dict(zip(("rtol", "atol"), fixed_tolerance, strict=True)))
     notes = (*case.notes, *(note for answer in case.answers for note in answer.notes))
-    manifest = {
-        "version": VERSION if any(port.entries for port in ports.values()) else 1,
+    manifest: dict[str, Any] = {
+        "version": 3 if written_kinds else 2 if any(p.entries for p in ports.values()) else 1,
         "name": case.name,
         "models": list(case.models),
         "inputs": list(inputs.items()),
@@ -113,6 +118,10 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         manifest["steps"] = case.steps
     if case.original:
         manifest["original"] = ORIGINAL
+    if written:
+        manifest["written"] = list(written_kinds)
+    if written_notes := list(dict.fromkeys(note for each in written for note in each.notes)):
+        manifest["written_notes"] = written_notes
     _write_json(folder / MANIFEST, manifest)
 
 
@@ -127,15 +136,22 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         found = [folder / data_sets.name(index) for index in range(manifest["input_sets"])]
     if not found or len(found) < manifest["input_sets"]:
         raise InputError(f"{len(found)} of its {manifest['input_sets']} data sets are there")
+    written_kinds = dict.fromkeys(manifest.get("written", ()), Kind.TENSOR)
     answers = []
     for index, data_set in enumerate(found):
         expected = data_sets.read(data_set, "output", outputs, partial=not manifest["oracle"])
+        written = data_sets.read(data_set, "written", written_kinds) if written_kinds else {}
         allowances = {
             label: _unpack_allowance(allowed, f"{index}_{position}", tensor)
-            for position, (label, tensor) in enumerate(leaves(expected))
+            for position, (label, tensor) in enumerate(leaves(expected | written))
             if {f"error_{index}_{position}", f"alternatives_{index}_{position}"} & allowed.keys()
         }
-        answers.append(Answer(expected, allowances, is_large=manifest.get("large", False)))
+        answer = Answer(expected, allowances, is_large=manifest.get("large", False))
+        if "written" in manifest:
+            own = {name: allowances.pop(name) for name in written if name in allowances}
+            notes = _notes(manifest.get("written_notes", ()))
+            answer = dataclasses.replace(answer, writes=Answer(written, own, notes))
+        answers.append(answer)
     dropout = manifest["dropout"]
     return Case(
         name=manifest["name"],
@@ -153,7 +169,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
             Format(kind): Gap(**gap | {"verdicts": tuple(map(Verdict, gap["verdicts"]))})
             for kind, gap in manifest["gaps"].items()
         },
-        notes=tuple(Note(NoteKind(note["kind"]), note["detail"]) for note in manifest["notes"]),
+        notes=_notes(manifest["notes"]),
         weak_reason=manifest["weak_reason"],
         operators=tuple(manifest["operators"]),
         fallback=Fallback(**manifest.get("fallback", {})),
@@ -161,6 +177,10 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         steps=manifest.get("steps", 0),
         original=folder / ORIGINAL if manifest.get("original") else None,
     )
+
+
+def _notes(stored: Iterable[Mapping[str, str]]) -> tuple[Note, ...]:
+    return tuple(Note(NoteKind(note["kind"]), note["detail"]) for note in stored)
 
 
 def _ports(case: Case) -> dict[str, Port]:

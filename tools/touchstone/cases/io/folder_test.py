@@ -89,7 +89,7 @@ class OwnFolderTest(FolderTestCase):
         manifest.write_text(
             json.dumps(json.loads(manifest.read_text()) | {"version": folder.VERSION + 1})
         )
-        with self.assertRaisesRegex(InputError, "version 3 needs a newer"):
+        with self.assertRaisesRegex(InputError, "version 4 needs a newer"):
             folder.read(self.folder)
 
     def test_a_draft_is_no_golden(self):
