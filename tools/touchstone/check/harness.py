@@ -22,6 +22,7 @@ from touchstone.check import (
     replay,
     rewritten,
     stages,
+    writes,
 )
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.process import PartialRun, Process, RunFailed
@@ -89,6 +90,7 @@ def _attempt(
 ) -> Result:
     backend = process.backend
     gap = gap or case.gaps.get(backend.format)
+    case = writes.asked_of(process, case)
     result = Result(case.name, backend.name, Verdict.PASS, notes=case.notes, gap=gap)
     started = time.monotonic()
     try:
@@ -177,6 +179,8 @@ def _run_as_it_is(case: Case, process: Process) -> Run:
         used = {info.name for info in model_files.outline(model).graph.input}
         input_sets = tuple({n: x for n, x in each.items() if n in used} for each in input_sets)
     output_sets = process.run(model, input_sets, case.output_names)
+    if process.backend.format is Format.PT2:
+        output_sets[:] = [writes.only_asked(case, each) for each in output_sets]
     if isinstance(output_sets, PartialRun):
         return Run(output_sets, (Note(NoteKind.PARTLY_RUN, output_sets.detail),))
     return Run(output_sets)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from touchstone.cases import writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import NoAnswer
 from touchstone.cases.golden import Allowance, Answer, Note, NoteKind, Precision
@@ -45,10 +46,10 @@ def widened(case: Case, precision: Precision, backend: Backend) -> Case:
 
 
 def _derived(case: Case, precision: Precision) -> Iterator[Answer]:
-    """From the graph, if there is one: a backend's test under Bazel has no torch."""
+    """From the graph, if it has every output: a backend's test under Bazel has no torch."""
     from touchstone.oracle.coarse_answers import graph_answers, program_answers
 
-    if Format.ONNX in case.models:
+    if Format.ONNX in case.models and not any(map(writes.is_write, case.output_names)):
         model = model_files.outline(case.models[Format.ONNX])
         return graph_answers(model, case.input_sets, precision)
     return program_answers(case.models[Format.PT2], case.input_sets, case.output_names, precision)

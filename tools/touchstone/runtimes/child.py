@@ -47,12 +47,14 @@ class Engine:
         versions: Of the libraries behind it.
         forks: False if it would not survive a fork, as with a device that it has opened.
         built_in: The name of the built-in engine whose options it takes, if any.
+        gives_writes: Whether `run` can give what a torch program writes to its inputs and buffers.
     """
 
     run: Callable[[Request], Sequence[Values] | PartlyRun]
     versions: Mapping[str, str]
     forks: bool = True
     built_in: str = ""
+    gives_writes: bool = False
 
 
 def serve(load: Callable[[], Engine]) -> None:
@@ -85,6 +87,8 @@ def serve(load: Callable[[], Engine]) -> None:
     hello = {"protocol": protocol.VERSION, "versions": engine.versions, "python": python}
     if engine.built_in:
         hello["built_in"] = engine.built_in
+    if engine.gives_writes:
+        hello["gives_writes"] = True
     if not engine.forks or forking.has_threads():
         say(json.dumps({**hello, "once": True}))
         _answer_once(engine, say)

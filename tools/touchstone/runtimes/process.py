@@ -120,6 +120,13 @@ class Process:
         return self.backend.describe(self.versions, self._built_in)
 
     @property
+    def gives_writes(self) -> bool:
+        """See `child.Engine`. This waits for the greeting."""
+        with contextlib.suppress(RunFailed):
+            self.wait_until_ready()
+        return bool((self._greeting or {}).get("gives_writes"))
+
+    @property
     def interpreter(self) -> Interpreter | None:
         """If its greeting names one that is on this machine."""
         match (self._greeting or {}).get("python"):
