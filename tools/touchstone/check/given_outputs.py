@@ -36,6 +36,8 @@ def check(
             f"{len(case.answers)} input sets, but actual outputs for {len(output_sets)}"
         )
     result = harness.check_outputs(case, output_sets, NAME)
+    if result.differences and not case.has_supplied_values:
+        subject.vet_outputs(case, output_sets)
     yield dataclasses.replace(result, gap=gaps.get(case.name, result.gap))
 
 

@@ -12,7 +12,7 @@ from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError, NoAnswer
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import folder
-from touchstone.cases.values import describe, is_inexact
+from touchstone.cases.values import Values, describe, is_inexact
 
 _NAMES_SHOWN = 5
 # Without one of these, no float can bear on a size or an index.
@@ -32,11 +32,14 @@ class Subject:
 
     Attributes:
         ranges: Of the inputs that its source draws from one.
+        vet_outputs: Is given outputs from elsewhere that fail. It raises InputError if they
+            may be right for another use of the model than the golden's.
     """
 
     draft: Case
     complete: Callable[[Case], Case] = lambda case: case
     ranges: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
+    vet_outputs: Callable[[Case, Sequence[Values]], None] = lambda case, output_sets: None
 
 
 def advice_on_inputs(draft: Case, *, floats_too: bool = False) -> str:
