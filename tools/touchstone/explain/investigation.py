@@ -45,6 +45,7 @@ class Investigation:
         """Investigates a golden, or a case with no answers because the oracle refuses it."""
         lab, found = self._lab, self.found
         lab.tell(f"Running {case.name} on {lab.backend.name}")
+        case = lab.asked(case)
         found.result = lab.check(case)
         if not (failing := generators.narrow(case, found.result, lab, found)):
             return

@@ -17,7 +17,7 @@ from onnx import helper
 from touchstone.cases.case import Case, Format
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
-from touchstone.check import harness, older_version
+from touchstone.check import harness, older_version, writes
 from touchstone.explain import deadline
 from touchstone.reduce.onnx_piece import OnnxPiece, declare
 from touchstone.reduce.pieces import Piece
@@ -102,6 +102,10 @@ class Lab:
     @property
     def interpreter(self) -> Interpreter | None:
         return self._process.interpreter
+
+    def asked(self, case: Case) -> Case:
+        """The case with the outputs that the backend must give, which may include writes."""
+        return writes.asked_of(self._process, case)
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self._scratch))

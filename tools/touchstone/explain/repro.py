@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from importlib import metadata
 from pathlib import Path
 
+from touchstone.cases import writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, folder, model_files, publish, seals, unsealed
@@ -71,7 +72,7 @@ def write(reduction: Reduction, found: Explanation, out: Path) -> Repro:
         case = dataclasses.replace(reduction.lab.as_run(best.case), gaps={})
         if case.answers and reduction.lab.backend.format not in case.export_failures:
             golden.save(case, staged)
-            case = folder.read(staged)
+            case = reduction.lab.asked(folder.read(staged))
         else:
             case = _copy_models(case, staged)
         result = reduction.judge(case)
@@ -124,7 +125,10 @@ def _drafts(
     if found.culprit is Culprit.EXPORTER and exporter:
         yield scripts.of_export(exporter.dynamo, exporter.opset)
         return
-    if plain and (script := reduction.lab.description.script):
+    written = [name for name in case.output_names if writes.is_write(name)]
+    inputs = list(map(writes.of_input, case.input_sets[0]))
+    if plain and {*written} <= {*inputs} and (script := reduction.lab.description.script):
+        script = scripts.with_written_inputs(script, list(map(inputs.index, written)))
         with contextlib.suppress(Failed):  # The backend's options are at fault.
             yield scripts.on_engine(
                 script, backend, found.workaround_text, reduction.lab.interpreter

@@ -7,7 +7,7 @@ with a newline, since the engine may have left a line of its own unfinished.
 import dataclasses
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from touchstone.runtimes.backend import DEFAULT, ENGINES, Backend, own_libraries
 from touchstone.runtimes.description import Script
@@ -150,6 +150,13 @@ def on_engine(
         python, env["PYTHONPATH"] = interpreter.executable, os.pathsep.join(interpreter.path)
     text = start + comment + script.body(backend.options)
     return Draft(text, env, script.error_mark, python, script.crash_mark)
+
+
+def with_written_inputs(script: Script, positions: Sequence[int]) -> Script:
+    """The script, with those inputs after its outputs, as the program has left them."""
+    line = f"outputs += [inputs[i] for i in {list(positions)}]  # The model writes to these.\n"
+    body = script.body
+    return dataclasses.replace(script, body=lambda o: body(o) + line) if positions else script
 
 
 def of_export(dynamo: bool, opset: int) -> Draft:

@@ -1,8 +1,10 @@
 """Judges a trial at the least cost. Most need one run of the oracle, and no allowance."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from touchstone.cases.case import Format
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import glance
@@ -26,6 +28,10 @@ def failure(
     Args:
         ran: What came of running it, if that is done already.
     """
+    if lab.backend.format is Format.PT2:  # What a program writes is known only from its golden.
+        case = lab.asked(trial.complete())
+        estimate = case.answers[0].expected
+        trial = dataclasses.replace(trial, draft=case, estimate=estimate, complete=lambda: case)
     try:
         ran = ran or lab.run(trial.draft, options)
     except RunFailed as error:

@@ -12,7 +12,7 @@ from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
 from touchstone.authoring.torch import exporters, output_names
-from touchstone.cases import torch_files
+from touchstone.cases import torch_files, writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import files
 from touchstone.cases.torch_programs import FlatProgram
@@ -27,7 +27,9 @@ from touchstone.reduce.torch_to_onnx import Exporter
 
 def program_golden(draft: Case) -> Case:
     """The golden of the case's model.pt2, whatever module that came from."""
-    return torch_golden.from_module(draft, FlatProgram(_load(draft)))
+    plain = writes.apart(draft)
+    golden = torch_golden.from_module(plain, FlatProgram(_load(draft)))
+    return golden if plain is draft else writes.as_outputs(golden)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +67,8 @@ class TorchPiece:
         return self.exporter.add_export(case, self.module, program) if self.exporter else case
 
     def complete(self, draft: Case) -> Case:
-        return torch_golden.from_module(draft, self.module)
+        golden = torch_golden.from_module(draft, self.module)
+        return golden if self.exporter else writes.as_outputs(golden)
 
     def _example(self) -> list[torch.Tensor]:
         return [from_numpy(value) for value in self.inputs.values()]
