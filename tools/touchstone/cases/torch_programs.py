@@ -1,6 +1,7 @@
 """A `torch.export` program seen as Touchstone sees every model: tensors in, tensors out."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -41,3 +42,38 @@ class FlatProgram(torch.nn.Module):
 
     def train(self, mode: bool = True) -> "FlatProgram":
         return self  # Export has fixed the mode too, and its module raises if asked to change.
+
+
+def buffers(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """By the names that they have both in a module and in its program."""
+    prefix = "module." if isinstance(module, FlatProgram) else ""
+    named = module.named_buffers(remove_duplicate=False)
+    return {name.removeprefix(prefix): buffer for name, buffer in named}
+
+
+@contextlib.contextmanager
+def state_restored(module: torch.nn.Module, *, parameters: bool = True) -> Iterator[None]:
+    """Undoes what the block writes or assigns to the tensors and numbers that a module holds."""
+    held: list[tuple[dict[str, Any], str, Any]] = [
+        (holder, name, value)
+        for part in module.modules()
+        for holder in (vars(part), part._buffers, part._parameters if parameters else {})
+        for name, value in holder.items()
+        if type(value) in (torch.Tensor, torch.nn.Parameter, bool, int, float)
+    ]
+    dense = (x for _, _, x in held if getattr(x, "layout", None) == torch.strided)
+    storages: set[Any] = {tensor.untyped_storage() for tensor in dense if tensor.is_cpu}
+    saved = [(storage, storage.clone()) for storage in storages]
+    try:
+        yield
+    finally:
+        for holder, name, value in held:
+            holder[name] = value
+        for storage, before in saved:
+            # A user's weights may be mapped from a file, and must not be written without need.
+            if storage.nbytes() == before.nbytes() and not _bytes(storage).equal(_bytes(before)):
+                storage.copy_(before)
+
+
+def _bytes(storage: torch.UntypedStorage) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8).set_(storage)

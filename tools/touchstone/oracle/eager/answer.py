@@ -1,11 +1,13 @@
 """The right answers for a torch module, with the error that each is allowed."""
 
+import dataclasses
 import functools
 from collections.abc import Sequence
 
 import onnx
 import torch
 
+from touchstone.cases import writes
 from touchstone.cases.golden import Answer
 from touchstone.cases.values import Values
 from touchstone.oracle.eager.program import Program
@@ -31,12 +33,28 @@ def torch_answer(
         Refused: It uses something that does not run in float64.
     """
     program = Program(module, output_names)
-    answers = [
-        derive_answer(
-            program.run(inputs),
-            functools.partial(program.run_wide, inputs),
-            other_ways=program.other_orders(inputs),
-        )
-        for inputs in input_sets
+    answers = [_answer(program, inputs) for inputs in input_sets]
+    if export is not None:
+        answers = with_export_noise(answers, export, input_sets)
+    # Writes get runs of their own, so that they have no bearing on what the outputs are allowed.
+    writer = Program(module, [*output_names, *program.written]) if program.written else None
+    return [
+        dataclasses.replace(answer, writes=_writes(writer, inputs, answer))
+        for answer, inputs in zip(answers, input_sets, strict=True)
     ]
-    return answers if export is None else with_export_noise(answers, export, input_sets)
+
+
+def _answer(program: Program, inputs: Values) -> Answer:
+    return derive_answer(
+        program.run(inputs),
+        functools.partial(program.run_wide, inputs),
+        other_ways=program.other_orders(inputs),
+    )
+
+
+def _writes(writer: Program | None, inputs: Values, of_outputs: Answer) -> Answer:
+    if writer is None:
+        return Answer({})
+    answer = _answer(writer, inputs)
+    notes = tuple(note for note in answer.notes if note not in of_outputs.notes)
+    return dataclasses.replace(writes.part(answer, written=True), notes=notes)

@@ -44,6 +44,10 @@ class WideMode(TorchDispatchMode):
         self._made_here: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         self._originals: dict[torch.UntypedStorage, torch.UntypedStorage] = {}
 
+    def has_written(self, tensor: torch.Tensor) -> bool:
+        """Whether the run has overwritten any of a tensor that was there before it."""
+        return tensor.layout == torch.strided and tensor.untyped_storage() in self._originals
+
     def undo_writes(self) -> None:
         """Restores the tensors that were there before the run and that it overwrote."""
         for storage, original in self._originals.items():

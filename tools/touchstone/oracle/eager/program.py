@@ -10,6 +10,7 @@ import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils import _pytree as pytree
 
+from touchstone.cases import torch_programs, writes
 from touchstone.cases.torch_tensors import from_numpy, numpy_dtype
 from touchstone.cases.values import Tensor, Values
 from touchstone.oracle.eager.mode import WideMode
@@ -20,11 +21,19 @@ from touchstone.oracle.noise.runs import NoisyRun, Visitor
 
 
 class Program:
-    """The counterpart of the ONNX `Evaluator`. Its runs leave the module as they found it."""
+    """The counterpart of the ONNX `Evaluator`. Its runs leave the module as they found it.
+
+    After the names of the module's results, `output_names` may have names from `cases.writes`.
+
+    Attributes:
+        written: Such a name for each input and buffer that a run has written so far.
+    """
 
     def __init__(self, module: torch.nn.Module, output_names: Sequence[str]) -> None:
         self._module = module
-        self._output_names = output_names
+        self._output_names = [name for name in output_names if not writes.is_write(name)]
+        self._write_names = [name for name in output_names if writes.is_write(name)]
+        self.written: list[str] = []
         self._shadows = Shadows()  # Shared by the runs, so that weights are widened once.
         self._sorts_unstably = False
 
@@ -47,6 +56,9 @@ class Program:
         self, inputs: Values, visitor: Visitor | None, *, stable_sorts: bool = False
     ) -> dict[str, tuple[Tensor, DType]]:
         arguments = [from_numpy(value) for value in inputs.values()]
+        # Views, which keep their shapes whatever `unsqueeze_` does to the arguments.
+        fed = {writes.of_input(n): x.detach() for n, x in zip(inputs, arguments, strict=True)}
+        before = fed | self._buffers()
         mode = WideMode(
             self._shadows,
             visitor,
@@ -58,6 +70,13 @@ class Program:
                 with mode:
                     result = self._module(*arguments)
                 outputs = [self._read(y) for y in pytree.tree_leaves(result) if y is not None]
+                after = fed | self._buffers()
+                written = {name: self._read(after[name]) for name in self._write_names}
+                self.written += [
+                    name
+                    for name, tensor in before.items()
+                    if name not in self.written and _is_written(tensor, after.get(name), mode)
+                ]
             finally:
                 mode.undo_writes()
         self._sorts_unstably |= mode.sorted_unstably
@@ -65,7 +84,12 @@ class Program:
             len(outputs) == len(self._output_names),
             f"the module returns {len(outputs)} outputs, but {len(self._output_names)} are named",
         )
-        return dict(zip(self._output_names, outputs, strict=True))
+        return dict(zip(self._output_names, outputs, strict=True)) | written
+
+    def _buffers(self) -> dict[str, torch.Tensor]:
+        """Each under one name only, though submodules may share it."""
+        names = {id(x): (name, x) for name, x in torch_programs.buffers(self._module).items()}
+        return {writes.of_buffer(name): buffer for name, buffer in names.values()}
 
     def _read(self, output: object) -> tuple[Tensor, DType]:
         if isinstance(output, bool | int | float):
@@ -74,6 +98,13 @@ class Program:
             raise Refused(f"the module returns a {type(output).__name__}, which is not a tensor")
         wide = self._shadows.read(output).numpy(force=True)
         return wide.copy(), numpy_dtype(output.dtype)
+
+
+def _is_written(before: torch.Tensor, after: torch.Tensor | None, mode: WideMode) -> bool:
+    """Export turns an assignment to a buffer into a copy, which keeps its shape and its type."""
+    if after is None or (after.shape, after.dtype) != (before.shape, before.dtype):
+        return False
+    return after is not before or mode.has_written(before)
 
 
 @contextlib.contextmanager
