@@ -1,12 +1,14 @@
-"""Loads a `.pt2` program, also one that takes or returns the containers of transformers.
+"""Loads a `.pt2` program, also one that takes or returns a library's own containers.
 
-torch reads a container only if its library has registered it, and a cache is registered only on
-request. Nothing here needs more than its tensors, so each becomes a dict or a tuple.
+torch reads a container only if its library has registered it, which a runtime has not imported.
+Nothing here needs more than its tensors, so each becomes a dict or a tuple.
 """
 
 import contextlib
 import json
+import logging
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -18,8 +20,13 @@ from torch.utils import _pytree as pytree
 _PATCHING = threading.Lock()
 
 
+class UnknownOperator(Exception):
+    """A program calls a custom operator that this process has not registered."""
+
+
 def load(path: Path) -> torch.export.ExportedProgram:
-    with _PATCHING, mock.patch.object(serialize, "treespec_loads", _plain_structure):
+    plain = mock.patch.object(serialize, "treespec_loads", _plain_structure)
+    with _PATCHING, plain, _unknown_operators_named():
         program = torch.export.load(path)
     if any(map(_is_foreign, pytree.tree_leaves(program.example_inputs, _is_foreign))):
         example = pytree.tree_map(_plain_value, program.example_inputs, is_leaf=_is_foreign)
@@ -29,6 +36,28 @@ def load(path: Path) -> torch.export.ExportedProgram:
     return program
 
 
+@contextlib.contextmanager
+def _unknown_operators_named() -> Iterator[None]:
+    """torch only logs which operator it lacks, and raises as it does for a damaged file."""
+    reader, unknown = serialize.GraphModuleDeserializer, list[str]()
+    find: Any = reader.deserialize_operator
+
+    def spy(self: object, name: str) -> Any:
+        if isinstance(found := find(self, name), str):
+            unknown.append(name.removeprefix("torch.ops."))
+        return found
+
+    log = logging.getLogger("torch.export")
+    silent = mock.patch.object(log, "filters", [*log.filters, lambda record: not unknown])
+    try:
+        with mock.patch.object(reader, "deserialize_operator", spy), silent:
+            yield
+    except Exception as error:
+        if unknown:
+            raise UnknownOperator(f"the operator {unknown[-1]} is not registered") from error
+        raise
+
+
 def _plain_structure(text: str) -> pytree.TreeSpec:
     protocol, root = json.loads(text)
     return pytree.treespec_loads(json.dumps([protocol, _plain_node(root)]))
@@ -36,9 +65,13 @@ def _plain_structure(text: str) -> pytree.TreeSpec:
 
 def _plain_node(node: dict[str, Any]) -> dict[str, Any]:
     children = list(map(_plain_node, node["children_spec"]))
-    if not (node["type"] or "").startswith("transformers."):
+    kind = node["context"] if node["type"] == "collections.namedtuple" else node["type"]
+    is_known = kind is None or kind in pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE
+    if is_known and not (kind or "").startswith("transformers."):
         return node | {"children_spec": children}
-    keys = json.loads(node["context"]) if isinstance(node["context"], str) else None
+    keys = None
+    with contextlib.suppress(TypeError, ValueError):  # A context may be in any form.
+        keys = json.loads(node["context"])
     if isinstance(keys, list) and keys and isinstance(keys[0], list):  # A cache adds its layout.
         keys = keys[0]
     if isinstance(keys, list) and [type(key) for key in keys] == [str] * len(children):

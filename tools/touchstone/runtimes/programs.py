@@ -1,31 +1,69 @@
 """What the runtimes of `.pt2` programs share. Inputs and outputs are bound in the model's order."""
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from touchstone.cases import torch_files, torch_programs, writes
 from touchstone.cases.values import Tensor, Value, Values, describe
 from touchstone.runtimes import protocol
 from touchstone.runtimes.child import Request
+from touchstone.runtimes.errors import Unsupported
 
 
-def run(
-    request: Request,
-    call: Callable[..., Iterable[torch.Tensor]],
-    state: Iterable[torch.Tensor] = (),
-) -> list[Values]:
-    """Calls the program on each input set. Each starts from the `state` that was saved."""
-    saved = [(tensor, tensor.clone()) for tensor in state]
+class Ran(NamedTuple):
+    """A program's results, and its buffers as it has left them."""
+
+    outputs: Iterable[torch.Tensor]
+    buffers: Mapping[str, torch.Tensor]
+
+
+def load(request: Request) -> torch.export.ExportedProgram:
+    try:
+        return torch_files.load(request.model)
+    except torch_files.UnknownOperator as error:
+        raise Unsupported(f"{error} in the backend's process") from error
+
+
+def run(request: Request, call: Callable[..., Ran]) -> list[Values]:
+    """Calls the program on a copy of each input set, which it may write to.
+
+    Besides the outputs and the writes that are asked for, this gives any input that has changed.
+    """
+    names = [name for name in request.output_names if not writes.is_write(name)]
     output_sets: list[Values] = []
     for inputs in request.input_sets:
+        fed = {name: _feed(value) for name, value in inputs.items()}
         with torch.no_grad():
-            arrays = map(_fetch, call(*map(_feed, inputs.values())))
-            output_sets.append(dict(zip(request.output_names, arrays, strict=True)))
-            for tensor, before in saved:
-                tensor.copy_(before)
+            # Views, so that `fed` keeps its shapes whatever `unsqueeze_` does to the arguments.
+            ran = call(*(tensor.detach() for tensor in fed.values()))
+        outputs: Values = dict(zip(names, map(_fetch, ran.outputs), strict=True))
+        for name, tensor in fed.items():
+            after, before = _fetch(tensor), np.asarray(inputs[name])
+            if writes.of_input(name) in request.output_names or after.tobytes() != before.tobytes():
+                outputs[writes.of_input(name)] = after
+        for name, tensor in ran.buffers.items():
+            if writes.of_buffer(name) in request.output_names:
+                outputs[writes.of_buffer(name)] = _fetch(tensor)
+        output_sets.append(outputs)
     return output_sets
+
+
+def run_module(request: Request, module: torch.nn.Module, call: Callable[..., Any]) -> list[Values]:
+    """As `run`, where `call` works on the tensors of `module`, which each set finds as new."""
+
+    def from_the_start(*tensors: torch.Tensor) -> Ran:
+        with torch_programs.state_restored(module):
+            # An output may be a view of a buffer, which is about to be restored.
+            outputs = [torch.as_tensor(y).clone() for y in call(*tensors)]
+            buffers = torch_programs.buffers(module).items()
+            asked = request.output_names
+            return Ran(outputs, {n: x.clone() for n, x in buffers if writes.of_buffer(n) in asked})
+
+    return run(request, from_the_start)
 
 
 def example() -> tuple[torch.export.ExportedProgram, tuple[torch.Tensor]]:
@@ -40,13 +78,13 @@ def example() -> tuple[torch.export.ExportedProgram, tuple[torch.Tensor]]:
 
 
 def _feed(value: Value) -> torch.Tensor:
-    """Not the oracle's conversion, which needs ml_dtypes: a user's own Python may lack that."""
+    """A copy. The oracle's conversion needs ml_dtypes, which a user's own Python may lack."""
     name = protocol.name_of(value.dtype) if isinstance(value, np.ndarray) else ""
     if not isinstance(value, np.ndarray) or not hasattr(torch, name):
         raise TypeError(f"torch has no tensor for {describe(value)}")
     if protocol.is_numpy(name):
-        return torch.from_numpy(value)
-    return torch.from_numpy(value.view(f"i{value.itemsize}")).view(getattr(torch, name))
+        return torch.from_numpy(value.copy())
+    return torch.from_numpy(value.view(f"i{value.itemsize}").copy()).view(getattr(torch, name))
 
 
 def _fetch(result: torch.Tensor | float) -> Tensor:

@@ -10,11 +10,18 @@ from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPar
 partitioners = [XnnpackPartitioner()]
 """
 _RUN = """\
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
+
 exported = torch.export.load(path)
-edge = executorch.exir.to_edge_transform_and_lower(exported, partitioner=partitioners)
-program = executorch.runtime.Runtime.get().load_program(edge.to_executorch().buffer)
+with torch.no_grad():
+    edge = executorch.exir.to_edge_transform_and_lower(exported, partitioner=partitioners)
+written = list(edge.exported_program().graph_signature.user_inputs_to_mutate.values())
+config = executorch.exir.ExecutorchBackendConfig(passes=[InitializedMutableBufferPass([""])])
+program = executorch.runtime.Runtime.get().load_program(edge.to_executorch(config).buffer)
 results = program.load_method("forward").execute([torch.from_numpy(x) for x in inputs])
 outputs = [torch.as_tensor(y).contiguous().numpy() for y in results]
+for name in written:  # These come first.
+    inputs[exported.graph_signature.user_inputs.index(name)] = outputs.pop(0)
 """
 
 

@@ -18,6 +18,7 @@ def load() -> child.Engine:
         program.run,
         {"executorch": version.__version__, "torch": torch.__version__},
         built_in="executorch",
+        gives_writes=True,
     )
 
 

@@ -1,6 +1,7 @@
 """Lowers a `.pt2` program to ExecuTorch, and runs it. docs/engines.md lists the options."""
 
 import contextlib
+import copy
 import os
 import re
 import tempfile
@@ -12,11 +13,12 @@ import torch
 from executorch import exir
 from executorch.backends.xnnpack.partition.xnnpack_partitioner import XnnpackPartitioner
 from executorch.exir.dialects.edge._ops import EdgeOpOverload
+from executorch.exir.passes.init_mutable_pass import InitializedMutableBufferPass
 from executorch.extension.pybindings import portable_lib
 from executorch.runtime import Runtime
 from torch._export.verifier import SpecViolationError
 
-from touchstone.cases import torch_files
+from touchstone.cases import writes
 from touchstone.cases.torch_programs import Arguments
 from touchstone.cases.values import Values
 from touchstone.runtimes import options, programs
@@ -33,18 +35,28 @@ _LIMITS = re.compile(
 def run(request: Request) -> list[Values] | PartlyRun:
     chosen = options.read(request.options, xnnpack=False, threads=1)
     portable_lib._unsafe_reset_threadpool(chosen["threads"])
-    program = torch_files.load(request.model)
+    program = programs.load(request)
     arguments = Arguments(program)
     _bound_sizes(program, arguments.names, request.input_sets)
-    lowered, portable_calls = _lower(program, chosen["xnnpack"])
+    lowered, signature, portable_calls = _lower(program, chosen["xnnpack"])
+    buffers = [
+        name
+        for name in signature.buffers_to_mutate.values()
+        if writes.of_buffer(name) in request.output_names
+    ]
 
-    def call(*tensors: torch.Tensor) -> list[Any]:
+    def call(*tensors: torch.Tensor) -> programs.Ran:
         with _reasons_from_log():
             loaded = Runtime.get().load_program(lowered)  # Anew, since a method keeps its state.
-            results = loaded.load_method("forward").execute(arguments.around(tensors))
-        # Any inputs that it has written to come first.
-        given = [result for result in results if result is not None]
-        return given[len(given) - len(request.output_names) :]
+            method = loaded.load_method("forward")
+            results = method.execute(arguments.around(tensors))
+            state = dict(program.named_buffers())  # Lowering drops a write that changes nothing.
+            state |= {name: method._method.get_attribute(name).clone() for name in buffers}
+        # It works on copies of the inputs, and returns first those that it has written.
+        written = signature.user_inputs_to_mutate.values()
+        for name, result in zip(written, results, strict=False):
+            tensors[arguments.names.index(name)].copy_(result)
+        return programs.Ran([y for y in results[len(written) :] if y is not None], state)
 
     output_sets = programs.run(request, call)
     if chosen["xnnpack"] and portable_calls:
@@ -73,14 +85,22 @@ def _bound_sizes(
         shapes.constrain_symbol_range(symbol, 0, max(*seen, int(shapes.size_hint(symbol))))
 
 
-def _lower(program: torch.export.ExportedProgram, xnnpack: bool) -> tuple[bytes, list[str]]:
-    """The program's file, and the operators in it that were handed to no delegate."""
+@torch.no_grad()
+def _lower(
+    program: torch.export.ExportedProgram, xnnpack: bool
+) -> tuple[bytes, torch.export.ExportGraphSignature, list[str]]:
+    """The program's file, its signature, and its operators that were handed to no delegate."""
+    # By default a buffer that is written starts with any values, and cannot be read afterwards.
+    config = exir.ExecutorchBackendConfig(
+        passes=[InitializedMutableBufferPass([""])], emit_mutable_buffer_names=True
+    )
     partitioners = [XnnpackPartitioner()] if xnnpack else None
     try:
         edge = exir.to_edge_transform_and_lower(program, partitioner=partitioners)
         targets = [node.target for node in edge.exported_program().graph.nodes]
         left = [target.__name__ for target in targets if isinstance(target, EdgeOpOverload)]
-        return bytes(edge.to_executorch().buffer), left
+        signature = copy.deepcopy(edge.exported_program().graph_signature)
+        return bytes(edge.to_executorch(config).buffer), signature, left
     except SpecViolationError as error:  # An operator or a type that its dialect does not have.
         raise Unsupported(str(error).strip().partition("\n")[0]) from error
     except RuntimeError as error:

@@ -6,9 +6,12 @@ from touchstone.runtimes.inductor import settings
 
 _RUN = """\
 torch.set_num_threads({threads})
-module = torch.compile(torch.export.load(path).module(), {keywords})
+module = torch.export.load(path).module(check_guards=False)
+module.graph.set_codegen(torch.fx.graph.CodeGen())  # To compile only the model's own code.
+module.recompile()
+forward = torch.compile(module.forward, {keywords})
 with torch.no_grad():
-    results = module(*map(torch.from_numpy, inputs))
+    results = forward(*map(torch.from_numpy, inputs))
     outputs = [y.numpy() for y in torch.utils._pytree.tree_leaves(results)]
 """
 

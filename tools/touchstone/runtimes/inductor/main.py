@@ -17,7 +17,7 @@ def load() -> child.Engine:
 
     versions = {"torch": torch.__version__, "C++": program.compiler_version()}
     program.warm_up()
-    return child.Engine(program.run, versions, built_in="inductor")
+    return child.Engine(program.run, versions, built_in="inductor", gives_writes=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ def load() -> child.Engine:
     from touchstone.runtimes.torch_export import program
 
     program.warm_up()
-    return child.Engine(program.run, {"torch": torch.__version__})
+    return child.Engine(program.run, {"torch": torch.__version__}, gives_writes=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Runs a `.pt2` program on torch's eager kernels."""
 
-from touchstone.cases import torch_files
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.values import Values
 from touchstone.runtimes import programs
@@ -8,8 +7,8 @@ from touchstone.runtimes.child import Request
 
 
 def run(request: Request) -> list[Values]:
-    module = FlatProgram(torch_files.load(request.model))
-    return programs.run(request, module, module.buffers())
+    module = FlatProgram(programs.load(request))
+    return programs.run_module(request, module, module)
 
 
 def warm_up() -> None:
