@@ -1,6 +1,7 @@
 """Turns a model file, a source or a model in memory into cases."""
 
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.authoring.suite import Suite
-from touchstone.cases.case import Case
+from touchstone.cases.case import SUPPLIED, Case
 from touchstone.cases.draws import Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files
@@ -108,15 +109,24 @@ def _built(suite: Suite, scratch: Path, wanted: Callable[[str], bool]) -> Iterat
         declaration = suite[draft.name]
         draws = (each for spec in getattr(declaration, "specs", ()) for each in spec.items())
         ranges = {name: (x.low, x.high) for name, x in draws if isinstance(x, Uniform)}
-        yield Subject(draft, _completer(declaration), ranges)
+        yield dataclasses.replace(_subject(draft, declaration), ranges=ranges)
 
 
-def _completer(declaration: Declaration) -> Callable[[Case], Case]:
+def _subject(draft: Case, declaration: Declaration) -> Subject:
     if isinstance(declaration, OnnxCase):
-        return golden.onnx_golden
-    from touchstone.goldens import torch_golden  # torch is optional, and slow to import.
+        return Subject(draft, golden.onnx_golden)
+    from touchstone.authoring.torch.case import TorchCase  # torch is optional, and slow to import.
+    from touchstone.goldens import torch_golden, train_mode
 
-    return _running_torch(lambda draft: torch_golden.from_source(draft, declaration))
+    assert isinstance(declaration, TorchCase)
+    vet = functools.partial(train_mode.rule_out, declaration)
+
+    def complete(case: Case) -> Case:
+        if case.oracle == SUPPLIED and not case.dropout:
+            vet(case, [answer.expected for answer in case.answers])
+        return torch_golden.from_source(case, declaration)
+
+    return Subject(draft, _running_torch(complete), vet_outputs=vet)
 
 
 def _from_program(path: Path, options: FileOptions, export_in: Path | None) -> Iterator[Subject]:

@@ -16,6 +16,7 @@ from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.torch import (
     binding,
     caches,
+    compiled,
     decoding,
     exporters,
     indices,
@@ -23,7 +24,7 @@ from touchstone.authoring.torch import (
     output_names,
     seeding,
 )
-from touchstone.cases import graphs, sizes, torch_tensors
+from touchstone.cases import graphs, sizes, torch_programs, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.decoding import decoder
 from touchstone.cases.errors import InputError
@@ -110,16 +111,17 @@ class TorchCase(Declaration):
     def ports(self) -> list[Port]:
         return input_ports.of(self.specs, self.declared)
 
-    def module(self, case_name: str) -> torch.nn.Module:
-        """A new copy of the module behind one of the cases."""
+    def module(self, case_name: str, *, keep_mode: bool = False) -> torch.nn.Module:
+        """A new copy of the module behind one of the cases, by default in eval mode."""
         with seeding.seeded(self.seed):
             module = self.make()
+        compiled.refuse(module)
         names = list(self.specs[0])
         if self.constants or binding.needs_names(module, self.call, names):
             module = binding.ByName(module, self.call, names, self.constants)
         elif self.call or not isinstance(module, torch.nn.Module):
             module = _Call(module, self.call)
-        caches.open_results(module.eval())
+        caches.open_results(module if keep_mode else module.eval())
         return module.half() if self._variants()[case_name] == FLOAT16 else module
 
     @functools.cached_property
@@ -238,7 +240,7 @@ class _Export:
         name_outputs: Callable[[Any], Sequence[str] | None],
     ) -> None:
         self._module, self._values, self._dynamic = module, example, dynamic
-        with torch.no_grad():
+        with torch.no_grad(), torch_programs.state_restored(module), compiled.calls_refused():
             result = module(*self._example())
         names, results = (
             name_outputs(result),
@@ -260,7 +262,8 @@ class _Export:
 
     def save_torchscript(self, path: Path, opset: int) -> None:
         example, outputs = self._example(), self.output_names
-        exporters.torchscript(self._module, example, path, self._dynamic, outputs, opset)
+        with torch_programs.state_restored(self._module):  # Tracing runs it.
+            exporters.torchscript(self._module, example, path, self._dynamic, outputs, opset)
 
     @functools.cached_property
     def _program(self) -> torch.export.ExportedProgram:

@@ -17,6 +17,8 @@ import torch
 from torch.export import ExportedProgram
 from torch.onnx._internal.exporter import _registration
 
+from touchstone.cases.torch_programs import state_restored
+
 # For each input, in order: the name of each of its dynamic axes.
 DynamicAxes = Mapping[str, Mapping[int, str]]
 
@@ -30,7 +32,8 @@ def program(
     shapes: Any = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
     for tensor, axes in zip(example, dynamic.values(), strict=True):
         shapes[tensor] = dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
-    with quiet():
+    # Export traces on stand-ins for parameters and buffers, but writes to any other tensor.
+    with quiet(), _for_inference(), state_restored(module, parameters=False):
         exported = torch.export.export(
             module, tuple(example), dynamic_shapes=shapes if any(dynamic.values()) else None
         )
@@ -49,7 +52,8 @@ def save_program(exported: ExportedProgram, path: Path) -> None:
 def dynamo(
     exported: ExportedProgram, path: Path, dynamic: DynamicAxes, outputs: Sequence[str], opset: int
 ) -> None:
-    with quiet(), mock.patch.object(_registration.ONNXRegistry, "from_torchlib", _cached_registry):
+    registry = mock.patch.object(_registration.ONNXRegistry, "from_torchlib", _cached_registry)
+    with quiet(), _for_inference(), registry:
         result = torch.onnx.export(
             exported,
             input_names=list(dynamic),
@@ -122,6 +126,22 @@ def quiet() -> Iterator[None]:
             yield
     finally:
         logging.disable(disabled)
+
+
+@contextlib.contextmanager
+def _for_inference() -> Iterator[None]:
+    """Without gradients, as the oracle and the backends run a model.
+
+    Attention picks another kernel, with other strides, for a mask that needs a gradient. Without
+    gradients, torch's transformer layers would pick fused kernels that no exporter knows.
+    """
+    fast_attention = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(fast_attention)
 
 
 @contextlib.contextmanager

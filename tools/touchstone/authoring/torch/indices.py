@@ -13,6 +13,7 @@ from touchstone.cases.draws import Draw, Shape
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
+from touchstone.cases.torch_programs import state_restored
 from touchstone.cases.torch_tensors import from_numpy
 from touchstone.cases.values import Tensor, Values
 
@@ -123,15 +124,11 @@ class _Trial:
 
     def runs(self, inputs: Values) -> bool:
         arguments = [from_numpy(value) for value in inputs.values()]
-        saved = [(buffer, buffer.clone()) for buffer in self._module.buffers()]
-        with torch.no_grad():
+        with torch.no_grad(), state_restored(self._module, parameters=False):
             try:
                 self._module(*arguments)
             except Exception:
                 return False
-            finally:
-                for buffer, before in saved:
-                    buffer.copy_(before)
         return True
 
     def overwrites(self, inputs: Values) -> bool:

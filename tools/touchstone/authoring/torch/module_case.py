@@ -11,7 +11,7 @@ import torch
 
 from touchstone.authoring.declaration import DEFAULT_OPSET, Options
 from touchstone.authoring.file_case import FileOptions
-from touchstone.authoring.torch import caches
+from touchstone.authoring.torch import caches, compiled
 from touchstone.authoring.torch.case import TorchCase
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import tensor_files
@@ -19,6 +19,7 @@ from touchstone.cases.signature import Port
 
 
 def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
+    compiled.refuse(module)  # Before it is copied, which can undo the compilation.
     name = re.sub(r"\W", "_", type(module).__name__)
     if not options.inputs:
         raise InputError(f"{name} is a torch module, which says nothing of its inputs; give them")
