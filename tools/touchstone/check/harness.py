@@ -21,6 +21,7 @@ from touchstone.check import (
     second_run,
     stages,
     state,
+    writes,
 )
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.process import Process, RunFailed
@@ -87,6 +88,7 @@ def _attempt(
 ) -> Result:
     backend = process.backend
     gap = gap or case.gaps.get(backend.format)
+    case = writes.asked_of(process, case)
     result = Result(case.name, backend.name, Verdict.PASS, notes=case.notes, gap=gap)
     started = time.monotonic()
     try:

@@ -13,7 +13,7 @@ from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import Rewrite
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
-from touchstone.check import constant_inputs, older_version, rewritten
+from touchstone.check import constant_inputs, older_version, rewritten, writes
 from touchstone.check.rewritten import Run
 from touchstone.runtimes.process import Outputs, Process, RunFailed
 
@@ -111,6 +111,8 @@ def _run_as_it_is(kind: Format, session: Session, case: Case) -> Run:
         used = {info.name for info in model_files.outline(model).graph.input}
         input_sets = tuple({n: x for n, x in each.items() if n in used} for each in input_sets)
     outputs = session(model, input_sets, case.output_names)
+    if kind is Format.PT2:
+        outputs[:] = [writes.only_asked(case, each) for each in outputs]
     notes = (Note(NoteKind.PARTLY_RUN, outputs.partly_run),) if outputs.partly_run else ()
     return Run(outputs, notes, outputs.overwritten)
 
