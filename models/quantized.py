@@ -193,6 +193,7 @@ for label, normalize in (("normalized", 1), ("unnormalized", 0)):
         activation_type="swiglu",
         swiglu_fusion=1,
         normalize_routing_weights=normalize,
+        weights_prepacked=0,
     )
 
 CHANNELS = scales(4), codes(4, dtype=np.int16)

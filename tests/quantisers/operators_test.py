@@ -13,6 +13,8 @@ from onnx import helper
 
 from tests.quantisers.testing import on_onnxruntime, on_torch, wrong_outputs
 from touchstone.oracle.answer import onnx_answer
+from touchstone.oracle.graph.errors import Refused
+from touchstone.runtimes.errors import Unsupported
 
 f16, f32, i8, i32, u8 = np.float16, np.float32, np.int8, np.int32, np.uint8
 FORMS_OF_EACH = 8
@@ -150,6 +152,7 @@ class Forms:
         operands = [self.normal(5, 64), self.normal(5, 4), *layers, None, None, None]
         attributes = {"k": 2, "expert_weight_bits": bits, "normalize_routing_weights": 1}
         attributes |= {"activation_type": activation, "swiglu_fusion": is_gated}
+        attributes["weights_prepacked"] = 0
         return operands + self.pick([], points), attributes | ({"block_size": size} if size else {})
 
     def QuantizeLinear(self):
@@ -231,6 +234,27 @@ class OperatorsTest(parameterized.TestCase):
             (answer,) = onnx_answer(model, [{}])
             for run in (on_onnxruntime, on_torch):
                 self.assertEmpty(wrong_outputs(answer, run(model, {})), (run, seed, attributes))
+
+    def assert_both_refuse(self, model, words):
+        with self.assertRaisesRegex(Refused, words):
+            onnx_answer(model, [{}])
+        with self.assertRaisesRegex(Unsupported, words):
+            on_torch(model, {})
+
+    @parameterized.parameters(None, -1, 1)
+    def test_experts_whose_layout_is_left_to_the_device_are_refused(self, prepacked):
+        operands, attributes = Forms(0).QMoE()
+        model = one_node("QMoE", operands, **attributes | {"weights_prepacked": prepacked})
+        self.assert_both_refuse(model, "weights_prepacked=0")
+
+    def test_a_scale_of_the_first_operand_is_judged_by_row_but_not_as_a_vector(self):
+        forms = Forms(0)
+        operands = [forms.integers(u8, 6, 6), forms.weights(6, 6)]
+        by_row = one_node("MatMulIntegerToFloat", [*operands, forms.scale(6, 1), f32(0.5)])
+        (answer,) = onnx_answer(by_row, [{}])
+        self.assertEmpty(wrong_outputs(answer, on_onnxruntime(by_row, {})))
+        vector = one_node("MatMulIntegerToFloat", [*operands, forms.scale(6), f32(0.5)])
+        self.assert_both_refuse(vector, "1-D a_scale")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import one_of, require_precision
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Call, Family, Flag
 from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
@@ -26,7 +26,7 @@ def attention(
     past_value: Tensor | None = None,
     valid_keys: Tensor | None = None,
     *,
-    is_causal: int,
+    is_causal: Flag,
     qk_matmul_output_mode: int,
     softcap: float,
     scale: float | None = None,
@@ -37,6 +37,7 @@ def attention(
     softmax_precision: int = onnx.TensorProto.FLOAT,
     call: Call,
 ) -> tuple[Tensor, ...]:
+    require(softcap >= 0, "its softcap is negative, which the formula applies and kernels ignore")
     require_precision(softmax_precision, call.input_dtypes[0])
     require((past_key is None) == (past_value is None), "past_key and past_value go together")
     require(past_key is None or valid_keys is None, "nonpad_kv_seqlen cannot be used with a past")

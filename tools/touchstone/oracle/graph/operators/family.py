@@ -9,17 +9,19 @@ and one that takes `step` does its work through that.
 import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
 import onnx
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.attributes import plain_value
-from touchstone.oracle.graph.errors import Undefined
+from touchstone.oracle.graph.errors import Undefined, require
 from touchstone.oracle.graph.types import DType
 from touchstone.oracle.noise.rounding import Domain, Rounding
 
 Kernel: TypeAlias = Callable[..., Any]
+# The type of an attribute for which some engines test `== 1`, and others `!= 0`.
+Flag: TypeAlias = Literal[0, 1]
 _T = TypeVar("_T")
 _KernelT = TypeVar("_KernelT", bound=Kernel)
 
@@ -134,7 +136,7 @@ class Family(list[Operator]):
         self._shared = shared
 
     def add(self, name: str, rounding: RoundingRule, kernel: Kernel, **more: Any) -> None:
-        self.append(Operator(name, rounding, _checked_by_numpy(kernel), **self._shared | more))
+        self.append(Operator(name, rounding, _checked(kernel), **self._shared | more))
 
     def define(
         self, name: str, rounding: RoundingRule, **more: Any
@@ -146,11 +148,17 @@ class Family(list[Operator]):
         return register
 
 
-def _checked_by_numpy(kernel: Kernel) -> Kernel:
+def _checked(kernel: Kernel) -> Kernel:
     """Kernels leave it to numpy to find shapes that do not fit, and indices out of range."""
+    flags = [
+        name for name, type_ in getattr(kernel, "__annotations__", {}).items() if type_ == Flag
+    ]
 
     @functools.wraps(kernel)
     def checked(*inputs: Any, **attributes: Any) -> Any:
+        for name in flags:
+            value = attributes.get(name, 0)
+            require(value in (0, 1), f"{name} is {value}, and engines differ on all but 0 and 1")
         try:
             return kernel(*inputs, **attributes)
         except (IndexError, ValueError, TypeError) as error:

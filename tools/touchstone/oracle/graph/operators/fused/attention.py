@@ -6,7 +6,7 @@ import numpy as np
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
-from touchstone.oracle.graph.operators.family import Call, Steps
+from touchstone.oracle.graph.operators.family import Call, Flag, Steps
 from touchstone.oracle.graph.operators.fused import heads, parts
 from touchstone.oracle.noise.rounding import Rounding
 
@@ -28,11 +28,11 @@ def attention(
     past_sequence_length: Tensor | None = None,
     *,
     num_heads: int,
-    unidirectional: int = 0,
+    unidirectional: Flag = 0,
     scale: float = 0,
     mask_filter_value: float = MASK_FILL,
     qkv_hidden_sizes: Sequence[int] = (),
-    do_rotary: int = 0,
+    do_rotary: Flag = 0,
     past_present_share_buffer: int = 0,
     step: Steps,
 ) -> tuple[Tensor, Tensor | None]:
@@ -62,7 +62,7 @@ def attend_projected(
     attention_bias: Tensor | None = None,
     *,
     num_heads: int,
-    unidirectional: int = 0,
+    unidirectional: Flag = 0,
     scale: float = 0,
     mask_filter_value: float = MASK_FILL,
     qkv_hidden_sizes: Sequence[int] = (),
@@ -103,7 +103,7 @@ def multi_head_attention(
     cache_indirection: Tensor | None = None,
     *,
     num_heads: int,
-    unidirectional: int = 0,
+    unidirectional: Flag = 0,
     scale: float = 0,
     mask_filter_value: float = MASK_FILL,
     call: Call,

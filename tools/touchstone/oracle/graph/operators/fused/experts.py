@@ -10,7 +10,7 @@ import numpy as np
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.checks import choose, require_ordered
-from touchstone.oracle.graph.operators.family import Steps
+from touchstone.oracle.graph.operators.family import Flag, Steps
 from touchstone.oracle.graph.operators.fused import activations, heads, parts
 from touchstone.oracle.noise.rounding import Rounding
 
@@ -36,7 +36,7 @@ def mixture_of_experts(
     fc3_bias: Tensor | None = None,
     *,
     k: int = 1,
-    normalize_routing_weights: int = 0,
+    normalize_routing_weights: Flag = 0,
     activation_type: str = "relu",
     activation_alpha: float = 1,
     activation_beta: float = 0,

@@ -8,7 +8,7 @@ import numpy as np
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
 from touchstone.oracle.graph.operators.checks import one_of
-from touchstone.oracle.graph.operators.family import Call, Steps
+from touchstone.oracle.graph.operators.family import Call, Flag, Steps
 from touchstone.oracle.graph.operators.fused import heads, norms, parts, rotary
 from touchstone.oracle.noise.rounding import Rounding, finite
 
@@ -58,10 +58,10 @@ def group_query_attention(
     kv_num_heads: int,
     scale: float = 0,
     softcap: float = 0,
-    causal: int = 1,
+    causal: Flag = 1,
     local_window_size: int = -1,
-    do_rotary: int = 0,
-    rotary_interleaved: int = 0,
+    do_rotary: Flag = 0,
+    rotary_interleaved: Flag = 0,
     smooth_softmax: int = -1,
     qk_norm_epsilon: float = _NORM_EPSILON,
     qk_output: int = 0,
@@ -78,6 +78,7 @@ def group_query_attention(
         qk_output=qk_output or call.wants(3),
         sliding_window_cache=sliding_window_cache,
     )
+    require(softcap >= 0, "its softcap is negative, which the formula applies and kernels ignore")
     one_of("k_quant_type", k_quant_type, ["NONE"])
     one_of("v_quant_type", v_quant_type, ["NONE"])
     require(local_window_size == -1 or (causal and local_window_size > 0), "its window is empty")

@@ -4,7 +4,7 @@ import numpy as np
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
-from touchstone.oracle.graph.operators.family import Steps
+from touchstone.oracle.graph.operators.family import Flag, Steps
 from touchstone.oracle.graph.operators.fused import heads, parts
 from touchstone.oracle.noise.rounding import Rounding
 
@@ -18,7 +18,7 @@ def rotary_embedding(
     cos: Tensor,
     sin: Tensor,
     *,
-    interleaved: int = 0,
+    interleaved: Flag = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
     scale: float = 1,

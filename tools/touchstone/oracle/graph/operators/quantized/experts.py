@@ -7,7 +7,7 @@ import numpy as np
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require
-from touchstone.oracle.graph.operators.family import Family, Steps, like_input
+from touchstone.oracle.graph.operators.family import Family, Flag, Steps, like_input
 from touchstone.oracle.graph.operators.fused import parts
 from touchstone.oracle.graph.operators.fused.experts import mixture_of_experts
 from touchstone.oracle.graph.operators.quantized import accuracy
@@ -41,7 +41,7 @@ def quantized_mixture_of_experts(
     quant_type: str = "int",
     weights_prepacked: int = -1,
     k: int = 1,
-    normalize_routing_weights: int = 0,
+    normalize_routing_weights: Flag = 0,
     activation_type: str = "relu",
     activation_alpha: float = 1,
     activation_beta: float = 0,
@@ -52,10 +52,18 @@ def quantized_mixture_of_experts(
 ) -> Any:
     require(all(each is None for each in others), "its inputs after the 14th are not implemented")
     require(quant_type == "int", f"quant_type {quant_type!r} is not implemented")
-    # The default leaves the layout to the device. This is the CPU's, which is that of 0.
-    require(weights_prepacked != 1, "weights that are prepacked for one device are not implemented")
+    # At the default of -1, the CPU reads plain weights and CUDA reads CUTLASS's interleaved ones.
+    # Both can have the same shape, so the file does not say which it holds.
     require(
-        block_size <= 0 or (expert_weight_bits != 8 and accuracy_level != accuracy.INT8),
+        weights_prepacked == 0,
+        f"with weights_prepacked={weights_prepacked}, each device reads the weights in a layout of "
+        "its own; if they are plain [experts, rows, columns], set weights_prepacked=0",
+    )
+    # onnxruntime's kernel for 2 bits looks its sums up in int8 tables, if the blocks suit it.
+    uses_tables = expert_weight_bits == 2 and block_size % 32 == 0
+    may_round = uses_tables or expert_weight_bits == 8 or accuracy_level == accuracy.INT8
+    require(
+        block_size <= 0 or not may_round,
         "experts that may round their activations to int8 are not implemented",
     )
     layout = expert_weight_bits, block_size

@@ -101,6 +101,10 @@ class AccuracyLevelTest(parameterized.TestCase):
         self.assertTrue(accepted(answer, f32([[255]])).all())
 
 
+def experts(**attributes):
+    return model("QMoE", *[ONE] * 7, weights_prepacked=0, **attributes)
+
+
 class RefusalTest(parameterized.TestCase):
     @parameterized.parameters(
         (n_bits(bits=3), "codes of 3 bits"),
@@ -116,7 +120,8 @@ class RefusalTest(parameterized.TestCase):
         (model("MatMulIntegerToFloat", BYTES, BYTES, ONE, ONE, u8([1, 2])), "zero point by row"),
         (model("DynamicQuantizeMatMul", f32([[np.inf, 1]]), BYTES, ONE), "an infinity"),
         (model("QMoE", *[ONE] * 7, quant_type="fp4"), "quant_type 'fp4'"),
-        (model("QMoE", *[ONE] * 7, block_size=16, expert_weight_bits=8), "activations to int8"),
+        (experts(block_size=16, expert_weight_bits=8), "activations to int8"),
+        (experts(block_size=64, expert_weight_bits=2), "activations to int8"),
     )
     def test_says_why(self, node, message):
         with self.assertRaisesRegex(Refused, message):

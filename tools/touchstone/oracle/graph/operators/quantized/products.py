@@ -28,6 +28,10 @@ def matmul_integer_to_float(
     *,
     step: Steps,
 ) -> Tensor:
+    require(
+        a_scale.ndim != 1 or a_scale.size == 1,
+        "the spec gives a 1-D a_scale to the columns of A, and the kernel to those of the result",
+    )
     total = _centred(a, a_zero_point) @ _weights(b, b_zero_point)
     return parts.add_bias(_scaled(total, a_scale * b_scale, step), bias, step)
 

@@ -8,7 +8,7 @@ import onnx
 
 from touchstone.cases.values import Tensor
 from touchstone.oracle.graph.errors import require, require_defined
-from touchstone.oracle.graph.operators.family import Call, Family, Steps, like_input
+from touchstone.oracle.graph.operators.family import Call, Family, Flag, Steps, like_input
 from touchstone.oracle.graph.operators.fused import attention, parts
 from touchstone.oracle.graph.operators.normalization import layer_normalization
 from touchstone.oracle.graph.operators.quantized.levels import dequantise
@@ -31,10 +31,10 @@ def qattention(
     past: Tensor | None = None,
     *,
     num_heads: int,
-    unidirectional: int = 0,
+    unidirectional: Flag = 0,
     scale: float = 0,
     mask_filter_value: float = attention.MASK_FILL,
-    do_rotary: int = 0,
+    do_rotary: Flag = 0,
     past_present_share_buffer: int = 0,
     step: Steps,
 ) -> tuple[Tensor, Tensor | None]:

@@ -28,7 +28,7 @@ def rotary_embedding(
     cos: Tensor,
     sin: Tensor,
     *,
-    interleaved: int = 0,
+    interleaved: Literal[0, 1] = 0,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
     scale: Literal[1] = 1,
@@ -86,8 +86,8 @@ def group_query_attention(
     softcap: float = 0,
     causal: Literal[0, 1] = 1,
     local_window_size: int = -1,
-    do_rotary: int = 0,
-    rotary_interleaved: int = 0,
+    do_rotary: Literal[0, 1] = 0,
+    rotary_interleaved: Literal[0, 1] = 0,
     smooth_softmax: int = -1,
     qk_norm_epsilon: float = 1e-6,
     qk_output: Literal[0] = 0,
@@ -97,6 +97,8 @@ def group_query_attention(
 ) -> tuple[Tensor, Tensor, Tensor]:
     del qk_output, sliding_window_cache, k_quant_type, v_quant_type
     refuse(k_scale=k_scale, v_scale=v_scale, query_seqlens=query_seqlens)
+    if softcap < 0:
+        raise Unsupported("a negative softcap is not implemented")
     if key is not None and value is not None:
         if key.shape[1] != query.shape[1]:
             raise Unsupported("other numbers of keys and queries are not implemented")

@@ -30,7 +30,7 @@ def moe(
     b3: Tensor | None = None,
     *,
     k: int = 1,
-    normalize_routing_weights: int = 0,
+    normalize_routing_weights: Literal[0, 1] = 0,
     activation_type: Literal["gelu", "identity", "relu", "silu", "swiglu"] = "relu",
     activation_alpha: float = 1,
     activation_beta: float = 0,

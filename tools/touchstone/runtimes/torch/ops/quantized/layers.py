@@ -26,6 +26,8 @@ def mat_mul_integer_to_float(
 ) -> Tensor:
     if a_zero_point is not None and a_zero_point.numel() > 1:
         raise Unsupported("several zero points for the first operand are not implemented")
+    if a_scale.ndim == 1 and a_scale.numel() > 1:
+        raise Unsupported("a 1-D a_scale is not implemented")
     sums = quantization.mat_mul_integer(a, b, a_zero_point, b_zero_point)
     return plus(sums * (a_scale.float() * b_scale.float()), bias).to(a_scale.dtype)
 
@@ -145,7 +147,7 @@ def q_attention(
     num_heads: int,
     past_present_share_buffer: Literal[0] = 0,
     scale: float = 0,
-    unidirectional: int = 0,
+    unidirectional: Literal[0, 1] = 0,
 ) -> tuple[Tensor, ...]:
     qkv = mat_mul_integer_to_float(
         x, weights, x_scale.float(), weight_scale, x_zero_point, weight_zero_point, bias

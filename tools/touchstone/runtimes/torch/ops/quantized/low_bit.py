@@ -133,14 +133,16 @@ def q_moe(
     block_size: int = 0,  # The scales' shape tells it too.
     expert_weight_bits: Bits = 4,
     k: int = 1,
-    normalize_routing_weights: int = 0,
+    normalize_routing_weights: Literal[0, 1] = 0,
     quant_type: Literal["int"] = "int",
     swiglu_fusion: Literal[0, 1, 2] = 0,
     swiglu_limit: float = torch.inf,
     use_sparse_mixer: Literal[0] = 0,
-    weights_prepacked: Literal[-1, 0] = -1,
+    weights_prepacked: int = -1,
 ) -> Tensor:
     """`rest` has the weights, scales and bias of three layers, and then their zero points."""
+    if weights_prepacked != 0:
+        raise Unsupported("only the plain layout of weights_prepacked=0 is implemented")
     if any(each is not None for each in rest[12:]):
         raise Unsupported("router weights and global scales are not implemented")
     given: list[Any] = [*rest, *[None] * 12]
