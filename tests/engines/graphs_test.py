@@ -41,7 +41,23 @@ class GraphsTest(EngineTestCase):
     def test_a_repro_turns_telemetry_off_before_its_import(self):
         self.assert_blames("openvino", "add_int64", "Add")
         before = Path("out/repro.py").read_text().partition("import openvino")[0]
-        self.assertIn("OPENVINO_TELEMETRY_OPTOUT", before)
+        self.assertIn('sys.modules["openvino_telemetry"] = None', before)
+
+    @parameterized.parameters(
+        *((device, "pass") for device in ("AUTO", "AUTO:-GPU", "HETERO:CPU", "BATCH:CPU(4)")),
+        *((device, "unavailable") for device in ("C", "HETERO:NOWHERE,CPU")),
+    )
+    def test_openvinos_devices(self, device, verdict):
+        model = save("g (float[3] x) => (float[3] y) { y = Neg(x) }")
+        self.assertEqual(
+            self.verdict(model, backend("openvino"), f"--option=device={device}"), verdict
+        )
+
+    @parameterized.parameters(("DIRECT_SPATIAL", "pass"), ("DIRECT_SPACIAL", "error"))
+    def test_tract_is_given_no_kernel_that_it_would_ignore(self, kernel, verdict):
+        model = save("g (float[3] x) => (float[3] y) { y = Neg(x) }")
+        option = f'--option=disabled_kernels=["{kernel}"]'
+        self.assertEqual(self.verdict(model, backend("tract"), option), verdict)
 
     @parameterized.parameters(*ENGINES)
     def test_a_missing_operator_is_unsupported_and_a_wrong_option_an_error(self, engine):
@@ -75,9 +91,19 @@ class GraphsTest(EngineTestCase):
     def test_openvino_is_held_to_the_precision_that_it_is_asked_for(self):
         model = save("g (float[8, 64] x, float[64, 8] w) => (float[8, 8] y) { y = MatMul(x, w) }")
         self.assertEqual(self.verdict(model, backend("openvino")), "pass")
-        result = self.result(model, backend("openvino"), "--option=precision=bfloat16")
-        self.assertEqual(result["verdict"], "pass")
-        self.assertIn("declares bfloat16", str(result["notes"]))
+        asked = (model, backend("openvino"), "--option=precision=bfloat16")
+        result = self.result(*asked)
+        if result["verdict"] == "pass":
+            self.assertRegex(Path("/proc/cpuinfo").read_text(), "avx512|avx_vnni|bf16")
+            self.assertIn("declares bfloat16", str(result["notes"]))
+        else:
+            self.assertEqual(result["verdict"], "unsupported")
+            self.assertIn("computes in f32, not in bfloat16", result["message"])
+        ignored = '--option=config={"INFERENCE_PRECISION_HINT": "f32"}'
+        for device in ("CPU", "AUTO"):
+            self.assertEqual(
+                self.verdict(*asked, ignored, f"--option=device={device}"), "unsupported"
+            )
         # Its own default is bfloat16 only on a CPU that has that.
         by_default = (model, backend("openvino"), "--option=precision=default")
         if self.verdict(*by_default) == "mismatch":

@@ -4,6 +4,9 @@ from touchstone.runtimes.description import CONSTANT_INPUTS, Description, Optimi
 from touchstone.runtimes.openvino import settings
 
 _RUN = """\
+sys.modules["openvino_telemetry"] = None  # Else the import sends an event.
+import openvino as ov
+
 core = ov.Core()
 compiled = core.compile_model(core.read_model(path), {device!r}, {config!r})
 data = np.load("input.npz")
@@ -33,5 +36,5 @@ DESCRIPTION = Description(
     precision_option="precision",
     # Snippets compiles runs of elementwise nodes. No other transformation has a switch.
     optimizer=Optimizer(off={"snippets": False}, is_partial=True, spell=_spell),
-    script=Script(_script, imports=("openvino as ov",), env={"OPENVINO_TELEMETRY_OPTOUT": "1"}),
+    script=Script(_script, imports=("sys",)),
 )

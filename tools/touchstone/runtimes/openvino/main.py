@@ -1,13 +1,15 @@
 """The OpenVINO child."""
 
-import os
+import sys
 
 from touchstone.runtimes import child
 from touchstone.runtimes.errors import Unavailable
 
 
 def load() -> child.Engine:
-    os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"  # Else the import itself sends an event.
+    # The import itself would send an event, and older releases of this package have no switch.
+    # When it cannot be imported, OpenVINO uses a stub.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     try:
         import openvino
     except ImportError as error:

@@ -42,10 +42,12 @@ _core = functools.cache(ov.Core)
 
 def run(request: Request) -> list[Values]:
     device, config = settings.of(request.options)
-    if device != "CPU" and not any(each.startswith(device) for each in _core().available_devices):
-        raise Unavailable(f"OpenVINO finds no device {device}")
+    for name in settings.real_devices(device):
+        if name != "CPU" and name not in _devices():
+            raise Unavailable(f"OpenVINO finds no device {name}")
     try:
         compiled = _core().compile_model(_core().read_model(request.model), device, config)
+        _require_precision(compiled, str(request.options.get("precision")))
         return [_infer(compiled, inputs, request) for inputs in request.input_sets]
     except RuntimeError as error:
         # A summary only lists the operators, unless it is of those that have no conversion.
@@ -60,6 +62,27 @@ def warm_up() -> None:
     """Loads the plugin and the ONNX reader. To compile would start threads, which forks lack."""
     _core().get_versions("CPU")
     _core().read_model(_NO_NODES)
+
+
+def _devices() -> set[str]:
+    """GPU.0 is also GPU, and a lone GPU is also GPU.0."""
+    found = _core().available_devices
+    return {name for each in found for name in (each, each.partition(".")[0], f"{each}.0")}
+
+
+def _require_precision(compiled: ov.CompiledModel, asked: str) -> None:
+    """A device that lacks a format takes another, which must not get that format's allowance."""
+    if (wanted := {"bfloat16": ov.Type.bf16, "float16": ov.Type.f16}.get(asked)) is None:
+        return
+    hint = "INFERENCE_PRECISION_HINT"
+    if hint in compiled.get_property("SUPPORTED_PROPERTIES"):
+        used = [compiled.get_property(hint)]
+    else:  # A virtual device has them for each real one.
+        used = [each.get(hint) for each in compiled.get_property("DEVICE_PROPERTIES").values()]
+    for other in used or [None]:
+        if other is None or other != wanted:
+            name = "a format that it does not name" if other is None else other.get_type_name()
+            raise Unsupported(f"on this device OpenVINO computes in {name}, not in {asked}")
 
 
 def _infer(compiled: ov.CompiledModel, inputs: Values, request: Request) -> Values:

@@ -16,6 +16,18 @@ _PRECISIONS: Mapping[str, Mapping[str, str]] = {
 }
 
 
+# These hand the work to the devices that follow a colon, as in HETERO:GPU,CPU.
+_VIRTUAL_DEVICES = ("AUTO", "BATCH", "HETERO", "MULTI")
+
+
+def real_devices(device: str) -> list[str]:
+    """Those that a device's name asks for. AUTO alone names none, and `-GPU` leaves one out."""
+    kind, _, listed = device.partition(":")
+    if kind not in _VIRTUAL_DEVICES:
+        return [device]
+    return [name.partition("(")[0] for name in listed.split(",") if name and name[0] != "-"]
+
+
 def of(given: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
     """The device, and the properties for `compile_model`."""
     chosen = options.read(
