@@ -5,6 +5,7 @@ import math
 import numpy as np
 import onnx
 from absl.testing import absltest, parameterized
+from onnx.reference import ReferenceEvaluator
 
 from tests.classical.testing import parse, stump
 from touchstone.oracle.answer import onnx_answer
@@ -97,6 +98,29 @@ class ValuesTest(parameterized.TestCase):
     def test_refusals(self, operator, reason):
         with self.assertRaisesRegex(Refused, reason):
             Evaluator(model(f"y = {operator}(x)")).run(column(0))
+
+
+class OneScoreTest(parameterized.TestCase):
+    """onnxruntime skips the transform here, or gives a label that its own scores contradict."""
+
+    LINE = (
+        ML + "LinearClassifier<classlabels_ints = [0, 1], coefficients = [1.0], intercepts = [0.0]"
+    )
+    TREE = f"""{ML}TreeEnsembleClassifier<classlabels_int64s = [0, 1], nodes_treeids = [0, 0, 0],
+        nodes_nodeids = [0, 1, 2], nodes_featureids = [0, 0, 0], nodes_values = [0.0, 0.0, 0.0],
+        nodes_modes = ["BRANCH_LEQ", "LEAF", "LEAF"], nodes_truenodeids = [1, 0, 0],
+        nodes_falsenodeids = [2, 0, 0], nodes_missing_value_tracks_true = [0, 0, 0],
+        class_treeids = [0, 0], class_nodeids = [1, 2], class_ids = [0, 0],
+        class_weights = [0.3, 0.8]"""
+
+    @parameterized.product(start=(LINE, TREE), transform=("SOFTMAX", "SOFTMAX_ZERO", "LOGISTIC"))
+    def test_a_transform_means_what_it_does_in_onnxs_reference(self, start, transform):
+        body = f'y, z = {start}, post_transform = "{transform}">(x)'
+        classifier, x = model(body, "int64[n] y, float[n, 2] z"), column(-2, -0.2, 0.3, 2)
+        labels, scores = ReferenceEvaluator(classifier).run(None, x)
+        for outputs in (Evaluator(classifier).run(x), Interpreter(classifier).run(x)):
+            np.testing.assert_array_equal(outputs["y"], labels)
+            np.testing.assert_allclose(outputs["z"], scores, rtol=1e-5)
 
 
 class NearTiesTest(absltest.TestCase):
