@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import difflib
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime as ort
 
 from touchstone.runtimes.child import PartlyRun, Request
-from touchstone.runtimes.errors import TooNew, Unavailable, Unsupported
+from touchstone.runtimes.errors import Failed, TooNew, Unavailable, Unsupported
 from touchstone.runtimes.onnxruntime import optimizers, ort_values, placement
+from touchstone.runtimes.onnxruntime.settings import needs_cuda, providers_of
 
 if TYPE_CHECKING:
     from touchstone.cases.values import Values
@@ -35,12 +38,13 @@ _NO_NODES = bytes.fromhex("0807 3a16 5a090a017812040a020801 62090a017812040a0208
 
 
 def run(request: Request) -> list[Values] | PartlyRun:
+    _check(request.options)
     if which := request.options.get("list_optimizers"):  # Names in place of outputs.
         listing = optimizers.applied if which == "applied" else optimizers.names
-        return [{"names": np.array(listing(request.model), object)}]
+        return [{"names": np.array(listing(_logging(str(request.model), request.options)), object)}]
     try:
         session = _open(str(request.model), request.options)
-        share = placement.share(session, _providers(request.options))
+        share = placement.share(session, providers_of(request.options))
         output_sets = [ort_values.run(session, inputs) for inputs in request.input_sets]
         return PartlyRun(output_sets, share) if share else output_sets
     except Exception as error:
@@ -60,17 +64,36 @@ def warm_up() -> None:
     ort_values.run(_open(_NO_NODES, {}), {"x": np.zeros(1, np.float32)})
 
 
-def _providers(options: Mapping[str, Any]) -> list[str]:
-    providers = options.get("providers", [placement.CPU])
-    return [providers] if isinstance(providers, str) else list(providers)
+def _check(options: Mapping[str, Any]) -> None:
+    """onnxruntime ignores a name that it does not know, and the run would pass in that name."""
+    for key in options.keys() - _OPTIONS - {"list_optimizers"}:
+        raise ValueError(f"unknown option {key!r}; the options are {sorted(_OPTIONS)}")
+    providers = providers_of(options)
+    for name in options.get("provider_options", {}).keys() - set(providers):
+        raise Failed(f"provider_options names {name!r}, but the providers are {providers}")
+    if disabled := options.get("disabled_optimizers"):
+        if not isinstance(disabled, list) or not all(isinstance(each, str) for each in disabled):
+            raise Failed(f'disabled_optimizers is a list like ["DivMulFusion"], not {disabled!r}')
+        start = _logging(_NO_NODES, options)
+        for name in optimizers.unknown(disabled, start):
+            near = difflib.get_close_matches(name, optimizers.names(start))
+            advice = f"; the nearest are {near}" if near else ""
+            raise Failed(f"this onnxruntime has no optimiser {name!r} to disable{advice}")
+
+
+def _logging(model: str | bytes, options: Mapping[str, Any]) -> Callable[[], object]:
+    """What opens a session that logs every optimiser that its providers and its config can have."""
+    kept = ("providers", "provider_options", "session_config")
+    chosen = {key: options[key] for key in kept if key in options}
+    return functools.partial(_open, model, {**chosen, "session_options": {"log_severity_level": 1}})
 
 
 def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSession:
-    for key in options.keys() - _OPTIONS:
-        raise ValueError(f"unknown option {key!r}; the options are {sorted(_OPTIONS)}")
-    providers = _providers(options)
+    providers = providers_of(options)
     for missing in set(providers) - set(ort.get_available_providers()):
         raise Unavailable(f"this onnxruntime has no {missing}")
+    if needs_cuda(options) and hasattr(ort, "preload_dlls"):
+        ort.preload_dlls()  # It does not find the CUDA and cuDNN that pip installs by itself.
     settings = ort.SessionOptions()
     settings.intra_op_num_threads = 1  # Tests run side by side, a core each.
     if (level := str(options.get("optimization_level", "all"))) not in _LEVELS:
