@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
@@ -88,7 +88,7 @@ class Triage:
         """The loss that the engine documents, if that is all that there is to a failure."""
         switches = self.lab.description.optimizer
         for loss in switches.losses if switches and failure.gist == VALUES else ():
-            if self._passes(failure.trial, _beside(loss.switch, self.lab.backend.options)):
+            if self._passes(failure.trial, loss.beside(self.lab.backend.options)):
                 return loss
         return None
 
@@ -169,14 +169,3 @@ class Triage:
 def _is_limit(result: Result) -> bool:
     is_said = result.verdict is Verdict.ERROR and _A_LIMIT.search(result.message)
     return result.verdict is Verdict.UNSUPPORTED or bool(is_said)
-
-
-def _beside(switch: Options, own: Options) -> Options:
-    """A switch within an option that is a table or a list keeps the rest of that."""
-
-    def joined(given: object, value: object) -> object:
-        if isinstance(given, Mapping) and isinstance(value, Mapping):
-            return {**given, **value}
-        return [*given, *value] if isinstance(given, list) and isinstance(value, list) else value
-
-    return {key: joined(own.get(key), value) for key, value in switch.items()}

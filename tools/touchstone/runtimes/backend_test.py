@@ -69,6 +69,18 @@ class DescriptionTest(BackendTestCase):
         described = backend.resolve(self.file(**keys)).describe({}, "openvino")
         self.assertEqual(described.precision_under(options), declared)
 
+    @parameterized.parameters(
+        ({}, ["CPUExecutionProvider"], {}, None),
+        ({}, "CUDAExecutionProvider", {}, "tf32"),
+        ({}, ["CUDAExecutionProvider"], {"use_tf32": "0"}, None),
+        ({}, ["CUDAExecutionProvider"], {"use_tf32": False}, None),
+        ({"precision": "float32"}, ["CUDAExecutionProvider"], {}, None),
+    )
+    def test_onnxruntime_on_cuda_declares_tf32(self, keys, providers, cuda, declared):
+        described = backend.resolve(self.file(**keys)).describe({"onnxruntime": "1"})
+        options = {"providers": providers, "provider_options": {"CUDAExecutionProvider": cuda}}
+        self.assertEqual(described.precision_under(options), declared)
+
     def test_a_files_keys_are_laid_over_the_engines(self):
         found = backend.resolve(self.file(optimizer=None, rewrites=["a.b:c"]))
         expected = dataclasses.replace(

@@ -36,6 +36,18 @@ class Loss:
     reason: str
     switch: Options
 
+    def beside(self, own: Options) -> Options:
+        """The switch, with whatever else `own` has in the same tables and lists."""
+
+        def joined(given: object, value: object) -> object:
+            if isinstance(given, Mapping) and isinstance(value, Mapping):
+                return {**given, **value}
+            return (
+                [*given, *value] if isinstance(given, list) and isinstance(value, list) else value
+            )
+
+        return {key: joined(own.get(key), value) for key, value in self.switch.items()}
+
 
 @dataclasses.dataclass(frozen=True)
 class Optimizer:
@@ -106,6 +118,7 @@ class Description:
         shares_oracle_kernels: Whether it runs the kernels that give a torch model's right answer.
         precision: What it computes float32 models in, if that is coarser.
         precision_option: The option that chooses this. It also takes "float32".
+        implied_precision: The precision that a backend's other options imply, if it declares none.
         compile_seconds: How much longer a hunt waits for a generated graph, for a compiler.
     """
 
@@ -124,11 +137,12 @@ class Description:
     precision: Precision | None = None
     precision_option: str = ""
     compile_seconds: float = 0
+    implied_precision: Callable[[Options], Precision | None] | None = None
 
     def precision_under(self, options: Options) -> Precision | None:
         """The precision that a backend declares. An option that asks for one declares it."""
         if self.precision_option not in options:
-            return self.precision
+            return self.implied_precision(options) if self.implied_precision else self.precision
         asked = options[self.precision_option]
         return next((each for each in Precision if each == asked), None)
 
@@ -147,6 +161,7 @@ def parse(fields: Mapping[str, Any]) -> dict[str, Any]:
         if name not in ("float32", *Precision):
             raise InputError(f"precision is one of float32, {', '.join(Precision)}, not {name!r}")
         parsed["precision"] = None if name == "float32" else Precision(name)
+        parsed["implied_precision"] = None
     if not 0 <= parsed.get("compile_seconds", 0) < math.inf:
         raise InputError("compile_seconds must be a finite number, zero or more")
     return parsed

@@ -1,6 +1,8 @@
 """onnxruntime, as the harness and `explain` know it."""
 
+from touchstone.cases.golden import Precision
 from touchstone.runtimes.description import Description, Loss, Optimizer, Options, Script
+from touchstone.runtimes.onnxruntime import settings
 
 _RUN = """\
 names = [x.name for x in session.get_inputs() + session.get_overridable_initializers()]
@@ -28,11 +30,10 @@ _LOSSES = (
 
 
 def _script(options: Options) -> str:
-    providers = options.get("providers", ["CPUExecutionProvider"])
-    providers = [providers] if isinstance(providers, str) else providers
-    if settings := options.get("provider_options"):
-        providers = [(name, settings.get(name, {})) for name in providers]
-    lines = ["options = ort.SessionOptions()", "options.intra_op_num_threads = 1"]
+    given = options.get("provider_options")
+    providers = [(n, given.get(n, {})) if given else n for n in settings.providers_of(options)]
+    lines = ['getattr(ort, "preload_dlls", lambda: None)()'] if settings.needs_cuda(options) else []
+    lines += ["options = ort.SessionOptions()", "options.intra_op_num_threads = 1"]
     if level := options.get("optimization_level"):
         lines.append(_set_level(level))
     lines += [f"options.{k} = {v!r}" for k, v in options.get("session_options", {}).items()]
@@ -64,6 +65,7 @@ DESCRIPTION = Description(
     module="touchstone.runtimes.onnxruntime.main",
     library="onnxruntime",
     install="pip install onnxruntime, or the build of it that you ship",
+    implied_precision=lambda options: Precision.TF32 if settings.uses_tf32(options) else None,
     optimizer=Optimizer(
         off={"optimization_level": "disable"},
         level_option="optimization_level",
