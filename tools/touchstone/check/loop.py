@@ -13,7 +13,7 @@ from typing import TypeVar
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import NoAnswer
 from touchstone.cases.verdict import Gap
-from touchstone.check import harness, own_inputs
+from touchstone.check import harness, losses, own_inputs
 from touchstone.check.subjects import Subject
 from touchstone.runtimes.process import Process
 from touchstone.verdicts.result import Refusal, Result
@@ -81,7 +81,7 @@ class Loop:
                 if refusal:
                     outcome = own_inputs.outcome(case, refusal, process)
                 else:
-                    outcome = harness.check(case, process, gap)
+                    outcome = losses.with_cure(harness.check(case, process, gap), case, process)
             if isinstance(outcome, Refusal):
                 refusals.append(outcome)
             else:
