@@ -37,19 +37,36 @@ jobs:
       # GitHub promises only 14 GB. https://github.com/actions/runner-images/issues/2840
       - name: Free disk space
         run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet && df -h .
+      # A report reads only the last test run, so the results of each are kept before the next.
+      # Its logs are then removed, or the next would list those tests as not run.
       - name: Test
         run: ./bazelw test --config=ci --keep_going //...
+      - name: Keep their results
+        if: ${{ !cancelled() }}
+        run: |
+          ./bazelw run --config=ci //:report -- --json >"$RUNNER_TEMP/results-usual.json" || true
+          rm -rf bazel-testlogs/*
+      - name: Test the further engines
+        if: ${{ !cancelled() }}
+        run: ./bazelw test --config=ci --config=engines --keep_going //tests/engines/...
+      - name: Keep their results
+        if: ${{ !cancelled() }}
+        run: |
+          ./bazelw run --config=ci //:report -- --json >"$RUNNER_TEMP/results-engines.json" || true
+          rm -rf bazel-testlogs/*
+      - name: Test the pretrained models
+        if: ${{ !cancelled() }}
+        run: ./bazelw test --config=ci --config=pretrained_quick --keep_going //...
+      - name: Keep their results
+        if: ${{ !cancelled() }}
+        run: |
+          ./bazelw run --config=ci //:report -- --json >"$RUNNER_TEMP/results-pretrained.json" || true
+          rm -rf bazel-testlogs/*
       - name: Report
         if: ${{ !cancelled() }}
-        run: ./bazelw run --config=ci //:report -- --out report.html --markdown "$GITHUB_STEP_SUMMARY"
+        run: ./bazelw run --config=ci //:report -- "$RUNNER_TEMP"/results-*.json --out report.html --markdown "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: report
           path: report.html
-      - name: Test the further engines
-        if: ${{ !cancelled() }}
-        run: ./bazelw test --config=ci --config=engines //tests/engines/...
-      - name: Test the pretrained models
-        if: ${{ !cancelled() }}
-        run: ./bazelw test --config=ci --config=pretrained_quick //...
