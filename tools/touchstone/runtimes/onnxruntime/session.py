@@ -68,8 +68,10 @@ def _check(options: Mapping[str, Any]) -> None:
     """onnxruntime ignores a name that it does not know, and the run would pass in that name."""
     for key in options.keys() - _OPTIONS - {"list_optimizers"}:
         raise ValueError(f"unknown option {key!r}; the options are {sorted(_OPTIONS)}")
-    providers = providers_of(options)
-    for name in options.get("provider_options", {}).keys() - set(providers):
+    providers, by_provider = providers_of(options), options.get("provider_options", {})
+    if not isinstance(by_provider, dict) or not all(type(x) is dict for x in by_provider.values()):
+        raise Failed(f"provider_options holds an object for each provider, not {by_provider!r}")
+    for name in by_provider.keys() - set(providers):
         raise Failed(f"provider_options names {name!r}, but the providers are {providers}")
     if disabled := options.get("disabled_optimizers"):
         if not isinstance(disabled, list) or not all(isinstance(each, str) for each in disabled):

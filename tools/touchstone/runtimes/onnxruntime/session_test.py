@@ -24,6 +24,7 @@ class SessionTest(parameterized.TestCase):
     @parameterized.parameters(
         ({"provider_options": {"CpuExecutionProvider": {}}}, "names 'CpuExecutionProvider'"),
         ({"disabled_optimizers": ["ConstantFolding", "DivMullFusion"]}, "nearest.*'DivMulFusion'"),
+        ({"provider_options": {"use_tf32": "0"}}, "an object for each provider"),
         ({"disabled_optimizers": ["Relu"]}, "no optimiser 'Relu'"),
         ({"disabled_optimizers": "DivMulFusion"}, "is a list"),
     )
