@@ -13,6 +13,7 @@ from tests.workspace import Workspace
 ONNX = "//backends/onnxruntime:first_onnx_onnxruntime"
 TORCH = "//backends/torch:first_torch_torch_export"
 HUNT = "//backends/onnxruntime:spread"
+ASKS_A_WORKER = "TouchstoneCpuKind"
 DOWN = {"TOUCHSTONE_REMOTE_CACHE": "grpc://127.0.0.1:1"}
 
 
@@ -133,10 +134,45 @@ class RemoteTest(absltest.TestCase):
         self.assertIn("WARNING: The cache has lost or damaged a file", self.second.printed)
         self.assertDictContainsSubset(built_files(self.second), self.files)
 
-    def test_remote_execution(self):
+    def pretend_cpu(self):
+        """Gives a function that gives this machine a CPU with other flags.
+
+        The workers stay as they are, since their sandbox has no such file.
+        """
+        fake = workspace.scratch_folder() / "cpuinfo"
+        script = ("tools/rules/cpu_kind.sh", "cat /proc/cpuinfo")
+        self.second.edit(*script, f"cat {fake} /proc/cpuinfo 2>/dev/null")
+
+        def move(flags, clock=2000):
+            fake.write_text(f"vendor_id\t: Any\ncpu MHz\t: {clock}\nflags\t: {flags}\n\n")
+
+        return move
+
+    def test_the_kind_of_cpu_is_in_a_tests_key_and_in_no_goldens(self):
+        def ran():
+            return actions(self.second, "--config=ci", ONNX, **self.cache(upload="true"))
+
+        only_the_test = {("TestRunner", ONNX)}
+        move = self.pretend_cpu()
+        move("sse2 avx2")
+        self.assertEqual(ran()["local"], only_the_test)
+
+        move("sse2 avx2 avx_vnni")  # As when a running virtual machine moves.
+        again = ("test", "--config=ci", "--nocache_test_results", ONNX)
+        self.assertIn("another kind of CPU", self.second.bazel(*again, status=3, env=self.cache()))
+        self.second.bazel("shutdown")
+        self.assertEqual(ran(), {"local": only_the_test})
+
+        move("md_clear avx2 sse2", clock=3000)  # The first kind, with other microcode.
+        self.second.bazel("shutdown")
+        self.assertEqual(ran(), {"remote cache hit": only_the_test})
+
+    def test_remote_execution_goes_by_the_workers_cpu(self):
+        self.pretend_cpu()("sse2")  # A test that had this kind in its key would fail on a worker.
         executor = {"TOUCHSTONE_REMOTE_EXECUTOR": self.address}
         ran = actions(self.second, "--config=remote", ONNX, TORCH, **executor)
-        self.assertEqual(ran, {"remote": self.ran})
+        asked = {(ASKS_A_WORKER, ONNX), (ASKS_A_WORKER, TORCH)}
+        self.assertEqual(ran, {"remote": self.ran | asked})
 
     def test_a_hunt_spreads_over_the_executor_and_each_shard_is_cached(self):
         def shards(seeds):
@@ -144,7 +180,8 @@ class RemoteTest(absltest.TestCase):
             build.write_text(f'{plain}\n{rule}count = 3, known = "hunt.json")\n')
             self.second.bazel("clean")
             ran = actions(self.second, "--config=remote", HUNT, **executor)
-            return list(ran), len([*logs.glob("shard_*/test.outputs/seed_*/hunt.json")])
+            runners = [runner for runner in ran if ("TestRunner", HUNT) in ran[runner]]
+            return runners, len([*logs.glob("shard_*/test.outputs/seed_*/hunt.json")])
 
         executor = {"TOUCHSTONE_REMOTE_EXECUTOR": self.address}
         build = self.second.root / "backends/onnxruntime/BUILD.bazel"

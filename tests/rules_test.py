@@ -116,6 +116,17 @@ class RulesTest(parameterized.TestCase):
         actual = "faults_double/test.outputs/wrong_value/test_data_set_0/output_1.pb"
         self.assertTrue((self.logs / actual).exists())
 
+    def test_what_runs_an_engine_depends_on_the_cpu_and_no_golden_does(self):
+        build = """
+goldens(name = "given", models = "//:sound", from_backend = "//:double")
+backend_test(name = "test", backend = "//:double", goldens = ":given")
+hunt_test(name = "hunt", backend = "//:double")
+"""
+        self.workspace.write({"other/BUILD": LOAD_ALL + build})
+        query = "rdeps(//other:all + //goldens:all + //:sound, @touchstone_cpu//:kind)"
+        found = re.findall(r"^(//\S+) \(", self.bazel("cquery", query), re.MULTILINE)
+        self.assertCountEqual(found, ["//other:test", "//other:hunt"])
+
     def test_a_filter_and_repeated_runs(self):
         self.bazel("test", "//:faults_double", "--test_filter=right", "--runs_per_test=2")
         self.assertEqual(self.entries("faults_double/run_2_of_2/test.xml"), {"right": ""})

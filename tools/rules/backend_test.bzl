@@ -2,6 +2,7 @@
 
 load(":backend.bzl", "BackendInfo")
 load(":commands.bzl", "bazel_command", "label_text", "source_path")
+load(":cpu.bzl", "CPU_ATTRS")
 load(":environment.bzl", "EnvironmentInfo")
 load(":goldens.bzl", "GoldensInfo")
 load(":launcher.bzl", "runfile", "shell_quote")
@@ -42,7 +43,7 @@ def _backend_test_impl(ctx):
 
 _backend_test = rule(
     implementation = _backend_test_impl,
-    attrs = BOOT_ATTRS | {
+    attrs = BOOT_ATTRS | CPU_ATTRS | {
         "backend": attr.label(providers = [BackendInfo], mandatory = True),
         "case_timeout": attr.int(default = 60),
         "gaps": attr.label(allow_single_file = [".toml"]),

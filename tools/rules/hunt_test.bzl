@@ -2,6 +2,7 @@
 
 load(":backend.bzl", "BackendInfo")
 load(":commands.bzl", "bazel_command", "label_text", "source_path")
+load(":cpu.bzl", "CPU_ATTRS")
 load(":environment.bzl", "EnvironmentInfo")
 load(":launcher.bzl", "runfile", "shell_quote")
 load(":python.bzl", "BOOT_ATTRS", "PythonInfo", "python_executable")
@@ -37,7 +38,7 @@ def _hunt_test_impl(ctx):
 
 _hunt_test = rule(
     implementation = _hunt_test_impl,
-    attrs = BOOT_ATTRS | {
+    attrs = BOOT_ATTRS | CPU_ATTRS | {
         "backend": attr.label(providers = [BackendInfo], mandatory = True),
         "count": attr.int(),
         "graph_timeout": attr.int(),

@@ -2,6 +2,7 @@
 
 load(":backend.bzl", "BackendInfo")
 load(":commands.bzl", "label_text", "source_path")
+load(":cpu.bzl", "CPU_ATTRS")
 load(":environment.bzl", "EnvironmentInfo")
 load(":goldens.bzl", "GoldensInfo")
 load(":launcher.bzl", "runfile", "shell_quote")
@@ -38,7 +39,7 @@ def _debug_info_test_impl(ctx):
 
 _debug_info_test = rule(
     implementation = _debug_info_test_impl,
-    attrs = BOOT_ATTRS | {
+    attrs = BOOT_ATTRS | CPU_ATTRS | {
         "backend": attr.label(doc = "A `popart_backend`.", providers = [BackendInfo], mandatory = True),
         "builder": attr.bool(doc = "Make the model anew with PopART's Builder, in place of loading its file."),
         "case": attr.string(doc = "The case to run.", mandatory = True),

@@ -1,5 +1,6 @@
 """The little of Python that Touchstone needs. rules_python would have to be downloaded."""
 
+load(":cpu.bzl", "CPU_ATTRS", "cpu_guard")
 load(":environment.bzl", "EnvironmentInfo")
 load(":launcher.bzl", "runfile", "shell_quote", "write_launcher")
 
@@ -62,7 +63,8 @@ def python_executable(ctx, environment, code, module, args = [], files = [], dat
     """Makes the target run a module.
 
     Args:
-        ctx: The context of an executable or test rule that has BOOT_ATTRS.
+        ctx: The context of an executable or test rule that has BOOT_ATTRS. If it also has
+            CPU_ATTRS, the kind of CPU is part of the test's cache key.
         environment: An EnvironmentInfo.
         code: A PythonInfo.
         module: The module to run as `__main__`.
@@ -74,11 +76,12 @@ def python_executable(ctx, environment, code, module, args = [], files = [], dat
         The target's DefaultInfo.
     """
     words, needed = python_command(ctx, environment, code, module, runfile)
+    guard, guard_files = cpu_guard(ctx) if hasattr(ctx.attr, "_host_cpu") else ([], [])
     runfiles = ctx.runfiles(
-        files,
+        files + guard_files,
         transitive_files = depset(transitive = [needed] + [t[DefaultInfo].files for t in data]),
     ).merge_all([target[DefaultInfo].default_runfiles for target in data])
-    return DefaultInfo(executable = write_launcher(ctx, words + args, PYTHON_ENV), runfiles = runfiles)
+    return DefaultInfo(executable = write_launcher(ctx, guard + words + args, PYTHON_ENV), runfiles = runfiles)
 
 def _python_library_impl(ctx):
     files = ctx.files.srcs + ctx.files.data
@@ -133,6 +136,6 @@ python_binary = rule(
 python_test = rule(
     doc = "A Python test in a locked environment.",
     implementation = _python_program_impl,
-    attrs = _PROGRAM_ATTRS | {"env_inherit": attr.string_list(doc = "Variables to pass on to it.")},
+    attrs = _PROGRAM_ATTRS | CPU_ATTRS | {"env_inherit": attr.string_list(doc = "Variables to pass on to it.")},
     test = True,
 )
