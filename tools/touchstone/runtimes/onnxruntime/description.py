@@ -30,8 +30,9 @@ _LOSSES = (
 
 
 def _script(options: Options) -> str:
-    given = options.get("provider_options")
-    providers = [(n, given.get(n, {})) if given else n for n in settings.providers_of(options)]
+    providers: list[object] = [*settings.providers_of(options)]
+    if options.get("provider_options"):
+        providers = [(name, settings.options_for(str(name), options)) for name in providers]
     lines = ['getattr(ort, "preload_dlls", lambda: None)()'] if settings.needs_cuda(options) else []
     lines += ["options = ort.SessionOptions()", "options.intra_op_num_threads = 1"]
     if level := options.get("optimization_level"):

@@ -10,7 +10,14 @@ _CUDA = "CUDAExecutionProvider"
 
 def providers_of(options: Mapping[str, Any]) -> list[str]:
     providers = options.get("providers", ["CPUExecutionProvider"])
-    return [providers] if isinstance(providers, str) else list(providers)
+    return list(providers) if isinstance(providers, (list, tuple)) else [providers]
+
+
+def options_for(provider: str, options: Mapping[str, Any]) -> dict[str, Any]:
+    """It gives none if they are malformed, which the runtime reports."""
+    given = options.get("provider_options")
+    own = given.get(provider) if isinstance(given, Mapping) else None
+    return dict(own) if isinstance(own, Mapping) else {}
 
 
 def needs_cuda(options: Mapping[str, Any]) -> bool:
@@ -19,7 +26,5 @@ def needs_cuda(options: Mapping[str, Any]) -> bool:
 
 def uses_tf32(options: Mapping[str, Any]) -> bool:
     """The CUDA provider does unless it is told not to."""
-    if _CUDA not in providers_of(options):
-        return False
-    setting = options.get("provider_options", {}).get(_CUDA, {}).get("use_tf32", 1)
-    return str(setting).lower() not in ("0", "false")
+    setting = options_for(_CUDA, options).get("use_tf32", 1)
+    return _CUDA in providers_of(options) and str(setting).lower() not in ("0", "false")
