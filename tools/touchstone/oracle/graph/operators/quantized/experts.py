@@ -59,7 +59,7 @@ def quantized_mixture_of_experts(
         f"with weights_prepacked={weights_prepacked}, each device reads the weights in a layout of "
         "its own; if they are plain [experts, rows, columns], set weights_prepacked=0",
     )
-    # onnxruntime's kernel for 2 bits looks its sums up in int8 tables, if the blocks suit it.
+    # The CPU's kernel for 2 bits looks its sums up in int8 tables, if the blocks suit it.
     uses_tables = expert_weight_bits == 2 and block_size % 32 == 0
     may_round = uses_tables or expert_weight_bits == 8 or accuracy_level == accuracy.INT8
     require(
