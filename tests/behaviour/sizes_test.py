@@ -17,6 +17,13 @@ CLASSIFIER = model(
     k=normal(2, 3, 3, 3),
     w=normal(2 * 26 * 26, 4),
 )
+BLUR = """
+import torch
+from touchstone.authoring import Draw, Suite
+
+suite = Suite()
+suite.torch("blur", lambda: torch.nn.Conv2d(2, 1, 5), {"x": Draw(shape=["n", 2, "h", "w"])})
+"""
 
 
 def chosen(result):
@@ -86,6 +93,12 @@ class SizesTest(parameterized.TestCase):
 
     def test_the_sizes_that_are_free_become_odd_beside_those_that_are_not(self):
         self.assertEqual(check(CLASSIFIER, "y[:1].repeat(len(y), 0)").verdict, "mismatch")
+
+    def test_a_module_is_exported_and_checked_at_sizes_that_it_takes(self):
+        source = self.create_tempfile("blur.py", BLUR).full_path
+        for result in api.check(source, backends=["onnxruntime", "torch_export"]):
+            self.assertEqual(result.verdict, "pass", result)
+            self.assertIn("input set 1 has n = 3, h = 7, w = 9", chosen(result))
 
     def test_compare_tries_an_odd_size(self):
         text = "(float[n,4] x) => (float[n,4] y) { m = ReduceMax(x, a) y = Sub(x, m) }"

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from touchstone.cases.case import Case
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.verdict import Verdict
-from touchstone.check import harness
+from touchstone.check import harness, running
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Loss
 from touchstone.runtimes.process import Process, RunFailed
@@ -28,7 +28,7 @@ def with_cure(result: Result, case: Case, process: Process) -> Result:
     def outputs(losses: Sequence[Loss]) -> bytes | None:
         process.backend = _without(losses, backend)
         try:
-            return pickle.dumps(harness.run(case, process).output_sets)
+            return pickle.dumps(running.run(case, process).output_sets)
         except RunFailed:
             return None
 

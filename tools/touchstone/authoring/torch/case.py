@@ -146,7 +146,7 @@ class TorchCase(Declaration):
 
     def _build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         drawn, notes = self._draw(self.plan(self.specs))
-        freedom = input_ports.float_freedom(self.plan(self.specs), self.ports(), drawn[0])
+        freedom = input_ports.float_freedom(self.plan(self.specs), self.ports(), drawn)
         example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
         for name in names:
@@ -189,7 +189,9 @@ class TorchCase(Declaration):
         }
         names = {name for axes in dynamic.values() for name in axes.values()}
         names = {name for name in names if not sizes.is_formula(name, names)}
-        stated = self.options.get("dims", {})
+        plan = self.plan(self.specs)
+        first = plan.open_sizes(ports, plan.make(ports)[0]).get(0)
+        stated = {**(first.chosen if first else {}), **self.options.get("dims", {})}
         dims = {name: max(2, int(np.ravel(stated.get(name, 2))[0])) for name in names}
         (example,), _ = self._draw(InputPlan(self.specs[:1], dims, seed=self.seed))
         if self.steps:

@@ -34,10 +34,11 @@ def of(specs: Sequence[InputSpec], as_declared: Sequence[Port]) -> list[Port]:
     return ports
 
 
-def float_freedom(plan: InputPlan, ports: Sequence[Port], made: Values) -> Freedom:
-    """Only the module knows which integers it takes, and an export may have fixed any size."""
+def float_freedom(plan: InputPlan, ports: Sequence[Port], made: Sequence[Values]) -> Freedom:
+    """Only the module knows which integers it takes, so those are not drawn from other ranges."""
     floats = {port.name for port in ports if port.dtype is not None and is_float(port.dtype)}
-    return Freedom({name: () for name in plan.freedom(ports, made).inputs if name in floats})
+    free = {name: () for name in plan.freedom(ports, made[0]).inputs if name in floats}
+    return Freedom(free, sizes=plan.open_sizes(ports, made))
 
 
 def _port(name: str, given: Any) -> Port:

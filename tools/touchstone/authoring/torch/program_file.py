@@ -52,7 +52,7 @@ def draft(
         input_sets,
         tuple(names),
         notes=(*moments, *notes),
-        freedom=input_ports.float_freedom(plan, inputs, input_sets[0]),
+        freedom=input_ports.float_freedom(plan, inputs, input_sets),
     )
     if export_to:
         case = _with_export(case, _load(path), export_to)
