@@ -160,11 +160,13 @@ class GoldenTest(NothingLostTestCase):
         self.refuses("golden cases.py --out all", "b/data.json")
 
     @parameters("input.npz", "output.npz")
-    def test_an_npz_of_theirs_is_kept_but_by_the_older_flags(self, name):
+    def test_an_npz_of_theirs_is_kept(self, name):
         self.succeeds("golden m.onnx --out g --format npz")
         self.succeeds("golden other.onnx --out g --format npz")
         np.savez(f"g/{name}", **dict(np.load(f"g/{name}")))
         self.refuses("golden m.onnx --out g --format npz", name)
+        self.refuses("golden --modelFile m.onnx --savePath g", name)
+        self.succeeds("golden --modelFile m.onnx --savePath g --force --seed 1")
         self.succeeds("golden --modelFile m.onnx --savePath g")
         self.assertEqual(names("g"), ["input.npz", "output.npz"])
         self.assertEqual(np.load("g/input.npz").files, ["x", "k"])

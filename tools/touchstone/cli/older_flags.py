@@ -32,7 +32,7 @@ def are_used(args: argparse.Namespace) -> bool:
 
 
 def golden(args: argparse.Namespace) -> list[api.Golden]:
-    """As that script did, it overwrites its two files, and asks a backend where it must."""
+    """As that script did, it writes two npz files, and asks a backend where it must."""
     if not (args.modelFile and args.savePath) or any(getattr(args, flag) for flag in _NEWER):
         raise InputError(
             "the older flags need --modelFile and --savePath, and take no newer inputs"
@@ -44,7 +44,7 @@ def golden(args: argparse.Namespace) -> list[api.Golden]:
         _inputs(args) or None,
         out=args.savePath,
         format="npz",
-        force=True,
+        force=args.force,
         **keywords.common(args),
     )
     try:
