@@ -8,6 +8,7 @@ import signal
 import sys
 
 from touchstone.cases.errors import InputError, missing_extra
+from touchstone.cases.io import files
 from touchstone.cli import arguments, console
 
 # How torch, protobuf, the loader and Python's threads say that they ran out.
@@ -35,8 +36,10 @@ def main(argv: list[str]) -> int:
 
 def _for_the_user(error: Exception) -> str | None:
     """What to say of an error that is no fault of ours, and so needs no traceback."""
-    if isinstance(error, InputError | OSError):
+    if isinstance(error, InputError):
         return str(error)
+    if (no_space := files.lack_of_space(str(error))) or isinstance(error, OSError):
+        return no_space or str(error)
     if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
         detail = f" ({error})" if str(error) else ""
         return f"out of memory{detail}; use smaller inputs, or a machine with more"

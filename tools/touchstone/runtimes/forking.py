@@ -13,6 +13,7 @@ import os
 import signal
 import socket
 import tempfile
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def run(work: Callable[[], str]) -> str:
                 answer.write(work().encode(errors="backslashreplace") + b"\n")
                 answer.flush()
                 status = 0
+            except OSError:  # The log must show that it was the disk, if it was.
+                traceback.print_exc()
             finally:
                 os._exit(status)
         _, status = os.waitpid(pid, 0)

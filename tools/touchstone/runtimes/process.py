@@ -2,8 +2,10 @@
 
 import contextlib
 import dataclasses
+import errno
 import json
 import os
+import resource
 import shutil
 import tempfile
 import threading
@@ -11,6 +13,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from touchstone.cases.errors import InputError
+from touchstone.cases.io import files
 from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
 from touchstone.runtimes import protocol
@@ -21,6 +25,7 @@ from touchstone.runtimes.description import Description
 DEFAULT_TIMEOUT = 60.0
 PATIENT_START = 300.0  # Importing a large engine on a busy machine is no fault of a case.
 _SHORTEST_START = 5.0
+_PROBE_BYTES = 4096
 _FIRST_IR = 3  # Of any release of ONNX.
 _MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -73,6 +78,8 @@ class Process:
 
     `timeout` is in seconds, for each run. Unless `start_timeout` is given, it holds for the first
     start too, though that always gets a few seconds.
+
+    A failure for lack of disk space is no verdict on the backend, so it raises InputError.
 
     While `is_hurried` is set, the runtime need not keep a run from what earlier ones left behind.
     """
@@ -181,6 +188,7 @@ class Process:
                 try:
                     outcomes.append(self._outputs(self._parse(line), len(job.input_sets)))
                 except RunFailed as failure:
+                    _require_space(failure, directory)
                     outcomes.append(failure)
             return None if self._child.is_closed else outcomes
 
@@ -231,6 +239,7 @@ class Process:
                 raise self._violation('"versions" must be like {"my_engine": "2.0"}')
         except RunFailed as failure:
             self._kill()
+            _require_space(failure)
             if failure.verdict is Verdict.TIMEOUT:
                 failure.message = f"the backend did not start in {timeout:g} s"
             elif failure.verdict is not Verdict.UNAVAILABLE:
@@ -295,9 +304,29 @@ def _scratch() -> Iterator[Path]:
     owner, directory = os.getpid(), tempfile.mkdtemp(prefix="touchstone-")
     try:
         yield Path(directory)
+    except RunFailed as failure:
+        _require_space(failure, Path(directory))
+        raise
+    except OSError as error:
+        raise InputError(f"{tempfile.gettempdir()}: {files.reason(error)}") from error
     finally:
         if os.getpid() == owner:
             shutil.rmtree(directory, ignore_errors=True)
+
+
+def _require_space(failure: RunFailed, directory: Path | None = None) -> None:
+    """Raises InputError if a run that wrote to `directory` may have failed for lack of room."""
+    said = f"{failure.message}\n{failure.log}"
+    if directory:  # A runtime may not have noticed, and left a file short.
+        limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+        try:
+            if any(path.stat().st_size == limit for path in directory.rglob("*") if path.is_file()):
+                said += os.strerror(errno.EFBIG)
+            (directory / "probe").write_bytes(bytes(_PROBE_BYTES))
+        except OSError as error:
+            said += str(error)
+    with files.blame("the backend could not write its files"):
+        files.require_space(said)
 
 
 def _is_versions(versions: Any) -> bool:

@@ -2,15 +2,21 @@
 
 import contextlib
 import json
-import tempfile
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from touchstone.cases.errors import InputError
+from touchstone.cases.io import scratch
 
 MAX_TEXT_BYTES = 16 << 20
 _LFS_POINTER = b"version https://git-lfs"
+# How the C library, Python's `tempfile` and a signal say that a file could not be written.
+_NO_SPACE = re.compile(
+    r"No space left on device|Dis[kc] quota exceeded|File too large|File size limit exceeded"
+    r"|No usable temporary directory|SIGXFSZ"
+)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -45,6 +51,25 @@ def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> Any:
         return json.loads(text)
 
 
+def lack_of_space(text: str) -> str | None:
+    """What to tell the user, if a message or a log says that there was no room to write."""
+    found = _NO_SPACE.search(text)
+    return found and (
+        f"out of disk space ({found[0]}); free some, raise `ulimit -f`, or set TMPDIR to a "
+        "folder with more room"
+    )
+
+
+def require_space(text: str) -> None:
+    """Raises InputError for a failure that comes of the disk, and so is nobody else's fault."""
+    if problem := lack_of_space(text):
+        raise InputError(problem)
+
+
+def reason(error: OSError) -> str:
+    return lack_of_space(str(error)) or str(error.strerror or error)
+
+
 @contextlib.contextmanager
 def blame(subject: Path | str, *kinds: type[Exception]) -> Iterator[None]:
     """Turns an InputError, an OSError or any of `kinds` into an InputError that names `subject`."""
@@ -52,7 +77,7 @@ def blame(subject: Path | str, *kinds: type[Exception]) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"{subject}: {error.strerror or error}") from error
+        raise InputError(f"{subject}: {reason(error)}") from error
     except blamed as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(
@@ -66,9 +91,9 @@ def replacing(destination: Path) -> Iterator[Path]:
     destination = destination.resolve()
     with blame(destination):
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=destination.parent, prefix=".touchstone-") as staging:
-            yield Path(staging, destination.name)
-            Path(staging, destination.name).replace(destination)
+        with scratch.folder(destination.parent) as staging:
+            yield staging / destination.name
+            (staging / destination.name).replace(destination)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -117,7 +117,7 @@ class PublishTest(FolderTestCase):
         folder.write(self.case(sets=2), self.folder)
         before = sorted(self.folder.rglob("*"))
         with (
-            self.assertRaisesRegex(InputError, "case: No space"),
+            self.assertRaisesRegex(InputError, "case: out of disk space"),
             publish.staging(self.folder) as staged,
         ):
             folder.write(self.case(), staged)

@@ -8,12 +8,12 @@ import dataclasses
 import filecmp
 import os
 import signal
-import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import data_sets, folder, seals, unsealed
+from touchstone.cases.io import data_sets, files, folder, scratch, seals, transactions, unsealed
+from touchstone.cases.io.transactions import files_in, is_within
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
@@ -57,28 +57,40 @@ def staging(
     # On the destination's own file system, so that only renames remain, which need no space.
     near = next(p for p in (destination.absolute(), *destination.absolute().parents) if p.exists())
     try:
-        with tempfile.TemporaryDirectory(dir=near, prefix=".touchstone-") as name:
-            staged = Path(name)
+        scratch.clear_abandoned(destination.resolve().parent)
+        # The scratch folder goes before the lock does, so that no reader sees it vanish.
+        with contextlib.ExitStack() as locks, contextlib.ExitStack() as stack:
+            with transactions.reading(destination):  # Else it could go with an exchanged folder.
+                staged = stack.enter_context(scratch.folder(near))
             yield staged
-            if any(staged.iterdir()):
-                _publish(staged, destination, heads, parts, force)
+            if not any(staged.iterdir()):
+                return
+            if destination.exists() or not _create(staged, destination, heads, parts):
+                locks.enter_context(transactions.writing(destination))
+                changes = _plan(staged, destination, heads, parts)
+                refuse(changes.theirs, force=force)
+                changes.make(destination, staged)
     except OSError as error:
-        raise InputError(f"{destination}: {error.strerror or error}") from error
+        raise InputError(f"{destination}: {files.reason(error)}") from error
 
 
 def remove(
     destination: Path, heads: Sequence[Head], parts: Sequence[str], *, force: bool = False
 ) -> None:
     """Removes our earlier output in those subfolders, wholly or not at all."""
-    changes = _Changes()
-    for name in parts:
-        changes.plan(destination, (), destination / name, heads)
-    refuse(changes.theirs, force=force)
-    changes.make(destination)
+    if not destination.is_dir():
+        return
+    with transactions.writing(destination), scratch.folder(destination) as nothing:
+        changes = _Changes()
+        for name in parts:
+            changes.plan(nothing, (), destination / name, heads)
+        refuse(changes.theirs, force=force)
+        changes.make(destination, nothing)
 
 
 def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
     """The files in `place` that are ours; and those that were, until the user changed them."""
+    transactions.complete_interrupted(place)
     ours, listed = set[Path](), set[Path]()
     for head in heads:
         path = place / head.name
@@ -90,7 +102,7 @@ def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
         elif path.is_file():
             ours.update(head.recognize(path))
     ours = {path for path in ours if _is_plain(path, place)}
-    return ours, {p for p in listed - ours if _is_within(p, place) and os.path.lexists(p)}
+    return ours, {p for p in listed - ours if is_within(p, place) and os.path.lexists(p)}
 
 
 def refuse(theirs: Iterable[Path], *, force: bool) -> None:
@@ -140,59 +152,55 @@ class _Changes:
             head.seal(source / name, digests)
             digests[name] = seals.digest(source / name)
 
-    def make(self, destination: Path) -> None:
-        gone = (self.theirs | self.outdated) - self.moves.keys()
-        for parent in {path.parent for path in (*gone, *self.moves)}:
+    def make(self, destination: Path, staged: Path) -> None:
+        old = set(filter(os.path.lexists, {*self.theirs, *self.outdated, *self.moves}))
+        old = {path for path in old if old.isdisjoint(path.parents)}  # Not through a link.
+        for parent in {destination, *(path.parent for path in (*old, *self.moves))}:
             if parent.is_dir() and not os.access(parent, os.W_OK):
                 raise InputError(f"{parent}: it is read-only")
+            is_kept = parent.is_dir() and old.isdisjoint((parent, *parent.parents))
+            if is_kept and parent.stat().st_dev != staged.stat().st_dev:
+                raise InputError(f"{parent}: it is on another file system than {destination}")
+        for path in files_in(staged) - {*self.moves.values()}:
+            path.unlink()
         held = signal.pthread_sigmask(signal.SIG_BLOCK, _INTERRUPTS)
         try:
-            for path in gone:
-                path.unlink()
-                with contextlib.suppress(OSError):  # Up to the first folder that holds more.
-                    for parent in path.relative_to(destination).parents[:-1]:
-                        (destination / parent).rmdir()
-            for to, path in self.moves.items():
-                to.parent.mkdir(parents=True, exist_ok=True)
-                path.replace(to)
+            transactions.commit(destination, old, staged)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
 
-def _publish(
-    staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str], force: bool
-) -> None:
+def _create(staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str]) -> bool:
+    """Whether `staged` has become `destination`. Another run may have been first."""
+    _plan(staged, destination, heads, parts)  # It seals the files.
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(OSError):
+        staged.rename(destination)
+        return True
+    destination.mkdir(exist_ok=True)
+    return False
+
+
+def _plan(staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str]) -> _Changes:
     inner = {path.parent.name for head in heads for path in staged.glob(f"*/{head.name}")}
-    changes, rest = _Changes(), _files(staged)
+    changes, rest = _Changes(), files_in(staged)
     for name in sorted(inner.union(parts)):
-        place, new = destination / name, _files(staged / name)
+        place, new = destination / name, files_in(staged / name)
         if new and os.path.lexists(place) and not place.is_dir():
             changes.theirs.add(place)
         changes.plan(staged / name, new, place, heads)
         rest -= new
     changes.plan(staged, rest, destination, heads)
-    refuse(changes.theirs, force=force)
-    changes.make(destination)
-
-
-def _files(place: Path) -> set[Path]:
-    return {path for path in place.rglob("*") if path.is_symlink() or not path.is_dir()}
+    return changes
 
 
 def _same(existing: Path, new: Path) -> bool:
     return existing.is_file() and filecmp.cmp(existing, new, shallow=False)
 
 
-def _is_within(path: Path, place: Path) -> bool:
-    """Whether neither a link to a folder nor `..` leads from `place` to `path`."""
-    if not path.is_relative_to(place) or path.name == "..":
-        return False
-    return Path(os.path.realpath(path.parent)) == place.resolve() / path.parent.relative_to(place)
-
-
 def _is_plain(path: Path, place: Path) -> bool:
     """We write no links, so one is the user's, wherever it leads."""
-    return _is_within(path, place) and path.is_file() and not path.is_symlink()
+    return is_within(path, place) and path.is_file() and not path.is_symlink()
 
 
 def _in_the_way(path: Path, place: Path) -> list[Path]:
@@ -208,4 +216,4 @@ def _left_in_data_sets(outdated: set[Path], wanted: Iterable[Path]) -> set[Path]
     """A data set must go whole: runners would take what is left of it for a broken one."""
     emptied = {path.parent for path in outdated} - {path.parent for path in wanted}
     places = (place for place in emptied if place in data_sets.find(place.parent))
-    return {path for place in places for path in _files(place)} - outdated
+    return {path for place in places for path in files_in(place)} - outdated

@@ -10,6 +10,7 @@ import json
 import mmap
 import re
 import struct
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -71,10 +72,12 @@ def add_to_json(path: Path, files: Mapping[str, str]) -> None:
 
 
 def add_to_zip(path: Path, files: Mapping[str, str]) -> None:
-    """Seals an archive with a comment. So far it has none, and ends with a length of zero."""
+    """Seals an archive with a comment, in place of any earlier one. Its length comes before it."""
     opening = _opening(files)
+    with zipfile.ZipFile(path) as archive:
+        earlier = len(archive.comment)
     with path.open("r+b") as file:
-        file.seek(-2, 2)
+        file.truncate(file.seek(-2 - earlier, 2))
         file.write(struct.pack("<H", len(opening) + _DIGITS + len(b'"}')) + opening)
     _close(path, b"")
 
