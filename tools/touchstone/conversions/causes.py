@@ -69,6 +69,7 @@ class _Stretch:
 
     def __init__(self, study: Study, loss: Loss) -> None:
         self._loss, (self._original, self._converted) = loss, study.traces
+        self._study = study
         self._ours, self._theirs = (each.flow for each in study.traces)
         stops = ({site[side] for site in study.sites} for side in (0, 1))
         self._our_nodes = self._ours.stretch(loss.site.original, next(stops))
@@ -176,6 +177,10 @@ class _Stretch:
     def _symptom(self) -> str:
         loss, counterpart = self._loss, self._ours.nodes[self._ours.heaviest(self._our_nodes)]
         original = f"the original's {graphs.describe(counterpart)}"
+        study = self._study
+        is_of_channels = loss.suspects and study.pair.formats.are_narrow
+        if is_of_channels and (wrong := study.wrong_channels) and wrong[0] is loss:
+            return f"is far off from {original} in {wrong[1]}, which its formats do not explain"
         if self._is_whole and loss.gain is not None:
             return f"gives {loss.gain:.6g} times what {original} does, as a wrong scale would"
         if self._is_whole and loss.is_offset:

@@ -1,18 +1,29 @@
 """Follows quantised tensors from the node that writes each to those that read it."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
 from touchstone.cases import graphs
-from touchstone.cases.values import is_float
-from touchstone.conversions.formats import MILD_CLIP, Storage
+from touchstone.cases.values import Tensor, Value, is_float
+from touchstone.conversions.flow import Flow
+from touchstone.conversions.formats import MILD_CLIP, WEIGHTS, Storage, is_code, quantises
 from touchstone.conversions.mishaps import Cause, Kind, clips
 from touchstone.oracle.graph.evaluator import Step
+from touchstone.oracle.graph.types import DType, limits
 from touchstone.oracle.noise.rounding import finite
+
+# Codes that reach under this share of the way to an end of their type have too large a scale.
+_WASTED = 0.14
+_FEWEST = 16  # Fewer values may be small by chance.
+# Where no scale comes between codes and their zero point, how many inputs later that is.
+_ZERO_POINTS = {"MatMulInteger": 2, "ConvInteger": 2, "MatMulIntegerToFloat": 4}
+# The axis that a scale for each channel is for, where that is not the last.
+_AXES = {"QuantizeLinear": 1, "DequantizeLinear": 1, "QLinearConv": 0}
 
 
 class _Use(NamedTuple):
@@ -65,6 +76,59 @@ class Codes:
             )
             other = f"{graphs.describe(right.node)} {right.verb} it with {those}"
             yield Cause(wrong.node, f"{wrong.verb} {name!r} with {these}, but {other}")
+
+
+def wasted_ranges(step: Step, flow: Flow) -> Iterator[tuple[str, str]]:
+    """The tensors of a node that use few of their steps, each with words that say so.
+
+    So coarse a step would explain a loss that the right scale does not have.
+    """
+    for name, codes, dtype, scale, zero in _coded_tensors(step, flow):
+        if dtype is None or not is_code(dtype) or _is_probability(name, flow):
+            continue
+        rows, zeros = _by_scale(step.node, np.asarray(codes), scale), np.ravel(zero).astype(int)
+        if rows.shape[1] < _FEWEST or zeros.size not in (1, len(rows)):
+            continue
+        reach = np.maximum(rows.max(1).astype(int) - zeros, zeros - rows.min(1).astype(int))
+        used = reach / np.maximum(int(limits(dtype).max) - zeros, zeros - int(limits(dtype).min))
+        is_wasted = (used > 0) & (used < _WASTED)
+        if len(rows) > 1:  # A channel that is all but dead may get a larger scale, for its bias.
+            is_wasted &= np.asarray(scale) >= np.median(np.asarray(scale))
+        for row in np.flatnonzero(is_wasted)[:1]:
+            what = f"channel {row} of " * (len(rows) > 1) + repr(name)
+            yield name, f"{what} uses {used[row]:.0%} of its {dtype} range: its scale is too large"
+
+
+def _coded_tensors(step: Step, flow: Flow) -> Iterator[tuple[str, Value, DType | None, Value, Any]]:
+    """What a node may read as codes, or write for no other node, with scale and zero point."""
+    node = step.node
+    operands = collections.defaultdict[int, Any](int)
+    operands |= {index: x for index, x in enumerate(step.inputs) if x is not None}
+    if node.op_type == "QuantizeLinear" and not flow.readers[node.output[0]]:
+        yield node.output[0], step.outputs[0], step.output_dtypes[0], operands[1], operands[2]
+    elif node.op_type in _ZERO_POINTS or quantises(node.op_type):
+        for i in WEIGHTS.get(node.op_type, (0,)):
+            scale = None if node.op_type in _ZERO_POINTS else operands[i + 1]
+            zero = operands[i + _ZERO_POINTS.get(node.op_type, 2)]
+            yield node.input[i], operands[i], step.input_dtypes[i], scale, zero
+
+
+def _by_scale(node: onnx.NodeProto, codes: Tensor, scale: Value) -> Tensor:
+    """A row for each channel, if each has its own scale; or else one row."""
+    if not (isinstance(scale, np.ndarray) and scale.ndim == 1 < scale.size and codes.size):
+        return codes.reshape(1, -1)
+    axis = next((a.i for a in node.attribute if a.name == "axis"), _AXES.get(node.op_type, -1))
+    if any(a.name == "transB" and a.i for a in node.attribute):
+        axis = 0
+    axis = min(axis, codes.ndim - 1)
+    return np.moveaxis(codes, axis, 0).reshape(scale.size, -1)
+
+
+def _is_probability(name: str, flow: Flow) -> bool:
+    """Quantisers give those the range from 0 to 1, whatever the values are."""
+    while name in flow.maker and (node := flow.nodes[flow.maker[name]]).op_type == "QuantizeLinear":
+        name = node.input[0]
+    return name in flow.maker and node.op_type.endswith(("Softmax", "Sigmoid"))
 
 
 def _stated_levels(step: Step) -> Iterator[tuple[int, Storage]]:

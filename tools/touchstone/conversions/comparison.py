@@ -7,6 +7,8 @@ from typing import Any
 VERSION = 1
 # In decibels. JSON has no infinity, so this stands for no error, and its negative for no number.
 BEST_SNR = 300.0
+# How the note starts whose code must be run before `keep_precise` can work.
+NAME_THEM = "name the nodes first: "
 
 
 class Outcome(enum.StrEnum):

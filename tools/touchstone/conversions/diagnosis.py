@@ -3,9 +3,8 @@
 import functools
 from collections.abc import Iterator, Mapping
 
-from touchstone.cases import graphs
 from touchstone.conversions import causes, keep_precise, ranges, ranking
-from touchstone.conversions.comparison import Layer, Outcome, Share
+from touchstone.conversions.comparison import NAME_THEM, Layer, Outcome, Share
 from touchstone.conversions.judge import Finding
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.mishaps import Cause, Kind
@@ -52,11 +51,10 @@ class Diagnosis:
         glaring = [x for x in self._losses if x.is_glaring and self._outcome is Outcome.LOSSY]
         for loss in glaring[:_MOST_NOTED]:
             yield f"too little to show at the outputs: {causes.of_loss(self._study, loss)}"
-        names = {node.name for node in graphs.all_nodes(self._study.pair.original.model)}
         if self.kept is None:
             yield "no set of nodes to leave in float32 was found to be enough"
-        elif not names.issuperset(self.kept):
-            yield "converters go by names: give each nameless node that of its first output"
+        elif code := keep_precise.naming_code(self.kept, self._study):
+            yield NAME_THEM + code
 
     @functools.cached_property
     def _groups(self) -> list[ranking.Group]:

@@ -16,6 +16,7 @@ from touchstone.cases import graphs, signature
 from touchstone.cases.values import Tensor, Value, dtype_name, is_float
 from touchstone.oracle.graph.attributes import read_tensor
 from touchstone.oracle.graph.evaluator import Step
+from touchstone.oracle.graph.operators.quantized import accuracy
 from touchstone.oracle.graph.operators.quantized.blocks import unpack
 from touchstone.oracle.graph.types import DType, dtype_of, limits, round_to
 from touchstone.oracle.noise import runs
@@ -23,14 +24,16 @@ from touchstone.oracle.noise.onnx_operations import hook_for
 from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, is_wide, precision
 
 # Rounds each result to its declared type, where it may overflow.
-as_declared = hook_for(runs.stepwise_run)
+_to_declared_types = hook_for(runs.stepwise_run)
 
+# One code in this many is moved by a step.
+_ODDS = 12
 # Calibration sees only some inputs, so others may take a tensor this many times as far.
 MILD_CLIP = 2
 _MILD_CLIPPING = {MILD_CLIP: 0.01, 1.5: 0.25}  # In what share of its elements.
 
 # Which inputs may be integer weights. For any other operator, it is the first.
-_WEIGHTS = {
+WEIGHTS = {
     **dict.fromkeys(("MatMulInteger", "ConvInteger", "MatMulIntegerToFloat"), (0, 1)),
     **dict.fromkeys(("DynamicQuantizeMatMul", "QAttention", "MatMulNBits", "MatMulBnb4"), (1,)),
     **dict.fromkeys(("QLinearMatMul", "QLinearAdd", "QLinearMul", "QGemm", "QLinearConv"), (0, 3)),
@@ -45,6 +48,14 @@ _PACKED = {
 }
 # MatMulBnb4's FP4 codes, from the least value to the greatest. Those of its NF4 are in order.
 _FP4 = np.array([11, 10, 13, 12, 15, 14, 9, 8, 0, 1, 6, 7, 4, 5, 2, 3], np.uint8)
+
+
+class Shaker(np.random.Generator):
+    """Draws which codes move. If it `is_full`, every one does."""
+
+    def __init__(self, seed: int, *, is_full: bool = False) -> None:
+        super().__init__(np.random.PCG64(seed))
+        self.is_full = is_full
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +98,24 @@ class Storage:
         return dtype_name(self.dtype)
 
 
+def as_declared(step: Step) -> list[Value]:
+    """A hook that rounds as the model says: to each type, and as coarsely as a node asks."""
+    is_whole_node = step.operator and step.operator.coarseness(step.node)
+    if is_whole_node and step.node.op_type == "MatMulNBits":
+        a, *others = step.inputs
+        y = step.compute([_coarse_activations(np.asarray(a), step.node), *others])[0]
+        return [round_to(np.asarray(y), np.dtype(step.output_dtypes[0]))]
+    return _to_declared_types(step)
+
+
+def _coarse_activations(a: Tensor, node: onnx.NodeProto) -> Tensor:
+    attributes = {each.name: each.i for each in node.attribute}
+    if (level := attributes["accuracy_level"]) != accuracy.INT8:
+        return round_to(a, np.dtype(accuracy.COARSE[level]))
+    step = accuracy.int8_steps(a, attributes["block_size"])
+    return np.asarray(np.rint(a / np.where(step == 0, 1, step)) * step)
+
+
 def quantises(op_type: str) -> bool:
     """Whether it reads or writes codes, each followed by a scale and a zero point."""
     return op_type.startswith("QLinear") or op_type.endswith(("uantizeLinear", "QGemm"))
@@ -103,7 +132,7 @@ class Formats:
         self._readers = {
             node.input[index]: node
             for node in graphs.all_nodes(converted)
-            for index in _WEIGHTS.get(node.op_type, (0,))
+            for index in WEIGHTS.get(node.op_type, (0,))
             if index < len(node.input)
         }
 
@@ -122,9 +151,9 @@ class Formats:
     def has_codes(self) -> bool:
         """Whether it is quantised."""
         weights = (dtype_of(tensor.data_type) for tensor, _ in self._rounded(self._model))
-        return any(map(quantises, graphs.operators(self._model))) or any(map(_is_code, weights))
+        return any(map(quantises, graphs.operators(self._model))) or any(map(is_code, weights))
 
-    def shaken(self, rng: np.random.Generator) -> onnx.ModelProto:
+    def shaken(self, rng: Shaker) -> onnx.ModelProto:
         """A copy whose narrow weights are as far from the model's as those are from the truth."""
         model = onnx.ModelProto()
         model.CopyFrom(self._model)
@@ -146,22 +175,22 @@ class Formats:
             if not tensor.data_type or (tensor.name and _identity(tensor) in self._unchanged):
                 continue
             dtype, reader = dtype_of(tensor.data_type), self._readers.get(tensor.name)
-            if self._is_narrow_float(dtype) or (reader and _is_code(dtype)):
+            if self._is_narrow_float(dtype) or (reader and is_code(dtype)):
                 yield tensor, reader
 
     def _is_narrow_float(self, dtype: DType) -> bool:
         return is_float(dtype) and dtype.itemsize < self._wide_bytes
 
 
-def rounded_otherwise(step: Step, rng: np.random.Generator) -> list[Value]:
+def rounded_otherwise(step: Step, rng: Shaker) -> list[Value]:
     """A step's floats unrounded, and its codes shaken. What leaves its range is still lost."""
     is_quantiser = quantises(step.node.op_type) and step.node.op_type != "DequantizeLinear"
-    outputs = list(as_declared(step))
+    outputs = list(_to_declared_types(step))
     for index, (exact, y) in enumerate(zip(exact_outputs(step), outputs, strict=True)):
         dtype = step.output_dtypes[index]
         if not isinstance(y, np.ndarray) or not isinstance(exact, np.ndarray) or dtype is None:
             continue
-        if index == 0 and _is_code(dtype) and _rounds_to_codes(step):
+        if index == 0 and is_code(dtype) and _rounds_to_codes(step):
             outputs[0] = _shake_result(step, y, rng)
         elif index == 0 and is_quantiser and dtype.itemsize == 1 and is_float(dtype):
             outputs[0] = _shake_floats(round_to(y, dtype), rng)
@@ -194,13 +223,13 @@ def _identity(tensor: onnx.TensorProto) -> tuple[object, ...]:
     return tensor.name, tensor.data_type, *tensor.dims
 
 
-def _is_code(dtype: DType) -> bool:
+def is_code(dtype: DType) -> bool:
     return "int" in dtype.name and dtype.itemsize <= 2
 
 
-def _shake(codes: Tensor, rng: np.random.Generator, low: int, high: int) -> Tensor:
+def _shake(codes: Tensor, rng: Shaker, low: int, high: int) -> Tensor:
     """Moves one code in twelve, or about one of fewer, by a step, which is inwards at the ends."""
-    odds = int(np.clip(codes.size, 1, 12))
+    odds = 1 if rng.is_full else int(np.clip(codes.size, 1, _ODDS))
     draws = rng.integers(2 * odds, size=codes.size, dtype=np.uint8)
     places, shaken = np.flatnonzero(draws < 2), codes.flatten()
     old = shaken[places].astype(np.int64)
@@ -209,9 +238,11 @@ def _shake(codes: Tensor, rng: np.random.Generator, low: int, high: int) -> Tens
     return shaken.reshape(codes.shape)
 
 
-def _shake_result(step: Step, codes: Tensor, rng: np.random.Generator) -> Tensor:
+def _shake_result(step: Step, codes: Tensor, rng: Shaker) -> Tensor:
     """A code at either end has most likely been clipped, as by a Relu, and not rounded."""
     low, high = int(limits(codes.dtype).min), int(limits(codes.dtype).max)
+    if rng.is_full:
+        return _shake(codes, rng, low, high)
     shaken = np.where((codes == low) | (codes == high), codes, _shake(codes, rng, low, high))
     x, scale = step.inputs[0], [*step.outputs[1:], *step.inputs[1:], None][0]
     if isinstance(x, np.ndarray) and is_wide(x) and getattr(scale, "size", 0) == 1:
@@ -221,7 +252,7 @@ def _shake_result(step: Step, codes: Tensor, rng: np.random.Generator) -> Tensor
     return shaken
 
 
-def _shake_floats(values: Tensor, rng: np.random.Generator) -> Tensor:
+def _shake_floats(values: Tensor, rng: Shaker) -> Tensor:
     """A float's neighbours are those of its bits. Whole numbers, such as exponents, are exact."""
     bits = values.view(f"u{values.itemsize}")
     shaken = _shake(bits, rng, 0, np.iinfo(bits.dtype).max)
@@ -233,7 +264,7 @@ def _shake_floats(values: Tensor, rng: np.random.Generator) -> Tensor:
     return shaken.view(values.dtype)
 
 
-def _shake_packed(packed: Tensor, reader: onnx.NodeProto, rng: np.random.Generator) -> Tensor:
+def _shake_packed(packed: Tensor, reader: onnx.NodeProto, rng: Shaker) -> Tensor:
     attributes = {each.name: each.i for each in reader.attribute}
     bits = attributes.get(_PACKED[reader.op_type], 4)
     codes = unpack(packed.reshape(-1, 1), bits)

@@ -18,6 +18,9 @@ _WORSE = 1.5
 _FAR = 1e-4
 # Noise of this share of the signal would hide nearly any fault.
 _DROWNS = 0.5
+# With less noise than this share of the signal, a scale that is too large hides little.
+_COARSE = 0.03
+_MOST_NAMED = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +80,7 @@ class Judge:
         # With no narrow format, only rounding can be lossy, which exact arithmetic undoes.
         if study.is_further.any() or not (is_narrow or trial.allows(study.unrounded())):
             return Outcome.DIFFERENT
-        return Outcome.LOSSY
+        return Outcome.DIFFERENT if is_narrow and study.wrong_channels else Outcome.LOSSY
 
     def _is_record(self, study: Study) -> bool:
         """By the error of any output, for each element or against its signal."""
@@ -104,6 +107,8 @@ def _weaknesses(trial: Trial, study: Study, outcome: Outcome | None) -> list[str
     if outcome is not Outcome.LOSSY:
         return []
     gauge, reasons = study.gauge, []
+    if (gauge.relative(study.predicted)[gauge.is_whole] > _COARSE).any():
+        reasons += [*study.traces[1].wasted_ranges.values()][:_MOST_NAMED]
     for index in np.flatnonzero(gauge.is_whole):
         label = gauge.labels[index]
         y = gauge.reference[label]

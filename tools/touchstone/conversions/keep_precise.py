@@ -64,9 +64,28 @@ def as_argument(names: Sequence[str], study: Study) -> str:
         return f"node_block_list={list(names)}"
     # The dynamic quantiser makes a MatMul of each Gemm, before it looks at the names.
     nodes = list(graphs.all_nodes(study.pair.converted.model))
-    renamed = [f"{name}_MatMul" for name in names]
-    renamed = [new for new in renamed if any(node.name.startswith(new) for node in nodes)]
+    nameless = (node for node in study.pair.original.flow.nodes if not node.name)
+    gemms = {name_of(node) for node in nameless if node.op_type == "Gemm"}
+    renamed = [
+        f"{name}_MatMul"
+        for name in names
+        if name in gemms or any(node.name.startswith(f"{name}_MatMul") for node in nodes)
+    ]
     return f"nodes_to_exclude={[*names, *renamed]}"
+
+
+def naming_code(names: Sequence[str], study: Study) -> str | None:
+    """A line of Python that gives the original's nodes these names, if any of them has none.
+
+    Converters match the names of nodes, so they would pass over a nameless one without a word.
+    """
+    model = study.pair.original.model
+    nameless = [n for n in graphs.all_nodes(model) if not n.name and name_of(n) in names]
+    if not nameless:
+        return None
+    is_flat = all(name_of(node) in map(name_of, model.graph.node) for node in nameless)
+    nodes = "model.graph.node" if is_flat else "OnnxModel(model).nodes()"
+    return f"for node in {nodes}: node.name = node.name or next(filter(None, node.output))"
 
 
 def _best_first(remedies: Sequence[_Remedy]) -> list[frozenset[int]]:

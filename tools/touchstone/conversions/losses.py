@@ -14,7 +14,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from touchstone.cases.values import Tensor, Value, Values, is_float
-from touchstone.conversions import constants, fidelity, formats
+from touchstone.conversions import channels, constants, fidelity, formats
+from touchstone.conversions.channels import Channels
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
@@ -26,6 +27,7 @@ from touchstone.oracle.noise.rounding import finite
 # A site's error may be this many times its noise; and more, the less certain the noise's size is.
 _MARGIN, _PER_SPREAD, _PER_ROOT = 1.5, 3, 4
 _GLARING = 3
+_FULL_SHAKES = 8
 # To add a difference so much larger than its result would lose that result.
 _CANCELS = 1e3
 _MASKED = -1e4
@@ -61,6 +63,7 @@ class Loss:
         is_of_masks: Whether most of it is in values that are hugely negative in both models.
         gain: The multiple of the original's result that the converted model's is, if it is one.
         is_offset: Whether the error is the same along all axes but one, as a bias is.
+        suspects: The channels that seem far further off than the formats explain.
     """
 
     site: Site
@@ -76,6 +79,7 @@ class Loss:
     is_of_masks: bool = False
     gain: float | None = None
     is_offset: bool = False
+    suspects: Sequence[Channels] = ()
 
     @property
     def is_unexplained(self) -> bool:
@@ -93,7 +97,8 @@ def measure(
     """One for each site that the original reaches. `runs` is how often the noise is drawn."""
     converted = traces[1]
     twins = {site.original: site for site in sites if site.converted in converted.tensors}
-    noises = [_noise(pair, inputs, converted, [*twins.values()], seed) for seed in range(runs)]
+    shakers = map(formats.Shaker, range(runs))
+    noises = [_noise(pair, inputs, converted, [*twins.values()], rng) for rng in shakers]
     losses = []
 
     def force(name: str, ours: Tensor) -> Tensor:
@@ -109,10 +114,25 @@ def measure(
     return losses
 
 
+def wrong_channels(
+    pair: Pair, inputs: Values, converted: Trace, losses: Sequence[Loss]
+) -> dict[Site, Channels]:
+    """Of the suspects, those that no further draw of the noise explains. Few last two draws."""
+    left = [(loss.site, each) for loss in losses for each in loss.suspects]
+    for seed in range(_FULL_SHAKES):
+        if left:
+            rng = formats.Shaker(seed, is_full=True)
+            noise = _noise(pair, inputs, converted, [loss.site for loss in losses], rng)
+            left = [(s, each.tried(noise[s.converted])) for s, each in left if s.converted in noise]
+            left = [(site, each) for site, each in left if each.indices.size]
+    # For each site, the axis along which the fewest elements are wrong.
+    return dict(sorted(left, key=lambda x: -x[1].indices.size / x[1].shape[x[1].axis]))
+
+
 def _noise(
-    pair: Pair, inputs: Values, converted: Trace, sites: Sequence[Site], seed: int
+    pair: Pair, inputs: Values, converted: Trace, sites: Sequence[Site], rng: formats.Shaker
 ) -> dict[str, Tensor]:
-    rng, found = np.random.default_rng(seed), {}
+    found = {}
 
     def force(name: str, shaken: Tensor) -> Tensor:
         held = converted.tensors[name]
@@ -179,6 +199,8 @@ class _Meeting:
     def _with_error(self, plain: Loss, error: float, shrink: float) -> Loss:
         is_clipped, is_excused = self._clipping()
         errors = np.where(is_excused, 0, self._errors)
+        is_masked = (self._ours <= _MASKED) & (self._theirs <= _MASKED)
+        plain = dataclasses.replace(plain, suspects=self._suspects(errors, is_clipped | is_masked))
         if (excess := self._excess(errors)) <= 1:
             storage_change, storage_share = self._of_storage(error)
             return dataclasses.replace(
@@ -188,7 +210,6 @@ class _Meeting:
                 storage_change=storage_change,
                 storage_share=storage_share,
             )
-        is_masked = (self._ours <= _MASKED) & (self._theirs <= _MASKED)
         return dataclasses.replace(
             plain,
             change=self._change(1),
@@ -198,6 +219,13 @@ class _Meeting:
             gain=fidelity.gain(self._ours, self._theirs),
             is_offset=self._is_offset(),
         )
+
+    def _suspects(self, errors: Tensor, is_left_out: Tensor) -> list[Channels]:
+        sizes = np.abs(errors)
+        if self._storage and self._storage.is_narrow:  # That much is known to be rounding.
+            sizes = np.maximum(sizes - np.abs(self._rounding), 0)
+        values, sizes = (np.where(is_left_out, 0, x) for x in (np.abs(self._ours), sizes))
+        return [*channels.suspects(values.reshape(self._shape), sizes, self._noises)]
 
     def _excess(self, errors: Tensor) -> float:
         fair, steps = formats.fair_error(self._dtype), np.broadcast_to(0.0, errors.shape)

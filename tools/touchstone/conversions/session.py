@@ -13,7 +13,7 @@ import onnx
 from touchstone.authoring import file_case
 from touchstone.authoring.file_case import FileOptions
 from touchstone.cases import graphs, lifting, random_nodes
-from touchstone.cases.case import Case, Format
+from touchstone.cases.case import PENDING, Case, Format, Freedom
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import files, model_files, tensor_files
@@ -22,14 +22,14 @@ from touchstone.cases.values import Values
 from touchstone.check import subjects
 from touchstone.check.loop import Progress
 from touchstone.check.subjects import Subject
-from touchstone.conversions import keep_precise, originals, pair, repro
+from touchstone.conversions import keep_precise, originals, pair, repro, search
 from touchstone.conversions.comparison import Comparison, Outcome
 from touchstone.conversions.diagnosis import Diagnosis
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.formats import Formats
 from touchstone.conversions.gates import Gates
 from touchstone.conversions.judge import Finding, Judge
-from touchstone.conversions.mishaps import Kind
+from touchstone.conversions.mishaps import Cause, Kind
 from touchstone.conversions.originals import Trial
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.study import Study
@@ -56,7 +56,9 @@ class Session:
         self._converted = converted
         self._notes = [note.detail for note in precision_notes(converted)]
         self._pair: Pair | None = None
+        self._first: Trial | None = None
         self._judge = Judge()
+        self._weak: list[str] = []
 
     @np.errstate(all="ignore")  # Infinities and NaN are findings like any other.
     def run(self, more_inputs: Iterable[Sequence[tensor_files.Source]]) -> Comparison:
@@ -70,6 +72,9 @@ class Session:
                     if (trial := next(trials, None)) is None:
                         break
                     self._judge.add(trial, self._study(trial))
+            if draft.freedom.inputs:
+                with self._settings.progress("Drawing inputs for the converted model's nodes"):
+                    self._search()
         except Refused as refusal:
             advice = subjects.advice_on_refusal(draft, refusal)
             raise InputError(
@@ -81,12 +86,61 @@ class Session:
 
     def _study(self, trial: Trial) -> Study:
         if not self._judge.input_sets:
+            self._first = trial
             self._notes += [str(n) for n in trial.case.notes if n.kind is not NoteKind.WEAK_GOLDEN]
-        study = Study(self._pair_for(trial), trial.inputs)
-        is_its_fault = isinstance(study.refusal, Undefined) or "NaN" in str(study.refusal)
-        if study.refusal and not is_its_fault:
+        paired = self._pair_for(trial)
+        if not self._judge.input_sets:
+            paired.feed(trial.inputs)  # That it cannot take even the first is the user's mistake.
+        study = Study(paired, trial.inputs)
+        if study.refusal and not _is_its_fault(study.refusal):
             raise InputError(f"the oracle refuses the converted model: {study.refusal}")
         return study
+
+    def _search(self) -> None:
+        """Tries other inputs. Only a set that shows a difference counts in the figures."""
+        assert self._judge.worst
+        worst, draft = self._judge.worst, self._subject.draft
+        paired = worst.study.pair
+        if worst.outcome is Outcome.DIFFERENT or search.is_calibrated(paired):
+            return
+        if draft.is_from_torch and paired.original.flow.varying.isdisjoint(paired.outputs):
+            return  # It has no right export, and so no graph to run on other inputs.
+        with contextlib.suppress(Refused):
+            others = search.Search(paired, draft, worst.study.inputs)
+            for inputs in others.furthest():
+                if found := self._difference_on(inputs, paired):
+                    number = self._judge.input_sets
+                    self._notes.append(
+                        f"{NoteKind.CHOSEN_INPUT}: input set {number} was drawn to test the "
+                        "converted model's nodes"
+                    )
+                    self._judge.add(*found[:2])
+                    return
+            for inputs in others.beyond():
+                if found := self._difference_on(inputs, paired):
+                    self._weak.append(f"on far larger inputs than were drawn, {found[2]}")
+
+    def _difference_on(self, inputs: Values, paired: Pair) -> tuple[Trial, Study, Cause] | None:
+        """Not one that comes of a format's range, which the user's own inputs may never leave."""
+        assert self._first and self._judge.worst
+        known = self._judge.worst.study.traces[1].mishaps
+        case = dataclasses.replace(
+            self._first.case, input_sets=(inputs,), answers=(), oracle=PENDING, freedom=Freedom()
+        )
+        trial, judge = Trial(self._subject, case, 0), Judge()
+        with contextlib.suppress(Refused):
+            study = Study(paired, inputs)
+            if study.refusal and not _is_its_fault(study.refusal):
+                return None
+            mishaps = study.traces[1].mishaps.items()
+            if any(each.kind is Kind.RANGE and at not in known for at, each in mishaps):
+                return None
+            judge.add(trial, study)
+            assert judge.worst
+            cause = Diagnosis(judge.worst, {}, is_thorough=False).cause
+            if cause and (cause.kind in (Kind.OTHER, Kind.NO_NUMBER) or not paired.is_narrowed):
+                return trial, study, cause
+        return None
 
     def _pair_for(self, trial: Trial) -> Pair:
         if self._pair and not trial.case.is_from_torch:
@@ -125,7 +179,7 @@ class Session:
         outputs = [tally.output() for tally in self._judge.tallies.values()]
         missed, shrinks = self._settings.gates.apply(outputs)
         found = Diagnosis(finding, shrinks, self._settings.is_thorough)
-        cause, kept = found.cause, found.kept or []
+        cause, kept, refusal = found.cause, found.kept or [], finding.study.refusal
         if is_different := finding.outcome is Outcome.DIFFERENT:
             self._add_evidence(finding, found)
         return Comparison(
@@ -134,14 +188,14 @@ class Session:
             outputs=outputs,
             node=name_of(cause.node) if cause else None,
             op_type=cause.node.op_type if cause else None,
-            cause=str(cause) if cause else None,
+            cause=str(cause or refusal or "") or None,
             missed=missed,
             keep_precise=kept,
             argument=keep_precise.as_argument(kept, finding.study) if kept else None,
             ranking=found.shares(),
             layers=found.layers(),
             notes=list(dict.fromkeys([*self._notes, *found.notes()])),
-            weak=[] if is_different else self._judge.weak,
+            weak=[] if is_different else [*self._judge.weak, *self._weak],
         )
 
     def _add_evidence(self, finding: Finding, found: Diagnosis) -> None:
@@ -155,6 +209,15 @@ class Session:
             repro.write(finding.study, found.guilty.site if found.guilty else None, staged)
             if found.guilty and not _is_different(staged):
                 repro.write(finding.study, None, staged)
+
+
+def _is_its_fault(refusal: Refused) -> bool:
+    """Whether the model has no result on its inputs, as opposed to the oracle having a limit."""
+    causes: list[BaseException] = [refusal]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    is_invalid = any(isinstance(each, Undefined | ValueError | IndexError) for each in causes)
+    return is_invalid or "NaN" in str(refusal)
 
 
 def fixed_sizes(draft: Case, converted: onnx.ModelProto) -> list[str]:

@@ -1,5 +1,6 @@
 """A close look at a pair on one input set: experiments that put its losses into the original."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -8,14 +9,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from touchstone.cases.errors import InputError
 from touchstone.cases.values import Tensor, Values, is_float, leaves
 from touchstone.conversions import fidelity, formats, losses, resync
+from touchstone.conversions.channels import Channels
 from touchstone.conversions.losses import Change, Loss
 from touchstone.conversions.mishaps import Cause, Kind
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
 from touchstone.conversions.trace import Trace, at_sites
-from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Follower
 from touchstone.oracle.noise.runs import HEAVY
 
@@ -88,6 +91,8 @@ class Study:
             self.actual = {name: outputs[twin] for name, twin in pair.outputs.items()}
         except Refused as refusal:
             self.refusal = refusal
+        except InputError as misfit:  # It has fixed a size that the original leaves open.
+            self.refusal = Undefined(str(misfit))
         self.gauge = Gauge(self.reference)
         self.observed = self.gauge.errors(self.actual)
         self.is_heavy = self.traces[0].work > HEAVY
@@ -164,8 +169,33 @@ class Study:
         is_sure = (self.gauge.counts >= _FEWEST) & (self.observed > self.predicted)
         return np.asarray(is_better & is_sure)
 
+    @functools.cached_property
+    def wrong_channels(self) -> tuple[Loss, Channels] | None:
+        """The first channels that are far off, and whose error gets through to the outputs."""
+        found = losses.wrong_channels(self.pair, self.inputs, self.traces[1], self.losses)
+        off = [loss for loss in self.losses if loss.is_unexplained or loss.site in found]
+        for loss in off[:_TOGETHER]:
+            if loss.site not in found or not loss.change or loss.change.delta is None:
+                continue
+            # A scale or an order of channels may be moved between layers, which are then both off.
+            if any(self._are_in_line(loss, other) for other in off if other is not loss):
+                continue
+            own = Change(np.where(found[loss.site].mask(), loss.change.delta, 0))
+            (effect,) = self.effects([[dataclasses.replace(loss, change=own)]])
+            if (effect > formats.fair_error(_SINGLE) * self.gauge.signals).any():
+                return loss, found[loss.site]
+        return None
+
+    def _are_in_line(self, one: Loss, other: Loss) -> bool:
+        """Whether either site is computed from the other."""
+        flow = self.pair.original.flow
+        first, last = sorted((x.site.original for x in (one, other)), key=flow.maker.__getitem__)
+        return flow.maker[first] in flow.behind(last)
+
     def guilty(self) -> Loss | None:
         """The first unexplained loss that does much of the harm, or else that which does most."""
+        if not self.is_further.any() and self.pair.formats.are_narrow and self.wrong_channels:
+            return self.wrong_channels[0]
         changed = [loss for loss in self.losses if loss.change]
         suspects = [loss for loss in changed if loss.is_unexplained][:_MOST_SUSPECTS]
         if len(suspects) < 2:

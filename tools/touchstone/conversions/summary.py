@@ -4,7 +4,7 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
-from touchstone.conversions.comparison import BEST_SNR, Comparison, Outcome, Output
+from touchstone.conversions.comparison import BEST_SNR, NAME_THEM, Comparison, Outcome, Output
 from touchstone.verdicts.terminal import printable
 
 MEANINGS = {
@@ -43,10 +43,11 @@ def decibels(snr: float | None) -> str:
 
 def remarks(found: Comparison) -> Iterator[str]:
     yield from (f"missed: {each}" for each in found.missed[:_OUTPUTS_SHOWN])
+    yield from (each for each in found.notes if each.startswith(NAME_THEM))
     if found.argument:
         yield f"keep precise: {found.argument}"
     yield from (f"weak: {each}" for each in found.weak)
-    yield from (f"note: {each}" for each in found.notes)
+    yield from (f"note: {each}" for each in found.notes if not each.startswith(NAME_THEM))
     if found.repro:
         files = (f"{found.repro}/{name}" for name in ("original.onnx", "converted.onnx"))
         words = ["touchstone", "compare", *files, "--inputs", f"{found.repro}/inputs.npz"]

@@ -9,7 +9,7 @@ import onnx
 
 from touchstone.cases.values import Tensor, Value, Values, is_float
 from touchstone.conversions import formats
-from touchstone.conversions.codes import Codes
+from touchstone.conversions.codes import Codes, wasted_ranges
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Storage
 from touchstone.conversions.mishaps import Cause, out_of_range
@@ -35,6 +35,7 @@ class Trace:
         tensors: Each as the model holds it, if they are kept.
         levels: What the codes of each quantised tensor stand for.
         mishaps: The first at each node of the main graph, or inside it. Many do no harm.
+        wasted_ranges: By its name, words for each quantised tensor that uses few of its steps.
         work: How many elements the nodes read and made.
     """
 
@@ -46,6 +47,7 @@ class Trace:
         self._codes = Codes()
         self.levels = self._codes.levels
         self.mishaps: dict[int, Cause] = {}
+        self.wasted_ranges: dict[str, str] = {}
         self.work = 0
         self._keeps_tensors = keeps_tensors
 
@@ -78,6 +80,8 @@ class Trace:
             self.mishaps.setdefault(int(step.place[0]), cause)
         if step.depth:
             return outputs
+        if self._keeps_tensors:
+            self.wasted_ranges |= wasted_ranges(step, self.flow)
         for name, y, dtype in zip(step.node.output, outputs, step.output_dtypes, strict=True):
             if name in self.flow.varying and isinstance(y, np.ndarray) and dtype is not None:
                 self._record(name, y, dtype, step.node)
