@@ -115,9 +115,15 @@ class ChannelTest(parameterized.TestCase):
         pruned = changed(model, "w1", scaled((slice(None), 7), 0))
         self.assertEqual(api.compare(model, testing.four_bits(pruned), draw()).outcome, "lossy")
 
-    def test_its_scale_may_move_to_the_next_layer(self):
-        moved = changed(layers(400), "w1", scaled((slice(None), 7), 4))
-        moved = testing.four_bits(changed(moved, "w2", scaled(7, 0.25)))
+    def test_one_in_every_layer(self):
+        model = testing.four_bits(layers(400))
+        model = changed(changed(model, "w1_scales", scaled(7, 0)), "w2_scales", scaled(7, 0))
+        self.assertEqual(api.compare(layers(400), model, draw()).outcome, "different")
+
+    @parameterized.parameters(0.1, 0.5, 2, 4)
+    def test_its_scale_may_move_to_the_next_layer(self, factor):
+        moved = changed(layers(400), "w1", scaled((slice(None), 7), factor))
+        moved = testing.four_bits(changed(moved, "w2", scaled(7, 1 / factor)))
         self.assertEqual(api.compare(layers(400), moved, draw()).outcome, "lossy")
 
     def test_few_weights_for_each_raise_no_alarm(self):

@@ -33,6 +33,8 @@ _FEWEST = 32  # Fewer elements could do that by chance.
 # A loss that alone makes this share of that error is guilty.
 _GUILTY = 0.3
 _MOST_SUSPECTS = 32
+# An error is told from the others at an output if it is this many times what they add by chance.
+_SURE = 6
 # Noise is drawn this often; but less for a heavy model, whose large tensors each give many draws.
 _RUNS, _HEAVY_RUNS = 8, 2
 _SINGLE = np.dtype(np.float32)
@@ -174,23 +176,35 @@ class Study:
         """The first channels that are far off, and whose error gets through to the outputs."""
         found = losses.wrong_channels(self.pair, self.inputs, self.traces[1], self.losses)
         off = [loss for loss in self.losses if loss.is_unexplained or loss.site in found]
-        for loss in off[:_TOGETHER]:
-            if loss.site not in found or not loss.change or loss.change.delta is None:
-                continue
-            # A scale or an order of channels may be moved between layers, which are then both off.
-            if any(self._are_in_line(loss, other) for other in off if other is not loss):
-                continue
-            own = Change(np.where(found[loss.site].mask(), loss.change.delta, 0))
-            (effect,) = self.effects([[dataclasses.replace(loss, change=own)]])
-            if (effect > formats.fair_error(_SINGLE) * self.gauge.signals).any():
+        for loss in [loss for loss in off if loss.site in found][:_TOGETHER]:
+            if self._does_harm(loss, found[loss.site].mask(), may_be_paired=len(off) > 1):
                 return loss, found[loss.site]
         return None
 
-    def _are_in_line(self, one: Loss, other: Loss) -> bool:
-        """Whether either site is computed from the other."""
+    def _does_harm(self, loss: Loss, part: Tensor, *, may_be_paired: bool) -> bool:
+        """Whether a part of a loss adds to the outputs' error.
+
+        A converter may move a channel's scale from one layer to another. The two losses then undo
+        each other, and the outputs would be worse without either.
+        """
+        if not loss.change or (delta := loss.change.delta) is None:
+            return False
+        own, rest = (
+            dataclasses.replace(loss, change=Change(np.where(kept, delta, 0)))
+            for kept in (part, ~part)
+        )
+        others = [each for each in self.losses if each is not loss]
+        alone, with_it, without = self.effects([[own], [*others, loss], [*others, rest]])
+        is_felt = alone > formats.fair_error(_SINGLE) * self.gauge.signals
         flow = self.pair.original.flow
-        first, last = sorted((x.site.original for x in (one, other)), key=flow.maker.__getitem__)
-        return flow.maker[first] in flow.behind(last)
+        maker = flow.maker[loss.site.original]
+        later = (flow.nodes[i].output[0] for i in flow.layers(range(maker + 1, len(flow.nodes))))
+        held = self.traces[1].tensors[loss.site.converted].ravel()[part]
+        is_dead = held.size > 1 and (held == held[0]).all()  # No scale brings that back.
+        if is_dead or not (may_be_paired or any(maker in flow.behind(name) for name in later)):
+            return bool(is_felt.any())
+        is_sure = alone * np.sqrt(self.gauge.counts) > _SURE * without
+        return bool((is_felt & is_sure & (with_it**2 - without**2 > alone**2 / 2)).any())
 
     def guilty(self) -> Loss | None:
         """The first unexplained loss that does much of the harm, or else that which does most."""
