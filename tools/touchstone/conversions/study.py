@@ -1,5 +1,6 @@
 """A close look at a pair on one input set: experiments that put its losses into the original."""
 
+import dataclasses
 import functools
 import itertools
 import math
@@ -8,14 +9,16 @@ from typing import TypeVar
 
 import numpy as np
 
+from touchstone.cases.errors import InputError
 from touchstone.cases.values import Tensor, Values, is_float, leaves
 from touchstone.conversions import fidelity, formats, losses, resync
+from touchstone.conversions.channels import Channels
 from touchstone.conversions.losses import Change, Loss
 from touchstone.conversions.mishaps import Cause, Kind
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
 from touchstone.conversions.trace import Trace, at_sites
-from touchstone.oracle.graph.errors import Refused
+from touchstone.oracle.graph.errors import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Follower
 from touchstone.oracle.noise.runs import HEAVY
 
@@ -30,6 +33,8 @@ _FEWEST = 32  # Fewer elements could do that by chance.
 # A loss that alone makes this share of that error is guilty.
 _GUILTY = 0.3
 _MOST_SUSPECTS = 32
+# An error is told from the others at an output if it is this many times what they add by chance.
+_SURE = 6
 # Noise is drawn this often; but less for a heavy model, whose large tensors each give many draws.
 _RUNS, _HEAVY_RUNS = 8, 2
 _SINGLE = np.dtype(np.float32)
@@ -88,6 +93,8 @@ class Study:
             self.actual = {name: outputs[twin] for name, twin in pair.outputs.items()}
         except Refused as refusal:
             self.refusal = refusal
+        except InputError as misfit:  # It has fixed a size that the original leaves open.
+            self.refusal = Undefined(str(misfit))
         self.gauge = Gauge(self.reference)
         self.observed = self.gauge.errors(self.actual)
         self.is_heavy = self.traces[0].work > HEAVY
@@ -164,8 +171,45 @@ class Study:
         is_sure = (self.gauge.counts >= _FEWEST) & (self.observed > self.predicted)
         return np.asarray(is_better & is_sure)
 
+    @functools.cached_property
+    def wrong_channels(self) -> tuple[Loss, Channels] | None:
+        """The first channels that are far off, and whose error gets through to the outputs."""
+        found = losses.wrong_channels(self.pair, self.inputs, self.traces[1], self.losses)
+        off = [loss for loss in self.losses if loss.is_unexplained or loss.site in found]
+        for loss in [loss for loss in off if loss.site in found][:_TOGETHER]:
+            if self._does_harm(loss, found[loss.site].mask(), may_be_paired=len(off) > 1):
+                return loss, found[loss.site]
+        return None
+
+    def _does_harm(self, loss: Loss, part: Tensor, *, may_be_paired: bool) -> bool:
+        """Whether a part of a loss adds to the outputs' error.
+
+        A converter may move a channel's scale from one layer to another. The two losses then undo
+        each other, and the outputs would be worse without either.
+        """
+        if not loss.change or (delta := loss.change.delta) is None:
+            return False
+        own, rest = (
+            dataclasses.replace(loss, change=Change(np.where(kept, delta, 0)))
+            for kept in (part, ~part)
+        )
+        others = [each for each in self.losses if each is not loss]
+        alone, with_it, without = self.effects([[own], [*others, loss], [*others, rest]])
+        is_felt = alone > formats.fair_error(_SINGLE) * self.gauge.signals
+        flow = self.pair.original.flow
+        maker = flow.maker[loss.site.original]
+        later = (flow.nodes[i].output[0] for i in flow.layers(range(maker + 1, len(flow.nodes))))
+        held = self.traces[1].tensors[loss.site.converted].ravel()[part]
+        is_dead = held.size > 1 and (held == held[0]).all()  # No scale brings that back.
+        if is_dead or not (may_be_paired or any(maker in flow.behind(name) for name in later)):
+            return bool(is_felt.any())
+        is_sure = alone * np.sqrt(self.gauge.counts) > _SURE * without
+        return bool((is_felt & is_sure & (with_it**2 - without**2 > alone**2 / 2)).any())
+
     def guilty(self) -> Loss | None:
         """The first unexplained loss that does much of the harm, or else that which does most."""
+        if not self.is_further.any() and self.pair.formats.are_narrow and self.wrong_channels:
+            return self.wrong_channels[0]
         changed = [loss for loss in self.losses if loss.change]
         suspects = [loss for loss in changed if loss.is_unexplained][:_MOST_SUSPECTS]
         if len(suspects) < 2:
