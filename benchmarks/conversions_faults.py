@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from touchstone.cases.values import Tensor
 from touchstone.conversions.flow import Flow
+from touchstone.numerics.values import Tensor
 
 # Plants a fault, and gives the nodes that it is in.
 Plant: TypeAlias = Callable[[np.random.Generator], list[int]]

@@ -14,7 +14,7 @@ from torch import nn
 
 from models import decoders
 from touchstone.authoring.torch import exporters
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 _TOKENS = 16
 _PIXELS = 128

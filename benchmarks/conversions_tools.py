@@ -16,7 +16,7 @@ from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 
 from benchmarks.conversions_models import Original
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 _CALIBRATION_SETS = 8
 

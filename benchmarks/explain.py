@@ -20,8 +20,8 @@ from absl import app, flags
 
 from touchstone.cases.case import Format
 from touchstone.cases.io import folder, model_files
-from touchstone.cases.values import Value
 from touchstone.explain import testing
+from touchstone.numerics.values import Value
 from touchstone.oracle.graph.evaluator import Evaluator, Step
 
 _SEED = flags.DEFINE_integer("seed", 2026, "Seeds the nodes and the faults.")

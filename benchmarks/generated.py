@@ -20,7 +20,7 @@ from touchstone.hunt.graphs.source import Graphs
 from touchstone.hunt.knobs import Invalid
 from touchstone.hunt.triage import Failure, Triage
 from touchstone.hunt.trials import Trial
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.runtimes import backend
 
 _COUNT = flags.DEFINE_integer("count", 50_000, "How many graphs to judge.")
@@ -36,7 +36,7 @@ def main(argv: Sequence[str]) -> None:
     with contextlib.ExitStack() as stack:
         labs = [stack.enter_context(Lab(backend.resolve(name), 60)) for name in _ENGINES]
         for lab in labs:
-            lab.is_hurried = True
+            lab.reuses_fork = True
         triages = [Triage(lab, source, lambda slip: None) for lab in labs]
         for trial, golden in itertools.islice(_goldens(source), _COUNT.value):
             failures = {}

@@ -26,8 +26,8 @@ from touchstone import api
 from touchstone.cases import graphs
 from touchstone.cases.case import Format
 from touchstone.cases.io import folder, model_files
-from touchstone.cases.values import is_float
 from touchstone.cli import arguments, keywords
+from touchstone.numerics.values import is_float
 from touchstone.runtimes import backend
 
 SIZES = (1e-6, 1e-5, 1e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2, 0.1, 0.2, 0.5, 1)

@@ -11,7 +11,7 @@ from onnx import numpy_helper
 
 from touchstone.cases import graphs
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Values, is_float
+from touchstone.numerics.values import Values, is_float
 from touchstone.runtimes import child
 from touchstone.runtimes.onnxruntime import main as onnxruntime
 

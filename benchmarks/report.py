@@ -17,10 +17,10 @@ from absl import app, flags
 
 from tests.report.browser import Browser
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.numerics.judge import Errors
 from touchstone.report import records
 from touchstone.verdicts.outputs import Difference
 from touchstone.verdicts.result import Result
-from touchstone.verdicts.tensors import Errors
 
 _CASES = flags.DEFINE_integer("cases", 10_000, "Cases, each of which is on every backend.", 1)
 _BACKENDS = flags.DEFINE_integer("backends", 10, "Backends.", 1)

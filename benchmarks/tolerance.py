@@ -24,12 +24,12 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
 from touchstone.cases.io import folder, model_files
-from touchstone.cases.values import Tensor, Values, is_float, leaves
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.runs import stepwise_run
+from touchstone.numerics.values import Tensor, Values, is_float, leaves
 from touchstone.oracle.answer import onnx_answer
-from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.noise.onnx_operations import hook_for
-from touchstone.oracle.noise.runs import stepwise_run
+from touchstone.oracle.graph.operations import hook_for
 
 _SEED = flags.DEFINE_integer("seed", 2026, "Seeds the inputs and the faults.")
 _INPUTS = flags.DEFINE_integer("pretrained_inputs", 4, "Inputs per pretrained model.", 1)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 T = TypeVar("T")
 

@@ -13,9 +13,10 @@ import onnx
 from benchmarks import tolerance_faults as faults
 from touchstone.cases.case import Case, Format, Tolerance
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Values, leaves
-from touchstone.check import replay
-from touchstone.check.rewritten import Run
+from touchstone.check import inner_tensors, replays
+from touchstone.check.evidence import Evidence
+from touchstone.check.running import Run
+from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.replay import expose
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process, RunFailed
@@ -110,8 +111,10 @@ class Trials:
             return Run(run(exposed.models[Format.ONNX], exposed.output_names))
 
         actual = run(path, case.output_names)
-        followed, illegal = replay.follow(case, actual, self._process.backend, run_exposed)
-        fails = {DERIVED: bool(illegal or outputs.compare(followed, actual, None))}
+        found = Evidence(case, actual)
+        if not case.is_from_torch and (replay := replays.of_quantisers(found, "")):
+            found = inner_tensors.replayed(replay, found, run_exposed)
+        fails = {DERIVED: bool(found.faults or outputs.compare(found.case, actual, None))}
         for rule, (rtol, atol) in FIXED.items():
             fixed = dataclasses.replace(
                 case,

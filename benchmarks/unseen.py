@@ -30,11 +30,11 @@ from benchmarks.unseen_mutants import mutants
 from touchstone.authoring import file_case
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import NoteKind
-from touchstone.cases.values import Tensor, Values
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness
 from touchstone.goldens import golden
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor, Values
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Process, RunFailed
 from touchstone.verdicts.result import Result

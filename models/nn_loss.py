@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from models.nn_common import BATCH, adder, not_at_opset_11
 from touchstone.authoring import Draw, Normal, Suite, Uniform, exports_wrong_values, fails_to_export
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 suite = Suite(adapt=True)
 add = adder(suite, batches=[3, 8])

@@ -7,7 +7,7 @@ from torch.nn import functional
 
 from models.nn_common import BATCH, adder
 from touchstone.authoring import Draw, Suite, Uniform
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 suite = Suite(adapt=True)
 add = adder(suite, batches=[2, 5])

@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from touchstone.authoring import Normal, Suite, Uniform, single_node
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 INF, NAN = np.inf, np.nan
 

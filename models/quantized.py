@@ -16,7 +16,7 @@ from onnx import helper
 
 from touchstone.authoring import Normal, Suite, Uniform, single_node
 from touchstone.cases.draws import Draw
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 suite = Suite(adapt=True)
 

@@ -26,6 +26,7 @@ LAYERS = [
     "oracle runtimes",
     "authoring",
     "cases",
+    "numerics",
 ]
 DEPTH = {name: depth for depth, line in enumerate(LAYERS) for name in line.split()}
 
@@ -72,6 +73,10 @@ class LayersTest(absltest.TestCase):
             for module, names in found.items()
         }
         self.assertLen(list(graphlib.TopologicalSorter(graph).static_order()), len(found))
+
+    def test_the_numerical_core_knows_only_arrays(self):
+        self.assertContainsSubset({"cases", "oracle"}, importers("onnx") & importers("torch"))
+        self.assertNotIn("numerics", importers("onnx", "torch"))
 
     def test_the_oracle_and_the_runtimes_share_no_engine(self):
         self.assertEqual(importers("onnx.reference"), {"oracle"})

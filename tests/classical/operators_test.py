@@ -8,8 +8,8 @@ from absl.testing import absltest, parameterized
 from onnx.reference import ReferenceEvaluator
 
 from tests.classical.testing import parse, stump
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle.answer import onnx_answer
-from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operators import table
 from touchstone.runtimes.torch import registry

@@ -5,7 +5,7 @@ from absl.testing import absltest, parameterized
 
 from tests.fused import forms, testing
 from tests.fused.testing import Node
-from touchstone.oracle.graph.errors import Refused, Undefined
+from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.interpreter import Interpreter

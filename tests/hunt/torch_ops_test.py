@@ -19,7 +19,7 @@ from touchstone.hunt import steering
 from touchstone.hunt.knobs import Knobs, Recipe
 from touchstone.hunt.torch_ops import table, unspecified
 from touchstone.hunt.torch_ops.source import TorchOps
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 
 
 def with_floor_for_ceil(export):

@@ -12,8 +12,8 @@ from absl.testing import absltest, parameterized
 from onnx import helper
 
 from tests.quantisers.testing import on_onnxruntime, on_torch, wrong_outputs
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle.answer import onnx_answer
-from touchstone.oracle.graph.errors import Refused
 from touchstone.runtimes.errors import Unsupported
 
 f16, f32, i8, i32, u8 = np.float16, np.float32, np.int8, np.int32, np.uint8

@@ -11,10 +11,10 @@ from absl.testing import absltest, parameterized
 
 from tests.report.browser import ENTER, ESCAPE, TAB
 from tests.report.pages import NAMES, ROWS, PageTestCase
-from touchstone.cases.golden import Allowance
+from touchstone.numerics import judge
+from touchstone.numerics.judge import Allowance
 from touchstone.report import document, error_map, page, sources
 from touchstone.report.testing import record
-from touchstone.verdicts import tensors
 
 STAND_IN = "popart_conversion_check"
 # Each runs one case in so many.
@@ -256,7 +256,7 @@ class ReadingTest(PageTestCase):
     def test_a_picture_has_captions_and_marks_the_worst_element(self, shape, worst):
         actual = np.full(shape, 2.0)
         actual[worst] = 5000
-        errors = tensors.measure(actual, np.zeros(shape), Allowance(1.0))
+        errors = judge.measure(actual, np.zeros(shape), Allowance(1.0))
         picture = {"input_set": 0, "output": "y", **error_map.draw(errors)}
         older = {key: value for key, value in picture.items() if key != "worst"}
         self.show([record("a", "mismatch", pictures=[picture, older])], "#open=/a/ort")

@@ -144,7 +144,7 @@ def each_result(
     ledger = Ledger(keywords.get("gaps"), update=bool(keywords.get("update_gaps")))
     lease = functools.partial(pool.lease, timeout=request.timeout, keep=keep_warm, patient=as_suite)
     with contextlib.ExitStack() as stack:
-        crews = [
+        worker_sets = [
             [stack.enter_context(lease(each)) for each in backends] for _ in range(request.jobs)
         ]
         from touchstone.check import given_outputs, loop  # While the engines load.
@@ -152,7 +152,7 @@ def each_result(
         needs_onnx = any(each.format is Format.ONNX for each in backends)
         cases = request.load(stack, needs_onnx=needs_onnx, only_one=actual is not None)
         if actual is None:
-            outcomes = loop.Loop(crews, ledger.gaps, request.progress, as_suite).run(cases)
+            outcomes = loop.Loop(worker_sets, ledger.gaps, request.progress, as_suite).run(cases)
         else:
             outcomes = given_outputs.check(cases, listed(actual), ledger.gaps, request.progress)
         for outcome in stack.enter_context(contextlib.closing(outcomes)):
@@ -263,13 +263,13 @@ def explain(
 def _rule_out_drawn_inputs(
     case: Case, refusal: Refusal, backend: backend_files.Backend, timeout: float
 ) -> None:
-    from touchstone.check import own_inputs, subjects
+    from touchstone.check import rejected_draws, subjects
 
-    if isinstance(refusal, own_inputs.BadDraw | own_inputs.Invalid) or subjects.advice_on_inputs(
-        case
-    ):
+    if isinstance(
+        refusal, rejected_draws.BadDraw | rejected_draws.Invalid
+    ) or subjects.advice_on_inputs(case):
         with pool.lease(backend, timeout, keep=False) as process:
-            if isinstance(outcome := own_inputs.outcome(case, refusal, process), Refusal):
+            if isinstance(outcome := rejected_draws.outcome(case, refusal, process), Refusal):
                 raise nothing_to_compare([outcome])
 
 
@@ -398,7 +398,7 @@ def close() -> None:
 
 
 def nothing_to_compare(refusals: Sequence[Refusal], results: Sequence[Result] = ()) -> InputError:
-    from touchstone.check.own_inputs import BadDraw, Invalid
+    from touchstone.check.rejected_draws import BadDraw, Invalid
 
     is_explained = all(isinstance(each, BadDraw | Invalid) for each in refusals)
     advice = [] if is_explained else [_NOTHING_TO_COMPARE]

@@ -15,7 +15,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 DEFAULT_OPSET = 20  # For the dynamo exporter.
 

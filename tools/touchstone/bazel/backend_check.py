@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from absl import app, flags
 
 from touchstone import api
@@ -14,8 +15,9 @@ from touchstone.bazel import test_environment
 from touchstone.cases.case import Chunk
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
+from touchstone.cases.io import data_sets
+from touchstone.cases.io.protos import Kind
 from touchstone.cases.verdict import Verdict
-from touchstone.check import actual_outputs
 from touchstone.report import records
 from touchstone.report.junit import JUnitSuite
 from touchstone.runtimes import backend
@@ -36,6 +38,14 @@ _UPDATE = flags.DEFINE_bool("update_gaps", False, "Rewrite the known-gap file; u
 
 # Every case of a converted suite has these, so they would bury a failure. The report shows them.
 _ROUTINE_NOTES = {NoteKind.CONVERTED, NoteKind.CONVERSION_CHECK}
+
+
+def _save_actual_outputs(result: Result, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    kind_of = {np.ndarray: Kind.TENSOR, list: Kind.SEQUENCE, dict: Kind.MAP}
+    for index, values in enumerate(result.actual):
+        kinds = {name: kind_of.get(type(value), Kind.OPTIONAL) for name, value in values.items()}
+        data_sets.write(folder / data_sets.name(index), "output", values, kinds)
 
 
 class _Log:
@@ -63,7 +73,7 @@ class _Log:
     def add(self, result: Result) -> None:
         commands = [] if result.expected else _commands(result)
         if result.actual and not result.expected:
-            actual_outputs.save(result, self._outputs / result.case)
+            _save_actual_outputs(result, self._outputs / result.case)
             commands.append(("actual tensors", f"{result.case}/ in this test's test.outputs"))
         details = terminal.describe(result, commands)
         caveats = {note.kind for note in result.notes} - _ROUTINE_NOTES

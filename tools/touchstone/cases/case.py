@@ -13,8 +13,8 @@ from pathlib import Path
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note
-from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap
+from touchstone.numerics.values import Values
 
 MAX_NAME_BYTES = 200
 

@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.values import Tensor, is_inexact
+from touchstone.numerics.values import Tensor, is_inexact
 
 Shape = tuple[int, ...]
 

@@ -16,14 +16,6 @@ class NothingToCompare(InputError):
         self.results = results
 
 
-class NoAnswer(Exception):
-    """The oracle refuses a model. It can be caught without importing the oracle."""
-
-    @property
-    def advice(self) -> str:
-        return f"the oracle refuses the model: {self}"
-
-
 def missing_extra(error: Exception) -> str | None:
     """What to install, if that is what `error` comes to."""
     if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "onnxscript", "onnx_ir"):

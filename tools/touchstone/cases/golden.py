@@ -2,11 +2,13 @@
 
 import dataclasses
 import enum
+from typing import TYPE_CHECKING
 
-from touchstone.cases.values import Tensor, Values
+from touchstone.numerics.judge import Allowance
+from touchstone.numerics.values import Values
 
-# An error of this share of a value's size is gross, and an allowance that large proves little.
-LOOSE = 0.1
+if TYPE_CHECKING:
+    from touchstone.numerics.derivation import Derived
 
 
 class NoteKind(enum.StrEnum):
@@ -26,14 +28,6 @@ class NoteKind(enum.StrEnum):
     SURPRISE_PASS = "surprise pass"
 
 
-class Precision(enum.StrEnum):
-    """What a backend may compute a float32 model in, finest first."""
-
-    TF32 = "tf32"
-    FLOAT16 = "float16"
-    BFLOAT16 = "bfloat16"
-
-
 @dataclasses.dataclass(frozen=True)
 class Note:
     """A caveat that is shown beside a verdict, never in place of it."""
@@ -43,33 +37,6 @@ class Note:
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.detail}"
-
-
-@dataclasses.dataclass(frozen=True)
-class Allowance:
-    """How far one output tensor may be from its golden.
-
-    Attributes:
-        error: The absolute error allowed in each element of a float tensor; None allows none.
-        alternatives: Other right values, stacked on a new first axis, for near ties. An element
-            is right when it is within `error` of the golden or of any alternative.
-        overflow: Where a value leaves its type's range, if the last alternative comes of that.
-        on_edge: The elements that follow from a value exactly on the edge of a domain, as the root
-            of a point's distance from itself does. NaN is as right there as a number.
-        distinct_along: Axes along which near ties may reorder a selection, but repeat nothing.
-    """
-
-    error: Tensor | None = None
-    alternatives: Tensor | None = None
-    overflow: str = ""
-    on_edge: Tensor | None = None
-    distinct_along: tuple[int, ...] = ()
-
-    def without_overflow(self) -> "Allowance":
-        if not self.overflow or self.alternatives is None:
-            return self
-        others = self.alternatives[:-1] if len(self.alternatives) > 1 else None
-        return dataclasses.replace(self, alternatives=others, overflow="")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,3 +56,8 @@ class Answer:
     notes: tuple[Note, ...] = ()
     is_large: bool = False
     writes: "Answer | None" = None
+
+    @classmethod
+    def of(cls, derived: "Derived") -> "Answer":
+        notes = tuple(Note(NoteKind.WEAK_GOLDEN, each) for each in derived.weaknesses)
+        return cls(derived.expected, derived.allowances, notes, derived.is_large)

@@ -1,11 +1,104 @@
-"""Questions about an ONNX model's structure."""
+"""The structure of an ONNX model: which node feeds which, and how to open it up."""
 
+import collections
 import contextlib
 import copy
 import graphlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
+import numpy as np
 import onnx
+
+from touchstone.cases import traits
+from touchstone.cases.traits import Traits
+from touchstone.numerics.floats import DType
+
+
+class Graph:
+    """The dataflow of a model's main graph. A node goes by its index.
+
+    Attributes:
+        reads: For each node, its inputs and what its subgraphs take from around it.
+        maker: The node that makes each tensor.
+        readers: The nodes that read each tensor.
+        stored: The initializers.
+    """
+
+    def __init__(self, model: onnx.ModelProto) -> None:
+        self.model = model
+        self.nodes = list(model.graph.node)
+        self.stored = {tensor.name: tensor for tensor in model.graph.initializer}
+        self.reads = [names_read(node) for node in self.nodes]
+        self.maker = {name: i for i, node in enumerate(self.nodes) for name in node.output if name}
+        self.readers: dict[str, list[int]] = collections.defaultdict(list)
+        for index, names in enumerate(self.reads):
+            for name in names:
+                self.readers[name].append(index)
+
+    def sources(
+        self, names: Iterable[str], follows: Callable[[str], bool] = lambda name: True
+    ) -> set[str]:
+        """Those tensors and all that they are made from, going back only from what `follows`."""
+        found, waiting = set(), list(names)
+        while waiting:
+            if (name := waiting.pop()) not in found:
+                found.add(name)
+                if name in self.maker and follows(name):
+                    waiting += self.reads[self.maker[name]]
+        return found
+
+    def ancestors(
+        self, names: Iterable[str], follows: Callable[[str], bool] = lambda name: True
+    ) -> list[int]:
+        """In order, the nodes that make the `sources` which it follows."""
+        made = (name for name in self.sources(names, follows) if name in self.maker)
+        return sorted({self.maker[name] for name in made if follows(name)})
+
+    def dependents(
+        self, names: Iterable[str], follows: Callable[[str], bool] = lambda name: True
+    ) -> set[str]:
+        """Those tensors and all that is made from them, as long as it `follows` each."""
+        found = set(names)
+        for node, reads in zip(self.nodes, self.reads, strict=True):
+            if not found.isdisjoint(reads):
+                found.update(name for name in node.output if name and follows(name))
+        return found
+
+    def holds_values(self, name: str) -> bool:
+        """For `follows`: whether a tensor is more than the shape or the size of another."""
+        return name not in self.maker or not self.traits(name).gives_shape
+
+    def traits(self, name: str) -> Traits:
+        """Of the operator that makes a tensor."""
+        return traits.of(self.nodes[self.maker[name]].op_type)
+
+
+def exposing(model: onnx.ModelProto, tensors: Mapping[str, DType | None]) -> onnx.ModelProto:
+    """A copy that has these tensors, of these types if those are known, as further outputs."""
+    opened = copy.deepcopy(model)
+    declared = {info.name for info in model.graph.output}
+    opened.graph.output.extend(_info(n, dtype) for n, dtype in tensors.items() if n not in declared)
+    return opened
+
+
+def add_input(graph: onnx.GraphProto, name: str, dtype: DType) -> None:
+    """Of any shape."""
+    graph.input.append(_info(name, dtype))
+
+
+def redirect(graph: onnx.GraphProto, sources: Mapping[str, str]) -> None:
+    """Makes whatever reads one of the keys, in subgraphs too, read that key's value."""
+    for node in graph.node:
+        node.input[:] = [sources.get(name, name) for name in node.input]
+        for body in subgraphs(node):
+            redirect(body, {name: sources[name] for name in captures(body) if name in sources})
+
+
+def _info(name: str, dtype: DType | None) -> onnx.ValueInfoProto:
+    if dtype is None:
+        return onnx.ValueInfoProto(name=name)
+    element = onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return onnx.helper.make_tensor_value_info(name, element, None)
 
 
 def real_inputs(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:

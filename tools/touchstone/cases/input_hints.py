@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
-from touchstone.cases import contrib_hints, graphs, signature
+from touchstone.cases import contrib_hints, graphs, signature, traits
 from touchstone.cases.case import OpenSizes
 from touchstone.cases.decoding import decoder, first
 from touchstone.cases.draws import AtLeast, Draw, Indices, Lengths, Mask, Shape
@@ -18,13 +18,8 @@ from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan
 from touchstone.cases.signature import Dimension, Port
 from touchstone.cases.tabular import hints as tabular
-from touchstone.cases.values import Values, is_inexact
+from touchstone.numerics.values import Values, is_inexact
 
-# Operators whose first output holds values of their inputs, unchanged.
-_MOVES = {
-    *("Cast", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice"),
-    *("Split", "Squeeze", "Tile", "Transpose", "Unsqueeze"),
-}
 # Operators with an input that indexes their first, and along which axis by default.
 _INDEXED_AXIS = {
     **dict.fromkeys(("Gather", "GatherElements", "RoiAlign", "Scatter", "ScatterElements"), 0),
@@ -148,7 +143,8 @@ class Hints:
         pending, seen = [start], {start}
         while pending:
             for node, position in self._uses[pending.pop()]:
-                if node.op_type == "Concat" or (position == 0 and node.op_type in _MOVES):
+                passes_on = node.op_type == "Cast" or traits.of(node.op_type).moves_values
+                if node.op_type == "Concat" or (position == 0 and passes_on):
                     pending += [name for name in node.output if name not in seen]
                     seen.update(node.output)
                 else:

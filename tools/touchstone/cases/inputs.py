@@ -16,7 +16,7 @@ from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import files, protos
 from touchstone.cases.signature import Port
 from touchstone.cases.tabular.draws import Entries
-from touchstone.cases.values import Map, Value, Values
+from touchstone.numerics.values import Map, Value, Values
 
 MAX_DRAWN_ELEMENTS = 2**28
 MAX_INPUT_SETS = 1000

@@ -21,7 +21,7 @@ from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.random_nodes import RandomNode
 from touchstone.cases.rewriting import Rewritten, Unfit
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 # A prime, so that no axis of a tensor is in step with it.
 POOL = 16381

@@ -10,7 +10,7 @@ import onnx
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 
 class Unfit(Exception):

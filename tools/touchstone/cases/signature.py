@@ -10,7 +10,7 @@ import onnx
 from touchstone.cases import graphs
 from touchstone.cases.errors import InputError
 from touchstone.cases.io.protos import Kind
-from touchstone.cases.values import Value, Values, columns, describe, dtype_name
+from touchstone.numerics.values import Value, Values, columns, describe, dtype_name
 
 # A size, the name of a dynamic size, or None for a dynamic size without a name.
 Dimension = int | str | None

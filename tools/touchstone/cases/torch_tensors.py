@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.values import Tensor, Value, describe
+from touchstone.numerics.values import Tensor, Value, describe
 
 
 @functools.cache

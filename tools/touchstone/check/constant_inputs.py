@@ -32,7 +32,6 @@ _SETTINGS = {
 }
 _ONLY_SETTINGS = ("ConstantOfShape", "Range", "MelWeightMatrix")
 _BY_POSITION = {"BatchNormalization": (1, 2, 3, 4), "Loop": (0,), "OneHot": (2,), "STFT": (2,)}
-_READ_ONLY_SHAPES = ("Shape", "Size")
 
 
 def rewrite(case: Case, folder: Path) -> Iterator[Rewritten]:
@@ -62,12 +61,13 @@ def _is_small(case: Case, name: str) -> bool:
 def _needed(model: onnx.ModelProto) -> set[str]:
     """The names of all settings, and of what they are computed from."""
     opsets = {entry.domain.removeprefix("ai.onnx"): entry.version for entry in model.opset_import}
-    nodes = list(graphs.all_nodes(model))
-    needed = {name for node in nodes for name in _settings(node, opsets.get(node.domain, 1))}
-    for node in reversed(nodes):
-        if node.op_type not in _READ_ONLY_SHAPES and needed.intersection(node.output):
-            needed.update(graphs.names_read(node))
-    return needed - {""}
+    graph, settings = graphs.Graph(model), list[str]()
+    for node in graph.nodes:
+        settings += filter(None, _settings(node, opsets.get(node.domain, 1)))
+        for body in graphs.subgraphs(node):
+            inner = onnx.ModelProto(graph=body, opset_import=model.opset_import)
+            settings += _needed(inner).intersection(graphs.captures(body))
+    return graph.sources(settings, graph.holds_values)
 
 
 def _settings(node: onnx.NodeProto, opset: int) -> Collection[str]:

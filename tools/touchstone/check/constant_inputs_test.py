@@ -8,9 +8,10 @@ from absl.testing import absltest, parameterized
 
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Format
-from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.golden import Answer
 from touchstone.cases.verdict import Verdict
 from touchstone.check import constant_inputs, harness
+from touchstone.numerics.judge import Allowance
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import Outputs, Process, RunFailed
 

@@ -9,10 +9,10 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import tensor_files
 from touchstone.cases.io.protos import Kind
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, as_table
 from touchstone.cases.verdict import Gap
 from touchstone.check import harness, loop
 from touchstone.check.subjects import Subject
+from touchstone.numerics.values import Value, as_table
 from touchstone.verdicts.result import Refusal, Result
 
 NAME = "actual"

@@ -9,10 +9,11 @@ from absl.testing import absltest, parameterized
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Format, Tolerance
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.rewriting import Rewritten
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.check import harness, older_version
+from touchstone.numerics.judge import Allowance
 from touchstone.runtimes import backend
 from touchstone.runtimes.description import Description
 from touchstone.runtimes.process import Process

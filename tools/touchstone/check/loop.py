@@ -11,10 +11,10 @@ from contextlib import AbstractContextManager
 from typing import TypeVar
 
 from touchstone.cases.case import Case, Format
-from touchstone.cases.errors import NoAnswer
 from touchstone.cases.verdict import Gap
-from touchstone.check import harness, losses, own_inputs
+from touchstone.check import harness, losses, rejected_draws
 from touchstone.check.subjects import Subject
+from touchstone.numerics.refusals import Refused
 from touchstone.runtimes.process import Process
 from touchstone.verdicts.result import Refusal, Result
 
@@ -29,57 +29,57 @@ class Loop:
     """Where and how cases run.
 
     Attributes:
-        crews: For each case that may run at once, a process of every backend.
+        worker_sets: For each case that may run at once, a process of every backend.
         programs_only: Whether a backend of programs passes over cases that are not from torch.
     """
 
-    crews: Sequence[Sequence[Process]]
+    worker_sets: Sequence[Sequence[Process]]
     gaps: Mapping[str, Gap]
     progress: Progress = contextlib.nullcontext
     programs_only: bool = False
 
     def run(self, subjects: Iterable[Subject]) -> Generator[Result | Refusal, None, None]:
         """The outcomes, in the order of the cases. Only a few cases are in memory at a time."""
-        if len(self.crews) == 1:
+        if len(self.worker_sets) == 1:
             for subject in subjects:
-                yield from self._check(subject, self.crews[0])
+                yield from self._check(subject, self.worker_sets[0])
             return
         free: queue.SimpleQueue[Sequence[Process]] = queue.SimpleQueue()
-        for crew in self.crews:
-            free.put(crew)
+        for worker_set in self.worker_sets:
+            free.put(worker_set)
 
         def job(subject: Subject) -> list[Result | Refusal]:
-            crew = free.get()
+            worker_set = free.get()
             try:
-                return list(self._check(subject, crew))
+                return list(self._check(subject, worker_set))
             finally:
-                free.put(crew)
+                free.put(worker_set)
 
         started = collections.deque[concurrent.futures.Future[list[Result | Refusal]]]()
-        with concurrent.futures.ThreadPoolExecutor(len(self.crews)) as threads:
+        with concurrent.futures.ThreadPoolExecutor(len(self.worker_sets)) as threads:
             try:
                 for subject in subjects:
                     started.append(threads.submit(job, subject))
-                    if len(started) > 2 * len(self.crews):
+                    if len(started) > 2 * len(self.worker_sets):
                         yield from started.popleft().result()
                 while started:
                     yield from started.popleft().result()
             except BaseException:  # Such as Ctrl-C, which must not wait for a runtime that hangs.
                 threads.shutdown(wait=False, cancel_futures=True)
-                for process in itertools.chain(*self.crews):
+                for process in itertools.chain(*self.worker_sets):
                     process.abandon()
                 raise
 
-    def _check(self, subject: Subject, crew: Sequence[Process]) -> Iterator[Result | Refusal]:
+    def _check(self, subject: Subject, worker_set: Sequence[Process]) -> Iterator[Result | Refusal]:
         case, refusal = completed(subject, self.progress)
         gap, refusals = self.gaps.get(case.name), list[Refusal]()
-        for process in crew:
+        for process in worker_set:
             is_foreign = process.backend.format is Format.PT2 and not case.is_from_torch
             if is_foreign and self.programs_only and not gap:
                 continue
             with self.progress(f"Running {case.name} on {process.backend.name}"):
                 if refusal:
-                    outcome = own_inputs.outcome(case, refusal, process)
+                    outcome = rejected_draws.outcome(case, refusal, process)
                 else:
                     outcome = losses.with_cure(harness.check(case, process, gap), case, process)
             if isinstance(outcome, Refusal):
@@ -87,7 +87,7 @@ class Loop:
             else:
                 yield dataclasses.replace(outcome, gap=gap or outcome.gap)
         if refusals:
-            yield max(refusals, key=lambda each: isinstance(each, own_inputs.BadDraw))
+            yield max(refusals, key=lambda each: isinstance(each, rejected_draws.BadDraw))
 
 
 def completed(subject: Subject, progress: Progress) -> tuple[Case, Refusal | None]:
@@ -95,8 +95,8 @@ def completed(subject: Subject, progress: Progress) -> tuple[Case, Refusal | Non
     try:
         with progress(f"Computing the golden of {subject.draft.name}"):
             return subject.complete(subject.draft), None
-    except NoAnswer as error:
-        refusal = own_inputs.refusal_of(subject.draft, error)
+    except Refused as error:
+        refusal = rejected_draws.refusal_of(subject.draft, error)
         return dataclasses.replace(subject.draft, answers=()), refusal
 
 

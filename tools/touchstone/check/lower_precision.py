@@ -7,12 +7,25 @@ import numpy as np
 
 from touchstone.cases import writes
 from touchstone.cases.case import Case, Format
-from touchstone.cases.errors import NoAnswer
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind, Precision
+from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Tensor, describe, leaves
+from touchstone.check.evidence import Evidence
+from touchstone.numerics import judge
+from touchstone.numerics.floats import Precision
+from touchstone.numerics.judge import Allowance
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor, describe, leaves
 from touchstone.runtimes.backend import Backend
-from touchstone.verdicts import outputs, tensors
+from touchstone.runtimes.process import Process
+from touchstone.verdicts import outputs
+
+
+def probe(evidence: Evidence, process: Process) -> Evidence:
+    """Widens the golden, if the backend declares a precision."""
+    precision = process.description.precision_under(process.backend.options)
+    if not precision:
+        return evidence
+    return evidence.judged_by(declared(evidence.case, precision, process.backend))
 
 
 def declared(case: Case, precision: Precision, backend: Backend) -> Case:
@@ -21,7 +34,7 @@ def declared(case: Case, precision: Precision, backend: Backend) -> Case:
 
     try:
         wider = widened(case, precision, backend)
-    except NoAnswer as refusal:
+    except Refused as refusal:
         detail = f"no error could be derived for {precision}, so that of float32 holds: {refusal}"
         return _noted(case, detail)
     if Format.ONNX in case.models and not case.weak_reason:  # It may now be blind to more.
@@ -30,7 +43,7 @@ def declared(case: Case, precision: Precision, backend: Backend) -> Case:
 
 
 def widened(case: Case, precision: Precision, backend: Backend) -> Case:
-    """The expected values stay, and no element is allowed less than before. Raises NoAnswer."""
+    """The expected values stay, and no element is allowed less than before. Raises Refused."""
     answers = []
     for own, coarse in zip(case.answers, _derived(case, precision), strict=True):
         rights, allowances = dict(leaves(coarse.expected)), dict[str, Allowance]()
@@ -47,7 +60,7 @@ def widened(case: Case, precision: Precision, backend: Backend) -> Case:
 
 def _derived(case: Case, precision: Precision) -> Iterator[Answer]:
     """From the graph, if it has every output: a backend's test under Bazel has no torch."""
-    from touchstone.oracle.coarse_answers import graph_answers, program_answers
+    from touchstone.oracle.reduced_precision_answers import graph_answers, program_answers
 
     if Format.ONNX in case.models and not any(map(writes.is_write, case.output_names)):
         model = model_files.outline(case.models[Format.ONNX])
@@ -62,7 +75,7 @@ def _joined(expected: Tensor, own: Allowance, right: Tensor, coarse: Allowance) 
     others = [] if own.alternatives is None else [own.alternatives]
     if coarse.alternatives is not None:
         # Where the graph departs from the expected values, it must not vouch for a backend.
-        departs = tensors.measure(right, expected, Allowance(error)).wrong
+        departs = judge.measure(right, expected, Allowance(error)).wrong
         others.append(np.where(departs, expected, coarse.alternatives))
     alternatives = np.concatenate(others) if others else None
     return dataclasses.replace(coarse, error=error, alternatives=alternatives)

@@ -17,8 +17,8 @@ from touchstone.cases import lifting, random_nodes, rewriting
 from touchstone.cases.case import Case, Format, Scratch
 from touchstone.cases.golden import Answer
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Values, describe, leaves
-from touchstone.check import running, second_run
+from touchstone.check import running
+from touchstone.numerics.values import Values, describe, is_identical, leaves
 from touchstone.runtimes.process import Process
 from touchstone.verdicts import inconclusive, samples
 from touchstone.verdicts.outputs import Difference
@@ -115,7 +115,7 @@ def _owes_fresh_draws(model: onnx.ModelProto, own: Sequence[Values]) -> bool:
     """ONNX does not say whether a node with a seed starts again at each run. Engines differ."""
     nodes = random_nodes.find(random_nodes.inlined(model))
     seeded = ["seed" in each.attributes for each in nodes]
-    return not any(seeded) or (all(seeded) and not second_run.is_same(own[0], own[1]))
+    return not any(seeded) or (all(seeded) and not is_identical(own[0], own[1]))
 
 
 def _on_our_noise(
@@ -130,4 +130,4 @@ def _on_our_noise(
         noises = (x for n, x in part.case.input_sets[0].items() if n not in single.input_sets[0])
         with process.allowing(runs):
             outputs = running.run(part.case, process).output_sets
-        return outputs, any(np.shape(x) == (lifting.POOL,) for x in noises)
+        return outputs, any(np.asarray(x).shape == (lifting.POOL,) for x in noises)

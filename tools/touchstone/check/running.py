@@ -2,20 +2,66 @@
 
 import dataclasses
 import functools
+import pkgutil
+import tempfile
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from touchstone.cases.case import Case, Format
+from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import model_files
-from touchstone.cases.rewriting import Rewrite
-from touchstone.cases.values import Values
+from touchstone.cases.rewriting import Rewrite, Unfit
 from touchstone.cases.verdict import Verdict
-from touchstone.check import constant_inputs, older_version, rewritten, writes
-from touchstone.check.rewritten import Run
+from touchstone.check import constant_inputs, older_version, writes
+from touchstone.numerics.values import Values
 from touchstone.runtimes.process import Outputs, Process, RunFailed
+
+
+class Run(NamedTuple):
+    """A backend's outputs for every input set, and notes on how they came.
+
+    Attributes:
+        overwritten: The inputs that the engine changed, as the set's index and the input's name.
+    """
+
+    output_sets: list[Values]
+    notes: tuple[Note, ...] = ()
+    overwritten: Sequence[tuple[int, str]] = ()
+
+
+def _load_rewrite(path: str) -> Rewrite:
+    """The rewrite that a backend's description names as `package.module:name`."""
+    try:
+        rewrite: Rewrite = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import the backend's rewrite {path!r}: {error}") from error
+    if not callable(rewrite):
+        raise InputError(f"the backend's rewrite {path!r} is not a function")
+    return rewrite
+
+
+def run_rewritten(case: Case, rewrite: Rewrite, then: Callable[[Case], Run]) -> Run | None:
+    """What `then` gives for the rewritten case, if the rewrite applies. Raises RunFailed."""
+    output_sets: list[Values] = []
+    notes: list[Note] = []
+    overwritten: list[tuple[int, str]] = []
+    with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
+        try:
+            for part in rewrite(case, Path(folder)):
+                ran = then(part.case)
+                overwritten += [(len(output_sets) + i, name) for i, name in ran.overwritten]
+                output_sets += map(part.restore, ran.output_sets)
+                notes += (*part.notes, *ran.notes)
+        except Unfit as error:
+            raise RunFailed(Verdict.UNSUPPORTED, str(error)) from error
+    if len(output_sets) not in (0, len(case.input_sets)):
+        count = len(case.input_sets)
+        raise InputError(f"a rewrite made {len(output_sets)} input sets of the case's {count}")
+    return Run(output_sets, tuple(dict.fromkeys(notes)), overwritten) if output_sets else None
+
 
 _REASON_LENGTH = 200
 
@@ -97,12 +143,12 @@ def _with_rewrites(case: Case, process: Process, session: Session) -> _Attempt:
     """Runs a case through the rewrites that the backend always wants, the first outermost."""
     attempt: _Attempt = functools.partial(_run_as_it_is, process.backend.format, session)
     for path in () if is_converted(case) else reversed(process.description.rewrites):
-        attempt = functools.partial(_through, rewritten.load(path), attempt)
+        attempt = functools.partial(_through, _load_rewrite(path), attempt)
     return attempt
 
 
 def _through(rewrite: Rewrite, attempt: _Attempt, case: Case) -> Run:
-    return rewritten.run(case, rewrite, attempt) or attempt(case)
+    return run_rewritten(case, rewrite, attempt) or attempt(case)
 
 
 def _run_as_it_is(kind: Format, session: Session, case: Case) -> Run:
@@ -126,7 +172,7 @@ def _or_else(
     except RunFailed as failure:
         for rewrite, is_asked_for in fallbacks(case, failure):
             try:
-                ran = rewritten.run(case, rewrite, attempt)
+                ran = run_rewritten(case, rewrite, attempt)
             except RunFailed:
                 if is_asked_for:
                     raise
@@ -149,7 +195,7 @@ def _older_version(process: Process, case: Case, failure: RunFailed) -> Iterator
 def _other_forms(process: Process, case: Case, failure: RunFailed) -> Iterator[_Fallback]:
     if failure.verdict in (Verdict.UNSUPPORTED, Verdict.ERROR) and not is_converted(case):
         for path in process.description.fallbacks:
-            yield _Fallback(rewritten.load(path), True)
+            yield _Fallback(_load_rewrite(path), True)
         if process.description.needs_constants:
             yield _Fallback(constant_inputs.rewrite, may_adapt(case, process))
 

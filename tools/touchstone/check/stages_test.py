@@ -17,7 +17,7 @@ from touchstone.oracle import stages
 from touchstone.oracle.answer import onnx_answer
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description
-from touchstone.runtimes.process import Outputs
+from touchstone.runtimes.process import Outputs, RunFailed
 from touchstone.verdicts import outputs
 
 OSCILLATOR = """g (float[64] x) => (float[64] y) <float rate = {1234567.1}, float gain = {0.7}> {
@@ -110,6 +110,16 @@ class StagesTest(parameterized.TestCase):
     def test_another_run_cannot_vouch_for_the_real_one(self):
         verdict, notes = self.check(self.golden(), Double("gain", when_exposed=(False,)))
         self.assertEqual((verdict, notes), (Verdict.PASS, {NoteKind.WEAK_GOLDEN}))
+
+    def test_a_crash_of_the_run_with_inner_tensors_is_noted(self):
+        class Crashing(Double):
+            def run(self, path, input_sets, names):
+                if len(names) > 1:
+                    raise RunFailed(Verdict.CRASH, "it died")
+                return super().run(path, input_sets, names)
+
+        notes = harness.check(self.golden(COUNTS), Crashing()).notes
+        self.assertIn("with inner tensors as outputs, it is crash: it died", str(notes))
 
     def test_another_run_can_show_a_fault(self):
         verdict, _ = self.check(self.golden(), Double("gain", when_exposed=(True,)))

@@ -1,4 +1,4 @@
-"""Finds what a session keeps from one run for the next.
+"""Finds what a session keeps from one run for the next, and what it does to its inputs.
 
 A fresh session runs each input set again, straight after other values of the same shapes. Those
 other runs are not judged, so they need no golden. An engine that adds to an earlier result, or
@@ -7,29 +7,47 @@ repeats a part of one, then gives other outputs than it did the first time.
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from touchstone.cases import random_nodes
+from touchstone.cases import random_nodes, writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Tensor, Value, Values, is_inexact
 from touchstone.cases.verdict import Verdict
 from touchstone.check import running
-from touchstone.check.rewritten import Run
+from touchstone.check.running import Run
+from touchstone.numerics.values import Tensor, Value, Values, is_inexact
 from touchstone.runtimes.process import Outputs, Process, RunFailed
+from touchstone.verdicts.outputs import Difference
 
 AFTER_ANOTHER_RUN = "after another run in the same session"
 
 
-def applies(case: Case) -> bool:
-    """Not if the expected values are one generator's first draws, which no later run repeats."""
+def applies(case: Case, process: Process) -> bool:
+    """Whether a later run owes the outputs of a first one."""
+    if process.backend.format is Format.PT2 and not process.gives_writes:
+        # Its program may rightly keep what it writes, and it has not promised to start afresh.
+        return not _may_write(case, lambda name: True)
     if case.dropout or random_nodes.OPERATORS.isdisjoint(case.operators):
         return True
-    path = case.models.get(Format.ONNX)
+    path = case.models.get(Format.ONNX)  # Supplied values may be a generator's first draws.
     return not (path and random_nodes.find(model_files.outline(path)))
+
+
+def overwritten_inputs(case: Case, process: Process, ran: Run) -> Iterator[Difference]:
+    """Those that the engine changed, though the model does not."""
+    for index, name in ran.overwritten:
+        is_own_write = process.backend.format is Format.PT2 and not process.gives_writes
+        if not (is_own_write and _may_write(case, writes.of_input(name).__eq__)):
+            yield Difference(index, "", f"the backend overwrote its input {name!r}")
+
+
+def _may_write(case: Case, is_meant: Callable[[str], bool]) -> bool:
+    """Whether a torch module writes such a tensor, or its golden does not say."""
+    known = writes.known(case)
+    return not known or any(map(is_meant, known[0].expected))
 
 
 def run_again(case: Case, process: Process) -> Run:

@@ -8,19 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from touchstone.cases import traits
 from touchstone.cases.case import Case
-from touchstone.cases.errors import InputError, NoAnswer
+from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import folder
-from touchstone.cases.values import Values, describe, is_inexact
+from touchstone.numerics.refusals import Refused, Undefined
+from touchstone.numerics.values import Values, describe, is_inexact
 
 _NAMES_SHOWN = 5
-# Without one of these, no float can bear on a size or an index.
-_FLOATS_TO_SIZES = frozenset(
-    {"Cast", "CastLike", "Range", "Resize", "Upsample", "OneHot", "NonZero", "NonMaxSuppression"}
-    | {"ArgMax", "ArgMin", "TopK", "Unique", "Equal", "Greater", "GreaterOrEqual", "Less"}
-    | {"LessOrEqual"}
-)
 
 # Picks from the names of a source's or a folder's cases, so that no other is built.
 Choice = Callable[[Sequence[str]], Sequence[str]]
@@ -65,17 +61,16 @@ def advice_on_inputs(draft: Case, *, floats_too: bool = False) -> str:
     return "\n".join([*lines, "Or give real inputs with --inputs FILE."]) if lines else ""
 
 
-def advice_on_refusal(draft: Case, error: NoAnswer) -> str:
+def advice_on_refusal(draft: Case, error: Refused) -> str:
     """The same, if the oracle's refusal is about values or shapes, and not a limit of its own."""
     if any(isinstance(each, ValueError | IndexError) for each in _causes(error)):
-        return advice_on_inputs(draft, floats_too=not _FLOATS_TO_SIZES.isdisjoint(draft.operators))
+        floats_matter = any(traits.of(name).floats_to_sizes for name in draft.operators)
+        return advice_on_inputs(draft, floats_too=floats_matter)
     return advice_on_inputs(draft, floats_too=True) if is_undefined(error) else ""
 
 
-def is_undefined(error: NoAnswer) -> bool:
+def is_undefined(error: Refused) -> bool:
     """Whether the spec itself gives the model no result on its inputs."""
-    from touchstone.oracle.graph.errors import Undefined
-
     return any(isinstance(each, Undefined) for each in _causes(error))
 
 

@@ -5,8 +5,8 @@ import dataclasses
 from touchstone.cases import writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Note, NoteKind
-from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
+from touchstone.numerics.values import Values
 from touchstone.runtimes.process import Process, RunFailed
 
 

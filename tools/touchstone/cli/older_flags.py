@@ -17,8 +17,8 @@ from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Tensor
 from touchstone.cli import console, keywords
+from touchstone.numerics.values import Tensor
 from touchstone.runtimes import backend
 
 T = TypeVar("T")

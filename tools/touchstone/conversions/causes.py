@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import onnx
 
 from touchstone.cases import graphs
-from touchstone.cases.values import describe, leaves
 from touchstone.conversions import constants, sites, trace
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.mishaps import Cause, Kind, clips
 from touchstone.conversions.study import Study
+from touchstone.numerics.values import describe, leaves
 from touchstone.oracle.graph.attributes import plain_value
 
 _LONGEST_WORDS = 120

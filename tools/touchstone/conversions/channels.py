@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.noise.rounding import finite
+from touchstone.numerics.floats import finite
+from touchstone.numerics.values import Tensor
 
 # A channel's error may be this many times its noise; and more, the less certain that size is.
 _MARGIN, _PER_SPREAD = 4, 20

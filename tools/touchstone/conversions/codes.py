@@ -9,13 +9,12 @@ import numpy as np
 import onnx
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Tensor, Value, is_float
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import MILD_CLIP, WEIGHTS, Storage, is_code, quantises
 from touchstone.conversions.mishaps import Cause, Kind, clips
+from touchstone.numerics.floats import DType, finite, limits
+from touchstone.numerics.values import Tensor, Value, is_float
 from touchstone.oracle.graph.evaluator import Step
-from touchstone.oracle.graph.types import DType, limits
-from touchstone.oracle.noise.rounding import finite
 
 # Codes that reach under this share of the way to an end of their type have too large a scale.
 _WASTED = 0.14

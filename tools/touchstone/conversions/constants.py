@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor, is_float
 from touchstone.conversions import fidelity
 from touchstone.conversions.flow import LAYER, Flow
+from touchstone.numerics.floats import DType, finite, precision
+from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.attributes import read_tensor
 from touchstone.oracle.graph.operators.quantization import dequantize_linear
-from touchstone.oracle.graph.types import DType
-from touchstone.oracle.noise.rounding import finite, precision
 
 _HALF = np.dtype(np.float16)
 _LEAST_CLAMP = 1e4  # Older converters clamp to this, and newer ones to float16's largest.

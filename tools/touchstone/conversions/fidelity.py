@@ -6,9 +6,9 @@ import re
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, is_inexact
 from touchstone.conversions.comparison import BEST_SNR, Output
-from touchstone.oracle.noise.rounding import finite
+from touchstone.numerics.floats import finite
+from touchstone.numerics.values import Tensor, is_inexact
 
 # An element this many times the usual size, such as a masked score, would hide all the others.
 _HUGE = 1000

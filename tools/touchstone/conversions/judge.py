@@ -6,11 +6,11 @@ import dataclasses
 import numpy as np
 
 from touchstone.cases.golden import NoteKind
-from touchstone.cases.values import Tensor, is_inexact, leaves
 from touchstone.conversions.comparison import Outcome
 from touchstone.conversions.fidelity import Tally
 from touchstone.conversions.originals import Trial
 from touchstone.conversions.study import Study
+from touchstone.numerics.values import Tensor, is_inexact, leaves
 
 # Once a pair is lossy, a set is studied only if it is this many times worse than any that has been.
 _WORSE = 1.5

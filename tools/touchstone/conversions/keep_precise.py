@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from touchstone.cases import graphs, signature
-from touchstone.cases.values import Tensor
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.ranking import Group
 from touchstone.conversions.sites import Site
 from touchstone.conversions.study import Study
+from touchstone.numerics.values import Tensor
 from touchstone.reduce import search
 
 # The next conversion will round otherwise, so the error should be some way under its limit. Each

@@ -13,16 +13,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, Value, Values, is_float
 from touchstone.conversions import channels, constants, fidelity, formats
 from touchstone.conversions.channels import Channels
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
 from touchstone.conversions.trace import Trace, at_sites
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.floats import finite
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor, Value, Values, is_float
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.noise.rounding import finite
 
 # A site's error may be this many times its noise; and more, the less certain the noise's size is.
 _MARGIN, _PER_SPREAD, _PER_ROOT = 1.5, 3, 4

@@ -7,13 +7,12 @@ import numpy as np
 import onnx
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Value, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.formats import Storage
+from touchstone.numerics.floats import DType, precision
+from touchstone.numerics.runs import overflows
+from touchstone.numerics.values import Value, is_float
 from touchstone.oracle.graph.evaluator import Step
-from touchstone.oracle.graph.types import DType
-from touchstone.oracle.noise.rounding import precision
-from touchstone.oracle.noise.runs import overflows
 
 # Some values of most tensors are too small for float16. This share of them is a mishap.
 VANISHED = 0.1

@@ -13,12 +13,12 @@ from touchstone.cases.case import Case, Format, Freedom
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files, tensor_files
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values, is_inexact, leaves
 from touchstone.check.subjects import Subject
 from touchstone.conversions.pair import Side
 from touchstone.goldens import golden
-from touchstone.oracle.graph.errors import Refused
-from touchstone.oracle.graph.types import round_to
+from touchstone.numerics.floats import round_to
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Value, Values, is_inexact, leaves
 from touchstone.reduce.onnx_piece import declare
 from touchstone.verdicts import outputs
 

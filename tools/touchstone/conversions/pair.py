@@ -12,11 +12,11 @@ from touchstone.cases import signature
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Values, describe, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Formats
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Values, describe, is_float
 from touchstone.oracle.graph.evaluator import Evaluator
 
 

@@ -6,14 +6,13 @@ from collections.abc import Collection
 import numpy as np
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Value, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.flow import name_of
 from touchstone.conversions.mishaps import VANISHED
 from touchstone.conversions.study import Study
+from touchstone.numerics.floats import DType, finite, precision, round_to
+from touchstone.numerics.values import Value, is_float
 from touchstone.oracle.graph.evaluator import Follower, Step
-from touchstone.oracle.graph.types import DType, round_to
-from touchstone.oracle.noise.rounding import finite, precision
 from touchstone.reduce import search
 
 # Leaving nodes out of the set may make the error's energy this many times that with all of them.

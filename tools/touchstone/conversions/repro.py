@@ -11,12 +11,12 @@ from onnx import helper, numpy_helper
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files, publish, seals, stored_weights, tensor_files
-from touchstone.cases.values import Values
 from touchstone.conversions import formats
 from touchstone.conversions.sites import Site
 from touchstone.conversions.study import Study
 from touchstone.conversions.trace import Trace
-from touchstone.oracle.graph.types import round_to
+from touchstone.numerics.floats import round_to
+from touchstone.numerics.values import Values
 from touchstone.reduce.onnx_piece import declare
 
 ORIGINAL, CONVERTED, INPUTS = "original.onnx", "converted.onnx", "inputs.npz"

@@ -8,12 +8,12 @@ import contextlib
 import math
 from collections.abc import Collection, Sequence
 
-from touchstone.cases.values import Tensor, Values
 from touchstone.conversions import sites
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
 from touchstone.conversions.trace import Trace, at_sites
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor, Values
 
 _MOST_GAPS = 3
 

@@ -13,14 +13,15 @@ import numpy as np
 
 from touchstone.cases.case import Case
 from touchstone.cases.input_hints import Hints
-from touchstone.cases.values import Values, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.study import Gauge
 from touchstone.goldens.candidates import Recipe
-from touchstone.oracle.graph.errors import Refused
-from touchstone.oracle.sight.blind_spots import WORK
-from touchstone.oracle.sight.view import Subject, View
+from touchstone.numerics.blind_spots import WORK
+from touchstone.numerics.fault_runs import FaultRuns
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Values, is_float
+from touchstone.oracle.graph.fault_sites import FaultyGraph
 
 # A set is worth judging if its error is this many times that of the first, and past float64's own.
 _FURTHER, _LEAST = 4, 1e-9
@@ -36,8 +37,8 @@ class Search:
         """`draft` says what may be drawn, in place of the inputs `first`. Raises Refused."""
         self._pair, self._draft, self._first = pair, draft, first
         self._subjects = (
-            Subject(pair.original.evaluator, pair.original.taken(first)),
-            Subject(pair.converted.evaluator, pair.feed(first)),
+            FaultyGraph(pair.original.evaluator, pair.original.taken(first)),
+            FaultyGraph(pair.converted.evaluator, pair.feed(first)),
         )
         self._views = self._view(0, first), self._view(1, first)
         self._hints = Hints(pair.original.model).draws(self._views[0].shapes)
@@ -96,12 +97,12 @@ class Search:
                     return np.inf
         return None
 
-    def _view(self, side: int, inputs: Values, like: View | None = None) -> View:
+    def _view(self, side: int, inputs: Values, like: FaultRuns | None = None) -> FaultRuns:
         fed = self._pair.feed(inputs) if side else inputs
         most_steps = 50 * like.steps + 5000 if like else np.inf  # A drawn count may be endless.
-        return View(self._subjects[side], fed, all_kinds=False, only=(), most_steps=most_steps)
+        return FaultRuns(self._subjects[side], fed, all_kinds=False, only=(), most_steps=most_steps)
 
-    def _distance(self, ours: View, theirs: View) -> float:
+    def _distance(self, ours: FaultRuns, theirs: FaultRuns) -> float:
         gauge = Gauge(ours.outputs)
         actual = {name: theirs.outputs[twin] for name, twin in self._pair.outputs.items()}
         return float(gauge.relative(gauge.errors(actual)).max(initial=0))

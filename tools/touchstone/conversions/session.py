@@ -18,7 +18,6 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Values
 from touchstone.check import subjects
 from touchstone.check.loop import Progress
 from touchstone.check.subjects import Subject
@@ -34,8 +33,9 @@ from touchstone.conversions.originals import Trial
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.study import Study
 from touchstone.goldens import golden
+from touchstone.numerics.refusals import Refused, Undefined
+from touchstone.numerics.values import Values
 from touchstone.oracle.answer import precision_notes
-from touchstone.oracle.graph.errors import Refused, Undefined
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import canberra, cdist
 
-from touchstone.cases.values import Tensor
 from touchstone.conversions.trace import Sketch, Trace, only_converts
+from touchstone.numerics.values import Tensor
 
 # Two tensors are alike if their distance is under this share of what a shuffle gives.
 _LIKENESS = 0.6

@@ -10,7 +10,6 @@ from typing import TypeVar
 import numpy as np
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.values import Tensor, Values, is_float, leaves
 from touchstone.conversions import fidelity, formats, losses, resync
 from touchstone.conversions.channels import Channels
 from touchstone.conversions.losses import Change, Loss
@@ -18,9 +17,10 @@ from touchstone.conversions.mishaps import Cause, Kind
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.sites import Site
 from touchstone.conversions.trace import Trace, at_sites
-from touchstone.oracle.graph.errors import Refused, Undefined
+from touchstone.numerics.refusals import Refused, Undefined
+from touchstone.numerics.runs import HEAVY
+from touchstone.numerics.values import Tensor, Values, is_float, leaves
 from touchstone.oracle.graph.evaluator import Follower
-from touchstone.oracle.noise.runs import HEAVY
 
 T = TypeVar("T")
 

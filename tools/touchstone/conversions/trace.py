@@ -7,14 +7,14 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor, Value, Values, is_float
 from touchstone.conversions import formats
 from touchstone.conversions.codes import Codes, wasted_ranges
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Storage
 from touchstone.conversions.mishaps import Cause, out_of_range
+from touchstone.numerics.floats import DType
+from touchstone.numerics.values import Tensor, Value, Values, is_float
 from touchstone.oracle.graph.evaluator import Evaluator, Hook, Step
-from touchstone.oracle.graph.types import DType
 
 SAMPLE = 1024
 

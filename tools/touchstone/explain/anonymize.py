@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, is_inexact
 from touchstone.explain.reduction import Reduction
+from touchstone.numerics.values import Tensor, is_inexact
 from touchstone.reduce.pieces import Piece
 
 _MAX_STRUCTURE = 8  # An int64 tensor this small is a shape, an axis or the like.

@@ -9,8 +9,8 @@ import onnx
 from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
 from touchstone.cases.io import model_files
-from touchstone.cases.values import describe, leaves
 from touchstone.explain.explanation import Culprit, Explanation
+from touchstone.numerics.values import describe, leaves
 from touchstone.reduce.pieces import Node
 from touchstone.verdicts.result import Result
 from touchstone.verdicts.terminal import printable

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from touchstone.cases.case import PENDING, Case, Format
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Values
 from touchstone.goldens import golden
-from touchstone.oracle.graph.errors import Refused, Undefined
+from touchstone.numerics.refusals import Refused, Undefined
+from touchstone.numerics.runs import stepwise_run
+from touchstone.numerics.values import Values
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.noise.onnx_operations import hook_for
-from touchstone.oracle.noise.runs import stepwise_run
+from touchstone.oracle.graph.operations import hook_for
 from touchstone.verdicts import outputs
 
 

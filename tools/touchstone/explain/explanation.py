@@ -5,7 +5,7 @@ import enum
 from collections.abc import Mapping
 from pathlib import Path
 
-from touchstone.cases.golden import Precision
+from touchstone.numerics.floats import Precision
 from touchstone.reduce.pieces import Node
 from touchstone.verdicts.result import Result
 

@@ -11,7 +11,7 @@ from touchstone.explain import expected
 from touchstone.explain.lab import Lab
 from touchstone.explain.reduction import Failure
 from touchstone.explain.symptom import UNDEFINED, Symptom
-from touchstone.oracle.graph.errors import Refused, Undefined
+from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.reduce.pieces import Piece
 from touchstone.verdicts import outputs
 from touchstone.verdicts.result import Result

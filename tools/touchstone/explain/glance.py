@@ -5,7 +5,7 @@ import functools
 import ml_dtypes
 import numpy as np
 
-from touchstone.cases.values import Value, Values, describe, is_inexact
+from touchstone.numerics.values import Value, Values, describe, is_inexact
 
 # An error of no more roundings is let through, by the bytes of its type. `check` may be stricter.
 _ROUNDINGS = {1: 0, 2: 8, 4: 32, 8: 32}

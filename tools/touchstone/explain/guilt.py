@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.reduction import Reduction
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.reduce.onnx_graph import OnnxGraph
 from touchstone.reduce.pieces import Cuttable
 from touchstone.verdicts import outputs

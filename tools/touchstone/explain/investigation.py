@@ -15,7 +15,7 @@ from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab, Options, control
 from touchstone.explain.reduction import Failure, Reduction
 from touchstone.explain.symptom import Symptom
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.reduce.onnx_graph import OnnxGraph
 from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Cuttable
@@ -215,7 +215,7 @@ class Investigation:
                 return
             reduction = self._reduce(alone)
         case, result = reduction.best.case, reduction.best.result
-        if result.verdict is Verdict.MISMATCH and not lab.is_hurried:
+        if result.verdict is Verdict.MISMATCH and not lab.reuses_fork:
             precision.examine(case, result, lab, found)
         self._try_optimizer(reduction)
         if not (graph := self._graph(case, result)):

@@ -15,10 +15,10 @@ import onnx
 from onnx import helper
 
 from touchstone.cases.case import Case, Format
-from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness, older_version, running, writes
 from touchstone.explain import deadline
+from touchstone.numerics.values import Values
 from touchstone.reduce.onnx_piece import OnnxPiece, declare
 from touchstone.reduce.pieces import Piece
 from touchstone.runtimes.backend import Backend
@@ -42,7 +42,7 @@ class Lab:
 
     Attributes:
         tell: Is given each line of progress.
-        is_hurried: See `Process`. Searches then also take short cuts.
+        reuses_fork: See `Process`. Searches then also take short cuts.
         adapts: Whether a model may run at an older opset, or on constant inputs. Pieces and
             generated graphs may, since nobody ships them.
     """
@@ -55,7 +55,7 @@ class Lab:
         start_timeout: float | None = None,
     ) -> None:
         self.backend, self.timeout, self.tell = backend, timeout, tell
-        self.is_hurried = self.adapts = False
+        self.reuses_fork = self.adapts = False
         self._start_timeout, self._full_timeout = start_timeout, timeout
         self._running = contextlib.ExitStack()
 
@@ -76,13 +76,13 @@ class Lab:
 
     @contextlib.contextmanager
     def paced(self, *, hurried: bool, timeout: float = math.inf) -> Iterator[None]:
-        """Sets `is_hurried` for the block, which may also have a shorter timeout."""
-        before = self.is_hurried, self.timeout
-        self.is_hurried, self.timeout = hurried, min(timeout, self._full_timeout)
+        """Sets `reuses_fork` for the block, which may also have a shorter timeout."""
+        before = self.reuses_fork, self.timeout
+        self.reuses_fork, self.timeout = hurried, min(timeout, self._full_timeout)
         try:
             yield
         finally:
-            self.is_hurried, self.timeout = before
+            self.reuses_fork, self.timeout = before
 
     def greet(self) -> Mapping[str, str]:
         """The engine's versions. Raises RunFailed if it does not start."""
@@ -191,7 +191,7 @@ class Lab:
         self._process.backend = dataclasses.replace(
             self.backend, options=tuned, described=described
         )
-        self._process.is_hurried, self._process.timeout = self.is_hurried, self.timeout
+        self._process.reuses_fork, self._process.timeout = self.reuses_fork, self.timeout
         try:
             yield self._process
         finally:

@@ -5,14 +5,15 @@ import math
 import numpy as np
 
 from touchstone.cases.case import Case
-from touchstone.cases.errors import NoAnswer
-from touchstone.cases.golden import Precision
-from touchstone.cases.values import leaves
 from touchstone.cases.verdict import Verdict
 from touchstone.check import lower_precision
 from touchstone.explain.explanation import Explanation
 from touchstone.explain.lab import Lab
-from touchstone.verdicts import outputs, tensors
+from touchstone.numerics import judge
+from touchstone.numerics.floats import Precision
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import leaves
+from touchstone.verdicts import outputs
 from touchstone.verdicts.result import Result
 
 # The share of its allowance that real rounding uses, as a root mean square. Formats are a factor
@@ -72,7 +73,7 @@ def _misfit(case: Case, result: Result, precision: Precision, lab: Lab) -> float
     """By what factor the errors are larger or smaller than those of a format."""
     try:
         wider = lower_precision.widened(case, precision, lab.backend)
-    except NoAnswer:
+    except Refused:
         return math.inf
     if outputs.compare(wider, result.actual, lab.backend.name):
         return math.inf
@@ -80,7 +81,7 @@ def _misfit(case: Case, result: Result, precision: Precision, lab: Lab) -> float
     for answer, actual in zip(wider.answers, result.actual, strict=True):
         given = dict(leaves(actual))
         for label, right in leaves(answer.expected):
-            excess = tensors.measure(given[label], right, answer.allowances[label]).excess
+            excess = judge.measure(given[label], right, answer.allowances[label]).excess
             shares += excess[excess > 0].tolist()
     ratio = math.sqrt(np.mean(np.square(shares or 0))) / _USUAL_SHARE
     return max(ratio, 1 / ratio) if ratio else math.inf

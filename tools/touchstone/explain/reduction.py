@@ -11,7 +11,7 @@ from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import deadline, glance, severity, symptom
 from touchstone.explain.lab import Lab
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Cuttable, Piece
@@ -112,7 +112,7 @@ class Reduction:
     def shrink(self) -> None:
         """Halves the best piece's tensors for as long as it still fails."""
         self.lab.tell("Shrinking the tensors")
-        if self.best.case.answers and not (self.lab.is_hurried and _will_do(self.best.piece)):
+        if self.best.case.answers and not (self.lab.reuses_fork and _will_do(self.best.piece)):
             self._shrinker.halve(self._fails_when_altered)
 
     def _fails_when_altered(self, candidate: Candidate) -> Failure | None:
@@ -139,7 +139,7 @@ class Reduction:
         mismatch = self.symptom.result.verdict is Verdict.MISMATCH
         try:
             case = piece.draft(folder)
-            if mismatch and self.lab.is_hurried and self._looks_right(piece, case):
+            if mismatch and self.lab.reuses_fork and self._looks_right(piece, case):
                 return None
             if mismatch:
                 case = piece.complete(case)

@@ -12,13 +12,13 @@ from touchstone.cases import writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, folder, model_files, publish, seals, unsealed
-from touchstone.cases.values import as_table
 from touchstone.explain import bug_report, script_files, scripts
 from touchstone.explain.explanation import Culprit, Explanation, Repro
 from touchstone.explain.reduction import Reduction
 from touchstone.explain.script_files import SCRIPT
 from touchstone.explain.symptom import Symptom
 from touchstone.goldens import golden
+from touchstone.numerics.values import as_table
 from touchstone.runtimes.backend import DEFAULT, ENGINES
 from touchstone.runtimes.errors import Failed
 from touchstone.verdicts.terminal import printable

@@ -6,11 +6,11 @@ It only points: whatever it suspects is then judged alone, under the oracle's al
 import ml_dtypes
 import numpy as np
 
-from touchstone.cases.golden import Allowance
-from touchstone.cases.values import Value, describe, is_inexact
 from touchstone.explain.lab import Lab
+from touchstone.numerics import judge
+from touchstone.numerics.judge import Allowance
+from touchstone.numerics.values import Value, describe, is_inexact
 from touchstone.reduce.onnx_graph import OnnxGraph
-from touchstone.verdicts import tensors
 
 _MAX_SUSPECTS = 16
 _ROUNDINGS = 32  # Of the tensor's largest element.
@@ -33,4 +33,4 @@ def _off(actual: Value, right: Value) -> bool:
         size = np.abs(right).astype(np.float64)
         largest = size[np.isfinite(size)].max(initial=0)
         error = np.asarray(_ROUNDINGS * float(ml_dtypes.finfo(right.dtype).eps) * largest)
-    return bool(tensors.measure(actual, right, Allowance(error)).wrong.any())
+    return bool(judge.measure(actual, right, Allowance(error)).wrong.any())

@@ -11,10 +11,10 @@ import numpy as np
 
 from touchstone.cases.case import Case
 from touchstone.cases.io import tensor_files
-from touchstone.cases.values import Tensor, Values, is_inexact, leaves
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import deadline, scripts
 from touchstone.explain.symptom import UNDEFINED, Symptom
+from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
 from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.backend import Backend
 from touchstone.verdicts import outputs

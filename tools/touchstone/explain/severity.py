@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from touchstone.cases.case import Case
-from touchstone.cases.golden import Allowance
-from touchstone.cases.values import Tensor, Values, describe, leaves
-from touchstone.verdicts import tensors
+from touchstone.numerics import judge
+from touchstone.numerics.judge import Allowance
+from touchstone.numerics.values import Tensor, Values, describe, leaves
 from touchstone.verdicts.result import Result
 
 # An error that is this many times smaller than another counts as a different one.
@@ -46,7 +46,7 @@ def _errors(case: Case, result: Result, output_sets: Sequence[Values]) -> Tensor
 
 def _relative(actual: Tensor, right: Tensor) -> Tensor:
     """Each error beside its own element, or a typical one if that has cancelled to less."""
-    distance = tensors.measure(actual, right, Allowance()).distance
+    distance = judge.measure(actual, right, Allowance()).distance
     if right.dtype.kind == "O":
         return np.minimum(distance, 1)
     size = np.nan_to_num(np.abs(right.astype(np.complex128)), nan=0, posinf=0)

@@ -13,7 +13,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 from touchstone.runtimes import backend, child
 from touchstone.runtimes.onnxruntime import main as onnxruntime
 

@@ -8,7 +8,7 @@ import numpy as np
 from touchstone.cases import inputs
 from touchstone.cases.case import Case
 from touchstone.cases.draws import Draw, Indices, Lengths, Mask, Uniform
-from touchstone.cases.values import Tensor, Values, is_float
+from touchstone.numerics.values import Tensor, Values, is_float
 
 _FLOAT_RANGES = (
     *((-1, 1), (0.05, 1), (-4, 4), (-0.1, 0.1), (0.5, 4), (-2, 2)),

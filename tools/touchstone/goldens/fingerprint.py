@@ -8,7 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from touchstone.cases.case import Case
-from touchstone.cases.values import Tensor, describe, is_inexact, leaves
+from touchstone.numerics.values import Tensor, describe, is_inexact, leaves
 
 # How many of its own last bits every element of a float output may move by.
 _LAST_BITS = 8

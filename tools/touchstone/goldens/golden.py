@@ -16,12 +16,13 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import folder, model_files
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Values, is_inexact
 from touchstone.check import weak_golden
 from touchstone.goldens import graph_fit, redraw, sizes, supplied
+from touchstone.numerics.fault_runs import FaultyModel
+from touchstone.numerics.refusals import RandomModel, Refused
+from touchstone.numerics.values import Values, is_inexact
 from touchstone.oracle import fixed
 from touchstone.oracle.answer import onnx_answer, precision_notes
-from touchstone.oracle.graph.errors import RandomModel, Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.randomness import noiseless_answers
 from touchstone.verdicts import outputs
@@ -94,9 +95,18 @@ def onnx_answers(draft: Case, graph: Evaluator | None = None) -> Case:
 
 
 def complete(
-    draft: Case, oracle: redraw.Oracle, oracle_name: str, graph: Callable[[], Evaluator]
+    draft: Case,
+    oracle: redraw.Oracle,
+    oracle_name: str,
+    graph: Callable[[], Evaluator],
+    module: Callable[[Case], FaultyModel] | None = None,
 ) -> Case:
-    """`graph` gives the draft's ONNX model, and is called only if it has one."""
+    """The golden, with its notes on what a pass of it could not see.
+
+    Args:
+        graph: Gives the draft's ONNX model, and is called only if it has one.
+        module: Gives its torch module, in which faults are planted if no export will do.
+    """
     if draft.oracle != PENDING:
         golden = _with_supplied_values(draft, oracle)
     else:
@@ -110,7 +120,10 @@ def complete(
         if Format.ONNX in draft.models and _may_draw_again(draft):
             golden, spots = redraw.improved(golden, graph(), oracle)
         elif Format.ONNX in draft.models:
-            spots = weak_golden.measure(golden, graph())
+            spots = weak_golden.of_graph(golden, graph())
+    with contextlib.suppress(Refused):
+        if module and not spots:
+            spots = weak_golden.measure(golden, module(golden))
     return weak_golden.added(dataclasses.replace(golden, freedom=Freedom()), spots)
 
 

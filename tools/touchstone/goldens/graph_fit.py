@@ -9,9 +9,9 @@ import onnx
 from touchstone.cases import input_hints, signature
 from touchstone.cases.inputs import InputPlan
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values, is_float
 from touchstone.goldens.sizes import Fit
-from touchstone.oracle.graph.errors import RandomModel, Refused
+from touchstone.numerics.refusals import RandomModel, Refused
+from touchstone.numerics.values import Value, Values, is_float
 from touchstone.oracle.graph.evaluator import Evaluator, Step
 
 # A node costs the oracle as much time as so many elements do.

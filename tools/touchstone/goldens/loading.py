@@ -22,7 +22,7 @@ from touchstone.cases.io import files, model_files
 from touchstone.check import subjects
 from touchstone.check.subjects import Choice, Subject
 from touchstone.goldens import golden, guest
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 
 _NAME = "model"
 

@@ -6,9 +6,10 @@ from absl.testing import absltest, parameterized
 
 from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.golden import Answer
 from touchstone.goldens import lock
 from touchstone.goldens.fingerprint import Fingerprint
+from touchstone.numerics.judge import Allowance
 
 VALUES = np.random.default_rng(0).normal(size=1000).astype(np.float32)
 VALUES[:3] = np.nan, np.inf, 3e38

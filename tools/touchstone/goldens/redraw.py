@@ -11,13 +11,13 @@ import onnx
 from touchstone.cases.case import Case
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.input_hints import Hints
-from touchstone.cases.values import Values
 from touchstone.check import weak_golden
 from touchstone.goldens.candidates import Recipe
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.blind_spots import WORK, BlindSpots
+from touchstone.numerics.fault_runs import FaultRuns
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Values
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.sight.blind_spots import WORK, BlindSpots
-from touchstone.oracle.sight.view import View
 from touchstone.verdicts import outputs
 
 Oracle = Callable[[Sequence[Values]], Sequence[Answer]]
@@ -48,7 +48,7 @@ def repaired(draft: Case, evaluator: Evaluator) -> Case:
 
 def improved(golden: Case, graph: Evaluator, oracle: Oracle) -> tuple[Case, BlindSpots]:
     """With each further input set that shows a fault which the others miss. Raises Refused."""
-    spots = weak_golden.measure(golden, graph, all_kinds=True)
+    spots = weak_golden.of_graph(golden, graph, all_kinds=True)
     most_sets = len(golden.input_sets) + MOST_ADDED
     candidates = _candidates(golden, graph.model, spots)
     while spots.missed and (batch := list(itertools.islice(candidates, _BATCH))):
@@ -62,7 +62,7 @@ def improved(golden: Case, graph: Evaluator, oracle: Oracle) -> tuple[Case, Blin
 
 
 def _with_set(
-    golden: Case, spots: BlindSpots, inputs: Values, view: View, oracle: Oracle
+    golden: Case, spots: BlindSpots, inputs: Values, view: FaultRuns, oracle: Oracle
 ) -> tuple[Case, BlindSpots]:
     """With those inputs too, or in place of the others, if the case is then the better."""
     try:
@@ -74,10 +74,10 @@ def _with_set(
     if not shown or _doubts(answer) > _doubts(golden.answers[0]):
         return golden, spots
     kept = len(golden.input_sets) if golden.freedom.more_sets else 0
-    better = BlindSpots(spots.subject, [*spots.sets[:kept], (view, allowances)])
+    better = BlindSpots(spots.model, [*spots.sets[:kept], (view, allowances)])
     if not kept and len(better.nodes) >= len(spots.nodes):
         return golden, spots
-    node = spots.subject.flow.sites[shown[0].place].label
+    node = spots.model.sites[shown[0].place].label
     return dataclasses.replace(
         golden,
         input_sets=(*golden.input_sets[:kept], inputs),
@@ -88,14 +88,14 @@ def _with_set(
 
 def _candidates(
     golden: Case, model: onnx.ModelProto, spots: BlindSpots
-) -> Iterator[tuple[Values, View]]:
+) -> Iterator[tuple[Values, FaultRuns]]:
     """Valid input sets that bring no new overflow or NaN, on which backends may rightly differ."""
     first, like = spots.sets[0][0], golden.input_sets[0]
     hints = Hints(model)
     draws = hints.draws(first.shapes)
     # A set that is added need only show what the first ones miss.
     only = {fault.place for fault in spots.missed} if golden.freedom.more_sets else None
-    look = functools.partial(View, spots.subject, all_kinds=True, only=only)
+    look = functools.partial(FaultRuns, spots.model, all_kinds=True, only=only)
     tries = max(WORK // 10 // first.work, _FEWEST_TRIES if spots.nodes else 0)
     for recipe in itertools.islice(Recipe.all(), tries):
         inputs = recipe.draw(golden, like, draws, first.constants)

@@ -18,7 +18,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.inputs import MAX_INPUT_SETS, InputPlan
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 Sizes = Mapping[str, int]
 

@@ -4,10 +4,11 @@ import dataclasses
 
 import numpy as np
 
-from touchstone.cases.golden import Allowance, Answer
-from touchstone.cases.values import Tensor, describe, leaves
-from touchstone.oracle.noise.rounding import finite, precision
-from touchstone.verdicts import tensors
+from touchstone.cases.golden import Answer
+from touchstone.numerics import judge
+from touchstone.numerics.floats import finite, precision
+from touchstone.numerics.judge import Allowance
+from touchstone.numerics.values import Tensor, describe, leaves
 
 # However much a model magnifies its rounding, this share of a user's value is far from it.
 _FAR = 1 / 16
@@ -40,14 +41,14 @@ def _other_values(supplied: Tensor, right: Tensor, allowance: Allowance) -> Tens
     if allowance.alternatives is None:
         return None
     rights = np.concatenate([right[np.newaxis], allowance.alternatives])
-    undecided = np.any([tensors.measure(y, right, Allowance()).wrong for y in rights], axis=0)
-    counts = undecided & ~tensors.measure(supplied, right, allowance).wrong
+    undecided = np.any([judge.measure(y, right, Allowance()).wrong for y in rights], axis=0)
+    counts = undecided & ~judge.measure(supplied, right, allowance).wrong
     return np.where(counts, rights, supplied) if counts.any() else None
 
 
 def _near(supplied: Tensor, error: Tensor) -> Tensor:
     size = np.abs(finite(supplied.astype(complex)))
-    size = np.maximum(size, tensors.usual_size(size))
+    size = np.maximum(size, judge.usual_size(size))
     far = max(_FAR, _LAST_PLACES * precision(supplied.dtype).epsilon) * size
     # Values that are all noise, as a difference that should be 0 is, have no size to go by.
     return np.where(error < 4 * size, np.minimum(error, far), error).astype(error.dtype)

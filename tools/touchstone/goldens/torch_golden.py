@@ -16,9 +16,10 @@ from touchstone.cases.inputs import InputPlan
 from touchstone.cases.io import model_files
 from touchstone.cases.signature import Port
 from touchstone.cases.torch_programs import FlatProgram
-from touchstone.cases.values import Values
 from touchstone.goldens import golden, sizes
+from touchstone.numerics.values import Values
 from touchstone.oracle.eager.answer import torch_answer
+from touchstone.oracle.eager.fault_sites import FaultyModule
 from touchstone.oracle.eager.program import Program
 from touchstone.oracle.graph.evaluator import Evaluator
 
@@ -47,7 +48,13 @@ def from_module(draft: Case, module: torch.nn.Module, found: Decoder | None = No
         return torch_answer(module, input_sets, draft.output_names, graph)
 
     name = TORCH_PROGRAM if isinstance(module, FlatProgram) else TORCH_MODULE
-    return golden.complete(draft, oracle, name, lambda: Evaluator(export()))
+    return golden.complete(
+        draft,
+        oracle,
+        name,
+        lambda: Evaluator(export()),
+        lambda case: FaultyModule(module, case.output_names, case.input_sets[0]),
+    )
 
 
 class _Module:

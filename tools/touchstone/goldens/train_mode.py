@@ -8,10 +8,10 @@ import torch
 from touchstone.authoring.torch.case import TorchCase
 from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError
-from touchstone.cases.values import Values
 from touchstone.goldens import guest
+from touchstone.numerics.refusals import RandomModel
+from touchstone.numerics.values import Values
 from touchstone.oracle.eager.answer import torch_answer
-from touchstone.oracle.graph.errors import RandomModel
 from touchstone.verdicts import outputs
 
 _ADVICE = "Modules are checked in eval mode: call `eval()`, and compute the outputs again"

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from touchstone.cases.case import Case, Format, check_name
 from touchstone.cases.decoding import decoder, steps
-from touchstone.cases.errors import InputError, NoAnswer, NothingToCompare
+from touchstone.cases.errors import InputError, NothingToCompare
 from touchstone.cases.io import files, model_files, tensor_files
-from touchstone.cases.values import Values
 from touchstone.check.subjects import Subject, advice_on_inputs, advice_on_refusal
 from touchstone.goldens import golden
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Values
 
 Save = Callable[[Case, Path], None]
 
@@ -40,7 +41,7 @@ def write_all(
                 files.blame(f"case {draft.name}"),
             ):
                 case = subject.complete(_supplied(draft, supply) if supply else draft)
-        except NoAnswer as refusal:
+        except Refused as refusal:
             remedy = advice_on_refusal(draft, refusal) or advice
             raise NothingToCompare(f"case {draft.name}: {refusal.advice}\n{remedy}") from refusal
         if in_subfolders:

@@ -19,7 +19,7 @@ from touchstone.hunt.knobs import Invalid
 from touchstone.hunt.outcome import Cause, Finding, Known, Lossy, Outcome
 from touchstone.hunt.triage import Failure, Triage
 from touchstone.hunt.trials import Source
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 
 _MOST_SLIPS = 8
 _MOST_CAUSES = 64  # For each finding. Further forms are recognised all the same, only later.

@@ -17,7 +17,6 @@ from touchstone.cases.draws import Draw, Indices, Shape, Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.input_hints import Hints
 from touchstone.cases.io import model_files
-from touchstone.cases.values import Tensor, Values, is_float
 from touchstone.check.subjects import Subject
 from touchstone.explain.explanation import Explanation
 from touchstone.goldens import golden
@@ -26,8 +25,9 @@ from touchstone.hunt.knobs import Invalid, Knobs, Recipe
 from touchstone.hunt.outcome import Cause
 from touchstone.hunt.steering import RIVALS, SEEDS_PER_HUNT, Plan
 from touchstone.hunt.trials import Trial
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor, Values, is_float
 from touchstone.oracle.answer import precision_notes
-from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce import onnx_names
 

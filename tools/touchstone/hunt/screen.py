@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from touchstone.cases.case import Format
-from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import glance
 from touchstone.explain.lab import Lab, Options
 from touchstone.hunt.trials import Trial
+from touchstone.numerics.values import Values
 from touchstone.runtimes.process import RunFailed
 from touchstone.verdicts import outputs
 from touchstone.verdicts.result import Result

@@ -18,7 +18,7 @@ from touchstone.hunt.knobs import Invalid, Knobs
 from touchstone.hunt.outcome import Known, Outcome
 from touchstone.hunt.triage import Failure
 from touchstone.hunt.trials import NotExported, Source, Trial
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.runtimes.process import RunFailed
 
 _SECONDS = 60

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import ml_dtypes
 import numpy as np
 
-from touchstone.cases.values import Tensor, is_float
+from touchstone.numerics.values import Tensor, is_float
 
 # Given a generator, and values from -1 to 1 in the shape that is wanted.
 _Style: TypeAlias = Callable[[np.random.Generator, Tensor], Tensor]

@@ -18,7 +18,7 @@ from touchstone.hunt import screen
 from touchstone.hunt.knobs import DATA, Invalid, Knobs
 from touchstone.hunt.outcome import Cause
 from touchstone.hunt.trials import Source, Trial
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.reduce import search
 from touchstone.reduce.onnx_graph import OnnxGraph
 from touchstone.runtimes.description import Loss

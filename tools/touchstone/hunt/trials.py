@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Sequence
 from typing import Protocol
 
 from touchstone.cases.case import Case
-from touchstone.cases.values import Values
 from touchstone.explain.explanation import Explanation
 from touchstone.hunt.knobs import Invalid, Knobs, Recipe
 from touchstone.hunt.outcome import Cause
 from touchstone.hunt.steering import Plan
+from touchstone.numerics.values import Values
 
 
 @dataclasses.dataclass(frozen=True)

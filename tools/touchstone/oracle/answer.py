@@ -8,13 +8,13 @@ import onnx
 
 from touchstone.cases import graphs, progress
 from touchstone.cases.golden import Answer, Note, NoteKind
-from touchstone.cases.values import Values
+from touchstone.numerics.derivation import derive
+from touchstone.numerics.runner import Results, Runner
+from touchstone.numerics.runs import GoldenRun, Visitor
+from touchstone.numerics.values import Values
 from touchstone.oracle.graph.evaluator import Evaluator, Follower, Hook, Outputs, Step
+from touchstone.oracle.graph.operations import hook_for
 from touchstone.oracle.graph.operators import table
-from touchstone.oracle.noise.allowance import measure
-from touchstone.oracle.noise.onnx_operations import hook_for
-from touchstone.oracle.noise.runner import Results, Runner
-from touchstone.oracle.noise.runs import GoldenRun, Visitor
 
 # For the time left: about how many runs an input set takes, and how many to find its blind spots.
 _RUNS, _LOOKS = 8, 4
@@ -29,7 +29,7 @@ def onnx_answer(model: onnx.ModelProto | Evaluator, input_sets: Sequence[Values]
     evaluator, answers = model if isinstance(model, Evaluator) else Evaluator(model), []
     for index, inputs in enumerate(input_sets):
         progress.expect(_RUNS * (len(input_sets) - index) + _LOOKS * len(input_sets))
-        answers.append(measure(GraphRunner(evaluator, inputs)))
+        answers.append(Answer.of(derive(GraphRunner(evaluator, inputs))))
     return answers
 
 

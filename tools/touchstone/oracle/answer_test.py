@@ -2,9 +2,9 @@ import numpy as np
 from absl.testing import absltest, parameterized
 
 from touchstone.cases.golden import NoteKind
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle import weakness
 from touchstone.oracle.answer import onnx_answer
-from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.testing import accepted, normal, parse
 
 f32 = np.float32

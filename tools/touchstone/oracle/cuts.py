@@ -12,12 +12,12 @@ import onnx
 
 from touchstone.cases import graphs
 from touchstone.cases.golden import Answer
-from touchstone.cases.values import Tensor, Value, Values, describe
+from touchstone.numerics import judge
+from touchstone.numerics.floats import DType
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.values import Tensor, Value, Values, describe
 from touchstone.oracle.graph.evaluator import Evaluator, Step
 from touchstone.oracle.graph.operators.quantized import accuracy, qlinear
-from touchstone.oracle.graph.types import DType, widen
-from touchstone.oracle.noise.outcomes import agree
-from touchstone.oracle.noise.rounding import Rounding
 
 _DOMAIN = "com.microsoft"
 # These end in a quantiser, and their operands are integers already.
@@ -57,11 +57,8 @@ class Cut:
         has_coarse = any(map(_is_coarse, model.graph.node))
         if not (self._producers or has_coarse):
             return
-        self.model = copy.deepcopy(model)
+        self.model = graphs.exposing(model, dict.fromkeys(self._producers))
         graph = self.model.graph
-        graph.output.extend(
-            onnx.ValueInfoProto(name=name) for name in self._producers if name not in self._outputs
-        )
         results = {name for node in graph.node for name in _results(node)}
         for node in graph.node:
             for index, name in enumerate(node.input):
@@ -91,8 +88,7 @@ class Cut:
 
     def _feed(self, name: str, tensor: Tensor, dtype: DType | None = None) -> str:
         if name not in self.inputs:
-            element = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype if dtype is None else dtype)
-            self.model.graph.input.append(onnx.helper.make_tensor_value_info(name, element, None))
+            graphs.add_input(self.model.graph, name, tensor.dtype if dtype is None else dtype)
             self.inputs[name] = tensor
         return name
 
@@ -117,16 +113,14 @@ class Cut:
         given, due, allowance = self._given(name), answer.expected[name], answer.allowances[name]
         if describe(given) != describe(due):
             raise self._illegal(name, f"gives {name!r} as {describe(given)}, not {describe(due)}")
-        others = () if allowance.alternatives is None else allowance.alternatives
-        ours, *rights = (np.asarray(widen(x)) for x in (given, due, *others))
-        with np.errstate(invalid="ignore"):
-            wrong = ~np.any([agree(ours, right, allowance.error) for right in rights], axis=0)
+        wrong = judge.measure(given, np.asarray(due), allowance).wrong
         if wrong.any():
             first = tuple(np.argwhere(wrong)[0].tolist())
             raise self._illegal(
                 name,
                 f"gives {wrong.sum()} of {wrong.size} elements of {name!r} wrongly: at "
-                f"{list(first)} it gives {ours[first]:.7g}, where {rights[0][first]:.7g} is right",
+                f"{list(first)} it gives {float(given[first]):.7g}, "
+                f"where {float(np.asarray(due)[first]):.7g} is right",
             )
 
     def _illegal(self, name: str, what: str) -> IllegalRounding:

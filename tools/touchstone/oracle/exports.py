@@ -11,9 +11,10 @@ import numpy as np
 import onnx
 
 from touchstone.cases.golden import Answer
-from touchstone.cases.values import Tensor, Values, describe, is_float, leaves
+from touchstone.numerics.judge import agree
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor, Values, describe, leaves
 from touchstone.oracle.answer import onnx_answer
-from touchstone.oracle.graph.errors import Refused
 
 # An export may widen an allowance this many times at most: an unstable one is a wrong one.
 MOST_GROWTH = 4
@@ -53,10 +54,8 @@ def _agrees(answer: Answer, exported: Answer) -> bool:
         if describe(theirs.get(label)) != describe(expected):
             return False
         error = answer.allowances[label].error
-        if error is not None and is_float(expected.dtype):
-            wide = theirs[label].astype(float), expected.astype(float)
-            if not np.isclose(*wide, rtol=0, atol=error, equal_nan=True).all():
-                return False
+        if error is not None and not agree(theirs[label], expected, error).all():
+            return False
     return True
 
 

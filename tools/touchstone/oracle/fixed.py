@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from touchstone.cases.golden import Answer
-from touchstone.cases.values import Tensor, leaves
+from touchstone.numerics.values import Tensor, leaves
 
 
 def fair_tolerance(answers: Iterable[Answer]) -> tuple[float, float]:

@@ -1,7 +1,8 @@
 import numpy as np
 from absl.testing import absltest
 
-from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.golden import Answer
+from touchstone.numerics.judge import Allowance
 from touchstone.oracle.fixed import fair_tolerance
 
 

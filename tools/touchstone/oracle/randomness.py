@@ -9,11 +9,11 @@ from touchstone.cases import lifting
 from touchstone.cases.golden import Answer
 from touchstone.cases.lifting import Noise
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Values, leaves
+from touchstone.numerics.floats import widen
+from touchstone.numerics.refusals import RandomModel, Refused
+from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.answer import onnx_answer
-from touchstone.oracle.graph.errors import RandomModel, Refused
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.graph.types import widen
 
 
 def noiseless_answers(model: onnx.ModelProto, input_sets: Sequence[Values]) -> list[Answer]:

@@ -12,21 +12,21 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
-from touchstone.cases.golden import Allowance, Answer
-from touchstone.cases.values import Tensor, Value, Values, describe, leaves
+from touchstone.cases.golden import Answer
+from touchstone.numerics import runs
+from touchstone.numerics.derivation import derive
+from touchstone.numerics.floats import finite, is_wide, precision, widen
+from touchstone.numerics.judge import Allowance, agree
+from touchstone.numerics.operation import QUANTISERS, Rounding
+from touchstone.numerics.values import Tensor, Value, Values, describe, leaves
 from touchstone.oracle import cuts
 from touchstone.oracle.answer import GraphRunner
 from touchstone.oracle.cuts import IllegalRounding
 from touchstone.oracle.graph.evaluator import Evaluator, Step
+from touchstone.oracle.graph.operations import as_operation
 from touchstone.oracle.graph.operators import table
-from touchstone.oracle.graph.types import widen
-from touchstone.oracle.noise import runs
-from touchstone.oracle.noise.allowance import measure
-from touchstone.oracle.noise.onnx_operations import as_operation
-from touchstone.oracle.noise.outcomes import agree
-from touchstone.oracle.noise.rounding import QUANTISERS, Rounding, finite, is_wide, precision
 
-__all__ = ["IllegalRounding", "expose", "gives", "replay"]
+__all__ = ["IllegalRounding", "expose", "replay", "reproduces_golden"]
 
 
 def expose(model: onnx.ModelProto) -> onnx.ModelProto | None:
@@ -51,7 +51,7 @@ def expose(model: onnx.ModelProto) -> onnx.ModelProto | None:
     return exposed
 
 
-def gives(model: onnx.ModelProto, inputs: Values, golden: Answer) -> bool:
+def reproduces_golden(model: onnx.ModelProto, inputs: Values, golden: Answer) -> bool:
     """Whether the golden's values are this model's, to the last bit or so. Raises Refused."""
     own, stored = (dict(leaves(v)) for v in (Evaluator(model).run(inputs), golden.expected))
 
@@ -95,7 +95,8 @@ def replay(model: onnx.ModelProto, inputs: Values, exposed_outputs: Values) -> A
         for quantiser in quantisers.values():
             quantiser.allow(noisy)
 
-    answer = measure(GraphRunner(Evaluator(cut.model), cut.inputs, follow), widen_legal_ranges)
+    runner = GraphRunner(Evaluator(cut.model), cut.inputs, follow)
+    answer = Answer.of(derive(runner, widen_legal_ranges))
     for quantiser in quantisers.values():
         quantiser.require_legal()
     return cut.judged(answer)

@@ -11,12 +11,12 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 import onnx
 
-from touchstone.cases import graphs
-from touchstone.cases.values import Tensor, Value, Values
+from touchstone.cases import graphs, traits
+from touchstone.numerics.floats import DType, finite, is_wide, precision
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.values import Tensor, Value, Values
 from touchstone.oracle.graph.evaluator import Evaluator, Step
-from touchstone.oracle.graph.types import DType
-from touchstone.oracle.noise.onnx_operations import as_operation, decides
-from touchstone.oracle.noise.rounding import Rounding, finite, is_wide, precision
+from touchstone.oracle.graph.operations import as_operation, decides
 
 # A stage ends before a node that multiplies noise by `_GAIN`, to more than so many last places.
 _GAIN, _LAST_PLACES = 4, 256
@@ -25,7 +25,6 @@ _SHARE = 1 / 64
 # The noise here is only a sketch of what is allowed, so decisions are pushed much further.
 _TIE_REACH = 128
 _NO_NOISE = (Rounding.PASSIVE, Rounding.EXACT, Rounding.STEP)
-_MOVES = ("Gather", "Identity", "Reshape", "Slice", "Split", "Squeeze", "Transpose", "Unsqueeze")
 _OWN_SIZE = (Rounding.ARITHMETIC, Rounding.FUNCTION, Rounding.UNIT_FUNCTION, Rounding.CAST)
 
 
@@ -43,23 +42,15 @@ def find_cuts(
     return cuts
 
 
-def exposed(model: onnx.ModelProto, cuts: Mapping[str, DType]) -> onnx.ModelProto:
-    """A copy with those tensors as further outputs."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    declared = {info.name for info in model.graph.output}
-    copy.graph.output.extend(_info(name, cuts[name]) for name in cuts if name not in declared)
-    return copy
-
-
 def staged(
     model: onnx.ModelProto, cuts: Mapping[str, DType], followed: Collection[str]
 ) -> onnx.ModelProto:
-    """As `exposed`, but whatever read one of `followed` now reads the input `given(name)`."""
-    copy = exposed(model, cuts)
-    copy.graph.input.extend(_info(given(name), cuts[name]) for name in followed)
-    _redirect(copy.graph, followed)
-    return copy
+    """A copy that gives the `cuts`, and reads the input `given(name)` for each of `followed`."""
+    opened = graphs.exposing(model, cuts)
+    for name in followed:
+        graphs.add_input(opened.graph, given(name), cuts[name])
+    graphs.redirect(opened.graph, {name: given(name) for name in followed})
+    return opened
 
 
 def given(name: str) -> str:
@@ -72,22 +63,10 @@ def source(model: onnx.ModelProto, name: str) -> str:
     for node in reversed(model.graph.node):
         if name in node.output:
             found = graphs.describe(node)
-            if node.op_type not in _MOVES:
+            if not traits.of(node.op_type).moves_values:
                 break
             name = node.input[0]
     return found
-
-
-def _redirect(graph: onnx.GraphProto, names: Collection[str]) -> None:
-    for node in graph.node:
-        node.input[:] = [given(name) if name in names else name for name in node.input]
-        for body in graphs.subgraphs(node):
-            _redirect(body, {*names} & {*graphs.captures(body)})
-
-
-def _info(name: str, dtype: DType) -> onnx.ValueInfoProto:
-    element = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    return onnx.helper.make_tensor_value_info(name, element, None)
 
 
 class _Shadow:

@@ -4,7 +4,8 @@ import numpy as np
 import onnx
 
 from touchstone.cases.golden import Answer
-from touchstone.cases.values import Tensor
+from touchstone.numerics.judge import measure
+from touchstone.numerics.values import Tensor
 
 
 def parse(graph: str, opset: int = 21, functions: str = "") -> onnx.ModelProto:
@@ -18,9 +19,4 @@ def normal(*shape: int, seed: int = 0) -> Tensor:
 
 def accepted(answer: Answer, output: Tensor, name: str = "y") -> Tensor:
     """Which elements of `output` the answer takes for right."""
-    allowance = answer.allowances[name]
-    others = () if allowance.alternatives is None else allowance.alternatives
-    right = np.array([answer.expected[name], *others]).astype(np.complex128)
-    error = 0 if allowance.error is None else allowance.error
-    near = np.isclose(np.asarray(output).astype(np.complex128), right, 0, error, equal_nan=True)
-    return np.asarray(near.any(axis=0))
+    return ~measure(np.asarray(output), answer.expected[name], answer.allowances[name]).wrong

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from touchstone.cases.golden import LOOSE, Allowance, Answer, Note, NoteKind
-from touchstone.cases.values import Tensor, is_inexact, leaves
+from touchstone.cases.golden import Answer, Note, NoteKind
+from touchstone.numerics.judge import LOOSE, Allowance
+from touchstone.numerics.values import Tensor, is_inexact, leaves
 
 
 def of_outputs(

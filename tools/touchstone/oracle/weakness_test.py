@@ -2,7 +2,8 @@ import ml_dtypes
 import numpy as np
 from absl.testing import absltest, parameterized
 
-from touchstone.cases.golden import Allowance, Answer, NoteKind
+from touchstone.cases.golden import Answer, NoteKind
+from touchstone.numerics.judge import Allowance
 from touchstone.oracle.weakness import of_outputs
 
 

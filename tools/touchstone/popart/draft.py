@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 from touchstone.popart.graph import DeviceGraph, Type
 
 

@@ -14,8 +14,8 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Tensor, Values
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.numerics.values import Tensor, Values
 from touchstone.popart import control_flow, lowering, prediction
 from touchstone.popart.graph import Type, narrow
 from touchstone.popart.lowering import Lowered

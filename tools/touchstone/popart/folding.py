@@ -5,8 +5,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Values
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Values
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.popart.graph import DeviceGraph
 from touchstone.popart.operators import VERSIONS

@@ -11,7 +11,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper, shape_inference
 
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 from touchstone.popart.operators import PARAMETERS
 
 # From the names in a graph or a function to those in a `DeviceGraph`.

@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.functions import instantiate
 from touchstone.popart import folding, functions, old_forms
 from touchstone.popart.graph import DeviceGraph, Scope, Type, infer

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import onnx
 
-from touchstone.cases.values import is_float
+from touchstone.numerics.values import is_float
 from touchstone.popart.draft import Draft
 from touchstone.popart.graph import DeviceGraph, Type, device_element, narrow
 from touchstone.popart.nodes import attributes

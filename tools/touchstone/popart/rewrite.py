@@ -9,7 +9,7 @@ import numpy as np
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.rewriting import Rewritten, single_sets
-from touchstone.cases.values import Value, Values
+from touchstone.numerics.values import Value, Values
 from touchstone.popart import fit
 from touchstone.popart.graph import Type
 

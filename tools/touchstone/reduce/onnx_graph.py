@@ -9,8 +9,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Value, Values
-from touchstone.oracle.graph.errors import Refused, Undefined
+from touchstone.numerics.refusals import Refused, Undefined
+from touchstone.numerics.values import Value, Values
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce import onnx_names
 from touchstone.reduce.onnx_piece import OnnxPiece, declare, describe_node

@@ -12,8 +12,8 @@ from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
-from touchstone.cases.values import Tensor, Value, Values
 from touchstone.goldens import golden
+from touchstone.numerics.values import Tensor, Value, Values
 from touchstone.reduce import onnx_names, pieces
 from touchstone.reduce.pieces import Node
 

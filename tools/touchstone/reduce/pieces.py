@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol, Self
 
 from touchstone.cases.case import Case
-from touchstone.cases.values import Tensor, Values
+from touchstone.numerics.values import Tensor, Values
 
 NAME = "repro"
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 from touchstone.reduce import search
 from touchstone.reduce.pieces import Cuttable, Piece
 

@@ -2,7 +2,7 @@ import numpy as np
 from absl.testing import absltest
 
 from touchstone.cases import testing
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce.onnx_graph import OnnxGraph
 from touchstone.reduce.shrinker import Shrinker

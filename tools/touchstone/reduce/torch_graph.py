@@ -17,9 +17,9 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.io import files
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
-from touchstone.cases.values import Tensor, Values
 from touchstone.goldens import torch_golden
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor, Values
 from touchstone.reduce import pieces
 from touchstone.reduce.pieces import Node
 from touchstone.reduce.torch_to_onnx import Exporter

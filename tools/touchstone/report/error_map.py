@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.verdicts.tensors import Errors
+from touchstone.numerics.judge import Errors
+from touchstone.numerics.values import Tensor
 
 BOUNDS = (0.1, 1, 10, 100, 10_000)
 MAX_ROWS, MAX_COLUMNS = 24, 48

@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from touchstone.cases.golden import Allowance
+from touchstone.numerics import judge
+from touchstone.numerics.judge import Allowance
 from touchstone.report import error_map
-from touchstone.verdicts import tensors
 
 
 def draw(actual, allowed=1.0):
     actual = np.asarray(actual, np.float64)
-    return error_map.draw(tensors.measure(actual, np.zeros_like(actual), Allowance(allowed)))
+    return error_map.draw(judge.measure(actual, np.zeros_like(actual), Allowance(allowed)))
 
 
 class ErrorMapTest(absltest.TestCase):
@@ -40,7 +40,7 @@ class ErrorMapTest(absltest.TestCase):
     @settings(derandomize=True, database=None, deadline=None)
     @given(hnp.arrays(np.float64, hnp.array_shapes(min_dims=0)), st.floats(min_value=0))
     def test_it_agrees_with_the_verdict(self, actual, allowed):
-        errors = tensors.measure(actual, np.zeros_like(actual), Allowance(allowed))
+        errors = judge.measure(actual, np.zeros_like(actual), Allowance(allowed))
         picture = error_map.draw(errors)
         self.assertEqual(sum(picture["counts"][3:]), errors.wrong.sum())
         self.assertEqual(sum(picture["counts"]), actual.size)

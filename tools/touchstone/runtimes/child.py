@@ -17,7 +17,7 @@ from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.errors import Crashed, Failed, TooNew, Unavailable, Unsupported
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Values
+    from touchstone.numerics.values import Values
 
 
 @dataclasses.dataclass(frozen=True)

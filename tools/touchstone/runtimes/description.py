@@ -13,7 +13,7 @@ from typing import Any
 
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Precision
+from touchstone.numerics.floats import Precision
 
 Options = Mapping[str, Any]
 

@@ -12,7 +12,7 @@ import numpy as np
 from touchstone.runtimes import protocol
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Tensor
+    from touchstone.numerics.values import Tensor
 
 
 def bits(name: str) -> int:

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple, Self
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
-from touchstone.cases.values import Values
 from touchstone.cases.verdict import Verdict
+from touchstone.numerics.values import Values
 from touchstone.runtimes import protocol
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.connection import Connection, Lost
@@ -91,7 +91,7 @@ class Process:
 
     A failure for lack of disk space is no verdict on the backend, so it raises InputError.
 
-    While `is_hurried` is set, the runtime need not keep a run from what earlier ones left behind.
+    While `reuses_fork` is set, the runtime need not keep a run from what earlier ones left behind.
     """
 
     def __init__(
@@ -99,7 +99,7 @@ class Process:
     ) -> None:
         self.backend = backend
         self.timeout = timeout
-        self.is_hurried = False
+        self.reuses_fork = False
         self.versions: Mapping[str, str] = {}
         self._built_in = ""
         self._start_timeout = start_timeout
@@ -228,7 +228,7 @@ class Process:
             "input_sets": protocol.encode_sets(job.input_sets, directory, "input"),
             "output_names": list(job.output_names),
             "directory": str(directory),
-            **({"hurried": True} if self.is_hurried else {}),
+            **({"hurried": True} if self.reuses_fork else {}),
         }
         return json.dumps(request).encode() + b"\n"
 

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from touchstone.cases import torch_files, torch_programs, writes
-from touchstone.cases.values import Tensor, Value, Values, describe
+from touchstone.numerics.values import Tensor, Value, Values, describe
 from touchstone.runtimes import protocol
 from touchstone.runtimes.child import Request
 from touchstone.runtimes.errors import Unsupported

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Value, Values
+    from touchstone.numerics.values import Value, Values
 
 VERSION = 1
 

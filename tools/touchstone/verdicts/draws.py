@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import ml_dtypes
 import numpy as np
 
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 # How often a right generator may fail any one test.
 FALSE_ALARM_CHANCE = 1e-12

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from touchstone.cases.case import Dropout
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 # How often a right backend may draw a rate outside the bounds.
 _FALSE_ALARM_CHANCE = 1e-9

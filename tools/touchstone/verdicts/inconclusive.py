@@ -10,9 +10,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from touchstone.cases.case import Case
-from touchstone.cases.golden import LOOSE, Allowance
-from touchstone.cases.values import Tensor, Values, is_inexact, leaves
-from touchstone.verdicts import outputs, tensors
+from touchstone.numerics import judge
+from touchstone.numerics.judge import LOOSE, Allowance
+from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
+from touchstone.verdicts import outputs
 from touchstone.verdicts.outputs import Difference
 
 
@@ -27,8 +28,8 @@ def find(case: Case, output_sets: Sequence[Values], backend: str) -> list[Differ
         scale = in_every_set[each.label] if each.is_derived else None
         for where, excuse in _excused(each.actual, each.expected, each.allowance, scale):
             if where.any():
-                distance = tensors.measure(each.actual, each.expected, Allowance()).distance
-                errors = tensors.Errors(np.where(where, distance, 0), np.zeros(where.shape))
+                distance = judge.measure(each.actual, each.expected, Allowance()).distance
+                errors = judge.Errors(np.where(where, distance, 0), np.zeros(where.shape))
                 at = errors.worst()
                 detail = (
                     f"{np.count_nonzero(where)} of {where.size} elements are right only if "
@@ -57,14 +58,14 @@ def _excused(
     """
     lost = is_lost(actual, expected)
     if allowance.overflow:
-        needs_it = tensors.measure(actual, expected, allowance.without_overflow()).wrong
-        distance = tensors.measure(actual, expected, Allowance()).distance
+        needs_it = judge.measure(actual, expected, allowance.without_overflow()).wrong
+        distance = judge.measure(actual, expected, Allowance()).distance
         yield needs_it & _is_far(distance, expected, scale or [expected]), allowance.overflow
     if allowance.on_edge is not None:
         lost &= ~allowance.on_edge
     yield lost, "rounding took a value out of its operator's domain or its type's range"
     if scale and allowance.error is not None:
-        distance = tensors.measure(actual, expected, allowance).distance  # A near tie is no error.
+        distance = judge.measure(actual, expected, allowance).distance  # A near tie is no error.
         yield _is_far(distance, expected, scale), "the model magnifies rounding that much"
 
 
@@ -76,9 +77,9 @@ def _is_far(distance: Tensor, expected: Tensor, scale: Sequence[Tensor]) -> Tens
     """
     if not is_inexact(expected.dtype):
         return np.asarray(distance > 0)
-    sizes = tensors.finite_sizes(expected)
+    sizes = judge.finite_sizes(expected)
     far = np.array(distance > LOOSE * sizes)
     if far.any():
-        usual = np.max([tensors.mean_size(tensors.finite_sizes(y), sizes[far]) for y in scale], 0)
+        usual = np.max([judge.mean_size(judge.finite_sizes(y), sizes[far]) for y in scale], 0)
         far[far] = np.isinf(distance[far]) | (distance[far] > LOOSE * usual) & (usual > 0)
     return far

@@ -5,10 +5,50 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from touchstone.cases.case import Case
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
-from touchstone.cases.values import Tensor, Value, Values, as_table, describe, is_inexact, leaves
-from touchstone.verdicts import dropout, tensors
+from touchstone.cases.case import Case, Fallback, Tolerance
+from touchstone.cases.golden import Answer, Note, NoteKind
+from touchstone.numerics import judge
+from touchstone.numerics.judge import Allowance, finite_sizes, usual_size
+from touchstone.numerics.values import (
+    Tensor,
+    Value,
+    Values,
+    as_table,
+    describe,
+    is_inexact,
+    leaves,
+)
+from touchstone.verdicts import dropout
+
+# For values that come with no allowance. Narrower floats must match exactly.
+_DEFAULT_RTOL = {
+    "float64": 1e-12,
+    "float32": 1e-5,
+    "float16": 2e-3,
+    "bfloat16": 1.6e-2,
+    "complex128": 1e-12,
+    "complex64": 1e-5,
+}
+
+
+def fixed_allowance(
+    expected: Tensor, tolerance: Tolerance | None, fallback: Fallback | None = None
+) -> Allowance:
+    """The allowance under a hand-set tolerance, or else the fallback."""
+    if not is_inexact(expected.dtype):
+        return Allowance()
+    size = finite_sizes(expected)
+    if tolerance:
+        return Allowance(tolerance.atol + tolerance.rtol * size)
+    fallback = fallback or Fallback()
+    rtol = fallback_rtol(expected, fallback)
+    # An element that cancelled to nearly zero carries the rounding error of its neighbours.
+    atol = rtol * usual_size(size) if fallback.atol is None else fallback.atol
+    return Allowance(np.asarray(atol + rtol * size))
+
+
+def fallback_rtol(expected: Tensor, fallback: Fallback) -> float:
+    return _DEFAULT_RTOL.get(expected.dtype.name, 0) if fallback.rtol is None else fallback.rtol
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,7 +63,7 @@ class Difference:
     input_set: int
     output: str
     detail: str
-    errors: tensors.Errors | None = None
+    errors: judge.Errors | None = None
 
     def __str__(self) -> str:
         subject = f"output {self.output!r} of " if self.output else ""
@@ -82,7 +122,7 @@ def allowance_for(
     for label, expected in leaves({name: answer.expected[name]}):
         allowance = answer.allowances.get(label)
         if tolerance or not allowance:
-            error = tensors.fixed_allowance(expected, tolerance, case.fallback).error
+            error = fixed_allowance(expected, tolerance, case.fallback).error
             allowance = dataclasses.replace(allowance or Allowance(), error=error)
         if case.dropout:
             allowance = Allowance(allowance.error, np.zeros_like(expected)[np.newaxis])
@@ -105,9 +145,7 @@ def fallback_notes(case: Case, backend: str | None) -> Iterator[Note]:
         for name, value in answer.expected.items():
             for label, tensor in () if case.tolerance(name, backend) else leaves({name: value}):
                 if label not in answer.allowances and is_inexact(tensor.dtype):
-                    outputs.setdefault(tensors.fallback_rtol(tensor, case.fallback), {})[name] = (
-                        None
-                    )
+                    outputs.setdefault(fallback_rtol(tensor, case.fallback), {})[name] = None
     for rtol, names in outputs.items():
         atol = case.fallback.atol
         bound = f"rtol {rtol:g} and " + (
@@ -130,7 +168,7 @@ def _compare_set(
         keys = table[0].tolist() if (table := as_table(expected)) else None
         for each in _pairs_of(case, index, name, actual[name], backend):
             label, got, want = each.label, each.actual, each.expected
-            errors = tensors.measure(got, want, each.allowance)
+            errors = judge.measure(got, want, each.allowance)
             if errors.wrong.any():
                 yield Difference(index, label, _summarize(errors, got, want, keys), errors)
             elif case.dropout and (fault := dropout.fault_in_mask(got, want, case.dropout)):
@@ -153,7 +191,7 @@ def _unlike(label: str, actual: Value, expected: Value) -> Iterator[tuple[str, s
 
 
 def _summarize(
-    errors: tensors.Errors, actual: Tensor, expected: Tensor, keys: Sequence[object] | None
+    errors: judge.Errors, actual: Tensor, expected: Tensor, keys: Sequence[object] | None
 ) -> str:
     at = errors.worst()
     place = [*at[:-1], keys[at[-1]]] if keys else list(at)

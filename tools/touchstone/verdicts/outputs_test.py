@@ -3,7 +3,8 @@ import numpy as np
 from absl.testing import absltest, parameterized
 
 from touchstone.cases.case import Case, Dropout, Fallback, Tolerance
-from touchstone.cases.golden import Allowance, Answer
+from touchstone.cases.golden import Answer
+from touchstone.numerics.judge import Allowance
 from touchstone.verdicts import outputs
 
 f32 = np.float32

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from touchstone.cases.golden import Note
-from touchstone.cases.values import Values
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.numerics.values import Values
 from touchstone.verdicts.outputs import Difference
 
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, Value, describe, is_float, leaves
-from touchstone.verdicts import tensors
+from touchstone.numerics import judge
+from touchstone.numerics.values import Tensor, Value, describe, is_float, leaves
 
 # Two samples of one law lie apart less than once in 10^12, even when their runs are paired.
 RUNS = 44
@@ -78,7 +78,7 @@ def _mean(value: Value) -> float:
 
 
 def _root_mean_square(value: Value) -> float:
-    sizes = tensors.finite_sizes(_numbers(value))
+    sizes = judge.finite_sizes(_numbers(value))
     return float(np.linalg.norm(sizes) / np.sqrt(max(sizes.size, 1)))
 
 

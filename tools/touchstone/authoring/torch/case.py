@@ -32,8 +32,8 @@ from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.io import model_files, tensor_files
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.numerics.values import Value, Values
 
 DYNAMO, TORCHSCRIPT, FLOAT16, PT2 = "dynamo", "torchscript", "float16", "pt2"
 

@@ -16,7 +16,7 @@ from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputPlan
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 # Sizes for the example, which must differ, and be neither 0 nor 1, for export to keep them dynamic.
 _PAST, _NEW = 5, 3

@@ -15,7 +15,7 @@ from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
 from touchstone.cases.torch_programs import state_restored
 from touchstone.cases.torch_tensors import from_numpy
-from touchstone.cases.values import Tensor, Values
+from touchstone.numerics.values import Tensor, Values
 
 _PLAIN_RANGE = range(20)  # Of a plain Draw.
 _ROOMY = 4  # A size in which indices can differ.

@@ -12,7 +12,7 @@ from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Values, is_float
+from touchstone.numerics.values import Values, is_float
 
 
 def of(specs: Sequence[InputSpec], as_declared: Sequence[Port]) -> list[Port]:

@@ -5,7 +5,7 @@ import numpy as np
 from touchstone.cases.decoding.decoder import Decoder, Role
 from touchstone.cases.errors import InputError
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Tensor, is_float
+from touchstone.numerics.values import Tensor, is_float
 
 # What an additive mask hides with. Every float type holds it, and no score makes up for it.
 _HIDDEN = -1e4

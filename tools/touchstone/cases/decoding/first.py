@@ -14,7 +14,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.inputs import InputPlan, InputSpec
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 PROMPT = 16
 

@@ -13,7 +13,7 @@ from touchstone.cases.decoding.decoder import Decoder, Role, dimension, for_step
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import files
-from touchstone.cases.values import Tensor, Values, describe
+from touchstone.numerics.values import Tensor, Values, describe
 
 Run = Callable[[Values], Values]
 

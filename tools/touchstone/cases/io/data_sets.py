@@ -8,7 +8,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import protos
 from touchstone.cases.io.protos import Kind
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 
 
 def name(index: int) -> str:

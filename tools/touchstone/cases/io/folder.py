@@ -26,12 +26,13 @@ from touchstone.cases.case import (
 )
 from touchstone.cases.draws import LAWS
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import data_sets, files, foreign_folder, model_files
 from touchstone.cases.io.protos import Kind
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Tensor, leaves
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.numerics.judge import Allowance
+from touchstone.numerics.values import Tensor, leaves
 
 # Version 2 adds maps, and 3 what a module writes. A case is written in the lowest that holds it.
 VERSION = 3

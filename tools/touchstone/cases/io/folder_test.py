@@ -11,9 +11,10 @@ from absl.testing import absltest, parameterized
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Dropout, Format, Tolerance
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Allowance, Answer, Note, NoteKind
+from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import folder, publish
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.numerics.judge import Allowance
 
 A, B = np.float32([1, 2]), np.float32([3, 4])
 SUBTRACT = "g (float[2] a, float[2] b) => (float[2] y) { y = Sub(a, b) }"

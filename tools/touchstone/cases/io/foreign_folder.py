@@ -11,7 +11,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
 from touchstone.cases.io import data_sets, files, model_files, overrides
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Value, Values, is_float
+from touchstone.numerics.values import Value, Values, is_float
 
 _ONNX_DEFAULTS = {"rtol": 1e-3, "atol": 1e-7}
 _CONFIG_KEYS = {"relative_per_sample_tolerance": "rtol", "per_sample_tolerance": "atol"}

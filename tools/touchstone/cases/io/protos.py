@@ -11,7 +11,7 @@ from onnx import numpy_helper
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.cases.io.model_files import MAX_PROTO_BYTES
-from touchstone.cases.values import Map, Tensor, Value, columns
+from touchstone.numerics.values import Map, Tensor, Value, columns
 
 Proto = onnx.TensorProto | onnx.SequenceProto | onnx.OptionalProto | onnx.MapProto
 

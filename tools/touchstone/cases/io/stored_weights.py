@@ -15,7 +15,7 @@ import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
 
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 
 LARGE_BYTES = 2**16
 

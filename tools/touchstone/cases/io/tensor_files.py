@@ -22,7 +22,7 @@ from touchstone.cases.inputs import as_value
 from touchstone.cases.io import data_sets, files, protos
 from touchstone.cases.io.protos import Kind
 from touchstone.cases.signature import Port
-from touchstone.cases.values import Tensor, Value, Values, describe, is_inexact
+from touchstone.numerics.values import Tensor, Value, Values, describe, is_inexact
 
 # `FILE` or `NAME=FILE`; or tensors in memory, by name or in the model's order.
 Source = str | os.PathLike[str] | Mapping[str, Any] | tuple[Any, ...]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases.draws import Draw, Shape
-from touchstone.cases.values import Map, Tensor, is_float
+from touchstone.numerics.values import Map, Tensor, is_float
 
 # The shares of a column's values that are beside a threshold, on one, and unknown or missing.
 _BESIDE, _ON, _ODD = 0.2, 0.1, 0.06

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 import numpy as np
 import numpy.typing as npt
 
-from touchstone.cases.values import Tensor
 from touchstone.hunt import knobs
 from touchstone.hunt.graphs import forms, tensors
 from touchstone.hunt.graphs.graph import UNKNOWN, DType, Graph, Shape, Value
 from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.numerics.values import Tensor
 
 T = TypeVar("T")
 

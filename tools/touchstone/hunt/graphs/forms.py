@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor
 from touchstone.hunt.graphs import graph
 from touchstone.hunt.graphs.graph import DType, Value
 from touchstone.hunt.knobs import Invalid
+from touchstone.numerics.values import Tensor
 
 _OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
 _FLOAT = onnx.defs.OpSchema.AttrType.FLOAT

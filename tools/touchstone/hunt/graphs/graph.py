@@ -12,8 +12,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Tensor, Values
 from touchstone.hunt.knobs import Invalid
+from touchstone.numerics.values import Tensor, Values
 
 DType: TypeAlias = np.dtype[Any]
 Shape: TypeAlias = tuple[int, ...]

@@ -7,7 +7,6 @@ import onnx
 from onnx import helper
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Values
 from touchstone.hunt.graphs import tensors
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
@@ -16,6 +15,7 @@ from touchstone.hunt.graphs.operators.table import OPERATORS
 from touchstone.hunt.graphs.patterns.family import OPSETS, Pattern
 from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.numerics.values import Values
 
 RANDOM = "random"
 OPSET, TYPE, TAIL, FOLLOWED = "opset", "type", "tail", "followed"

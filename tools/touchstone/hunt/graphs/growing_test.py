@@ -16,7 +16,7 @@ from touchstone.hunt import steering
 from touchstone.hunt.graphs import growing, plans
 from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.knobs import Invalid, Knobs, Recipe
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 
 COUNT = 1500

@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
+from touchstone.numerics.values import Tensor
 
 # Without VNNI, x86's products of wider weights saturate, which every engine documents.
 _LARGEST_WEIGHT = 63

@@ -4,9 +4,9 @@ import functools
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
 from touchstone.hunt.graphs.graph import DType, Shape
 from touchstone.hunt.knobs import Invalid
+from touchstone.numerics.values import Tensor
 
 FLOATS = ("float32", "float64", "float16")
 NUMBERS = (*FLOATS, "int32", "int64")

@@ -10,7 +10,6 @@ from touchstone.authoring.declaration import DEFAULT_OPSET
 from touchstone.authoring.torch import exporters, output_names
 from touchstone.cases.case import TORCH_MODULE, Case, Format, Scratch
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
-from touchstone.cases.values import Values
 from touchstone.check import subjects
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.hunt import causes, knobs
@@ -20,8 +19,9 @@ from touchstone.hunt.steering import RIVALS, SEEDS_PER_HUNT, Plan
 from touchstone.hunt.torch_ops import table, unspecified
 from touchstone.hunt.torch_ops.table import Entry
 from touchstone.hunt.trials import NotExported, Trial
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Values
 from touchstone.oracle.eager.answer import torch_answer
-from touchstone.oracle.graph.errors import Refused
 from touchstone.reduce.torch_to_onnx import Exporter
 
 _TYPE, _SAMPLE = "type", "sample"

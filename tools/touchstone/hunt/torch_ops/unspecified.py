@@ -5,7 +5,7 @@ from typing import Any
 
 from touchstone.check.subjects import matches
 from touchstone.hunt.torch_ops.table import Entry, Sample
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 
 # The entries of which no sample has one right answer.
 _LEFT_OUT = (

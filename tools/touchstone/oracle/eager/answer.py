@@ -9,10 +9,11 @@ import torch
 
 from touchstone.cases import writes
 from touchstone.cases.golden import Answer
-from touchstone.cases.values import Values
+from touchstone.numerics.derivation import derive
+from touchstone.numerics.runner import OneByOne
+from touchstone.numerics.values import Values
 from touchstone.oracle.eager.program import Program
 from touchstone.oracle.exports import with_export_noise
-from touchstone.oracle.noise.allowance import derive_answer
 
 
 def torch_answer(
@@ -45,11 +46,8 @@ def torch_answer(
 
 
 def _answer(program: Program, inputs: Values) -> Answer:
-    return derive_answer(
-        program.run(inputs),
-        functools.partial(program.run_wide, inputs),
-        other_ways=program.other_orders(inputs),
-    )
+    runner = OneByOne(program.run(inputs), functools.partial(program.run_wide, inputs))
+    return Answer.of(derive(runner, other_ways=program.other_orders(inputs)))
 
 
 def _writes(writer: Program | None, inputs: Values, of_outputs: Answer) -> Answer:

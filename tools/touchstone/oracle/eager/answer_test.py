@@ -9,8 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 from touchstone.cases import torch_tensors
+from touchstone.numerics.refusals import RandomModel, Refused
 from touchstone.oracle.eager.answer import torch_answer
-from touchstone.oracle.graph.errors import RandomModel, Refused
 from touchstone.oracle.testing import accepted, normal, parse
 
 f32 = np.float32

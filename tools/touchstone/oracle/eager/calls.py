@@ -11,11 +11,11 @@ from torch._ops import OpOverload
 from torch.utils import _pytree as pytree
 
 from touchstone.cases.torch_tensors import numpy_dtype
-from touchstone.cases.values import Tensor
+from touchstone.numerics.floats import round_to
+from touchstone.numerics.operation import Rounding, cast_rounding
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.eager.kinds import domain_of, rounding_of
 from touchstone.oracle.eager.shadows import wide_dtype
-from touchstone.oracle.graph.types import round_to
-from touchstone.oracle.noise.rounding import Rounding, cast_rounding
 
 _CASTS = {"_to_copy": "self", "copy": "src"}
 # These take a Python number in the tensor's own type; arithmetic takes it in float32 at least.

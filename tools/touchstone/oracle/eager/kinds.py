@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.oracle.noise.rounding import (
+from touchstone.numerics.operation import (
     DIVISOR,
     NOT_NEGATIVE,
     NOT_ZERO,

@@ -15,12 +15,13 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from touchstone.cases.torch_tensors import numpy_dtype
+from touchstone.numerics.operation import Operation, Rounding
+from touchstone.numerics.refusals import RandomModel, Refused
+from touchstone.numerics.runs import Visitor
 from touchstone.oracle.eager import kinds, sorting
 from touchstone.oracle.eager.calls import Call, WideCall, targets
+from touchstone.oracle.eager.dataflow import Dataflow
 from touchstone.oracle.eager.shadows import Shadows, is_inexact
-from touchstone.oracle.graph.errors import RandomModel, Refused
-from touchstone.oracle.noise.rounding import Operation, Rounding
-from touchstone.oracle.noise.runs import Visitor
 
 
 class WideMode(TorchDispatchMode):
@@ -33,13 +34,19 @@ class WideMode(TorchDispatchMode):
     supports_higher_order_operators = True
 
     def __init__(
-        self, shadows: Shadows, visitor: Visitor | None, *, coarse_scalars: bool, stable_sorts: bool
+        self,
+        shadows: Shadows,
+        visitor: Visitor | None,
+        *,
+        coarse_scalars: bool,
+        stable_sorts: bool,
+        flow: Dataflow | None = None,
     ) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.sorted_unstably = False
         self._stable_sorts = stable_sorts
         self._shadows = shadows
-        self._visitor = visitor
+        self._visitor, self._flow = visitor, flow
         self._coarse_scalars = coarse_scalars
         self._made_here: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
         self._originals: dict[torch.UntypedStorage, torch.UntypedStorage] = {}
@@ -80,6 +87,8 @@ class WideMode(TorchDispatchMode):
         result = _call_without_chance(func, args, kwargs)
         reals = targets(result, written)
         _require_plain(reals, func)
+        if self._flow:
+            self._flow.add(call, reals)
 
         if not reals:  # Such as `item` and `equal`, which give Python values.
             return result if result is None else call.widened(torch.bool, False).raw(operands)
@@ -118,6 +127,8 @@ class WideMode(TorchDispatchMode):
         moves_data = call.rounding is Rounding.EXACT and all(y.is_floating_point() for y in reals)
         if self._visitor is None or moves_data:
             return wides
+        if self._flow:
+            self._flow.mark_visited(call)
         operation = Operation(
             name=call.name,
             rounding=call.rounding,

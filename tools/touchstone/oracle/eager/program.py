@@ -12,12 +12,13 @@ from torch.utils import _pytree as pytree
 
 from touchstone.cases import torch_programs, writes
 from touchstone.cases.torch_tensors import from_numpy, numpy_dtype
-from touchstone.cases.values import Tensor, Values
+from touchstone.numerics.floats import DType, round_to
+from touchstone.numerics.refusals import Refused, require
+from touchstone.numerics.runs import NoisyRun, Visitor
+from touchstone.numerics.values import Tensor, Values
+from touchstone.oracle.eager.dataflow import Dataflow
 from touchstone.oracle.eager.mode import WideMode
 from touchstone.oracle.eager.shadows import Shadows
-from touchstone.oracle.graph.errors import Refused, require
-from touchstone.oracle.graph.types import DType, round_to
-from touchstone.oracle.noise.runs import NoisyRun, Visitor
 
 
 class Program:
@@ -46,6 +47,11 @@ class Program:
         """The outputs, with floats left in float64."""
         return {name: wide for name, (wide, _) in self._run(inputs, visitor).items()}
 
+    def trace(self, inputs: Values) -> Dataflow:
+        """Which operator feeds which on these inputs."""
+        self._run(inputs, lambda operation: operation.outputs, flow=(flow := Dataflow()))
+        return flow
+
     def other_orders(self, inputs: Values) -> Iterator[Values]:
         """After a run: the wide outputs with ties in ONNX's order, if torch's is unspecified."""
         if self._sorts_unstably:
@@ -53,7 +59,12 @@ class Program:
             yield {name: wide for name, (wide, _) in outputs.items()}
 
     def _run(
-        self, inputs: Values, visitor: Visitor | None, *, stable_sorts: bool = False
+        self,
+        inputs: Values,
+        visitor: Visitor | None,
+        *,
+        stable_sorts: bool = False,
+        flow: Dataflow | None = None,
     ) -> dict[str, tuple[Tensor, DType]]:
         arguments = [from_numpy(value) for value in inputs.values()]
         # Views, which keep their shapes whatever `unsqueeze_` does to the arguments.
@@ -64,12 +75,18 @@ class Program:
             visitor,
             coarse_scalars=isinstance(visitor, NoisyRun),
             stable_sorts=stable_sorts,
+            flow=flow,
         )
+        if flow:
+            flow.start(arguments)
         with _plain_kernels(), _attributes_restored(self._module):
             try:
                 with mode:
                     result = self._module(*arguments)
-                outputs = [self._read(y) for y in pytree.tree_leaves(result) if y is not None]
+                results = [y for y in pytree.tree_leaves(result) if y is not None]
+                outputs = list(map(self._read, results))
+                if flow:
+                    flow.finish(results)
                 after = fed | self._buffers()
                 written = {name: self._read(after[name]) for name in self._write_names}
                 self.written += [

@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 
 from touchstone.cases.io import stored_weights
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.numerics.refusals import require
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.types import Typed
 
 

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Family
 from touchstone.oracle.graph.types import Type, Typed
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 

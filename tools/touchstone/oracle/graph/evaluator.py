@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Values, leaves
+from touchstone.numerics.faults import Place
+from touchstone.numerics.floats import narrow, wide_dtype, widen
+from touchstone.numerics.refusals import refusing, require
+from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.graph import lockstep
-from touchstone.oracle.graph.errors import refusing, require
 from touchstone.oracle.graph.lockstep import Follower, Lane
 from touchstone.oracle.graph.prepared import WATCHDOG, PreparedGraph
-from touchstone.oracle.graph.steps import Hook, Place, Step
-from touchstone.oracle.graph.types import Type, Typed, narrow, wide_dtype, widen
+from touchstone.oracle.graph.steps import Hook, Step
+from touchstone.oracle.graph.types import Type, Typed
 
 __all__ = ["WATCHDOG", "Evaluator", "Follower", "Hook", "Outputs", "Place", "Step"]
 

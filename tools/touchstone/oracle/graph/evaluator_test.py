@@ -7,8 +7,8 @@ import onnx
 import onnx.parser
 from absl.testing import absltest, parameterized
 
+from touchstone.numerics.refusals import RandomModel, Refused
 from touchstone.oracle.graph import control_flow
-from touchstone.oracle.graph.errors import RandomModel, Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 
 ONE = {"x": np.float32([1])}

@@ -17,8 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from touchstone.cases import progress
+from touchstone.numerics.faults import Place
 from touchstone.oracle.graph.prepared import Frame, Node, PreparedGraph, constant
-from touchstone.oracle.graph.steps import Hook, Place
+from touchstone.oracle.graph.steps import Hook
 from touchstone.oracle.graph.types import Typed
 
 # All in elements. A stretch ends once it has read and made this many.

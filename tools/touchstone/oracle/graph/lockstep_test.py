@@ -7,11 +7,11 @@ import onnx
 from absl.testing import absltest, parameterized
 
 from touchstone.cases import progress
+from touchstone.numerics import runs
+from touchstone.numerics.refusals import Refused, require
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.graph import lockstep
-from touchstone.oracle.graph.errors import Refused, require
 from touchstone.oracle.graph.evaluator import Evaluator, Follower
-from touchstone.oracle.noise import runs
 
 WIDTH = 128
 X = {"x": np.random.default_rng(0).normal(size=(64, WIDTH)).astype(np.float32)}

@@ -8,10 +8,10 @@ import onnx
 from absl.testing import absltest
 from onnx.backend.test.case import node
 
-from touchstone.cases.values import is_float, leaves
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.floats import limits, widen
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import is_float, leaves
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.graph.types import limits, widen
 
 # Cases are refused if and only if they are listed, so that the oracle cannot pass by refusing.
 REFUSED = re.compile(

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Value
+from touchstone.numerics.floats import wide_dtype, widen
+from touchstone.numerics.refusals import Undefined, require
+from touchstone.numerics.values import Value
 from touchstone.oracle.graph import ranks
 from touchstone.oracle.graph.attributes import plain_value, read_attributes
-from touchstone.oracle.graph.errors import Undefined, require
 from touchstone.oracle.graph.operators.family import Call, Kernel, Operator, Steps
-from touchstone.oracle.graph.types import Type, Typed, wide_dtype, widen
+from touchstone.oracle.graph.types import Type, Typed
 
 _Types = tuple[Type | None, ...]
 _OFFERED = ("call", "step")

@@ -11,16 +11,18 @@ import numpy as np
 import onnx
 
 from touchstone.cases import graphs
-from touchstone.cases.values import Value
+from touchstone.numerics.faults import Place
+from touchstone.numerics.floats import widen
+from touchstone.numerics.refusals import Refused, refusing, require
+from touchstone.numerics.values import Value
 from touchstone.oracle.graph import control_flow
 from touchstone.oracle.graph.attributes import read_attributes, read_constant
-from touchstone.oracle.graph.errors import Refused, refusing, require
 from touchstone.oracle.graph.functions import instantiate, subgraphs
 from touchstone.oracle.graph.nodes import KernelNode, SchemaNode, VendorNode
 from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.operators.family import Operator
-from touchstone.oracle.graph.steps import Hook, InnerSteps, Place, Step
-from touchstone.oracle.graph.types import ABSENT, Typed, widen
+from touchstone.oracle.graph.steps import Hook, InnerSteps, Step
+from touchstone.oracle.graph.types import ABSENT, Typed
 
 # Called before every node, by any evaluator in this thread. To end a long run it may raise, though
 # not an Exception, which would count as a refusal.

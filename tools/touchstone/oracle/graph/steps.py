@@ -7,13 +7,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor, Value, is_float
+from touchstone.numerics.faults import Place
+from touchstone.numerics.floats import DType
+from touchstone.numerics.operation import Domain, Rounding
+from touchstone.numerics.values import Tensor, Value, is_float
 from touchstone.oracle.graph.operators.family import Call, Kernel, Operator
-from touchstone.oracle.graph.types import DType
-from touchstone.oracle.noise.rounding import Domain, Rounding
-
-# Where a node is: its index, after the place of the node around it and the name of its subgraph.
-Place: TypeAlias = tuple[int | str, ...]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,21 +1,14 @@
-"""Declared types, and the way between them and the wide types that the oracle computes in.
-
-A wide value holds every float as float64 and every complex number as complex128. Other elements
-keep their declared type, so that integers wrap as they do on a backend.
-"""
+"""The types that an ONNX model declares, and wide values that carry theirs."""
 
 import dataclasses
-import functools
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor, Value, as_map, columns, is_float
-from touchstone.oracle.graph.errors import Refused
-
-DType: TypeAlias = np.dtype[Any]
+from touchstone.numerics.floats import DType, widen
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Tensor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,60 +71,3 @@ ABSENT = Typed(None, None)
 
 def dtype_of(element_type: int) -> DType:
     return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
-
-
-def limits(dtype: DType) -> Any:
-    """`finfo` or `iinfo`, for the types of numpy and of ml_dtypes."""
-    info: Any = ml_dtypes.finfo if is_float(dtype) else ml_dtypes.iinfo
-    return info(dtype)
-
-
-@functools.cache
-def wide_dtype(dtype: DType) -> DType:
-    if is_float(dtype):
-        return np.dtype(np.float64)
-    if dtype.kind == "c":
-        return np.dtype(np.complex128)
-    return np.dtype(object) if dtype.kind in "US" else dtype
-
-
-def widen(value: Value) -> Value:
-    if value is None:
-        return None
-    if isinstance(value, list):
-        return [widen(item) for item in value]
-    if isinstance(value, dict):
-        return {
-            key: x if isinstance(x, str | np.integer) else np.float64(x) for key, x in value.items()
-        }
-    tensor = np.asarray(value)
-    with np.errstate(invalid="ignore"):  # Raised by signalling NaNs.
-        return tensor.astype(wide_dtype(tensor.dtype), copy=False)
-
-
-def narrow(value: Value, dtype: DType) -> Value:
-    """Rounds a wide value to its declared type."""
-    if value is None:
-        return None
-    if isinstance(value, list):
-        return [narrow(item, dtype) for item in value]
-    if isinstance(value, dict):
-        keys, values = columns(value)
-        return as_map(keys, round_to(values, dtype))
-    return round_to(value, dtype)
-
-
-def round_to(tensor: Tensor, dtype: DType) -> Tensor:
-    """A new tensor of `dtype`. Floats go to the nearest value, and ties to the even one."""
-    with np.errstate(all="ignore"):
-        if tensor.dtype == np.float64 and is_float(dtype) and dtype.type.__module__ != "numpy":
-            tensor = _round_to_odd_float32(tensor)
-        return np.asarray(tensor).astype(dtype, order="C")
-
-
-def _round_to_odd_float32(tensor: Tensor) -> Tensor:
-    """ml_dtypes converts by way of float32. An odd last bit keeps that from making a false tie."""
-    near = np.asarray(tensor, np.float32)
-    toward = np.where(tensor > near, np.inf, -np.inf).astype(np.float32)
-    inexact_and_even = (near != tensor) & np.isfinite(near) & (near.view(np.uint32) % 2 == 0)
-    return np.where(inexact_and_even, np.nextafter(near, toward), near)

@@ -5,7 +5,7 @@ import functools
 import numpy as np
 from onnx import TensorProto
 
-from touchstone.cases.values import is_float
+from touchstone.numerics.values import is_float
 from touchstone.popart.draft import Draft
 
 

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.rewriting import Unfit
-from touchstone.oracle.graph.errors import Refused
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.popart import fit, prediction
 from touchstone.popart.graph import Type

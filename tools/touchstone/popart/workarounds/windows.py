@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from touchstone.cases.rewriting import Unfit
-from touchstone.cases.values import Tensor
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.windows import Axis
 from touchstone.popart.draft import Draft
 

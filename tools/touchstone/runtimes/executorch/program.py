@@ -20,7 +20,7 @@ from torch._export.verifier import SpecViolationError
 
 from touchstone.cases import writes
 from touchstone.cases.torch_programs import Arguments
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 from touchstone.runtimes import options, programs
 from touchstone.runtimes.child import PartlyRun, Request
 from touchstone.runtimes.errors import Failed, Unsupported

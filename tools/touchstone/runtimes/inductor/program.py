@@ -13,7 +13,7 @@ from torch._inductor import config, cpp_builder, ir
 from torch._inductor.exc import InvalidCxxCompiler
 
 from touchstone.cases.torch_programs import Arguments
-from touchstone.cases.values import Value, Values
+from touchstone.numerics.values import Value, Values
 from touchstone.runtimes import programs, protocol
 from touchstone.runtimes.child import PartlyRun, Request
 from touchstone.runtimes.errors import Unavailable, Unsupported

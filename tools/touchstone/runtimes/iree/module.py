@@ -17,7 +17,7 @@ from touchstone.runtimes.errors import Crashed, Failed, Unsupported
 from touchstone.runtimes.iree import settings
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Tensor, Value, Values
+    from touchstone.numerics.values import Tensor, Value, Values
 
 _LIMITS = re.compile(r"failed to legalize|[Uu]nsupported|not support|[Uu]nimplemented|unhandled")
 

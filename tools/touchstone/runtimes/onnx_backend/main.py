@@ -4,7 +4,7 @@ import importlib.util
 import sys
 import unittest
 
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 from touchstone.runtimes import child
 from touchstone.runtimes.errors import Unavailable, Unsupported
 

@@ -1,6 +1,6 @@
 """onnxruntime, as the harness and `explain` know it."""
 
-from touchstone.cases.golden import Precision
+from touchstone.numerics.floats import Precision
 from touchstone.runtimes.description import Description, Loss, Optimizer, Options, Script
 from touchstone.runtimes.onnxruntime import settings
 

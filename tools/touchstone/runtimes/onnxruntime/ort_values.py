@@ -16,7 +16,7 @@ from touchstone.runtimes import packing, protocol
 from touchstone.runtimes.errors import Unsupported
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Tensor, Value, Values
+    from touchstone.numerics.values import Tensor, Value, Values
 
 # By ONNX's number for the type.
 _TYPES = {

@@ -17,7 +17,7 @@ from touchstone.runtimes.onnxruntime import optimizers, ort_values, placement
 from touchstone.runtimes.onnxruntime.settings import needs_cuda, providers_of
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Values
+    from touchstone.numerics.values import Values
 
 _LEVELS = {
     "disable": "ORT_DISABLE_ALL",

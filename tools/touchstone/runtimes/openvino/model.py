@@ -16,7 +16,7 @@ from touchstone.runtimes.errors import Unavailable, Unsupported
 from touchstone.runtimes.openvino import settings
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Tensor, Value, Values
+    from touchstone.numerics.values import Tensor, Value, Values
 
 # OpenVINO's names for the types that numpy lacks.
 _NARROW = {

@@ -14,7 +14,7 @@ from touchstone.runtimes.child import Request
 from touchstone.runtimes.errors import Unsupported
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Values
+    from touchstone.numerics.values import Values
 
 _IPU_MODEL_KEYS = {"ipus": "numIPUs", "tiles": "tilesPerIPU", "ipu_version": "ipuVersion"}
 _OPTIONS = {*_IPU_MODEL_KEYS, "device", "outlining", "debug_info", "debug_format", "builder"}

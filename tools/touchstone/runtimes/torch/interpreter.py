@@ -10,7 +10,7 @@ import onnx
 import torch
 from onnx import AttributeProto, defs, helper
 
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch import protos, registry, tensors
 from touchstone.runtimes.torch.graph import Call, CompiledGraph, Scope, Subgraph

@@ -1,6 +1,6 @@
 """The child that runs ONNX graphs on torch's kernels."""
 
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 from touchstone.runtimes import child
 from touchstone.runtimes.errors import Unavailable
 

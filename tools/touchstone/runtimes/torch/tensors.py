@@ -13,7 +13,7 @@ import torch
 from onnx import TensorProto, helper
 from torch import Tensor
 
-from touchstone.cases import values
+from touchstone.numerics import values
 from touchstone.runtimes.errors import Unsupported
 
 _DTYPES: dict[int, torch.dtype] = {

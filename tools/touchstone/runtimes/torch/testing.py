@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from touchstone.cases.values import Tensor, Value
+from touchstone.numerics.values import Tensor, Value
 from touchstone.runtimes.torch.interpreter import Interpreter
 
 

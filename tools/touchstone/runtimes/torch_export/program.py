@@ -1,7 +1,7 @@
 """Runs a `.pt2` program on torch's eager kernels."""
 
 from touchstone.cases.torch_programs import FlatProgram
-from touchstone.cases.values import Values
+from touchstone.numerics.values import Values
 from touchstone.runtimes import programs
 from touchstone.runtimes.child import Request
 

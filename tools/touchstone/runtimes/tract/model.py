@@ -16,7 +16,7 @@ from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.tract import settings
 
 if TYPE_CHECKING:
-    from touchstone.cases.values import Tensor, Value, Values
+    from touchstone.numerics.values import Tensor, Value, Values
 
 _LIMITS = re.compile(
     r"Unimplemented\(|[Uu]nsupported|not support|are supported|Unknown (DatumType|scatter)"

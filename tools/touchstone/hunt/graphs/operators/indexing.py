@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
 from touchstone.hunt.graphs.operators.family import MATRICES, NOT_SCALAR, Family
 from touchstone.hunt.knobs import Invalid
+from touchstone.numerics.values import Tensor
 
 FAMILY = Family()
 

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import RandomModel, require
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import RandomModel, require
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import (
     axis_of,
@@ -16,7 +17,6 @@ from touchstone.oracle.graph.operators.checks import (
     require_ordered,
 )
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 OPERATORS.add("LeakyRelu", Rounding.ARITHMETIC, lambda x, *, alpha: np.where(x < 0, alpha * x, x))

@@ -3,13 +3,13 @@
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.floats import limits
+from touchstone.numerics.operation import DIVISOR, Rounding, power_domain
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import is_integer, require_ordered, truncate
 from touchstone.oracle.graph.operators.family import Call, Family, Use
-from touchstone.oracle.graph.types import limits
-from touchstone.oracle.noise.rounding import DIVISOR, Rounding, power_domain
 
 OPERATORS = Family()
 OPERATORS.add("Erf", Rounding.UNIT_FUNCTION, lambda x: scipy.special.erf(x))

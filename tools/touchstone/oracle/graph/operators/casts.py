@@ -5,12 +5,12 @@ import re
 import ml_dtypes
 import numpy as np
 
-from touchstone.cases.values import Tensor, is_float
-from touchstone.oracle.graph.errors import require
+from touchstone.numerics.floats import DType, limits, round_to
+from touchstone.numerics.operation import Rounding, cast_rounding
+from touchstone.numerics.refusals import require
+from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators.checks import choose, truncate
 from touchstone.oracle.graph.operators.family import Call, Family, Use
-from touchstone.oracle.graph.types import DType, limits, round_to
-from touchstone.oracle.noise.rounding import Rounding, cast_rounding
 
 OPERATORS = Family()
 

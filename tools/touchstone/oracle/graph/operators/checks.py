@@ -6,9 +6,10 @@ from typing import TypeVar
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
-from touchstone.oracle.graph.types import DType, dtype_of, limits
+from touchstone.numerics.floats import DType, limits
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
+from touchstone.oracle.graph.types import dtype_of
 
 _T = TypeVar("_T")
 

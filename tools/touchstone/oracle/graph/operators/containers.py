@@ -2,12 +2,12 @@
 
 import onnx
 
-from touchstone.cases.values import Tensor, Value
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor, Value
 from touchstone.oracle.graph.operators.checks import integers
 from touchstone.oracle.graph.operators.family import Family
 from touchstone.oracle.graph.operators.shapes import cut
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 

@@ -13,11 +13,13 @@ from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
 
 import onnx
 
-from touchstone.cases.values import Tensor
+from touchstone.cases import traits
+from touchstone.cases.traits import Traits
+from touchstone.numerics.floats import DType
+from touchstone.numerics.operation import Domain, Rounding
+from touchstone.numerics.refusals import Undefined, require
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.attributes import plain_value
-from touchstone.oracle.graph.errors import Undefined, require
-from touchstone.oracle.graph.types import DType
-from touchstone.oracle.noise.rounding import Domain, Rounding
 
 Kernel: TypeAlias = Callable[..., Any]
 # The type of an attribute for which some engines test `== 1`, and others `!= 0`.
@@ -122,6 +124,10 @@ class Operator:
     types: TypeRule | None = None
     coarseness: Callable[[onnx.NodeProto], str | None] = lambda node: None
     ranks: bool = False
+
+    @property
+    def traits(self) -> Traits:
+        return traits.of(self.name)
 
     def rounding_of(self, use: Use) -> Rounding:
         return self.rounding(use) if callable(self.rounding) else self.rounding

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, is_float
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.floats import wide_dtype
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import integers, is_integer, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.graph.types import dtype_of, wide_dtype
-from touchstone.oracle.noise.rounding import Rounding
+from touchstone.oracle.graph.types import dtype_of
 
 OPERATORS = Family()
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, choose, is_integer, truncate
 from touchstone.oracle.graph.operators.family import Call, Family, Use
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 

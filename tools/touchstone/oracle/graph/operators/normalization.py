@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, require_precision
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 

@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor, is_float
-from touchstone.oracle.graph.errors import require
+from touchstone.numerics.floats import DType, limits
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require
+from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.casts import as_declared, to_float
 from touchstone.oracle.graph.operators.checks import axis_of
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.graph.types import DType, dtype_of, limits
-from touchstone.oracle.noise.rounding import Rounding
+from touchstone.oracle.graph.types import dtype_of
 
 OPERATORS = Family()
 

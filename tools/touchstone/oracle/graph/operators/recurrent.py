@@ -6,11 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose
 from touchstone.oracle.graph.operators.family import Family
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding, mean_rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import (
     axes_of,
@@ -17,7 +18,6 @@ from touchstone.oracle.graph.operators.checks import (
     require_ordered,
 )
 from touchstone.oracle.graph.operators.family import Call, Family, Kernel, Use
-from touchstone.oracle.noise.rounding import Rounding, mean_rounding
 
 OPERATORS = Family()
 

@@ -6,9 +6,9 @@ from typing import Any
 import onnx
 from onnx.reference.ops import load_op
 
-from touchstone.cases.values import Tensor
+from touchstone.numerics.operation import NOT_NEGATIVE, NOT_ZERO, Domain, Rounding
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Call, Family, Kernel
-from touchstone.oracle.noise.rounding import NOT_NEGATIVE, NOT_ZERO, Domain, Rounding
 
 OPERATORS = Family()
 

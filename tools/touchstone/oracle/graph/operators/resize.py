@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import axes_of, choose, integers, one_of
 from touchstone.oracle.graph.operators.family import Family, Use
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 

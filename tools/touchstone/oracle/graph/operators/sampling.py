@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import choose, integers, one_of, truncate
 from touchstone.oracle.graph.operators.family import Call, Family
 from touchstone.oracle.graph.operators.resize import cubic_weight, linear_weight
 from touchstone.oracle.graph.operators.windows import spatial_axes
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 

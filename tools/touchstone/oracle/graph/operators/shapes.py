@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, integers, one_of
 from touchstone.oracle.graph.operators.family import Call, Family
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 OPERATORS.add("Identity", Rounding.PASSIVE, lambda x: x)

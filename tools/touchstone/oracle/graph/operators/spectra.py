@@ -5,10 +5,11 @@ import functools
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.floats import finite, precision
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Call, Steps
-from touchstone.oracle.noise.rounding import Rounding, finite, precision
 
 
 def stft(

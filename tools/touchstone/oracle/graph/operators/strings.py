@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import choose
 from touchstone.oracle.graph.operators.family import Family
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family()
 OPERATORS.add("StringConcat", Rounding.PASSIVE, lambda x, y: np.add(x, y))

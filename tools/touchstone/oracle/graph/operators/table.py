@@ -5,8 +5,8 @@ import itertools
 
 import onnx
 
+from touchstone.numerics.refusals import RandomModel, require
 from touchstone.oracle.graph import control_flow
-from touchstone.oracle.graph.errors import RandomModel, require
 from touchstone.oracle.graph.operators import (
     activations,
     arithmetic,

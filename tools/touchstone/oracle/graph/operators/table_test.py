@@ -8,12 +8,12 @@ import onnx
 from absl.testing import absltest, parameterized
 from onnx import TensorProto, helper
 
-from touchstone.oracle.graph.errors import Refused, Undefined
+from touchstone.numerics.operation import NOT_NEGATIVE, Rounding
+from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.graph.operations import hook_for
 from touchstone.oracle.graph.operators import table
 from touchstone.oracle.graph.operators.family import Family, like_input
-from touchstone.oracle.noise.onnx_operations import hook_for
-from touchstone.oracle.noise.rounding import NOT_NEGATIVE, Rounding
 
 INF, NAN = np.inf, np.nan
 f32, i32, i64, u8 = np.float32, np.int32, np.int64, np.uint8

@@ -9,12 +9,12 @@ import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 from numpy.lib.stride_tricks import sliding_window_view
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding, mean_rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import spectra
 from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
 from touchstone.oracle.graph.operators.family import Call, Family, Use
-from touchstone.oracle.noise.rounding import Rounding, mean_rounding
 
 OPERATORS = Family()
 OPERATORS.add("STFT", Rounding.IN_STEPS, spectra.stft)

@@ -5,8 +5,8 @@ import scipy.fft
 from absl.testing import absltest, parameterized
 from onnx.reference import ReferenceEvaluator
 
+from touchstone.numerics.refusals import Undefined
 from touchstone.oracle.answer import onnx_answer
-from touchstone.oracle.graph.errors import Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operators import windows
 from touchstone.oracle.testing import accepted, parse

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, choose
 from touchstone.oracle.graph.operators.family import Steps
 from touchstone.oracle.graph.operators.fused import heads, parts
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = parts.family()
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose, require_ordered
 from touchstone.oracle.graph.operators.family import Flag, Steps
 from touchstone.oracle.graph.operators.fused import activations, heads, parts
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = parts.family()
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.floats import finite
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of
 from touchstone.oracle.graph.operators.family import Call, Flag, Steps
 from touchstone.oracle.graph.operators.fused import heads, norms, parts, rotary
-from touchstone.oracle.noise.rounding import Rounding, finite
 
 OPERATORS = parts.family()
 

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.family import Steps
-from touchstone.oracle.noise.rounding import Rounding
 
 # A mask's fill need not fit float16, so kernels add it in this type.
 _MASKING_TYPE = np.dtype(np.float32)

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.floats import DType
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, require_precision
 from touchstone.oracle.graph.operators.family import Call, Steps
 from touchstone.oracle.graph.operators.fused import activations, parts
-from touchstone.oracle.graph.types import DType, dtype_of
-from touchstone.oracle.noise.rounding import Rounding
+from touchstone.oracle.graph.types import dtype_of
 
 OPERATORS = parts.family()
 

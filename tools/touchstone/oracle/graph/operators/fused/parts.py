@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Family, Steps, like_input
-from touchstone.oracle.noise.rounding import Rounding
 
 
 def family() -> Family:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.family import Steps
 from touchstone.oracle.graph.operators.fused import activations, parts
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = parts.family()
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import Undefined, require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import Undefined, require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import truncate
 from touchstone.oracle.graph.operators.family import Call, Steps
 from touchstone.oracle.graph.operators.ml import parts
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = parts.family()
 

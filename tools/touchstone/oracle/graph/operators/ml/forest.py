@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import Undefined, require_defined
+from touchstone.numerics.refusals import Undefined, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose
 
 # In the order of their numbers: whether it takes its true branch below, at and above its threshold.

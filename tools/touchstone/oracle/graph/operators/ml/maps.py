@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Map, Tensor, Value, as_map, columns
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.floats import wide_dtype
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Map, Tensor, Value, as_map, columns
 from touchstone.oracle.graph.operators.checks import one_of, truncate
 from touchstone.oracle.graph.operators.family import Call
 from touchstone.oracle.graph.operators.ml import parts
-from touchstone.oracle.graph.types import wide_dtype
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = parts.family()
 

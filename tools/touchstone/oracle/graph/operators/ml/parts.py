@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.floats import DType, round_to
+from touchstone.numerics.operation import Domain, Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of, require_ordered
 from touchstone.oracle.graph.operators.family import Call, Family, Steps
-from touchstone.oracle.graph.types import DType, round_to
-from touchstone.oracle.noise.rounding import Domain, Rounding
 
 # In the order of TreeEnsemble's numbers for them.
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of, require_ordered
 from touchstone.oracle.graph.operators.family import Call, Steps
 from touchstone.oracle.graph.operators.ml import parts
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = parts.family()
 

@@ -10,10 +10,9 @@ import ml_dtypes
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.types import DType
+from touchstone.numerics.floats import DType, finite, precision
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.weights import once_per_weights
-from touchstone.oracle.noise.rounding import finite, precision
 
 INT8 = 4
 _FLOATS = {2: np.dtype(np.float16), 3: np.dtype(ml_dtypes.bfloat16)}

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.floats import finite, is_wide
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of
 from touchstone.oracle.graph.operators.family import Family, Steps, like_input
 from touchstone.oracle.graph.operators.quantized import accuracy
 from touchstone.oracle.graph.weights import once_per_weights
-from touchstone.oracle.noise.rounding import Rounding, finite, is_wide
 
 OPERATORS = Family(domain="com.microsoft", types=like_input(0))
 

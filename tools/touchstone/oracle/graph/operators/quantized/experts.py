@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Family, Flag, Steps, like_input
 from touchstone.oracle.graph.operators.fused import parts
 from touchstone.oracle.graph.operators.fused.experts import mixture_of_experts
 from touchstone.oracle.graph.operators.quantized import accuracy
 from touchstone.oracle.graph.operators.quantized.blocks import unpack
 from touchstone.oracle.graph.weights import once_per_weights
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family(domain="com.microsoft", types=like_input(0))
 

@@ -5,8 +5,8 @@ import onnx
 from absl.testing import absltest, parameterized
 from onnx import helper
 
+from touchstone.numerics.refusals import Refused
 from touchstone.oracle.answer import onnx_answer, precision_notes
-from touchstone.oracle.graph.errors import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.testing import accepted, normal
 

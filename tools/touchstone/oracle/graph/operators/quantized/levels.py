@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.floats import DType
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import quantization
 from touchstone.oracle.graph.operators.family import Steps, TypeRule
-from touchstone.oracle.graph.types import DType
-from touchstone.oracle.noise.rounding import Rounding
 
 _HALF_EPSILON = 2.0**-24
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import quantization
 from touchstone.oracle.graph.operators.family import Family, Steps, like_input
 from touchstone.oracle.graph.operators.fused import parts
 from touchstone.oracle.graph.operators.quantized import levels
 from touchstone.oracle.graph.weights import once_per_weights
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family(domain="com.microsoft")
 

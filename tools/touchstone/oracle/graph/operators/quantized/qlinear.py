@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import activations, quantization, windows
 from touchstone.oracle.graph.operators.checks import axes_of
 from touchstone.oracle.graph.operators.family import Call, Family, Steps, like_input
@@ -18,7 +19,6 @@ from touchstone.oracle.graph.operators.quantized.levels import (
     requantise,
     single,
 )
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family(domain="com.microsoft", types=like_input(0))
 

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import onnx
 
-from touchstone.cases.values import Tensor
-from touchstone.oracle.graph.errors import require, require_defined
+from touchstone.numerics.operation import Rounding
+from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Call, Family, Flag, Steps, like_input
 from touchstone.oracle.graph.operators.fused import attention, parts
 from touchstone.oracle.graph.operators.normalization import layer_normalization
 from touchstone.oracle.graph.operators.quantized.levels import dequantise
 from touchstone.oracle.graph.operators.quantized.products import matmul_integer_to_float
-from touchstone.oracle.noise.rounding import Rounding
 
 OPERATORS = Family(domain="com.microsoft")
 

@@ -1,0 +1,325 @@
+"""The ways in which the oracle runs a model, each as a visitor of its operations.
+
+Smooth rounding noise and the jumps of near ties are measured apart. A `NoisyRun` holds every
+decision (a comparison, an ArgMax, a Floor) to the golden's, and records how far its noise pushed
+the decision's inputs. A `TieFlipRun` has no noise, and pushes only the decisions.
+"""
+
+import collections
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from touchstone.numerics import error_sizes, noise
+from touchstone.numerics.floats import finite, is_wide, precision, round_to
+from touchstone.numerics.operation import (
+    BOUNDS,
+    QUANTISERS,
+    ROUNDS_INPUT,
+    Operation,
+    Rounding,
+    division_epsilon,
+)
+from touchstone.numerics.values import Tensor, Values
+
+Visitor: TypeAlias = Callable[[Operation], Sequence[Tensor]]
+# Runs a model on fixed inputs, going on with what the visitor returns; floats stay float64.
+Run: TypeAlias = Callable[[Visitor], Values]
+# An operation's name, and how often that name has run before.
+Key: TypeAlias = tuple[str, int]
+Watch: TypeAlias = Callable[[Key, Operation], Operation]
+# For each input of a decision, how far noise moved it.
+Push: TypeAlias = list["Tensor | None"]
+
+# How much further than the noise a decision's inputs are pushed, to find all its near ties.
+TIE_REACH = 4
+# A run is heavy once its operations have read and made this many elements.
+HEAVY = 10**7
+
+_DISCONTINUOUS = QUANTISERS | {Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
+_NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
+
+
+class KeyedRun:
+    """Gives each operation a key that finds it again in another run of the same model."""
+
+    def __init__(self) -> None:
+        self._counts: collections.Counter[str] = collections.Counter()
+
+    def __call__(self, operation: Operation) -> Sequence[Tensor]:
+        self._counts[operation.name] += 1
+        return self.visit((operation.name, self._counts[operation.name] - 1), operation)
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        raise NotImplementedError
+
+
+class GoldenRun(KeyedRun):
+    """Changes nothing, and keeps what the other runs need.
+
+    Attributes:
+        is_whole: Whether it has forgotten nothing, so that further runs can follow it.
+        ranks: Whether any operation does.
+        is_large: Whether an operation that rounds has a large tensor.
+        stays_in_range: Whether no result is narrower than float32, overflows or vanishes.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.decisions: dict[Key, Operation] = {}
+        self.cast_inputs: dict[Key, Tensor] = {}
+        self.edge_operands: dict[Key, Tensor] = {}
+        self.surveys: dict[Key, error_sizes.Survey] = {}
+        self.overflowing_casts: list[str] = []
+        self.rounds = self.ranks = self.is_large = False
+        self.is_whole = self.stays_in_range = True
+        self._work = 0
+        self._passed: list[Key] = []
+
+    @property
+    def is_heavy(self) -> bool:
+        return self._work > HEAVY
+
+    def forget_passed(self) -> None:
+        """In a large model, frees the statistics of operations that every run has passed."""
+        for key in self._passed if self.is_heavy else ():
+            self.surveys.pop(key, None)
+            self.cast_inputs.pop(key, None)
+            self.is_whole = False
+        self._passed = [*self.surveys, *self.cast_inputs]
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        sizes = [x.size for x in (*operation.inputs, *operation.outputs)]
+        self._work += sum(sizes)
+        self.ranks |= operation.ranks
+        # Torch overwrites tensors in place, so what is kept is copied.
+        if _decides(operation):
+            self.decisions[key] = dataclasses.replace(
+                operation,
+                inputs=[x.copy() for x in operation.inputs],
+                outputs=[y.copy() for y in operation.outputs],
+            )
+        elif operation.rounding is Rounding.CAST:
+            self.cast_inputs[key] = operation.inputs[0].copy()
+            if overflows(operation.inputs[0], operation.outputs[0]).any():
+                self.overflowing_casts.append(operation.label)
+        if rounded := _rounded_outputs(operation):
+            self.surveys[key] = error_sizes.survey(operation, rounded)
+            self.is_large |= max(sizes) >= noise.LARGE
+        self.stays_in_range = self.stays_in_range and _stays_in_range(operation, rounded)
+        if (operand := edge_operand(operation)) is not None:
+            self.edge_operands[key] = operand.copy()
+        self.rounds |= operation.rounding in QUANTISERS or bool(rounded)
+        return operation.outputs
+
+
+class NoisyRun(KeyedRun):
+    """Adds to each result the error that a correct kernel might make."""
+
+    def __init__(
+        self, golden: GoldenRun, seed: int, watch: Watch | None = None, *, gain: float = 1
+    ) -> None:
+        """`watch` sees each operation first, and may change it. `gain` magnifies the noise."""
+        super().__init__()
+        self._watch = watch
+        self._gain = gain
+        self.pushes: dict[Key, Push] = {}
+        self._golden = golden
+        self._rng = np.random.default_rng(seed)
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        if operation.rounding is Rounding.CAST:
+            return self._cast(key, operation)
+        if self._watch:
+            operation = self._watch(key, operation)
+        outputs = list(operation.outputs)
+        rounded = _rounded_outputs(operation)
+        survey, is_magnified = self._golden.surveys.get(key), self._gain != 1
+        if rounded and operation.rounding in ROUNDS_INPUT:
+            shaken = self._with_rounded_input(
+                operation, error_sizes.input_roundings(operation, survey)
+            )
+            for index in rounded:
+                outputs[index] = shaken[index]
+        for index in rounded:
+            size = error_sizes.error_size(operation, index, survey, keeps_small=is_magnified)
+            noisy = noise.with_noise(self._rng, size, outputs[index], self._gain)
+            # A Tanh that is good to its last places may pass 1, which matters only at an edge.
+            if operation.rounding in BOUNDS and noisy.dtype.kind == "f" and not is_magnified:
+                np.clip(noisy, *BOUNDS[operation.rounding], out=noisy)
+            outputs[index] = noisy
+        decision = self._golden.decisions.get(key)
+        if decision is not None and _same_shapes(decision.inputs, operation.inputs):
+            self._record_push(key, decision, operation)
+            for index in _decided_outputs(decision):
+                outputs[index] = decision.outputs[index].copy()
+        return outputs
+
+    def _with_rounded_input(self, operation: Operation, roundings: float) -> Sequence[Tensor]:
+        if not operation.inputs or not is_wide(operation.inputs[0]):
+            return operation.outputs
+        first, *rest = operation.inputs
+        epsilon = roundings * precision(operation.input_dtypes[0]).inner_epsilon
+        shaken = noise.with_noise(self._rng, _share(epsilon, first), first, self._gain)
+        try:
+            outputs = operation.compute([shaken, *rest])
+        except Exception:  # The input lay on the edge of the operator's domain.
+            return operation.outputs
+        return outputs if _same_shapes(outputs, operation.outputs) else operation.outputs
+
+    def _cast(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        """Pushes near ties over, so that their one-step jumps count as noise."""
+        values, *rest = operation.inputs
+        golden = self._golden.cast_inputs.get(key)
+        if golden is None or golden.shape != values.shape:
+            return operation.outputs
+        limit = precision(operation.output_dtypes[0]).ulp(finite(values)) / 2
+        push = np.clip((TIE_REACH - 1) * finite(values - golden), -limit, limit)
+        return operation.compute([np.where(push == 0, values, values + push), *rest])
+
+    def _record_push(self, key: Key, golden: Operation, operation: Operation) -> None:
+        epsilon = division_epsilon(operation)
+        push: Push = []
+        for x, x_golden in zip(operation.inputs, golden.inputs, strict=True):
+            moved = finite(x - x_golden) if is_wide(x) else np.zeros(())
+            if epsilon and is_wide(x):
+                moved = moved + noise.noise(self._rng, _share(epsilon, x), x, self._gain)
+            push.append(moved if moved.any() else None)
+        if any(moved is not None for moved in push):
+            self.pushes[key] = push
+
+
+class TieFlipRun(KeyedRun):
+    """Lets near ties fall the other way, by pushing the inputs of decisions."""
+
+    def __init__(self, pushes: dict[Key, Push], reach: float) -> None:
+        super().__init__()
+        self._pushes = pushes
+        self._reach = reach
+
+    def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
+        push = self._pushes.get(key)
+        if push is None or not _same_shapes(push, operation.inputs):
+            return operation.outputs
+        return tip(operation, push, self._reach)
+
+
+def stepwise_run(operation: Operation) -> Sequence[Tensor]:
+    """Rounds each result to its declared type, which shows overflow and ties that lean one way."""
+    outputs = list(operation.outputs)
+    for index in _rounded_outputs(operation):
+        result = outputs[index]
+        outputs[index] = round_to(result, operation.output_dtypes[index]).astype(result.dtype)
+    return outputs
+
+
+def overflows(exact: Tensor, rounded: Tensor) -> Tensor:
+    return np.asarray(np.isfinite(exact) & ~np.isfinite(rounded))
+
+
+def edge_operand(operation: Operation) -> Tensor | None:
+    """The real operand that must stay within the operation's domain, if it has one."""
+    if operation.domain is None or operation.domain.operand >= len(operation.inputs):
+        return None  # Torch also divides by plain numbers.
+    operand = operation.inputs[operation.domain.operand]
+    return operand if operand.dtype == np.float64 else None
+
+
+def tip(decision: Operation, push: Push, reach: float) -> Sequence[Tensor]:
+    """A decision's outputs when its inputs are pushed `reach` times as far as noise pushed them."""
+    inputs = [
+        x if moved is None else np.where(moved == 0, x, x + reach * moved)
+        for x, moved in zip(decision.inputs, push, strict=True)
+    ]
+    tipped = list(decision.compute(inputs))
+    if decision.rounding is Rounding.EQUALITY and len(inputs) == 2:
+        # Values that passed each other could have met.
+        before, after = (np.sign(np.real(a - b)) for a, b in (decision.inputs, inputs))
+        return [np.where(before * after < 0, ~decision.outputs[0], tipped[0])]
+    if decision.rounding is Rounding.JUMP or not _same_shapes(tipped, decision.outputs):
+        return tipped
+    decided = _decided_outputs(decision)
+    return [tipped[i] if i in decided else y for i, y in enumerate(decision.outputs)]
+
+
+def tips_over(decision: Operation, push: Push, reach: float) -> bool:
+    pairs = zip(tip(decision, push, reach), decision.outputs, strict=True)
+    return not all(np.array_equal(a, b, equal_nan=is_wide(b)) for a, b in pairs)
+
+
+def _share(epsilon: float, values: Tensor) -> Tensor:
+    return np.asarray(epsilon * np.abs(finite(values)))
+
+
+def _stays_in_range(operation: Operation, rounded: Sequence[int]) -> bool:
+    if operation.domain and (operand := edge_operand(operation)) is not None:
+        normal = precision(operation.input_dtypes[operation.domain.operand]).smallest_normal
+        if operand[np.abs(operand) < normal].any():
+            return False
+    for index in rounded:
+        y, limits = operation.outputs[index], precision(operation.output_dtypes[index])
+        if limits.epsilon > limits.inner_epsilon or not np.abs(y).max() <= limits.largest:
+            return False
+    return True
+
+
+def _decides(operation: Operation) -> bool:
+    return any(map(is_wide, operation.inputs)) and (
+        operation.rounding in _DISCONTINUOUS or not all(map(is_wide, operation.outputs))
+    )
+
+
+def _decided_outputs(decision: Operation) -> list[int]:
+    """The outputs that move only by jumping: TopK's indices, but not its values."""
+    steps = decision.rounding in (Rounding.STEP, Rounding.QUANTISER)
+    return [i for i, y in enumerate(decision.outputs) if steps or not is_wide(y)]
+
+
+def _rounded_outputs(operation: Operation) -> list[int]:
+    if operation.rounding in _NOISELESS:
+        return []
+    return [i for i, y in enumerate(operation.outputs) if is_wide(y) and y.size]
+
+
+def _same_shapes(these: Sequence[Tensor | None], those: Sequence[Tensor]) -> bool:
+    return len(these) == len(those) and all(
+        a is None or a.shape == b.shape for a, b in zip(these, those, strict=True)
+    )
+
+
+class UnboundedRun:
+    """As `stepwise_run`, but a result keeps its value where it would overflow or vanish.
+
+    Attributes:
+        losses: By its label, what each operation would have done.
+    """
+
+    def __init__(self, bounded: Collection[str] = ()) -> None:
+        """The operations with the labels `bounded` do overflow."""
+        self.losses: dict[str, str] = {}
+        self._bounded = bounded
+
+    def __call__(self, operation: Operation) -> Sequence[Tensor]:
+        outputs = list(stepwise_run(operation))
+        if operation.label in self._bounded:
+            return outputs
+        for index, (exact, rounded) in enumerate(zip(operation.outputs, outputs, strict=True)):
+            if rounded is exact:
+                continue
+            over, under = overflows(exact, rounded), (exact != 0) & (rounded == 0)
+            if over.any() or under.any():
+                what = "overflows" if over.any() else "underflows"
+                loss = f"{operation.label} {what} {operation.output_dtypes[index]}"
+                self.losses.setdefault(operation.label, loss)
+                outputs[index] = np.where(over | under, exact, rounded)
+        return outputs
+
+
+def unbounded_casts(operation: Operation) -> Sequence[Tensor]:
+    """Lets a cast to a narrower type keep a value that is too large for it."""
+    if operation.rounding is not Rounding.CAST:
+        return operation.outputs
+    x, y = operation.inputs[0], operation.outputs[0]
+    return [np.where(overflows(x, y), x, y)]

@@ -1,0 +1,76 @@
+"""Presents the nodes of an ONNX graph as operations, each with its kind of rounding."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from touchstone.cases import graphs
+from touchstone.numerics.floats import DType, is_wide
+from touchstone.numerics.operation import Operation, Rounding
+from touchstone.numerics.runs import Visitor
+from touchstone.numerics.values import Tensor, Value
+from touchstone.oracle.graph.evaluator import Hook, Step
+from touchstone.oracle.graph.operators.family import Use
+
+_UNSEEN = (Rounding.PASSIVE, Rounding.IN_STEPS)
+
+
+def decides(step: Step) -> bool:
+    """Whether its result moves only by jumps."""
+    rounding = step.operator and step.operator.rounding_of(_use(step))
+    jumps = rounding in (Rounding.STEP, Rounding.QUANTISER)
+    return jumps or not any(map(is_wide, _tensors(step.outputs)))
+
+
+def hook_for(visitor: Visitor) -> Hook:
+    """Shows `visitor` each node that rounds or decides, also in subgraphs and functions."""
+
+    def hook(step: Step) -> list[Value]:
+        if not step.operator or step.operator.rounding in _UNSEEN:
+            return step.outputs
+        if not any(map(is_wide, _tensors([*step.inputs, *step.outputs]))):
+            return step.outputs
+        return _with_tensors(step.outputs, visitor(as_operation(step)))
+
+    return hook
+
+
+def as_operation(step: Step) -> Operation:
+    assert step.operator, "a function's nodes are operations, but its call is not"
+    use = _use(step)
+    return Operation(
+        name=f"{step.depth} {next(filter(None, step.node.output), '')}",
+        rounding=step.operator.rounding_of(use),
+        inputs=use.inputs,
+        outputs=use.outputs,
+        input_dtypes=use.input_dtypes,
+        output_dtypes=use.output_dtypes,
+        compute=lambda tensors: _tensors(step.compute(_with_tensors(step.inputs, tensors))),
+        label=graphs.describe(step.node),
+        domain=step.operator.edges_of(use),
+        ranks=step.operator.ranks,
+    )
+
+
+def _use(step: Step) -> Use:
+    return Use(
+        step.node,
+        _tensors(step.inputs),
+        _tensors(step.outputs),
+        _dtypes(step.inputs, step.input_dtypes),
+        _dtypes(step.outputs, step.output_dtypes),
+    )
+
+
+def _tensors(values: Sequence[Value]) -> list[Tensor]:
+    return [value for value in values if isinstance(value, np.ndarray)]
+
+
+def _dtypes(values: Sequence[Value], dtypes: Sequence[DType | None]) -> list[DType]:
+    pairs = zip(values, dtypes, strict=True)
+    return [np.dtype(dtype) for value, dtype in pairs if isinstance(value, np.ndarray)]
+
+
+def _with_tensors(values: Sequence[Value], tensors: Sequence[Tensor]) -> list[Value]:
+    new = iter(tensors)
+    return [np.asarray(next(new)) if isinstance(v, np.ndarray) else v for v in values]
