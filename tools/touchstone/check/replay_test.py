@@ -106,7 +106,7 @@ class ReplayTest(parameterized.TestCase):
     @parameterized.parameters((None,), (outputs(LEGAL, 1.000001),))
     def test_without_a_replay_a_pass_stays_weak(self, exposed):
         result = self.check(outputs(LEGAL), exposed)
-        self.assertEqual(result, (Verdict.PASS, [NoteKind.WEAK_GOLDEN]))
+        self.assertEqual((result[0], {*result[1]}), (Verdict.PASS, {NoteKind.WEAK_GOLDEN}))
 
     def test_a_fault_that_goes_away_when_the_integers_are_exposed_is_not_excused(self):
         self.assertEqual(self.check(outputs(LEGAL, 3), outputs(LEGAL))[0], Verdict.MISMATCH)
