@@ -159,6 +159,7 @@ class Request:
         Args:
             more_sets: Whether a case of one input set may get further ones.
         """
+        from touchstone.cases.io import transactions
         from touchstone.check import loop, subjects
 
         wanted = self._given.get("cases", [])
@@ -171,6 +172,7 @@ class Request:
             return (subjects.only_one(chosen) if only_one else chosen)(names)
 
         if self.path and self.path.is_dir() and not self._says_what_to_feed():
+            stack.enter_context(transactions.reading(self.path))  # Its model is read much later.
             found = subjects.from_folders(self.path, choose)
         else:
             found = self._built(stack, choose, needs_onnx)
@@ -207,6 +209,7 @@ class Request:
         self, stack: contextlib.ExitStack, choose: Choice, needs_onnx: bool
     ) -> Iterator[Subject]:
         from touchstone.authoring.file_case import FileOptions, spelled
+        from touchstone.cases.io import scratch
         from touchstone.goldens import loading
 
         if self.path and self.path.is_dir():
@@ -220,9 +223,9 @@ class Request:
             self._given.get("sets", 1),
             steps=self._given.get("steps", 0),
         )
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="touchstone-")))
+        built = stack.enter_context(scratch.folder(Path(tempfile.gettempdir())))
         own = options if self._says_what_to_feed() else None
-        return loading.load(self._model, own, scratch, choose, needs_onnx=needs_onnx)
+        return loading.load(self._model, own, built, choose, needs_onnx=needs_onnx)
 
 
 def listed(given: Any) -> list[Any]:

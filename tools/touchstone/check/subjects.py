@@ -11,7 +11,7 @@ import numpy as np
 from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError, NoAnswer
 from touchstone.cases.golden import NoteKind
-from touchstone.cases.io import folder
+from touchstone.cases.io import folder, transactions
 from touchstone.cases.values import describe, is_inexact
 
 _NAMES_SHOWN = 5
@@ -104,10 +104,13 @@ def from_folders(path: Path, choose: Choice) -> Iterator[Subject]:
         subject = _from_folder(path)
         yield from (subject for _ in choose([subject.draft.name]))
         return
+    for each in path.iterdir():
+        transactions.complete_interrupted(each)
     for name in choose([each.name for each in folder.find(path)]):
-        subject = _from_folder(path / name)
-        # A copied folder keeps its case's name inside.
-        yield dataclasses.replace(subject, draft=dataclasses.replace(subject.draft, name=name))
+        with transactions.reading(path / name):
+            subject = _from_folder(path / name)
+            # A copied folder keeps its case's name inside.
+            yield dataclasses.replace(subject, draft=dataclasses.replace(subject.draft, name=name))
 
 
 def _from_folder(path: Path) -> Subject:

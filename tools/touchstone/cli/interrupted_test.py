@@ -1,6 +1,7 @@
 """A kill, another run or a full disk leaves a folder whole, and is blamed on no backend."""
 
 import concurrent.futures
+import contextlib
 import errno
 import itertools
 import json
@@ -121,6 +122,18 @@ class TwoRunsTest(CommandTestCase):
         self.assertLen(seen, 60)
         self.assertEmpty([each for each in seen if each not in (OLD, NEW)])
         self.assertEmpty([*Path().rglob(".*")])
+
+    def test_a_golden_is_not_replaced_while_it_is_checked(self):
+        testing.save(Path(), "g (float[4] v) => (float[4] w) { w = Neg(v) }", "other.onnx")
+        api.golden("m.onnx", out="g")
+        results = api.each_result("g", keep_warm=False)
+        with concurrent.futures.ThreadPoolExecutor(1) as threads:
+            with contextlib.closing(results):
+                self.assertEqual(next(results).verdict, "pass")
+                writer = threads.submit(api.golden, "other.onnx", out="g")
+                self.assertEmpty(concurrent.futures.wait([writer], timeout=1).done)
+            writer.result()
+        self.assertIn("other", self.succeeds("check g"))
 
     def test_a_command_may_write_where_it_reads(self):
         write(OLD)
