@@ -12,7 +12,7 @@ from touchstone.cases import traits
 from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
-from touchstone.cases.io import folder
+from touchstone.cases.io import folder, transactions
 from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.numerics.values import Values, describe, is_inexact
 
@@ -107,10 +107,13 @@ def from_folders(path: Path, choose: Choice) -> Iterator[Subject]:
         subject = _from_folder(path)
         yield from (subject for _ in choose([subject.draft.name]))
         return
+    for each in path.iterdir():
+        transactions.complete_interrupted(each)
     for name in choose([each.name for each in folder.find(path)]):
-        subject = _from_folder(path / name)
-        # A copied folder keeps its case's name inside.
-        yield dataclasses.replace(subject, draft=dataclasses.replace(subject.draft, name=name))
+        with transactions.reading(path / name):
+            subject = _from_folder(path / name)
+            # A copied folder keeps its case's name inside.
+            yield dataclasses.replace(subject, draft=dataclasses.replace(subject.draft, name=name))
 
 
 def _from_folder(path: Path) -> Subject:

@@ -43,7 +43,9 @@ def load(
         return
     if torch and isinstance(model, torch.export.ExportedProgram):
         with files.blame("the exported program", Exception), guest.Visit().block():
-            torch.export.save(model, model := scratch / f"{_NAME}.pt2")
+            from touchstone.authoring.torch import exporters
+
+            exporters.save_program(model, model := scratch / f"{_NAME}.pt2")
     elif isinstance(model, onnx.ModelProto):
         model_files.save(model, model := scratch / f"{_NAME}.onnx")
     if not isinstance(model, str | os.PathLike):

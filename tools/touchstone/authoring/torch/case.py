@@ -30,7 +30,7 @@ from touchstone.cases.decoding import decoder
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note
 from touchstone.cases.inputs import InputPlan, InputSpec
-from touchstone.cases.io import model_files, tensor_files
+from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.signature import Port
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.numerics.values import Value, Values
@@ -287,6 +287,7 @@ def _add_model(
         failure = f"the model {invalid}" if invalid else ""
     except Exception as error:
         failure = exporters.causes(error)
+        files.require_space(failure)
     if not failure:
         return dataclasses.replace(draft, models=draft.models | {kind: path}, gaps=gaps)
     path.unlink(missing_ok=True)

@@ -45,8 +45,9 @@ def program(
 
 
 def save_program(exported: ExportedProgram, path: Path) -> None:
-    with quiet():
-        torch.export.save(exported, path)
+    with quiet():  # In memory, since torch aborts the process if a write fails.
+        torch.export.save(exported, saved := io.BytesIO())
+    path.write_bytes(saved.getbuffer())
 
 
 def dynamo(

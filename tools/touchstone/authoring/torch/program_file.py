@@ -77,6 +77,7 @@ def _with_export(case: Case, program: torch.export.ExportedProgram, path: Path) 
         exporters.dynamo(program, path, no_names, case.output_names, DEFAULT_OPSET)
         failure = model_files.full_check(path)
     except Exception as error:
+        files.require_space(exporters.causes(error))
         failure = exporters.causes(error).partition("\n")[0]
     if failure:
         return dataclasses.replace(case, export_failures={Format.ONNX: failure})
