@@ -19,7 +19,7 @@ from touchstone.check.evidence import Evidence
 from touchstone.check.random_nodes_alone import LoneNode
 from touchstone.numerics.values import describe, leaves
 from touchstone.runtimes.process import Process, RunFailed
-from touchstone.verdicts import dropout, outputs
+from touchstone.verdicts import draws, outputs
 from touchstone.verdicts.outputs import Difference
 
 UNCHECKED = Note(NoteKind.RANDOM_MODEL, "the engine's own generators were not checked")
@@ -90,7 +90,7 @@ def _stale_masks(case: Case, process: Process) -> Iterator[Difference]:
     for label, y in leaves(first) if is_one_session else ():
         expected = dict(leaves(case.answers[0].expected)).get(label)
         is_alike = describe(expected) == describe(y) == describe(again.get(label))
-        if is_alike and dropout.is_same_mask(y, again[label], np.asarray(expected), case.dropout):
+        if is_alike and draws.is_same_mask(y, again[label], np.asarray(expected), case.dropout):
             yield Difference(0, label, "a second run drops the very same elements")
 
 

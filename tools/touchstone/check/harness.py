@@ -56,7 +56,7 @@ def check_outputs(case: Case, output_sets: Sequence[Values], name: str) -> Resul
 
 
 def _for_unseen_backend(case: Case) -> Case:
-    if case.scratch:  # It was lifted just now, so the outputs are of noise that nobody knows.
+    if case.scratch:  # Whoever made the outputs ran the original model, on noise that is unknown.
         from touchstone.oracle.randomness import require_noiseless
 
         original = own_noise.as_written(case)

@@ -20,7 +20,7 @@ from touchstone.verdicts.result import Refusal, Result
 
 T = TypeVar("T")
 
-# Is told what is going on, for as long as its block lasts.
+# Takes a line on a long step, and gives a context that is entered for as long as the step lasts.
 Progress = Callable[[str], AbstractContextManager[object]]
 
 

@@ -37,7 +37,7 @@ def declared(case: Case, precision: Precision, backend: Backend) -> Case:
     except Refused as refusal:
         detail = f"no error could be derived for {precision}, so that of float32 holds: {refusal}"
         return _noted(case, detail)
-    if Format.ONNX in case.models and not case.weak_reason:  # It may now be blind to more.
+    if Format.ONNX in case.models and not case.weak_reason:  # Wider allowances hide more faults.
         wider = weak_golden.measured(wider)
     return _noted(wider, f"the backend declares {precision}, and is allowed its rounding")
 
@@ -60,12 +60,14 @@ def widened(case: Case, precision: Precision, backend: Backend) -> Case:
 
 def _derived(case: Case, precision: Precision) -> Iterator[Answer]:
     """From the graph, if it has every output: a backend's test under Bazel has no torch."""
-    from touchstone.oracle.reduced_precision_answers import graph_answers, program_answers
+    from touchstone.oracle.answer import reduced_graph_answers, reduced_program_answers
 
     if Format.ONNX in case.models and not any(map(writes.is_write, case.output_names)):
         model = model_files.outline(case.models[Format.ONNX])
-        return graph_answers(model, case.input_sets, precision)
-    return program_answers(case.models[Format.PT2], case.input_sets, case.output_names, precision)
+        return reduced_graph_answers(model, case.input_sets, precision)
+    return reduced_program_answers(
+        case.models[Format.PT2], case.input_sets, case.output_names, precision
+    )
 
 
 def _joined(expected: Tensor, own: Allowance, right: Tensor, coarse: Allowance) -> Allowance:

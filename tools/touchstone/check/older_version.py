@@ -40,7 +40,7 @@ def restamp(model: onnx.ModelProto, accepts: Mapping[str, Any]) -> str | None:
         changes.append(f"IR version {accepts['ir_version']}, not {model.ir_version}")
         model.ir_version = accepts["ir_version"]
     elif accepts.get("ir_version", needed) < needed:
-        # Its opset is too new as well, which the engine has not got far enough to say.
+        # The opset is too new as well, though the engine stopped at the IR version.
         newest = max(row[2] for row in onnx.helper.VERSION_TABLE if row[1] <= accepts["ir_version"])
         if accepts.get("opsets", {}).get("") != newest:
             return restamp(model, {**accepts, "opsets": {"": newest}})

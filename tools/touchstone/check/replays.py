@@ -140,7 +140,7 @@ class _InStages:
             return evidence
         names = f"{next(iter(cuts))!r}" + f" and {len(cuts) - 1} more" * (len(cuts) > 1)
         note = Note(NoteKind.REPLAYED, f"in stages, from this backend's own values of {names}")
-        if not all(may_vouch):  # It can then fail the case, but never clear it.
+        if not all(may_vouch):  # The replay can then fail the case, but never clear it.
             faults = [_as_inner(each, model) for each in differences]
             return evidence.adding(faults, [note] * bool(faults))
         if not differences and _hides_a_gross_error(case, whole, followed, shown, backend):

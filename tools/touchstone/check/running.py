@@ -19,6 +19,8 @@ from touchstone.check import constant_inputs, older_version, writes
 from touchstone.numerics.values import Values
 from touchstone.runtimes.process import Outputs, Process, RunFailed
 
+_REASON_LENGTH = 200
+
 
 class Run(NamedTuple):
     """A backend's outputs for every input set, and notes on how they came.
@@ -31,39 +33,6 @@ class Run(NamedTuple):
     notes: tuple[Note, ...] = ()
     overwritten: Sequence[tuple[int, str]] = ()
 
-
-def _load_rewrite(path: str) -> Rewrite:
-    """The rewrite that a backend's description names as `package.module:name`."""
-    try:
-        rewrite: Rewrite = pkgutil.resolve_name(path)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"cannot import the backend's rewrite {path!r}: {error}") from error
-    if not callable(rewrite):
-        raise InputError(f"the backend's rewrite {path!r} is not a function")
-    return rewrite
-
-
-def run_rewritten(case: Case, rewrite: Rewrite, then: Callable[[Case], Run]) -> Run | None:
-    """What `then` gives for the rewritten case, if the rewrite applies. Raises RunFailed."""
-    output_sets: list[Values] = []
-    notes: list[Note] = []
-    overwritten: list[tuple[int, str]] = []
-    with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
-        try:
-            for part in rewrite(case, Path(folder)):
-                ran = then(part.case)
-                overwritten += [(len(output_sets) + i, name) for i, name in ran.overwritten]
-                output_sets += map(part.restore, ran.output_sets)
-                notes += (*part.notes, *ran.notes)
-        except Unfit as error:
-            raise RunFailed(Verdict.UNSUPPORTED, str(error)) from error
-    if len(output_sets) not in (0, len(case.input_sets)):
-        count = len(case.input_sets)
-        raise InputError(f"a rewrite made {len(output_sets)} input sets of the case's {count}")
-    return Run(output_sets, tuple(dict.fromkeys(notes)), overwritten) if output_sets else None
-
-
-_REASON_LENGTH = 200
 
 # Runs a model's file on input sets and gives the named outputs, as `Process.run` does.
 Session = Callable[[Path, Sequence[Values], Sequence[str]], Outputs]
@@ -92,6 +61,26 @@ def run(case: Case, process: Process, session: Session | None = None) -> Run:
     for find in (_older_version, _other_forms):
         attempt = functools.partial(_or_else, attempt, functools.partial(find, process))
     return attempt(case)
+
+
+def run_rewritten(case: Case, rewrite: Rewrite, then: Callable[[Case], Run]) -> Run | None:
+    """What `then` gives for the rewritten case, if the rewrite applies. Raises RunFailed."""
+    output_sets: list[Values] = []
+    notes: list[Note] = []
+    overwritten: list[tuple[int, str]] = []
+    with tempfile.TemporaryDirectory(prefix="touchstone-") as folder:
+        try:
+            for part in rewrite(case, Path(folder)):
+                ran = then(part.case)
+                overwritten += [(len(output_sets) + i, name) for i, name in ran.overwritten]
+                output_sets += map(part.restore, ran.output_sets)
+                notes += (*part.notes, *ran.notes)
+        except Unfit as error:
+            raise RunFailed(Verdict.UNSUPPORTED, str(error)) from error
+    if len(output_sets) not in (0, len(case.input_sets)):
+        count = len(case.input_sets)
+        raise InputError(f"a rewrite made {len(output_sets)} input sets of the case's {count}")
+    return Run(output_sets, tuple(dict.fromkeys(notes)), overwritten) if output_sets else None
 
 
 def repeat(case: Case, process: Process, runs: int) -> tuple[list[Values], bool]:
@@ -145,6 +134,17 @@ def _with_rewrites(case: Case, process: Process, session: Session) -> _Attempt:
     for path in () if is_converted(case) else reversed(process.description.rewrites):
         attempt = functools.partial(_through, _load_rewrite(path), attempt)
     return attempt
+
+
+def _load_rewrite(path: str) -> Rewrite:
+    """The rewrite that a backend's description names as `package.module:name`."""
+    try:
+        rewrite: Rewrite = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"cannot import the backend's rewrite {path!r}: {error}") from error
+    if not callable(rewrite):
+        raise InputError(f"the backend's rewrite {path!r} is not a function")
+    return rewrite
 
 
 def _through(rewrite: Rewrite, attempt: _Attempt, case: Case) -> Run:

@@ -37,7 +37,7 @@ def applies(case: Case, process: Process) -> bool:
 
 
 def overwritten_inputs(case: Case, process: Process, ran: Run) -> Iterator[Difference]:
-    """Those that the engine changed, though the model does not."""
+    """The inputs that the engine changed, though the model does not write to them."""
     for index, name in ran.overwritten:
         is_own_write = process.backend.format is Format.PT2 and not process.gives_writes
         if not (is_own_write and _may_write(case, writes.of_input(name).__eq__)):

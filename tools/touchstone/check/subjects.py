@@ -62,7 +62,7 @@ def advice_on_inputs(draft: Case, *, floats_too: bool = False) -> str:
 
 
 def advice_on_refusal(draft: Case, error: Refused) -> str:
-    """The same, if the oracle's refusal is about values or shapes, and not a limit of its own."""
+    """`advice_on_inputs`, if the oracle refused values or shapes and did not meet a limit."""
     if any(isinstance(each, ValueError | IndexError) for each in _causes(error)):
         floats_matter = any(traits.of(name).floats_to_sizes for name in draft.operators)
         return advice_on_inputs(draft, floats_too=floats_matter)
@@ -84,7 +84,7 @@ def matches(name: str, globs: Sequence[str]) -> bool:
 
 def matching(globs: Sequence[str]) -> Choice:
     def choose(names: Sequence[str]) -> Sequence[str]:
-        for glob in globs:  # To check nothing would pass for checking it.
+        for glob in globs:  # A pattern that matches nothing must not look like a pass.
             if not any(matches(name, [glob]) for name in names):
                 raise InputError(f"there is no case {glob!r}; {_advice(glob, names)}")
         return [name for name in names if matches(name, globs)]

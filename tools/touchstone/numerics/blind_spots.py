@@ -26,7 +26,7 @@ Allowances = Mapping[str, Allowance]
 
 
 def sample(model: FaultyModel) -> list[Fault]:
-    """For a model so large that it will get the fewest runs, faults that are worth one each."""
+    """The faults to plant in a model that is so large that it gets only the fewest runs."""
     places = [place for place, site in model.sites.items() if site.varying]
     count = min(_FEWEST_RUNS, len(places)) if model.weights > HEAVY else 0
     return [Fault(place, FaultKind.MILD) for place in random.Random(0).sample(places, count)]
@@ -54,14 +54,14 @@ class BlindSpots:
         self._ran = {fault.place for runs, _ in sets for fault in runs.at_node}
         order = self._in_order()
         if sets[0][0].work > HEAVY:
-            sets[0][0].foresee(self._first_runs(order))
+            sets[0][0].run_ahead(self._first_runs(order))
         for fault in order:
             if self._is_settled(fault):
                 del self.missed[fault]
 
     @property
     def nodes(self) -> list[Place]:
-        """Those that could be grossly wrong."""
+        """The nodes that could be grossly wrong with no output showing it."""
         blind = {fault.place for fault in self.missed if self._is_blind_spot(fault)}
         return [place for place in self._sites if place in blind]
 
@@ -88,7 +88,7 @@ class BlindSpots:
         return details
 
     def _in_order(self) -> list[Fault]:
-        """Blind spots first; of those, the nodes that ignore an operand and the makers of one."""
+        """The faults to run, gross ones first; and first of all, those near an ignored operand."""
         faint = [fault for fault, moved in self.missed.items() if moved <= GROSS]
         ignored = {
             maker
@@ -105,7 +105,7 @@ class BlindSpots:
                 not self._is_blind_spot(f),
                 self.missed[f] > GROSS,
                 f.place not in ignored,
-                Fault(f.place, FaultKind.MILD) not in self.sets[0][0].foreseen,
+                Fault(f.place, FaultKind.MILD) not in self.sets[0][0].ran_ahead,
             ),
         )
 
@@ -125,12 +125,12 @@ class BlindSpots:
         site = self._sites[fault.place]
         if (
             fault.kind is FaultKind.RESCALED_INPUTS
-        ):  # If it moves the node, a later one is what hides it.
+        ):  # If this fault moves its own node, the blind spot is in a later node.
             return self.missed[fault] <= GROSS
         return fault.kind is FaultKind.GROSS or (fault.kind is FaultKind.MILD and site.is_last)
 
     def _is_settled(self, fault: Fault) -> bool:
-        """Whether it shows, or is harmless, or was not asked about, or there is no run left."""
+        """Whether a fault shows, is harmless, was not asked about, or has no run left for it."""
         if not self._is_asked(fault) or self._is_plainly_seen(fault):
             return True
         for runs, allowances in self.sets:

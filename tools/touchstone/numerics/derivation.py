@@ -8,8 +8,8 @@ import numpy as np
 
 from touchstone.numerics import edges, outcomes, runs
 from touchstone.numerics.judge import Allowance
-from touchstone.numerics.outcomes import Output
-from touchstone.numerics.runner import Results, Runner
+from touchstone.numerics.outcomes import OutputNoise
+from touchstone.numerics.runs import Results, Runner
 from touchstone.numerics.values import Tensor, Values, describe, leaves
 
 NOISY_RUNS = 16
@@ -49,7 +49,7 @@ def derive(
     with np.errstate(all="ignore"):
         derivation = _Derivation(model, on_noisy_run)
         for values in other_ways:
-            derivation.add(Output.add_outcome, dict(leaves(values)))
+            derivation.add(OutputNoise.add_outcome, dict(leaves(values)))
         return derivation.result()
 
 
@@ -62,7 +62,7 @@ def is_surely_right(model: Runner, actual: Values) -> bool:
     with np.errstate(all="ignore"):
         expected, wide, _ = model.start([])
         given, exact = dict(leaves(actual)), dict(leaves(wide))
-        unsure = {label: Output(y, exact[label]) for label, y in leaves(expected)}
+        unsure = {label: OutputNoise(y, exact[label]) for label, y in leaves(expected)}
         if _forms(actual) != _forms(expected):
             return False
         for seed in range(NOISY_RUNS + 1):
@@ -101,7 +101,7 @@ class _Derivation:
             if not (self._golden.is_heavy and is_plain):
                 self._add_stepwise()
 
-    def add(self, add: Callable[[Output, Tensor], None], tensors: _Tensors) -> None:
+    def add(self, add: Callable[[OutputNoise, Tensor], None], tensors: _Tensors) -> None:
         for output, tensor in self._paired(tensors):
             add(output, tensor)
 
@@ -112,7 +112,7 @@ class _Derivation:
         weak = [
             f"output {label!r} is allowed far more than rounding noise, because of near ties"
             for label, output in self._outputs.items()
-            if output.is_blunted(allowances[label])
+            if output.is_widened_by_ties(allowances[label])
         ]
         if casts := self._golden.overflowing_casts:
             pairs = self._paired(self._explore(runs.unbounded_casts))
@@ -142,9 +142,9 @@ class _Derivation:
         self._add_noisy_runs(seed, noisy, self._model.follow(noisy, golden))
 
     def _add_noisy_runs(self, seed: int, noisy: Sequence[runs.NoisyRun], results: Results) -> bool:
-        """Whether they came near a tie."""
+        """Adds those runs, and any ties that they come near. Says whether there were such ties."""
         for run, result in zip(noisy, results, strict=True):
-            self.add(Output.add_noisy, dict(leaves(result())))
+            self.add(OutputNoise.add_noisy, dict(leaves(result())))
             if self._on_noisy_run:
                 self._on_noisy_run(run)
         decisions = self._golden.decisions
@@ -155,7 +155,7 @@ class _Derivation:
             if any(runs.tips_over(decisions[key], push, reach) for key, push in run.pushes.items())
         ]
         for tensors in self._model.explore(tipped):
-            self.add(Output.add_outcome, tensors)
+            self.add(OutputNoise.add_outcome, tensors)
         return bool(tipped)
 
     def _start_again_at_edges(self) -> bool:
@@ -163,15 +163,15 @@ class _Derivation:
             return False
         self._outputs = self._new_outputs()
         for tensors in self._model.explore([*crossings.extremes()]):
-            self.add(Output.add_extreme, tensors)
+            self.add(OutputNoise.add_extreme, tensors)
         ordinary = edges.Spans(self._golden)
         self._add_noise(0, lambda key, operation: crossings.fold(key, ordinary(key, operation)))
-        self.add(Output.add_on_edge, self._explore(crossings.on_edge(ordinary)))
+        self.add(OutputNoise.add_on_edge, self._explore(crossings.on_edge(ordinary)))
         return True
 
     def _add_stepwise(self) -> None:
         unbounded = runs.UnboundedRun()
-        self.add(Output.add_outcome, self._explore(unbounded))
+        self.add(OutputNoise.add_outcome, self._explore(unbounded))
         if not unbounded.losses:
             return
         bounded = self._explore(runs.stepwise_run)
@@ -188,11 +188,11 @@ class _Derivation:
     def _is_new(self, tensors: _Tensors) -> bool:
         return any(output.is_new(tensor) for output, tensor in self._paired(tensors))
 
-    def _paired(self, tensors: _Tensors) -> Iterator[tuple[Output, Tensor]]:
+    def _paired(self, tensors: _Tensors) -> Iterator[tuple[OutputNoise, Tensor]]:
         for label, tensor in tensors.items():
             # A near tie can change a shape, which no allowance can express.
             if label in self._outputs and tensor.shape == self._outputs[label].expected.shape:
                 yield self._outputs[label], tensor
 
-    def _new_outputs(self) -> dict[str, Output]:
-        return {label: Output(y, self._wide[label]) for label, y in leaves(self._expected)}
+    def _new_outputs(self) -> dict[str, OutputNoise]:
+        return {label: OutputNoise(y, self._wide[label]) for label, y in leaves(self._expected)}

@@ -3,7 +3,7 @@ from absl.testing import absltest, parameterized
 
 from touchstone.numerics import derivation, judge
 from touchstone.numerics.operation import Operation, Rounding
-from touchstone.numerics.runner import OneByOne
+from touchstone.numerics.runs import OneByOne
 
 X, W = (np.random.default_rng(seed).normal(size=(16, 16)) for seed in range(2))
 

@@ -14,12 +14,11 @@ import numpy as np
 
 from touchstone.numerics import runs
 from touchstone.numerics.operation import Domain, Operation
-from touchstone.numerics.runner import Runner
-from touchstone.numerics.runs import Key
+from touchstone.numerics.runs import Key, Runner
 from touchstone.numerics.values import Tensor
 
 _PAIRS = 8
-# What is this share of its noise from an edge is off it only by the oracle's own rounding.
+# A value counts as on an edge if only float64's rounding, this share of its noise, keeps it off.
 _ON_EDGE = 1e-6
 
 
@@ -84,7 +83,7 @@ class DomainEdges:
         return bool(self._spans)
 
     def fold(self, key: Key, operation: Operation) -> Operation:
-        """Mirrors them back inside, so that a noisy run measures the noise on finite results."""
+        """Mirrors operands back into their domain, so that a noisy run has finite results."""
 
         def mirrored(span: _Span, x: Tensor) -> Tensor:
             outside = (x < span.domain.low) | (x > span.domain.high)
@@ -93,7 +92,7 @@ class DomainEdges:
         return self.moved(key, operation, mirrored)
 
     def extremes(self) -> Iterator[runs.Visitor]:
-        """Runs that put them on the edge, from either side, and at each end of their reach."""
+        """Runs that put those elements on the edge, from either side, and at each end of a span."""
         places: list[_Place] = [
             lambda span, x: span.edge,
             lambda span, x: -span.edge if span.domain.is_pole else span.edge,

@@ -15,7 +15,7 @@ _SUMS_WITHIN = (Rounding.SOFTMAX, Rounding.LOG_SOFTMAX, *SEVERAL_STEPS)
 
 
 @dataclasses.dataclass(frozen=True)
-class Survey:
+class OperandStatistics:
     """What takes further calls of an operator to learn, and so is learned once, without noise.
 
     Attributes:
@@ -31,9 +31,9 @@ class Survey:
     sizes: Mapping[int, Tensor] = dataclasses.field(default_factory=dict)
 
 
-def survey(operation: Operation, rounded: Sequence[int]) -> Survey:
+def survey(operation: Operation, rounded: Sequence[int]) -> OperandStatistics:
     """`rounded` are the positions of the outputs that get noise."""
-    found = Survey([y.shape for y in operation.outputs])
+    found = OperandStatistics([y.shape for y in operation.outputs])
     if operation.rounding not in SUMS and operation.rounding is not Rounding.NORM:
         repeats = sums.repeats_within(operation) if operation.rounding in _SUMS_WITHIN else 0
         found = dataclasses.replace(found, scales=_scales(operation), repeats=repeats)
@@ -43,13 +43,16 @@ def survey(operation: Operation, rounded: Sequence[int]) -> Survey:
     return dataclasses.replace(found, sizes={i: error_size(operation, i, found) for i in large})
 
 
-def input_roundings(operation: Operation, survey: Survey | None) -> float:
-    """For one of `ROUNDS_INPUT`, how many. An error in a norm's mean acts as one in its input."""
+def input_roundings(operation: Operation, survey: OperandStatistics | None) -> float:
+    """How many roundings of noise an operation in `ROUNDS_INPUT` gets on its first operand.
+
+    An error in a norm's mean has the same effect as one in its input.
+    """
     return max(survey.repeats / 8, 1) if survey and operation.rounding in SEVERAL_STEPS else 1
 
 
 def error_size(
-    operation: Operation, index: int, survey: Survey | None, *, keeps_small: bool = False
+    operation: Operation, index: int, survey: OperandStatistics | None, *, keeps_small: bool = False
 ) -> Tensor:
     """The scale of the rounding error in each element of an operation's output `index`.
 
@@ -59,7 +62,7 @@ def error_size(
     """
     result, dtype = operation.outputs[index], operation.output_dtypes[index]
     if survey is None or survey.shapes[index] != result.shape:  # A near tie has changed a shape.
-        survey = Survey(())
+        survey = OperandStatistics(())
     if index in survey.sizes and not keeps_small:
         return survey.sizes[index]
     total = survey.sum if index == 0 else None
@@ -110,13 +113,16 @@ def error_size(
             size = size * (not (fits(result, dtype) & fits(offsets, dtype)).all())
         case Rounding.STATED:
             size = 2 * np.broadcast_to(np.abs(operation.inputs[-1]), result.shape)
-        case _:  # It may store a step in the result's type, as LayerNormalization's spec does.
+        case _:  # A kernel may store a step in the result's type, as LayerNormalization does.
             size = stored + limits.epsilon * scale + inner * drift * magnitude
     return finite(size)
 
 
 def _scales(operation: Operation) -> list[Tensor]:
-    """Each is the whole tensor's size, but never more than a few times what flows into it."""
+    """For each output, the size of the values that the kernel handles on the way to an element.
+
+    That is the whole tensor's size, but never more than a few times the element's sensitivity.
+    """
     match operation.rounding:
         case Rounding.RECURRENT:  # Its gates multiply the initial state, which follows the weights.
             return sensitivity.of_states(operation, first=3)

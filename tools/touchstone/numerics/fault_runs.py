@@ -23,7 +23,7 @@ _NODE_WORK = 10_000
 _TURNS = 8
 
 
-# Is shown each node as it runs, and returns the outputs to go on with.
+# A hook is shown each node as it runs, and returns the outputs to go on with.
 Hook: TypeAlias = Callable[[NodeRun], Sequence[Value]]
 
 
@@ -91,7 +91,7 @@ class FaultRuns:
 
         Args:
             only: Other nodes are not tried with faults in their operands.
-            sample: Faults to `foresee` on the way.
+            sample: Faults to `run_ahead` on the way.
         """
         self._only = only
         self.at_node: dict[Fault, float] = {}
@@ -103,11 +103,11 @@ class FaultRuns:
         self._inputs = inputs
         self._turns: collections.Counter[Place] = collections.Counter()
         self._effects: dict[Fault, Effect] = {}
-        self.foreseen: dict[Fault, Callable[[], Values]] = {}
+        self.ran_ahead: dict[Fault, Callable[[], Values]] = {}
         self.outputs = self._run_together(_limited(self._examine, lambda: most_steps), sample)
 
     def moves(self, fault: Fault) -> float:
-        """How far a fault moves its node. To pass on an operand of another shape is far."""
+        """How far a fault moves its own node's result. A change of shape is infinitely far."""
         is_other_shape = (
             fault.kind is FaultKind.PASSES_ON
             and fault.place in self._turns
@@ -122,7 +122,7 @@ class FaultRuns:
         """Costs a run, the first time."""
         if fault not in self._effects:
             run = functools.partial(self._model.run_wide, self._inputs)
-            result = self.foreseen.get(fault) or functools.partial(run, self._hook(fault))
+            result = self.ran_ahead.get(fault) or functools.partial(run, self._hook(fault))
             self._effects[fault] = Effect(np.inf)
             with contextlib.suppress(Refused), np.errstate(all="ignore"):
                 outputs = result()
@@ -130,9 +130,9 @@ class FaultRuns:
                 self._effects[fault] = Effect(far, outputs)
         return self._effects[fault]
 
-    def foresee(self, likely: Collection[Fault]) -> None:
-        """Runs these faults together, each only from its own node on, for `effect` to find."""
-        if new := [f for f in likely if f not in self._effects and f not in self.foreseen]:
+    def run_ahead(self, likely: Collection[Fault]) -> None:
+        """Runs these faults now, sharing the work before each one's node. `effect` reads them."""
+        if new := [f for f in likely if f not in self._effects and f not in self.ran_ahead]:
             self._run_together(None, new)
 
     def failures(self, effect: Effect, allowances: Mapping[str, Allowance]) -> float:
@@ -152,7 +152,7 @@ class FaultRuns:
     def _run_together(self, hook: Hook | None, faults: Collection[Fault]) -> Values:
         followers = [(fault.place, self._hook(fault)) for fault in faults]
         outputs, results = self._model.run_together(self._inputs, hook, followers)
-        self.foreseen.update(zip(faults, results, strict=True))
+        self.ran_ahead.update(zip(faults, results, strict=True))
         return outputs
 
     def _hook(self, fault: Fault) -> Hook:

@@ -62,21 +62,25 @@ class NodeRun:
 
 
 class FaultKind(enum.Enum):
-    GROSS = enum.auto()  # Each element of its result is off by more than its own size.
+    GROSS = enum.auto()  # Each element of the result is off by more than its own size.
     MILD = enum.auto()  # The same, by a tenth or two.
-    RESCALED_INPUTS = enum.auto()  # It misreads the size of all that it is given.
+    RESCALED_INPUTS = enum.auto()  # The node misreads the size of every operand.
     # The rest are no fault on inputs that give the node nothing to do. Better inputs show them.
-    MISREADS = enum.auto()  # It misreads one operand, such as a bound.
-    PASSES_ON = enum.auto()  # It gives one operand as its result.
-    ZEROES = enum.auto()  # It takes 0 for one integer operand, such as an index.
-    MIRRORS = enum.auto()  # It takes Abs for Neg, or Neg for Abs.
-    STUCK = enum.auto()  # It always gives False, or always True.
-    TIES = enum.auto()  # It compares equal integers the wrong way.
+    MISREADS = enum.auto()  # The node misreads one operand, such as a bound.
+    PASSES_ON = enum.auto()  # The node gives one operand as its result.
+    ZEROES = enum.auto()  # The node takes 0 for one integer operand, such as an index.
+    MIRRORS = enum.auto()  # The node takes Abs for Neg, or Neg for Abs.
+    STUCK = enum.auto()  # The node always gives False, or always True.
+    TIES = enum.auto()  # The node compares equal integers the wrong way.
 
 
 @dataclasses.dataclass(frozen=True)
 class Fault:
-    """`which` is an operand's position, the value at which it is stuck, or a direction."""
+    """One way for one node to be wrong.
+
+    Attributes:
+        which: By the kind of fault: an operand's position, the value that is stuck, or a direction.
+    """
 
     place: Place
     kind: FaultKind
@@ -111,7 +115,7 @@ class Fault:
         return node.compute(inputs)
 
     def moves(self, node: NodeRun, site: Site) -> float:
-        """The `distance` of the node's own results. For a large one, a gross part of it will do."""
+        """The `distance` by which this moves the node's results. A large one is only sampled."""
         first = node.outputs[0]
         if not (isinstance(first, np.ndarray) and first.size >= LARGE and site.used == (0,)):
             outputs = self.outputs(node, site)
@@ -134,7 +138,7 @@ def of_results(place: Place) -> Iterator[Fault]:
 
 
 def of_operands(node: NodeRun, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
-    """Unless `all_kinds`, only those that can show where a fault is hidden."""
+    """The faults in how a node reads operands; unless `all_kinds`, only those for blind spots."""
     result, operands = node.outputs[0], _tensors(node.inputs)
     if not isinstance(result, np.ndarray):
         return

@@ -79,7 +79,7 @@ def is_wide(tensor: Tensor) -> bool:
 
 
 def finite(values: Tensor) -> Tensor:
-    """With 0 for infinities and NaN. It may be `values` itself."""
+    """`values` with 0 in place of infinities and NaN. The result may share their memory."""
     is_finite = np.isfinite(values)
     return np.asarray(values) if is_finite.all() else np.where(is_finite, values, 0)
 
@@ -113,7 +113,7 @@ def precision(dtype: DType) -> FloatLimits:
 
 
 def fits(values: Tensor, dtype: DType) -> Tensor:
-    """Where `values` need no rounding. Float64 cannot show that of itself, so it asks for less."""
+    """The elements that `dtype` holds exactly. For float64, they must fit float32."""
     narrow = {"d": np.dtype(np.float32), "D": np.dtype(np.complex64)}.get(dtype.char, dtype)
     return np.asarray(values.astype(narrow).astype(values.dtype) == values)
 

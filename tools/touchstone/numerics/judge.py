@@ -8,7 +8,7 @@ from touchstone.numerics.values import Tensor, is_inexact, repeated
 
 # An error of this share of a value's size is gross, and an allowance that large proves little.
 LOOSE = 0.1
-# A value this many times the size of another may be a mask or a fill, which says nothing of it.
+# A value this many times the size of an element may be a mask, and is no measure of that element.
 _OUTLIER_RATIO = 64
 
 

@@ -1,4 +1,4 @@
-"""Draws rounding noise. It is uniform, which few runs measure better than a Gaussian."""
+"""Draws rounding noise. The noise is uniform, whose spread a few runs measure well."""
 
 import functools
 import math
@@ -7,7 +7,7 @@ import numpy as np
 
 from touchstone.numerics.values import Tensor
 
-# From this many elements on, a tensor is large: what its noise costs outweighs the calls around it.
+# From this many elements on, a tensor is large: drawing its noise costs more than the calls do.
 LARGE = 2**13
 _PIECE = 2**15
 

@@ -19,14 +19,14 @@ _FEWEST_ELEMENTS = 128
 # Each row's typical noise rests on at least this many elements, from the rows beside it if need be.
 _SAMPLES = 16
 _LEAST_SHARE = 0.85
-# So an element that little flows into stays sharp, whatever its neighbours.
+# No estimate is raised more than this, so an insensitive element stays sharp.
 _MOST_RAISED = 8
 
 # An element is allowed this many times its noise, and this many units in the last place.
 DEVIATIONS = 8
 ULPS = 4
-# Near ties make a golden weak when they widen most of it this many times.
-BLUNTED = 100
+# Near ties make a golden weak when they widen most of its allowances this many times.
+WIDENED_BY_TIES = 100
 
 
 def smoothed_noise(noise: Tensor) -> Tensor | None:
@@ -62,7 +62,7 @@ def _typical(values: Tensor, axis: int) -> Tensor:
     return np.reshape(sums / counts, means.shape)
 
 
-class Output:
+class OutputNoise:
     """Noise widens the error that is allowed. Any other outcome is another right value."""
 
     def __init__(self, expected: Tensor, wide: Tensor) -> None:
@@ -91,7 +91,7 @@ class Output:
         self._outcomes.append(tensor)
 
     def add_extreme(self, tensor: Tensor) -> None:
-        """Of a run at a domain's edge, before any noise: it may give a NaN's noise its centre."""
+        """Adds a run at a domain's edge. Where the golden is NaN, noise is measured from this."""
         self._extremes.append(tensor)
         if self._inexact:
             self._centre = np.where(np.isfinite(self._centre), self._centre, tensor)
@@ -140,13 +140,13 @@ class Output:
         distinct = self._distinct_axes() if may_select and others else ()
         return Allowance(error, alternatives, cause, self._on_edge, distinct)
 
-    def is_blunted(self, allowance: Allowance) -> bool:
+    def is_widened_by_ties(self, allowance: Allowance) -> bool:
         if allowance.error is None or allowance.error.size <= 1:
             return False
-        return bool(np.mean(allowance.error > BLUNTED * self._smooth_error()) > 0.5)
+        return bool(np.mean(allowance.error > WIDENED_BY_TIES * self._smooth_error()) > 0.5)
 
     def _distinct_axes(self) -> tuple[int, ...]:
-        """Those along which near ties move values about, and yet never leave one twice."""
+        """The axes along which near ties move values about, and yet never repeat one."""
         golden, outcomes = self.expected, [y.astype(self.expected.dtype) for y in self._outcomes]
         undecided = np.any([y != golden for y in outcomes], axis=0)
 

@@ -27,7 +27,7 @@ _ULPS = 2
 
 
 class ReducedPrecision:
-    """Stands between a model and each of its visitors."""
+    """Wraps a visitor, so that the operations which it sees have the coarser types."""
 
     def __init__(self, kind: Precision) -> None:
         self._dtype, self._is_tf32 = _TYPES[kind], kind is Precision.TF32

@@ -5,8 +5,11 @@ decision (a comparison, an ArgMax, a Floor) to the golden's, and records how far
 the decision's inputs. A `TieFlipRun` has no noise, and pushes only the decisions.
 """
 
+import abc
 import collections
+import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
@@ -22,7 +25,7 @@ from touchstone.numerics.operation import (
     Rounding,
     division_epsilon,
 )
-from touchstone.numerics.values import Tensor, Values
+from touchstone.numerics.values import Tensor, Values, leaves
 
 Visitor: TypeAlias = Callable[[Operation], Sequence[Tensor]]
 # Runs a model on fixed inputs, going on with what the visitor returns; floats stay float64.
@@ -40,6 +43,9 @@ HEAVY = 10**7
 
 _DISCONTINUOUS = QUANTISERS | {Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
 _NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
+
+# For each run, a function that gives its wide outputs or raises what stopped it. It may run late.
+Results: TypeAlias = Sequence[Callable[[], Values]]
 
 
 class KeyedRun:
@@ -71,7 +77,7 @@ class GoldenRun(KeyedRun):
         self.decisions: dict[Key, Operation] = {}
         self.cast_inputs: dict[Key, Tensor] = {}
         self.edge_operands: dict[Key, Tensor] = {}
-        self.surveys: dict[Key, error_sizes.Survey] = {}
+        self.surveys: dict[Key, error_sizes.OperandStatistics] = {}
         self.overflowing_casts: list[str] = []
         self.rounds = self.ranks = self.is_large = False
         self.is_whole = self.stays_in_range = True
@@ -323,3 +329,45 @@ def unbounded_casts(operation: Operation) -> Sequence[Tensor]:
         return operation.outputs
     x, y = operation.inputs[0], operation.outputs[0]
     return [np.where(overflows(x, y), x, y)]
+
+
+class Runner(abc.ABC):
+    """What a front end gives the derivation. `golden` is the exact run, which others follow."""
+
+    def __init__(self) -> None:
+        self.golden = GoldenRun()
+
+    @abc.abstractmethod
+    def start(self, visitors: Sequence[Visitor]) -> tuple[Values, Values, Results]:
+        """Makes the exact run and the visitors' runs. The exact outputs come rounded, then wide."""
+
+    @abc.abstractmethod
+    def follow(self, visitors: Sequence[Visitor], golden: GoldenRun | None = None) -> Results:
+        """After `start`. Visitors that need a golden run have one from `leader`."""
+
+    def leader(self) -> GoldenRun:
+        return self.golden if self.golden.is_whole else GoldenRun()
+
+    def explore(
+        self, visitors: Sequence[Visitor], golden: GoldenRun | None = None
+    ) -> list[dict[str, Tensor]]:
+        """Each run's tensors; or none for a run that fails, as a backend's would have too."""
+        found: list[dict[str, Tensor]] = [{} for _ in visitors]
+        for tensors, result in zip(found, self.follow(visitors, golden), strict=True):
+            with contextlib.suppress(Exception):
+                tensors.update(leaves(result()))
+        return found
+
+
+class OneByOne(Runner):
+    """For a model that only runs whole, and gives `expected` in its own types."""
+
+    def __init__(self, expected: Values, run: Run) -> None:
+        super().__init__()
+        self._expected, self._run = expected, run
+
+    def start(self, visitors: Sequence[Visitor]) -> tuple[Values, Values, Results]:
+        return self._expected, self._run(self.golden), self.follow(visitors)
+
+    def follow(self, visitors: Sequence[Visitor], golden: GoldenRun | None = None) -> Results:
+        return [functools.partial(self._run, visitor) for visitor in visitors]

@@ -1,4 +1,4 @@
-"""How large the values are that flow into each element of a result.
+"""Sensitivity: how large the values are that flow into each element of a result.
 
 A kernel's error in an element can come only from those. So a huge value, such as a mask or a pixel
 with no data, must not widen the allowance of the elements that it never reaches.

@@ -80,7 +80,7 @@ def repeats_within(operation: Operation) -> float:
     if share < _MUCH_ALIKE:
         return 0
     marked = x.copy()
-    marked.flat[0] = np.nan  # It spreads to every result that shares a sum with that element.
+    marked.flat[0] = np.nan  # The NaN spreads to each result that shares a sum with that element.
     with contextlib.suppress(Exception):
         marks = np.isnan(operation.with_input(0, marked).outputs[0])
         count = np.count_nonzero(marks) * x.size / marks.size
@@ -117,7 +117,7 @@ def _repeats(operation: Operation, uncancelled: Tensor) -> Tensor:
         return np.asarray(share * min(count, _MOST_IN_A_ROW))
     ones, squares = (np.abs(operation.on_floats(f)[0]) for f in (lambda x: x != 0, np.square))
     is_level = uncancelled**2 > 0.9999 * ones * squares  # All its terms are nearly equal.
-    is_varied = not share and _operands(operation)[0].size >= LARGE  # Sorting it would be slow.
+    is_varied = not share and _operands(operation)[0].size >= LARGE  # Too large to sort.
     if operation.rounding in (Rounding.SUM, Rounding.MEAN) and not is_varied:
         common = operation.on_floats(lambda x: np.abs(x) * np.sqrt(_frequency(x)))[0]
         share = finite(np.abs(common) / uncancelled)

@@ -1,17 +1,23 @@
-"""The right answers for an ONNX model, with the error that each is allowed."""
+"""The right answers for an ONNX model, and for any model on a backend of reduced precision."""
 
 import collections
+import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+import importlib.util
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
+import numpy as np
 import onnx
 
 from touchstone.cases import graphs, progress
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.numerics.derivation import derive
-from touchstone.numerics.runner import Results, Runner
-from touchstone.numerics.runs import GoldenRun, Visitor
-from touchstone.numerics.values import Values
+from touchstone.numerics.floats import Precision
+from touchstone.numerics.reduced_precision import ReducedPrecision
+from touchstone.numerics.refusals import Refused
+from touchstone.numerics.runs import GoldenRun, OneByOne, Results, Run, Runner, Visitor
+from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.graph.evaluator import Evaluator, Follower, Hook, Outputs, Step
 from touchstone.oracle.graph.operations import hook_for
 from touchstone.oracle.graph.operators import table
@@ -78,3 +84,45 @@ def precision_notes(model: onnx.ModelProto) -> tuple[Note, ...]:
         Note(NoteKind.LOWER_PRECISION, f"{first}{f' and {len(rest)} more' * bool(rest)}: {words}")
         for words, (first, *rest) in nodes.items()
     )
+
+
+def reduced_graph_answers(
+    model: onnx.ModelProto, input_sets: Sequence[Values], kind: Precision
+) -> Iterator[Answer]:
+    """What a backend that computes in `kind` is allowed on a graph. Raises Refused."""
+    evaluator, names = Evaluator(model), {info.name for info in model.graph.input}
+
+    def run(inputs: Values, visitor: Visitor) -> Values:
+        return evaluator.run_wide(inputs, hook_for(visitor))
+
+    for given in input_sets:
+        used = {name: value for name, value in given.items() if name in names}
+        yield _reduced_answer(evaluator.run(used), functools.partial(run, used), kind)
+
+
+def reduced_program_answers(
+    path: Path, input_sets: Sequence[Values], output_names: Sequence[str], kind: Precision
+) -> Iterator[Answer]:
+    """What a backend that computes in `kind` is allowed on a `.pt2` program. Raises Refused."""
+    if not importlib.util.find_spec("torch"):
+        raise Refused("the case has no ONNX graph, and there is no torch here to run its program")
+    from touchstone.cases import torch_files, torch_programs
+    from touchstone.oracle.eager.program import Program
+
+    program = Program(torch_programs.FlatProgram(torch_files.load(path)), output_names)
+    for inputs in input_sets:
+        yield _reduced_answer(
+            program.run(inputs), functools.partial(program.run_wide, inputs), kind
+        )
+
+
+def _reduced_answer(expected: Values, run: Run, kind: Precision) -> Answer:
+    """For a model that gives `expected`, and that `run` shows to a visitor in float64."""
+    coarse = ReducedPrecision(kind)
+    answer = Answer.of(derive(OneByOne(expected, lambda visitor: run(coarse(visitor)))))
+    allowances = dict(answer.allowances)
+    for label, tensor in leaves(expected):
+        if tensor.dtype == np.float32 and (error := allowances[label].error) is not None:
+            wider = np.asarray(error + coarse.last_places(tensor))
+            allowances[label] = dataclasses.replace(allowances[label], error=wider)
+    return dataclasses.replace(answer, allowances=allowances)

@@ -2,8 +2,8 @@ import numpy as np
 from absl.testing import absltest, parameterized
 
 from touchstone.cases.golden import NoteKind
+from touchstone.check import weak_golden
 from touchstone.numerics.refusals import Refused
-from touchstone.oracle import weakness
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.testing import accepted, normal, parse
 
@@ -197,7 +197,7 @@ class TieTest(parameterized.TestCase):
             x=f32([0.1, 0.2, 0.3, 0.4]),
             k=np.array(10, f32),
         )
-        (note,) = weakness.of_outputs([answer])
+        (note,) = weak_golden.weak_outputs([answer])
         self.assertEqual(note.kind, NoteKind.WEAK_GOLDEN)
         self.assertIn("more than one right value", note.detail)
 

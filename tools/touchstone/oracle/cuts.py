@@ -153,7 +153,7 @@ def _producers(model: onnx.ModelProto) -> dict[str, onnx.NodeProto]:
 
 
 def _results(node: onnx.NodeProto) -> list[str]:
-    """Those of its outputs that are cut."""
+    """The node's outputs at which the graph is cut."""
     is_cut = node.domain == _DOMAIN and node.op_type in _REQUANTISING | _DYNAMIC
     return [name for name in node.output if name and is_cut]
 

@@ -38,7 +38,7 @@ def find_cuts(
     """
     evaluator, cuts = Evaluator(model), dict[str, DType]()
     for inputs in input_sets:
-        evaluator.run_wide(inputs, _Shadow(model.graph, cuts, wanted))
+        evaluator.run_wide(inputs, _NoiseTracker(model.graph, cuts, wanted))
     return cuts
 
 
@@ -69,7 +69,7 @@ def source(model: onnx.ModelProto, name: str) -> str:
     return found
 
 
-class _Shadow:
+class _NoiseTracker:
     """A hook that follows an exact run with a noisy one, which starts afresh at each cut."""
 
     def __init__(

@@ -1,4 +1,4 @@
-"""What must hold of a generator's draws, whichever they are.
+"""What must hold of a generator's draws or a dropout's mask, whichever they are.
 
 Each bound is an inequality that holds for any number of draws, and no approximation.
 """
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import ml_dtypes
 import numpy as np
 
+from touchstone.cases.case import Dropout
 from touchstone.numerics.values import Tensor
 
 # How often a right generator may fail any one test.
@@ -17,6 +18,9 @@ _LOG = math.log(2 / FALSE_ALARM_CHANCE)
 # Fewer than one normal draw in 10^20 lies beyond this many deviations.
 _FARTHEST = 9.5
 _PLACES = np.linspace(-4, 4, 81)
+
+# How often a right backend may draw a rate outside the bounds.
+_DROPOUT_ALARM_CHANCE = 1e-9
 
 
 def of_normal(draws: Tensor, mean: float, scale: float) -> Iterator[str]:
@@ -107,3 +111,29 @@ def _step(draws: Tensor, size: float) -> float:
     """How far rounding to their type may move draws of that size."""
     limits = ml_dtypes.finfo(draws.dtype)
     return max(float(limits.eps), 2**-23) * size + float(limits.smallest_subnormal)
+
+
+def is_same_mask(one: Tensor, other: Tensor, expected: Tensor, dropout: Dropout) -> bool:
+    """Whether two runs drop the same elements, of so many that chance cannot explain it."""
+    count = np.count_nonzero((expected != 0).any(axis=dropout.shared_axes))
+    chance = (dropout.rate**2 + (1 - dropout.rate) ** 2) ** count
+    return bool(chance < _DROPOUT_ALARM_CHANCE and np.array_equal(one == 0, other == 0))
+
+
+def fault_in_mask(actual: Tensor, expected: Tensor, dropout: Dropout) -> str | None:
+    """What is wrong with the choice of zeros in `actual`, if anything."""
+    telling = expected != 0
+    dropped = ((actual == 0) & telling).any(axis=dropout.shared_axes)
+    kept = ((actual != 0) & telling).any(axis=dropout.shared_axes)
+    if split := np.count_nonzero(dropped & kept):
+        return f"{split} groups along axes {list(dropout.shared_axes)} are only partly dropped"
+    count = np.count_nonzero(dropped | kept)
+    if not count:
+        return None
+    rate = np.count_nonzero(dropped) / count
+    margin = math.sqrt(math.log(2 / _DROPOUT_ALARM_CHANCE) / (2 * count))  # Hoeffding's bound.
+    if abs(rate - dropout.rate) > margin:
+        return (
+            f"{rate:.1%} of {count} are dropped, not {dropout.rate:.1%} give or take {margin:.1%}"
+        )
+    return None

@@ -14,7 +14,7 @@ from touchstone.cases.verdict import Gap, Verdict
 VERSION = 1
 _TEXT_KEYS = ("message", "reason", "link")
 
-# For the cases in `passes`. It takes the place of a predicted gap, and so a failure fails again.
+# The gap of each case in `passes`. This replaces a predicted gap, so that a failure is unexpected.
 SEEN_TO_PASS = Gap((Verdict.PASS,), "", "It passes, against the prediction.")
 
 

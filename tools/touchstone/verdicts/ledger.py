@@ -10,7 +10,7 @@ from touchstone.verdicts.result import Result, StaleGap
 
 
 class Ledger:
-    """With no `path` it has no gaps. With `update`, it rewrites the file when it is closed."""
+    """A known-gap file during one check. With `update`, `close` rewrites it from the results."""
 
     def __init__(self, path: str | os.PathLike[str] | None, *, update: bool) -> None:
         if update and not path:
@@ -28,7 +28,7 @@ class Ledger:
         """What is still wrong with the file, given the names in it that are no case's."""
         if not self._update:
             return [StaleGap(name, str(self._path)) for name in vanished]
-        from touchstone.verdicts import gap_update  # Its TOML editor is slow to import.
+        from touchstone.verdicts import gap_update  # The TOML editor is slow to import.
 
         gap_update.update(self._path, self._unexpected, vanished)
         return []

@@ -18,7 +18,7 @@ from touchstone.numerics.values import (
     is_inexact,
     leaves,
 )
-from touchstone.verdicts import dropout
+from touchstone.verdicts import draws
 
 # For values that come with no allowance. Narrower floats must match exactly.
 _DEFAULT_RTOL = {
@@ -171,7 +171,7 @@ def _compare_set(
             errors = judge.measure(got, want, each.allowance)
             if errors.wrong.any():
                 yield Difference(index, label, _summarize(errors, got, want, keys), errors)
-            elif case.dropout and (fault := dropout.fault_in_mask(got, want, case.dropout)):
+            elif case.dropout and (fault := draws.fault_in_mask(got, want, case.dropout)):
                 yield Difference(index, label, fault)
 
 

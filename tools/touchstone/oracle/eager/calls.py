@@ -1,7 +1,8 @@
-"""One call of an ATen operator, made again in float64."""
+"""One call of an ATen operator, made again in float64 on twins of its tensors."""
 
 import contextlib
 import functools
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -15,11 +16,62 @@ from touchstone.numerics.floats import round_to
 from touchstone.numerics.operation import Rounding, cast_rounding
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.eager.kinds import domain_of, rounding_of
-from touchstone.oracle.eager.shadows import wide_dtype
 
 _CASTS = {"_to_copy": "self", "copy": "src"}
 # These take a Python number in the tensor's own type; arithmetic takes it in float32 at least.
 _NARROW_SCALARS = {Rounding.EXACT, Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
+
+
+def is_inexact(dtype: torch.dtype) -> bool:
+    return dtype.is_floating_point or dtype.is_complex
+
+
+def wide_dtype(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_complex:
+        return torch.complex128
+    return torch.float64 if dtype.is_floating_point else dtype
+
+
+class Shadows:
+    """A float64 twin for each float tensor's storage, so that twins alias as the real ones do."""
+
+    def __init__(self) -> None:
+        self._twins: weakref.WeakKeyDictionary[
+            torch.UntypedStorage, tuple[torch.dtype, torch.Tensor]
+        ] = weakref.WeakKeyDictionary()
+
+    def read(self, real: torch.Tensor) -> torch.Tensor:
+        """A view of the twin of `real`, which is made from its values the first time."""
+        return self._view(real, keep_values=True) if is_inexact(real.dtype) else real
+
+    def write(self, real: torch.Tensor, wide: torch.Tensor) -> None:
+        """Sets the twin, and `real` as nearly as it can be, for code that reads it directly."""
+        if is_inexact(real.dtype):
+            whole = real.nbytes == real.untyped_storage().nbytes()
+            self._view(real, keep_values=not whole).copy_(wide)
+        else:
+            self.forget(real.untyped_storage())
+        real.copy_(wide)
+
+    def forget(self, storage: torch.UntypedStorage) -> None:
+        self._twins.pop(storage, None)
+
+    def _view(self, real: torch.Tensor, keep_values: bool) -> torch.Tensor:
+        storage = real.untyped_storage()
+        part = real.dtype.to_real()
+        length = storage.nbytes() // part.itemsize
+        known_part, twin = self._twins.get(storage, (None, None))
+        if twin is None or known_part != part or len(twin) != length:
+            twin = torch.empty(length, dtype=torch.float64)
+            if keep_values:
+                twin.copy_(torch.empty(0, dtype=part).set_(storage, 0, (length,), (1,)))
+            self._twins[storage] = (part, twin)
+        if real.is_complex():
+            twin = twin.view(torch.complex128)
+        view = twin.as_strided(real.shape, real.stride(), real.storage_offset())
+        if real.is_neg():
+            view = torch._neg_view(view)
+        return view.conj() if real.is_conj() else view
 
 
 class Call:

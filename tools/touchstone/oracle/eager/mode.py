@@ -18,10 +18,27 @@ from touchstone.cases.torch_tensors import numpy_dtype
 from touchstone.numerics.operation import Operation, Rounding
 from touchstone.numerics.refusals import RandomModel, Refused
 from touchstone.numerics.runs import Visitor
-from touchstone.oracle.eager import kinds, sorting
-from touchstone.oracle.eager.calls import Call, WideCall, targets
+from touchstone.oracle.eager import kinds
+from touchstone.oracle.eager.calls import Call, Shadows, WideCall, is_inexact, targets
 from touchstone.oracle.eager.dataflow import Dataflow
-from touchstone.oracle.eager.shadows import Shadows, is_inexact
+
+
+def _sort(x: torch.Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> Any:
+    """Leaves equal values in the order that ONNX's TopK does: the earlier one first."""
+    return tuple(torch.sort(x, stable=True, dim=dim, descending=descending))
+
+
+def _topk(x: torch.Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    ordered = _sort(x, dim, largest)
+    return tuple(y.narrow(dim, 0, k).contiguous() if y.ndim else y for y in ordered)
+
+
+# The operators that may put equal values in any order, each with a stable stand-in.
+_UNSTABLE_SORTS: dict[Any, Callable[..., Any]] = {
+    torch.ops.aten.sort.default: _sort,
+    torch.ops.aten.sort.stable: _sort,
+    torch.ops.aten.topk.default: _topk,
+}
 
 
 class WideMode(TorchDispatchMode):
@@ -71,10 +88,10 @@ class WideMode(TorchDispatchMode):
         if func.is_view or torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
 
-        if func in sorting.UNSTABLE and not kwargs.get("stable"):
+        if func in _UNSTABLE_SORTS and not kwargs.get("stable"):
             self.sorted_unstably = True
             if self._stable_sorts:
-                return self._inside(sorting.UNSTABLE[func])(*args, **kwargs)
+                return self._inside(_UNSTABLE_SORTS[func])(*args, **kwargs)
 
         call = Call(func, args, kwargs)
         written = [call.operands[i] for i in call.written]

@@ -16,9 +16,9 @@ from touchstone.numerics.floats import DType, round_to
 from touchstone.numerics.refusals import Refused, require
 from touchstone.numerics.runs import NoisyRun, Visitor
 from touchstone.numerics.values import Tensor, Values
+from touchstone.oracle.eager.calls import Shadows
 from touchstone.oracle.eager.dataflow import Dataflow
 from touchstone.oracle.eager.mode import WideMode
-from touchstone.oracle.eager.shadows import Shadows
 
 
 class Program:
@@ -104,7 +104,7 @@ class Program:
         return dict(zip(self._output_names, outputs, strict=True)) | written
 
     def _buffers(self) -> dict[str, torch.Tensor]:
-        """Each under one name only, though submodules may share it."""
+        """The module's buffers, each under one name only, though submodules may share one."""
         names = {id(x): (name, x) for name, x in torch_programs.buffers(self._module).items()}
         return {writes.of_buffer(name): buffer for name, buffer in names.values()}
 

@@ -3,12 +3,12 @@ import numpy as np
 from absl.testing import absltest, parameterized
 
 from touchstone.cases.golden import Answer, NoteKind
+from touchstone.check.weak_golden import weak_outputs
 from touchstone.numerics.judge import Allowance
-from touchstone.oracle.weakness import of_outputs
 
 
 def notes_on(tensor, error):
-    return of_outputs([Answer({"y": tensor}, {"y": Allowance(np.array(error))})])
+    return weak_outputs([Answer({"y": tensor}, {"y": Allowance(np.array(error))})])
 
 
 class WeaknessTest(parameterized.TestCase):
@@ -40,7 +40,7 @@ class WeaknessTest(parameterized.TestCase):
         self.assertEmpty(notes_on(tensor, error))
 
     def test_names_the_weak_tensor_of_a_sequence(self):
-        (note,) = of_outputs([Answer({"y": [np.arange(3), np.ones(3)], "z": None})])
+        (note,) = weak_outputs([Answer({"y": [np.arange(3), np.ones(3)], "z": None})])
         self.assertIn("'y[1]'", note.detail)
 
 
