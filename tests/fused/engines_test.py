@@ -9,7 +9,7 @@ from absl.testing import absltest, parameterized
 from tests.fused import forms, testing
 from tests.fused.testing import Node
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.oracle.graph.operators.fused import families
+from touchstone.oracle.graph.operators import fused, table
 from touchstone.runtimes.torch.interpreter import Interpreter
 
 SEEDS = range(24)
@@ -27,7 +27,9 @@ def is_known_to_be_wrong(node):
 
 class AgreementTest(parameterized.TestCase):
     def test_every_operator_has_its_forms(self):
-        self.assertCountEqual(forms.FORMS, [each.name for f in families.FAMILIES for each in f])
+        self.assertCountEqual(
+            forms.FORMS, [each.name for f in table.families_in(fused) for each in f]
+        )
 
     @parameterized.parameters(*forms.FORMS)
     def test_on_drawn_forms(self, op_type):

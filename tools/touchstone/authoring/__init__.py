@@ -1,9 +1,13 @@
 """What model sources import. docs/adding-a-model.md shows how."""
 
 from touchstone.authoring.data import data_path
-from touchstone.authoring.gaps import exports_wrong_values, fails_to_export, wrong_expected_values
-from touchstone.authoring.graphs import single_node
-from touchstone.authoring.suite import Suite
+from touchstone.authoring.onnx_case import single_node
+from touchstone.authoring.suite import (
+    Suite,
+    exports_wrong_values,
+    fails_to_export,
+    wrong_expected_values,
+)
 from touchstone.cases.case import Dropout, Tolerance
 from touchstone.cases.draws import Draw, Mask, Normal, Uniform
 

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from touchstone.cases.errors import InputError
 
-# The repositories of a suite's `data`; from the command line, the current folder.
-roots: list[Path] = []
+# Where `data_path` looks: the repositories of a suite's `data`, or from the command line, the
+# current folder.
+_roots: list[Path] = []
 
 
 def data_path(path: str) -> Path:
     """A file in the suite's `data`, by its path within its own repository."""
-    found = [root / path for root in roots if (root / path).exists()]
+    found = [root / path for root in _roots if (root / path).exists()]
     if len(found) != 1:
         raise InputError(f"{len(found)} files in the suite's `data` have the path {path!r}")
     return found[0]
@@ -19,5 +20,5 @@ def data_path(path: str) -> Path:
 
 def set_roots(folders: list[str]) -> None:
     """Lets sources read data from `folders`, and import from them."""
-    roots[:] = map(Path, folders)
+    _roots[:] = map(Path, folders)
     sys.path.extend(folder for folder in folders if folder not in sys.path)

@@ -1,4 +1,4 @@
-"""What all kinds of case have in common while they are still source."""
+"""A case as a source declares it, before its model is built. Every kind of case extends this."""
 
 import dataclasses
 import functools
@@ -92,7 +92,7 @@ class Declaration:
         raise NotImplementedError
 
     def lasting_options(self) -> Options:
-        """Those that hold for any inputs."""
+        """The options that still hold if the case is given other inputs."""
         options = self.options.copy()
         if not callable(options.get("known")):
             options.pop("known", None)
@@ -142,7 +142,7 @@ class Declaration:
 
 
 def _call(function: Callable[..., Mapping[str, Any]], inputs: Values) -> Mapping[str, Any]:
-    """By name, if its parameters have the inputs' names."""
+    """Passes the inputs by name if the function's parameters have their names, else in order."""
     if inspect.signature(function).parameters.keys() == inputs.keys():
         return function(**inputs)
     return function(*inputs.values())

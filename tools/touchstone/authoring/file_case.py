@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from touchstone.authoring import graphs
+from touchstone.authoring import onnx_case
 from touchstone.authoring.declaration import Options
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.cases import signature
@@ -40,7 +40,7 @@ class FileOptions:
 
     @property
     def are_only_steps(self) -> bool:
-        """Whether a source's case can keep its own inputs."""
+        """Whether only `steps` is set, so that a source's case can keep its own inputs."""
         given = (self.inputs, self.expected, self.shapes, self.ranges)
         return bool(self.steps) and not any(given) and (self.seed, self.sets) == (0, 1)
 
@@ -59,7 +59,7 @@ class FileOptions:
             shaped = [
                 dataclasses.replace(p, shape=shapes.get(p.name, [p.shape])[0]) for p in inputs
             ]
-            if self.steps:  # A prompt is enough: the rest follows from it.
+            if self.steps:  # A decoder needs only a prompt, from which its other inputs follow.
                 shaped = list(map(_optional_unless_tokens, shaped))
             drawn = [each for each in self.inputs if isinstance(each, Mapping)]
             has_draws = any(isinstance(value, Draw) for each in drawn for value in each.values())
@@ -135,11 +135,11 @@ def spelled(given: Mapping[str, Any] | Sequence[str], joint: str) -> list[str]:
 
 
 def with_inputs(case: OnnxCase, options: FileOptions) -> OnnxCase:
-    """A source's case with other inputs. What it says of its own inputs goes with them."""
+    """A source's case with other inputs, and without the values and gap stated for its own."""
     if isinstance(case.source, Path):
         model = model_files.outline(case.source)
     else:
-        model = graphs.to_model(case.source, case.opset)
+        model = onnx_case.to_model(case.source, case.opset)
     specs, interpreted = options.interpret(signature.all_inputs(model), signature.outputs(model))
     kept = case.lasting_options()
     if options.expected:

@@ -1,4 +1,7 @@
-"""Loads a model source and builds its cases. Whatever goes wrong is told with a file and line."""
+"""Loads a model source, finds the files that it reads, and builds its cases.
+
+Every failure is reported with a file and a line.
+"""
 
 import contextlib
 import dataclasses
@@ -69,7 +72,10 @@ def _hold_exports_to_gaps(draft: Case) -> None:
 
 
 def _with_brief_failures(draft: Case) -> Case:
-    """The first line is the innermost cause. What a gap matched stays, for it to match again."""
+    """Cuts each export failure to its first line, which is the innermost cause.
+
+    A failure that has a gap stays whole, so that the gap's pattern still matches.
+    """
     failures = {
         kind: failure if kind in draft.gaps else failure.partition("\n")[0]
         for kind, failure in draft.export_failures.items()

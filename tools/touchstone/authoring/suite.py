@@ -1,18 +1,23 @@
-"""The object on which a model source declares its cases."""
+"""The object on which a model source declares its cases, and the known gaps that it can give them.
+
+A gap on a model is a fault that every backend would show. Its `message` is a regular expression to
+be found in the failure's message.
+"""
 
 import dataclasses
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration, Options
-from touchstone.authoring.graphs import GraphSource, Opset
-from touchstone.authoring.onnx_case import OnnxCase
+from touchstone.authoring.onnx_case import GraphSource, OnnxCase, Opset
 from touchstone.cases import case
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputSpec
-from touchstone.cases.verdict import Gap
+from touchstone.cases.io import files
+from touchstone.cases.verdict import Gap, Verdict
 
 # By name, each a Draw or a value; or a list of such mappings, one for each input set.
 Inputs = InputSpec | Sequence[InputSpec]
@@ -113,6 +118,29 @@ class Suite:
                 raise InputError(f"there is already a case named {name!r}")
             self._by_case[name] = declaration
         self.declarations.append(declaration)
+
+
+def fails_to_export(message: str, reason: str, link: str = "") -> Gap:
+    """The exporter raises, or writes an invalid model. The build fails once it no longer does."""
+    return _gap(Verdict.UNSUPPORTED, message, reason, link)
+
+
+def exports_wrong_values(message: str, reason: str, link: str = "") -> Gap:
+    """The export is valid but computes something else, so every right backend mismatches."""
+    return _gap(Verdict.MISMATCH, message, reason, link)
+
+
+def wrong_expected_values(message: str, reason: str, link: str = "") -> Gap:
+    """The values that came with the model are at fault, so every right backend mismatches."""
+    return _gap(Verdict.MISMATCH, message, reason, link)
+
+
+def _gap(verdict: Verdict, message: str, reason: str, link: str) -> Gap:
+    if not (message.strip() and reason.strip()):
+        raise InputError("a known gap needs a message pattern and a reason")
+    with files.blame(f"the pattern {message!r}", re.error):
+        re.compile(message)
+    return Gap((verdict,), message, reason, link)
 
 
 def _each(inputs: Inputs) -> Sequence[InputSpec]:

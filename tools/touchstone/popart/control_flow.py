@@ -7,9 +7,8 @@ import onnx
 
 from touchstone.cases import graphs
 from touchstone.cases.rewriting import Unfit
-from touchstone.popart.graph import Scope, Type
+from touchstone.popart.graph import Scope, TensorType, attributes, needed_nodes
 from touchstone.popart.lowering import Lowering
-from touchstone.popart.nodes import attributes, needed
 
 MAX_ITERATIONS = 256
 
@@ -40,7 +39,7 @@ def _if(lowering: Lowering, node: onnx.NodeProto, scope: Scope, opset: int) -> N
 
 
 def _loop(lowering: Lowering, node: onnx.NodeProto, scope: Scope, opset: int) -> None:
-    """Unrolls it, since most bodies slice by the iteration's number, which must be a constant."""
+    """Unrolls the loop, as most bodies slice by the iteration's number, which must be constant."""
     graph, body = lowering.graph, attributes(node)["body"]
     lowering.expanded.add("Loop")
     count, condition, *states = node.input
@@ -74,12 +73,12 @@ def _scan(lowering: Lowering, node: onnx.NodeProto, scope: Scope, opset: int) ->
     for index, axis in enumerate(given.get("scan_input_axes", [0] * given["num_scan_inputs"])):
         shape = list(types[states + index].shape)
         steps = shape.pop(axis)
-        types[states + index] = Type(types[states + index].element, tuple(shape))
+        types[states + index] = TensorType(types[states + index].element, tuple(shape))
     body, results = _subgraph(lowering, given["body"], types, scope, opset)
     for index, axis in enumerate(given.get("scan_output_axes", [0] * (len(results) - states))):
         shape = list(results[states + index].shape)
         shape.insert(axis % (len(shape) + 1), steps)
-        results[states + index] = Type(results[states + index].element, tuple(shape))
+        results[states + index] = TensorType(results[states + index].element, tuple(shape))
     _add(lowering, node, {"body": body}, results)
 
 
@@ -98,8 +97,8 @@ def _splice(
 
 
 def _subgraph(
-    lowering: Lowering, body: onnx.GraphProto, types: Sequence[Type], scope: Scope, opset: int
-) -> tuple[onnx.GraphProto, list[Type]]:
+    lowering: Lowering, body: onnx.GraphProto, types: Sequence[TensorType], scope: Scope, opset: int
+) -> tuple[onnx.GraphProto, list[TensorType]]:
     """A body that PopART is to run, and the types of its outputs."""
     graph = lowering.graph
     inputs = [graph.fresh_name(value.name) for value in body.input]
@@ -109,7 +108,7 @@ def _subgraph(
     results = _splice(lowering, body, inputs, scope, opset)
     # Each output needs a node of its own in the body, even a constant or an outer tensor.
     outputs = [graph.apply("Identity", name) for name in results]
-    nodes, graph.nodes = needed(graph.nodes, outputs), outer_nodes
+    nodes, graph.nodes = needed_nodes(graph.nodes, outputs), outer_nodes
     proto = graph.proto(graph.fresh_name("body"), nodes, inputs, outputs)
     return proto, [graph.types[name] for name in results]
 
@@ -118,7 +117,7 @@ def _add(
     lowering: Lowering,
     node: onnx.NodeProto,
     bodies: Mapping[str, onnx.GraphProto],
-    results: Sequence[Type],
+    results: Sequence[TensorType],
 ) -> None:
     for attribute in node.attribute:
         if attribute.name in bodies:

@@ -17,28 +17,28 @@ from touchstone.cases.rewriting import Unfit
 from touchstone.cases.verdict import Gap, Verdict
 from touchstone.numerics.values import Tensor, Values
 from touchstone.popart import control_flow, lowering, prediction
-from touchstone.popart.graph import Type, narrow
+from touchstone.popart.graph import TensorType, narrow
 from touchstone.popart.lowering import Lowered
 
 IR_VERSION = 6
-_MAX_WEIGHT_BYTES = 2 * 10**9  # They go in the model's own file, and protobuf stops at 2 GiB.
+_MAX_WEIGHT_BYTES = 2 * 10**9  # Weights go in the model's own file, and protobuf stops at 2 GiB.
 
 # PopART words some refusals in ways that the runtime cannot tell from its other errors.
 _REFUSED = (Verdict.UNSUPPORTED, Verdict.ERROR), r"^(popart|poplibs|poplar)_\w+: "
 
 
 @dataclasses.dataclass(frozen=True)
-class Conversion:
-    """A converted model, and its case: all but `case.models`, which is still the source's.
+class ConvertedCase:
+    """A converted model, and the case to match. Only `case.models` still names the source model.
 
     Attributes:
-        output_types: As the source model has them, for the first input set.
+        output_types: The types of the source model's outputs, for the first input set.
     """
 
     case: Case
     model: onnx.ModelProto
     note: Note
-    output_types: dict[str, Type]
+    output_types: dict[str, TensorType]
 
 
 def fit(case: Case, path: Path) -> Case:
@@ -74,15 +74,15 @@ def fit(case: Case, path: Path) -> Case:
     )
 
 
-def convert(case: Case) -> Conversion:
+def convert(case: Case) -> ConvertedCase:
     """Converts a golden or a draft. Raises Unfit."""
     input_sets = [_tensors(values) for values in case.input_sets]
     known_sets = [
-        {name: Type.of(tensor) for name, tensor in _tensors(answer.expected).items()}
+        {name: TensorType.of(tensor) for name, tensor in _tensors(answer.expected).items()}
         for answer in case.answers
     ] or [{} for _ in input_sets]
     for known in known_sets[0].values():
-        known.on_device()  # The plainest reason comes first.
+        known.on_device()  # An output type that PopART lacks is the clearest reason to give.
     source = model_files.load(case.models[Format.ONNX])
     variants = [
         lowering.lower(source, inputs, case.output_names, known, control_flow.lower)
@@ -105,7 +105,7 @@ def convert(case: Case) -> Conversion:
     if ignored := prediction.ignored(model):
         raise Unfit(ignored)
     note = Note(NoteKind.CONVERTED, "; ".join(changes))
-    return Conversion(fitted, model, note, variants[0].output_types)
+    return ConvertedCase(fitted, model, note, variants[0].output_types)
 
 
 def _changes(variants: Sequence[Lowered]) -> list[str]:
@@ -120,7 +120,7 @@ def _changes(variants: Sequence[Lowered]) -> list[str]:
 
 
 def _emptied(case: Case) -> Case:
-    """With nothing to run, there is no need to copy its tensors."""
+    """The case without its models and tensors, for when there is nothing to run."""
     return dataclasses.replace(
         case, models={}, input_sets=({},), output_names=(), answers=(Answer({}),)
     )
@@ -138,7 +138,7 @@ def _narrow_inputs(inputs: dict[str, Tensor], variant: Lowered) -> Values:
 
 
 def _narrow_answer(answer: Answer) -> Answer:
-    """Nothing is lost, so a comparison with these is one with PopART's outputs widened again."""
+    """The answer in PopART's 32-bit types. No value changes, or else this raises Unfit."""
     expected: Values = {
         name: narrow(tensor, f"the output {name!r}")
         for name, tensor in _tensors(answer.expected).items()
@@ -181,6 +181,6 @@ def _side_by_side(case: Case, copies: Sequence[onnx.GraphProto]) -> tuple[Case, 
 
 
 def _for_one_set(gap: Gap) -> Gap:
-    """A mismatch now tells its input set by the output's name."""
+    """The gap for a model of several copies, whose messages name the input set in the output."""
     message = re.sub(r"input set (\d+)", r"'set\1\\..* of input set 0", gap.message)
     return dataclasses.replace(gap, message=message)

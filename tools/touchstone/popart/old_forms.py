@@ -1,4 +1,4 @@
-"""Says a node of a newer opset in the terms of opset 11.
+"""Rewrites a node of a newer opset in the terms of opset 11.
 
 Most operators have only gained types or attributes since then, and need no entry in `_FORMS`.
 """
@@ -9,19 +9,24 @@ import numpy as np
 import onnx
 
 from touchstone.numerics.values import is_float
-from touchstone.popart.draft import Draft
-from touchstone.popart.graph import DeviceGraph, Type, device_element, narrow
-from touchstone.popart.nodes import attributes
+from touchstone.popart.graph import (
+    DeviceGraph,
+    NodeDraft,
+    TensorType,
+    attributes,
+    device_element,
+    narrow,
+)
 from touchstone.popart.operators import VERSIONS
 
 
 def draft(
-    graph: DeviceGraph, node: onnx.NodeProto, opset: int, results: Mapping[str, Type]
-) -> Draft:
+    graph: DeviceGraph, node: onnx.NodeProto, opset: int, results: Mapping[str, TensorType]
+) -> NodeDraft:
     """What computes `node`, which comes from a model of `opset`, at the opset of `graph`."""
     schema = onnx.defs.get_schema(node.op_type, opset)
     ends = list(node.input), list(node.output)
-    old = Draft(
+    old = NodeDraft(
         graph, node.name, node.op_type, schema.since_version, *ends, attributes(node), results
     )
     first_version, rewrite = _FORMS.get(node.op_type, (0, None))
@@ -37,32 +42,32 @@ def draft(
     return old
 
 
-def _cast(node: Draft) -> None:
+def _cast(node: NodeDraft) -> None:
     node.attributes = {"to": device_element(node.attributes["to"])}  # The rest are for float8.
 
 
-def _axes_as_attribute(node: Draft) -> None:
+def _axes_as_attribute(node: NodeDraft) -> None:
     axes = node.parameter(1)
     del node.inputs[1:]
     if axes is not None and axes.size:
         node.attributes["axes"] = axes.ravel().tolist()
 
 
-def _squeeze(node: Draft) -> None:
+def _squeeze(node: NodeDraft) -> None:
     _axes_as_attribute(node)
     if node.output_shape == node.input_type.shape:
         node.operator, node.attributes = "Identity", {}
 
 
-def _reduce(node: Draft) -> None:
+def _reduce(node: NodeDraft) -> None:
     _axes_as_attribute(node)
     if node.attributes.pop("noop_with_empty_axes", 0) and "axes" not in node.attributes:
-        # Over a new axis of one element, which still squares, or takes the logarithm.
+        # The node reduces a new axis of one element, so that it still squares or takes logarithms.
         node.inputs[0] = node.graph.apply("Unsqueeze", node.inputs[0], axes=[0])
         node.attributes = {"axes": [0], "keepdims": 0}
 
 
-def _split(node: Draft) -> None:
+def _split(node: NodeDraft) -> None:
     if not all(node.outputs):
         raise node.lacks("unnamed output")
     axis = node.attributes.get("axis", 0)
@@ -71,13 +76,13 @@ def _split(node: Draft) -> None:
     node.attributes = {"axis": axis, "split": sizes}
 
 
-def _reshape(node: Draft) -> None:
+def _reshape(node: NodeDraft) -> None:
     if node.attributes.pop("allowzero", 0) and not node.graph.constants[node.inputs[1]].all():
         raise node.lacks("attribute allowzero=1")
 
 
-def _softmax(node: Draft) -> None:
-    """The old one spans every axis from `axis` on, so the two agree only on the last."""
+def _softmax(node: NodeDraft) -> None:
+    """Before opset 13, Softmax spans all axes from `axis` on, so the axis is moved to the end."""
     order = list(range(len(node.input_type.shape)))
     axis, last = order[node.attributes.get("axis", -1)], order[-1]
     node.attributes = {"axis": last}
@@ -87,7 +92,7 @@ def _softmax(node: Draft) -> None:
         node.then("Transpose", perm=order)
 
 
-def _dropout(node: Draft) -> None:
+def _dropout(node: NodeDraft) -> None:
     ratio, training = node.parameter(1), node.parameter(2)
     if training and (ratio is None or ratio):
         raise node.lacks("input training_mode")
@@ -95,24 +100,24 @@ def _dropout(node: Draft) -> None:
     node.attributes = {} if ratio is None else {"ratio": float(ratio)}
 
 
-def _pow(node: Draft) -> None:
+def _pow(node: NodeDraft) -> None:
     exponent, dtype = node.graph.constants.get(node.inputs[1]), node.input_type.dtype
     if exponent is not None and is_float(dtype) and (exponent.astype(dtype) == exponent).all():
         node.inputs[1] = node.graph.constant(exponent, dtype)
 
 
-def _mod(node: Draft) -> None:
+def _mod(node: NodeDraft) -> None:
     if is_float(node.input_type.dtype) and not node.attributes.get("fmod"):
         raise node.lacks("attribute fmod=0 for floats")
 
 
-def _narrow_parameter(node: Draft) -> None:
+def _narrow_parameter(node: NodeDraft) -> None:
     """PopART puts CumSum's axis on the device, and engines want OneHot's depth like its indices."""
     narrowed = narrow(node.graph.constants[node.inputs[1]], f"a parameter of {node.operator}")
     node.inputs[1] = node.graph.constant(narrowed, narrowed.dtype)
 
 
-def _pad(node: Draft) -> None:
+def _pad(node: NodeDraft) -> None:
     if (mode := node.attributes.get("mode", "constant")) not in ("constant", "reflect", "edge"):
         raise node.lacks(f"attribute mode={mode}")
     if (axes := node.parameter(3)) is not None:
@@ -125,18 +130,18 @@ def _pad(node: Draft) -> None:
     del node.inputs[3:]
 
 
-def _pool(node: Draft) -> None:
+def _pool(node: NodeDraft) -> None:
     if all(step == 1 for step in node.attributes.get("dilations", [])):
         node.attributes.pop("dilations", None)
 
 
-def _roi_align(node: Draft) -> None:
+def _roi_align(node: NodeDraft) -> None:
     mode = node.attributes.pop("coordinate_transformation_mode", "half_pixel")
     if mode != "output_half_pixel":
         raise node.lacks(f"attribute coordinate_transformation_mode={mode}")
 
 
-def _resize(node: Draft) -> None:
+def _resize(node: NodeDraft) -> None:
     """Gives scales alone: with `sizes`, opset 11 wants empty scales, and PopART wants none."""
     mode = node.attributes.get("coordinate_transformation_mode")
     if mode == "half_pixel_symmetric":
@@ -159,7 +164,7 @@ def _resize(node: Draft) -> None:
 
 
 # For each operator: its first version that needs rewriting, and how.
-_FORMS: dict[str, tuple[int, Callable[[Draft], None]]] = {
+_FORMS: dict[str, tuple[int, Callable[[NodeDraft], None]]] = {
     "AveragePool": (19, _pool),
     "Cast": (6, _cast),
     "CumSum": (11, _narrow_parameter),

@@ -7,7 +7,7 @@ import onnx
 from onnx import numpy_helper
 
 from touchstone.cases import graphs
-from touchstone.popart.nodes import attributes, opset_of
+from touchstone.popart.graph import attributes, opset_of
 from touchstone.popart.operators import VERSIONS
 
 _NEVER_LOWERED = {("Greater", 1), ("GRU", 3)}
@@ -39,7 +39,7 @@ def refusal(model: onnx.ModelProto) -> str | None:
 
 
 def ignored(model: onnx.ModelProto) -> str | None:
-    """What PopART would not read, so that it would run another model than this."""
+    """An attribute or input that PopART would ignore, and so run a different model."""
     tensors = _Tensors(model)
     for node in graphs.all_nodes(model):
         for what in _ignores(node, tensors):
@@ -74,7 +74,7 @@ def _refusals(node: onnx.NodeProto, opset: int, tensors: _Tensors) -> Iterator[s
 
 
 def _lacks(node: onnx.NodeProto, tensors: _Tensors) -> Iterator[str]:
-    """Only what `workarounds` may leave in a model."""
+    """The features of a node that PopART lacks, among those that `workarounds` may leave."""
     given = attributes(node)
     is_dilated = any(step != 1 for step in given.get("dilations", []))
     match node.op_type:

@@ -11,11 +11,11 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.rewriting import Rewritten, single_sets
 from touchstone.numerics.values import Value, Values
 from touchstone.popart import fit
-from touchstone.popart.graph import Type
+from touchstone.popart.graph import TensorType
 
 
 def for_device(case: Case, folder: Path) -> Iterator[Rewritten]:
-    """A part for each input set, since a PopART graph has one set of shapes. Raises Unfit."""
+    """Converts each input set apart, since a PopART graph has one set of shapes. Raises Unfit."""
     path = folder / Format.ONNX.file_name
     for single in single_sets(case):
         made = fit.convert(single)
@@ -25,11 +25,11 @@ def for_device(case: Case, folder: Path) -> Iterator[Rewritten]:
         yield Rewritten(single, fitted, (made.note,), restore)
 
 
-def _restore(types: Mapping[str, Type], outputs: Values) -> Values:
+def _restore(types: Mapping[str, TensorType], outputs: Values) -> Values:
     return {name: _widen(value, types.get(name)) for name, value in outputs.items()}
 
 
-def _widen(value: Value, wanted: Type | None) -> Value:
+def _widen(value: Value, wanted: TensorType | None) -> Value:
     """Undoes our own narrowing. Any other difference of type is PopART's, and must show."""
     if wanted and isinstance(value, np.ndarray) and value.dtype == wanted.on_device().dtype:
         return value.astype(wanted.dtype, copy=False)

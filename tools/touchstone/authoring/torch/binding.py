@@ -14,6 +14,8 @@ from touchstone.authoring.torch import caches
 class ByName(torch.nn.Module):
     """Takes inputs in the order of `names`. For `inner` and `call`, see `Suite.torch`.
 
+    Exports record this class's module and name, so to change either changes models' bytes.
+
     Args:
         constants: Further arguments, which hold no tensor.
     """
@@ -43,14 +45,14 @@ class ByName(torch.nn.Module):
 def needs_names(
     inner: Callable[..., Any], call: Callable[..., Any] | None, names: Sequence[str]
 ) -> bool:
-    """Whether the names are those of its parameters, and their order would not say the same."""
+    """Whether the inputs must be passed by name, as their order would reach other parameters."""
     if any(map(caches.is_part, names)):
         return True
     callee = _callee(inner, call)
     try:
         signature = inspect.signature(getattr(callee, "forward", callee))
         by_name = signature.bind(**{name: name for name in names}).arguments
-    except (TypeError, ValueError):  # Other names, or a built-in function that tells none.
+    except (TypeError, ValueError):  # The names are not its parameters', or it has no signature.
         return False
     try:
         by_position = signature.bind(*names).arguments

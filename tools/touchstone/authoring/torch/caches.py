@@ -11,7 +11,7 @@ import torch
 from touchstone.cases.errors import InputError
 
 PRESENT = "present"
-# What transformers has called the argument, and the result.
+# The names that transformers has used for a cache, as an argument and as a result.
 _NAMES = ("past_key_values", "cache")
 # Export takes these as constants, and could not branch on a tensor.
 _SWITCHES = ("use_cache", "return_dict")
@@ -19,7 +19,8 @@ _PART = re.compile(r"(?P<cache>\w+)\.(?P<layer>\d+)\.((?P<side>\w+coder)\.)?(?P<
 
 
 def is_cache(value: object) -> bool:
-    library = sys.modules.get("transformers.cache_utils")  # Whoever has one has imported it.
+    # A cache exists only once this is imported.
+    library = sys.modules.get("transformers.cache_utils")
     return library is not None and isinstance(value, library.Cache)
 
 
@@ -56,7 +57,7 @@ def joined(inputs: Mapping[str, torch.Tensor]) -> dict[str, Any]:
         if part := _PART.fullmatch(name):
             layers = caches.setdefault(part["cache"], {}).setdefault(part["side"], {})
             layers.setdefault(int(part["layer"]), {})[part["half"]] = tensor
-            arguments[part["cache"]] = None  # It keeps its place in the order.
+            arguments[part["cache"]] = None  # This holds the cache's place in the order.
         else:
             arguments[name] = tensor
     for name, sides in caches.items():
@@ -71,7 +72,7 @@ def joined(inputs: Mapping[str, torch.Tensor]) -> dict[str, Any]:
 
 
 def parts(cache: Any) -> dict[str, torch.Tensor]:
-    """By layer, such as `0.key`, or `0.decoder.key` and `0.encoder.key`."""
+    """A cache's tensors, by names such as `0.key`, or `0.decoder.key` and `0.encoder.key`."""
     if not hasattr(cache, "cross_attention_cache"):
         return dict(_layers(cache, ""))
     own, cross = cache.self_attention_cache, cache.cross_attention_cache
@@ -93,7 +94,10 @@ def opened(result: Any) -> Any:
 
 
 def open_results(module: torch.nn.Module) -> None:
-    """A hook, unlike a wrapper, leaves the export of a module with no cache as it was."""
+    """Makes the module return each cache as a dict of tensors.
+
+    This uses a hook, since a wrapper would change the export of a module that has no cache.
+    """
     if "transformers.cache_utils" in sys.modules:
         module.register_forward_hook(_open_result)
 

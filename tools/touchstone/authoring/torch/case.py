@@ -20,7 +20,7 @@ from touchstone.authoring.torch import (
     decoding,
     exporters,
     indices,
-    input_ports,
+    module_ports,
     output_names,
     seeding,
 )
@@ -78,7 +78,7 @@ class TorchCase(Declaration):
         return list(self._variants())
 
     def with_inputs(self, given: FileOptions, ports: Sequence[Port]) -> "TorchCase":
-        """With other inputs, for which it is exported anew. Its dynamic axes stay dynamic."""
+        """The case with other inputs, for which it is exported anew. Dynamic axes stay dynamic."""
         free = [dataclasses.replace(port, shape=None) for port in ports] if given.inputs else ports
         specs, options = dataclasses.replace(given, expected=()).interpret(free, [])
         if not given.inputs:
@@ -88,7 +88,7 @@ class TorchCase(Declaration):
                 )
             own = dict(self.specs[0])
             specs = [
-                own | {n: input_ports.like(own[n], draw) for n, draw in spec.items()}
+                own | {n: module_ports.draw_like(own[n], draw) for n, draw in spec.items()}
                 for spec in specs
             ]
         kept = self.lasting_options()
@@ -109,7 +109,7 @@ class TorchCase(Declaration):
         return plan if self.input_seed is None else dataclasses.replace(plan, seed=self.input_seed)
 
     def ports(self) -> list[Port]:
-        return input_ports.of(self.specs, self.declared)
+        return module_ports.inputs_of(self.specs, self.declared)
 
     def module(self, case_name: str, *, keep_mode: bool = False) -> torch.nn.Module:
         """A new copy of the module behind one of the cases, by default in eval mode."""
@@ -126,7 +126,7 @@ class TorchCase(Declaration):
 
     @functools.cached_property
     def for_steps(self) -> "TorchCase":
-        """If it has steps: with a cache among its inputs, and with its lengths dynamic."""
+        """The case to export. One with steps gains a cache input, and dynamic lengths."""
         if not self.steps:
             return self
         drawn, notes = self._draw(self.plan(self.specs))
@@ -138,7 +138,7 @@ class TorchCase(Declaration):
             drawn = tuple(decoding.with_cache(inputs, module, parameter) for inputs in drawn)
         options = self.options | {"dims": {}, "sets": 1}
         options["notes"] = (*notes, *options.get("notes", ()))
-        declared = decoding.lengths_open(input_ports.of(drawn, self.ports()))
+        declared = decoding.lengths_open(module_ports.inputs_of(drawn, self.ports()))
         return dataclasses.replace(self, specs=drawn, options=options, declared=declared)
 
     def build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
@@ -146,7 +146,7 @@ class TorchCase(Declaration):
 
     def _build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
         drawn, notes = self._draw(self.plan(self.specs))
-        freedom = input_ports.float_freedom(self.plan(self.specs), self.ports(), drawn)
+        freedom = module_ports.float_freedom(self.plan(self.specs), self.ports(), drawn)
         example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
         for name in names:
@@ -208,7 +208,9 @@ class TorchCase(Declaration):
     def _output_names(self, result: Any) -> Sequence[str] | None:
         prefers = self.prefers_keys and not any("output" in g.message for g in self.gaps.values())
         prefers |= isinstance(result, dict) and caches.PRESENT in result and bool(self.steps)
-        return self.outputs or output_names.asked_for(result, self.specs[0], self.options, prefers)
+        return self.outputs or module_ports.chosen_output_names(
+            result, self.specs[0], self.options, prefers
+        )
 
     def _variants(self) -> dict[str, str]:
         variants = {self.name: DYNAMO}
@@ -220,7 +222,10 @@ class TorchCase(Declaration):
 
 
 class _Call(torch.nn.Module):
-    """Makes a module of a function, or calls a module in another way."""
+    """Makes a module of a function, or calls a module in another way.
+
+    Exports record this class's module and name, so to change either changes models' bytes.
+    """
 
     def __init__(self, inner: Callable[..., Any], call: Callable[..., Any] | None) -> None:
         super().__init__()
@@ -292,7 +297,8 @@ def _add_model(
     path.unlink(missing_ok=True)
     must_fail = gap is not None and Verdict.UNSUPPORTED in gap.verdicts
     if gap and must_fail and (found := re.search(gap.message, failure, re.DOTALL)):
-        draft, failure = dataclasses.replace(draft, gaps=gaps), found[0]  # The rest may hold paths.
+        # Only the matched text is kept, since the rest may hold paths.
+        draft, failure = dataclasses.replace(draft, gaps=gaps), found[0]
     return dataclasses.replace(draft, export_failures=draft.export_failures | {kind: failure})
 
 

@@ -58,7 +58,7 @@ def lengths_open(ports: Sequence[Port]) -> list[Port]:
 
 
 def example(ports: Sequence[Port], inputs: Mapping[str, Any]) -> Values:
-    """Inputs like `inputs` on which no length is special. Tokens are kept, being valid."""
+    """Example inputs for export, whose lengths all differ. The tokens come from `inputs`."""
     decoder = _decoder(ports)
     grown = {slot.port.name for slot in decoder.growing} | {*decoder.roles}
     spec: dict[str, Any] = {name: Draw() if name in grown else x for name, x in inputs.items()}
@@ -70,5 +70,5 @@ def example(ports: Sequence[Port], inputs: Mapping[str, Any]) -> Values:
 
 
 def _decoder(ports: Sequence[Port]) -> Decoder:
-    """Its outputs do not matter here."""
+    """The decoder that has these inputs. They stand in for its outputs, which are not used."""
     return for_steps(find(ports, ports))

@@ -130,7 +130,7 @@ def quiet() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _for_inference() -> Iterator[None]:
-    """Without gradients, as the oracle and the backends run a model.
+    """Turns off gradients, as the oracle and the backends do, and torch's attention fast path.
 
     Attention picks another kernel, with other strides, for a mask that needs a gradient. Without
     gradients, torch's transformer layers would pick fused kernels that no exporter knows.

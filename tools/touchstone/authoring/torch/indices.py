@@ -17,8 +17,8 @@ from touchstone.cases.torch_programs import state_restored
 from touchstone.cases.torch_tensors import from_numpy
 from touchstone.numerics.values import Tensor, Values
 
-_PLAIN_RANGE = range(20)  # Of a plain Draw.
-_ROOMY = 4  # A size in which indices can differ.
+_PLAIN_RANGE = range(20)  # The integers that a plain Draw gives.
+_LARGER_SIZE = 4  # An axis of this size leaves room for indices to differ.
 _OVERWRITING = ("scatter", "index_copy", "index_put", "put")
 
 
@@ -31,10 +31,10 @@ def draw(
     free = list(map(_plain_integers, specs, input_sets))
     if not any(free):
         return input_sets, notes
-    trial = Trial(make())
+    runner = Trial(make())
     mended, stuck = list[Values](), False
     for index, (inputs, names) in enumerate(zip(input_sets, free, strict=True)):
-        redrawn = _redrawn(trial, inputs, names, (plan.seed, index))
+        redrawn = _redrawn(runner, inputs, names, (plan.seed, index))
         stuck |= not all(tensor.any() for tensor in redrawn.values())
         mended.append({**inputs, **redrawn})
     sizes = dict.fromkeys(size for port in ports for size in port.shape or ())
@@ -42,11 +42,11 @@ def draw(
     if not (stuck and cramped):
         return tuple(mended), notes
     # Only index 0 fits a size of 1, and nobody asked for that size.
-    roomy = dataclasses.replace(plan, dims={**plan.dims, **dict.fromkeys(cramped, _ROOMY)})
+    roomy = dataclasses.replace(plan, dims={**plan.dims, **dict.fromkeys(cramped, _LARGER_SIZE)})
     larger, other_notes = draw(roomy, ports, make)
-    if not all(map(trial.runs, larger)):
+    if not all(map(runner.runs, larger)):
         return tuple(mended), notes
-    return larger, (*(_chosen(name, _ROOMY) for name in cramped), *other_notes)
+    return larger, (*(_chosen(name, _LARGER_SIZE) for name in cramped), *other_notes)
 
 
 def _chosen(dimension: str, size: int) -> Note:
@@ -65,19 +65,19 @@ def _plain_integers(spec: InputSpec, inputs: Values) -> dict[str, Tensor]:
 
 
 def _redrawn(
-    trial: "Trial", inputs: Values, free: Mapping[str, Tensor], seed: tuple[int, int]
+    runner: "Trial", inputs: Values, free: Mapping[str, Tensor], seed: tuple[int, int]
 ) -> dict[str, Tensor]:
     """New values for those of the `free` inputs that need them, if any make the module run."""
-    if not free or trial.runs(inputs):
+    if not free or runner.runs(inputs):
         return {}
     # While one input is tried, the others hold 0, as an index can, or 1, as a length can.
     constants = (inputs | {n: np.full_like(x, fill) for n, x in free.items()} for fill in (0, 1))
-    if not (safe := next(filter(trial.runs, constants), None)):
+    if not (safe := next(filter(runner.runs, constants), None)):
         return {}
-    pick = _distinct if trial.overwrites(safe) else _spread
+    pick = _distinct if runner.overwrites(safe) else _spread
 
     def fits(name: str, x: Tensor) -> bool:
-        return trial.runs(safe | {name: x})
+        return runner.runs(safe | {name: x})
 
     def sample(name: str, values: Sequence[int]) -> Tensor:
         rng = np.random.default_rng([*seed, zlib.crc32(name.encode())])
@@ -90,7 +90,7 @@ def _redrawn(
     valid = {n: [v for v in _PLAIN_RANGE if fits(n, np.full_like(free[n], v))] for n in rejected}
     while all(valid.values()):
         redrawn = {name: sample(name, values) for name, values in valid.items()}
-        if trial.runs(inputs | redrawn):
+        if runner.runs(inputs | redrawn):
             return redrawn
         max(valid.values(), key=len).pop()
     return {}
@@ -111,7 +111,7 @@ def _distinct(rng: np.random.Generator, count: int, shape: Shape) -> Tensor:
 
 
 def _in_order(drawn: Tensor) -> tuple[Tensor, Tensor]:
-    """As packed lengths, which fall, and as offsets, which rise from 0."""
+    """The draw in falling order, as packed lengths are; and offsets that rise from 0."""
     falling, rising = np.sort(drawn, None)[::-1], np.arange(drawn.size, dtype=drawn.dtype)
     return falling.reshape(drawn.shape), rising.reshape(drawn.shape)
 
@@ -132,7 +132,7 @@ class Trial:
         return True
 
     def overwrites(self, inputs: Values) -> bool:
-        """Whether it writes at indices, where a repeated one has no defined result."""
+        """Whether the module writes at indices, where a repeated index has no defined result."""
         with _Calls() as calls:
             self.runs(inputs)
         return not calls.names.isdisjoint(_OVERWRITING)

@@ -19,7 +19,7 @@ from touchstone.cases.signature import Port
 
 
 def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
-    compiled.refuse(module)  # Before it is copied, which can undo the compilation.
+    compiled.refuse(module)  # This comes first, since copying can undo the compilation.
     name = re.sub(r"\W", "_", type(module).__name__)
     if not options.inputs:
         raise InputError(f"{name} is a torch module, which says nothing of its inputs; give them")
@@ -32,7 +32,7 @@ def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
         name,
         "the module",
         Options(),
-        make=lambda: _twin(module),
+        make=lambda: _working_copy(module),
         specs=[{}],
         outputs=None,
         call=None,
@@ -46,7 +46,7 @@ def declare(module: torch.nn.Module, options: FileOptions) -> TorchCase:
 
 
 def _by_name(module: torch.nn.Module, given: tensor_files.Source) -> tensor_files.Source:
-    """A None is no tensor, so its parameter is left to its default."""
+    """One input set by parameter name. A None is dropped, so its parameter keeps its default."""
     if isinstance(given, tuple):
         names = [parameter.name for parameter in _parameters(module)]
         given = {names[i] if i < len(names) else f"input_{i}": x for i, x in enumerate(given)}
@@ -68,7 +68,7 @@ def _parameters(module: torch.nn.Module) -> list[inspect.Parameter]:
     return [each for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
 
 
-def _twin(module: torch.nn.Module) -> torch.nn.Module:
+def _working_copy(module: torch.nn.Module) -> torch.nn.Module:
     """A copy to put in eval mode and to run, which shares only what running does not change."""
     attributes = (value for part in module.modules() for value in vars(part).values())
     shared = [

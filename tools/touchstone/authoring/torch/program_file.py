@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration
 from touchstone.authoring.file_case import FileOptions
-from touchstone.authoring.torch import exporters, indices, input_ports, output_names
+from touchstone.authoring.torch import exporters, indices, module_ports, output_names
 from touchstone.cases import graphs, torch_files, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.decoding import decoder, first
@@ -33,7 +33,9 @@ def draft(
     everything = pytree.tree_unflatten(
         program.graph_signature.user_outputs, program.call_spec.out_spec
     )
-    names = output_names.keys(everything, module.input_names) or output_names.numbered(len(results))
+    names = module_ports.output_keys(everything, module.input_names) or output_names.numbered(
+        len(results)
+    )
     outputs = [_port(name, examples.get(str(r))) for name, r in zip(names, results, strict=True)]
     tensors = [t for t in pytree.tree_leaves(program.example_inputs) if torch.is_tensor(t)]
     stored = dict(zip(module.input_names, map(torch_tensors.to_numpy, tensors), strict=False))
@@ -52,7 +54,7 @@ def draft(
         input_sets,
         tuple(names),
         notes=(*moments, *notes),
-        freedom=input_ports.float_freedom(plan, inputs, input_sets),
+        freedom=module_ports.float_freedom(plan, inputs, input_sets),
     )
     if export_to:
         case = _with_export(case, _load(path), export_to)
@@ -65,7 +67,7 @@ def _load(path: Path) -> torch.export.ExportedProgram:
             files.read_bytes(path, 1 << 40)  # This names a missing file or a Git LFS pointer.
             raise InputError("empty, cut off, or not a .pt2 file")
         try:
-            with exporters.quiet():  # It logs a traceback.
+            with exporters.quiet():  # torch logs a traceback when loading fails.
                 return torch_files.load(path)
         except Exception as error:
             raise InputError(f"torch.export.load cannot read it: {error}") from error

@@ -11,7 +11,7 @@ from touchstone.numerics.floats import narrow, wide_dtype, widen
 from touchstone.numerics.refusals import refusing, require
 from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.graph import lockstep
-from touchstone.oracle.graph.lockstep import Follower, Lane
+from touchstone.oracle.graph.lockstep import Follower, LockstepRun
 from touchstone.oracle.graph.prepared import WATCHDOG, PreparedGraph
 from touchstone.oracle.graph.steps import Hook, Step
 from touchstone.oracle.graph.types import Type, Typed
@@ -23,13 +23,13 @@ class Outputs(dict[str, Typed]):
     """What one run of a model gave."""
 
     def declared(self) -> Values:
-        """Rounded to their declared types."""
+        """The outputs, rounded to their declared types."""
         return {
             name: narrow(y, type_.dtype) if type_ else None for name, (y, type_) in self.items()
         }
 
     def wide(self) -> Values:
-        """With floats left in float64."""
+        """The outputs, with floats left in float64."""
         return {name: output.value for name, output in self.items()}
 
 
@@ -39,7 +39,7 @@ class Evaluator:
     def __init__(self, model: onnx.ModelProto) -> None:
         self.model = model
         self._graph = PreparedGraph.of(model)
-        self._weights = lockstep.Weights(self._graph)
+        self._weights = lockstep.WeightReader(self._graph)
         self._input_types = {}
         for info in model.graph.input:
             with refusing(f"input {info.name!r}"):
@@ -60,30 +60,32 @@ class Evaluator:
         followers: Sequence[Follower],
         on_stretch: Callable[[], None] = lambda: None,
     ) -> tuple[Outputs, list[Callable[[], Values]]]:
-        """A leading run, and others in step with it, which read each weight only once between them.
+        """Runs the model once with `hook` and once for each follower, node by node together.
+
+        Each weight is then read only once for all the runs.
 
         Args:
             on_stretch: See `lockstep.run`.
 
         Returns:
-            The leader's outputs; and for each follower, a function that gives its wide outputs, or
-            raises what stopped it.
+            The outputs of the run with `hook`; and for each follower, a function that gives its
+            outputs in float64, or raises the error that stopped that follower.
         """
         arguments = self._arguments(inputs)
         leader, *others = (
-            Lane(self._graph, arguments, each) for each in (Follower(hook), *followers)
+            LockstepRun(self._graph, arguments, each) for each in (Follower(hook), *followers)
         )
         with np.errstate(all="ignore"):  # Infinities and NaN are results like any other.
             lockstep.run(leader, others, self._weights, on_stretch)
-        return self._outputs(leader), [functools.partial(self._wide, lane) for lane in others]
+        return self._outputs(leader), [functools.partial(self._wide, run) for run in others]
 
-    def _wide(self, lane: Lane) -> Values:
-        return self._outputs(lane).wide()
+    def _wide(self, run: LockstepRun) -> Values:
+        return self._outputs(run).wide()
 
-    def _outputs(self, lane: Lane) -> Outputs:
-        if lane.error:
-            raise lane.error
-        outputs = Outputs({name: lane.frame.values[name] for name in self._graph.outputs})
+    def _outputs(self, run: LockstepRun) -> Outputs:
+        if run.error:
+            raise run.error
+        outputs = Outputs({name: run.frame.values[name] for name in self._graph.outputs})
         for info in self._graph.proto.output:
             if element := info.type.tensor_type.elem_type:
                 declared = onnx.helper.tensor_dtype_to_np_dtype(element)

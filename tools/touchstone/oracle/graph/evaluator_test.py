@@ -8,8 +8,8 @@ import onnx.parser
 from absl.testing import absltest, parameterized
 
 from touchstone.numerics.refusals import RandomModel, Refused
-from touchstone.oracle.graph import control_flow
 from touchstone.oracle.graph.evaluator import Evaluator
+from touchstone.oracle.graph.operators import control_flow
 
 ONE = {"x": np.float32([1])}
 

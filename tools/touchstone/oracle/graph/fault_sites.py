@@ -1,4 +1,4 @@
-"""Presents an ONNX model for the planting of faults: the nodes between inputs and outputs."""
+"""Finds the nodes of an ONNX model in which a fault can be planted, and runs it with faults."""
 
 import collections
 import dataclasses
@@ -14,8 +14,8 @@ from touchstone.numerics.fault_runs import Hook
 from touchstone.numerics.faults import NodeRun, Place, Site
 from touchstone.numerics.values import Value, Values
 from touchstone.oracle.graph import evaluator, operations
+from touchstone.oracle.graph.attributes import instantiate, named_subgraphs
 from touchstone.oracle.graph.evaluator import Evaluator, Follower, Step
-from touchstone.oracle.graph.functions import instantiate, subgraphs
 
 
 class _Depends(enum.IntEnum):
@@ -25,18 +25,18 @@ class _Depends(enum.IntEnum):
 
 
 @dataclasses.dataclass(eq=False)
-class _Value:
+class _TracedValue:
     depends: _Depends
-    sources: Sequence["_Value"] = ()
+    sources: Sequence["_TracedValue"] = ()
     maker: Place | None = None
 
 
 @dataclasses.dataclass(frozen=True)
-class _Node:
+class _TracedNode:
     proto: onnx.NodeProto
-    reads: Mapping[int, _Value]
-    results: Sequence[_Value]
-    guard: _Depends  # What decides if it runs.
+    reads: Mapping[int, _TracedValue]
+    results: Sequence[_TracedValue]
+    guard: _Depends  # What the choice to run this node depends on.
 
 
 class FaultyGraph:
@@ -44,11 +44,11 @@ class FaultyGraph:
 
     def __init__(self, graph: Evaluator, fed: Collection[str]) -> None:
         self._evaluator, model = graph, graph.model
-        self._fed = {info.name for info in model.graph.input} & {*fed}  # Exports drop some.
+        self._fed = {info.name for info in model.graph.input} & {*fed}  # An export may drop inputs.
         self.weights = sum(math.prod(tensor.dims) for tensor in model.graph.initializer)
         self._functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self._nodes: dict[Place, _Node] = {}
-        scope = {name: _Value(_Depends.ON_VALUES) for name in self._fed}
+        self._nodes: dict[Place, _TracedNode] = {}
+        scope = {name: _TracedValue(_Depends.ON_VALUES) for name in self._fed}
         outputs = self._walk(model.graph, (), scope, _Depends.ON_NOTHING)
         self.sites: Mapping[Place, Site] = dict(self._sites(outputs))
         self.fixed_outputs: Collection[str] = {
@@ -70,7 +70,7 @@ class FaultyGraph:
         )
         return outputs.wide(), results
 
-    def _sites(self, outputs: Sequence[_Value]) -> Iterator[tuple[Place, Site]]:
+    def _sites(self, outputs: Sequence[_TracedValue]) -> Iterator[tuple[Place, Site]]:
         live, waiting = set(outputs), list(outputs)
         while waiting:
             new = set(waiting.pop().sources) - live
@@ -91,25 +91,25 @@ class FaultyGraph:
         self,
         graph: onnx.GraphProto,
         home: Place,
-        scope: MutableMapping[str, _Value],
+        scope: MutableMapping[str, _TracedValue],
         guard: _Depends,
-    ) -> list[_Value]:
-        def value(name: str) -> _Value:
-            return scope.get(name) or _Value(_Depends.ON_NOTHING)
+    ) -> list[_TracedValue]:
+        def value(name: str) -> _TracedValue:
+            return scope.get(name) or _TracedValue(_Depends.ON_NOTHING)
 
         for index, node in enumerate(graph.node):
             place, inputs = (*home, index), [value(name) for name in node.input]
             if function := self._functions.get((node.domain, node.op_type, node.overload)):
                 arguments = dict(zip(function.input, inputs, strict=False))
                 results = self._walk(instantiate(function, node), place, arguments, guard)
-            elif any(subgraphs(node)):
+            elif any(named_subgraphs(node)):
                 results = self._control(node, place, inputs, scope, guard)
             else:
                 reads = {i: x for i, x in enumerate(inputs) if i != traits.of(node.op_type).unread}
                 sizes = [min(x.depends, _Depends.ON_SIZES) for x in inputs]
                 made = _made_from([*reads.values()], *sizes)
                 results = [dataclasses.replace(made, maker=place) for _ in node.output]
-                self._nodes[place] = _Node(node, reads, results, guard)
+                self._nodes[place] = _TracedNode(node, reads, results, guard)
             scope.update((n, y) for n, y in zip(node.output, results, strict=False) if n)
         return [value(info.name) for info in graph.output]
 
@@ -117,19 +117,20 @@ class FaultyGraph:
         self,
         node: onnx.NodeProto,
         place: Place,
-        inputs: Sequence[_Value],
-        scope: MutableMapping[str, _Value],
+        inputs: Sequence[_TracedValue],
+        scope: MutableMapping[str, _TracedValue],
         guard: _Depends,
-    ) -> list[_Value]:
+    ) -> list[_TracedValue]:
         deciding = {"If": inputs[:1], "Loop": inputs[:2]}.get(node.op_type, inputs)
         guard = _made_from(deciding, guard).depends
         bodies = []
-        for name, graph in subgraphs(node):
-            # What one turn passes on may depend on the inputs, even if it starts as a constant.
-            own = {info.name: _Value(_Depends.ON_VALUES) for info in graph.input}
+        for name, graph in named_subgraphs(node):
+            # A value that one iteration passes to the next may depend on the model's inputs, even
+            # if it starts as a constant.
+            own = {info.name: _TracedValue(_Depends.ON_VALUES) for info in graph.input}
             if node.op_type == "Loop":
                 counter, condition = (info.name for info in graph.input[:2])
-                own |= {counter: _Value(guard), condition: _Value(_Depends.ON_NOTHING)}
+                own |= {counter: _TracedValue(guard), condition: _TracedValue(_Depends.ON_NOTHING)}
             inner = collections.ChainMap(own, scope)
             bodies.append(self._walk(graph, (*place, name), inner, guard))
         if node.op_type == "If":
@@ -154,5 +155,5 @@ def _on_steps(hook: Hook) -> evaluator.Hook:
     return on_step
 
 
-def _made_from(sources: Sequence[_Value], *least: _Depends) -> _Value:
-    return _Value(max([_Depends.ON_NOTHING, *least, *(x.depends for x in sources)]), sources)
+def _made_from(sources: Sequence[_TracedValue], *least: _Depends) -> _TracedValue:
+    return _TracedValue(max([_Depends.ON_NOTHING, *least, *(x.depends for x in sources)]), sources)

@@ -1,8 +1,9 @@
 """Takes several runs through one graph together, so that each weight is read once and dropped.
 
-The leader runs a stretch of nodes, and the followers then run it too, while the leader is on the
-next. Runs share nothing that they change, so neither the number of cores nor the length of a
-stretch shows in their results. A small model is one stretch, and starts no thread.
+The nodes are divided into stretches. One run, the leader, goes through a stretch, and the other
+runs then follow it while the leader is on the next. Runs share nothing that they change, so neither
+the number of cores nor the length of a stretch affects their results. A small model is one stretch,
+and starts no thread.
 """
 
 import concurrent.futures
@@ -18,57 +19,63 @@ import numpy as np
 
 from touchstone.cases import progress
 from touchstone.numerics.faults import Place
-from touchstone.oracle.graph.prepared import Frame, Node, PreparedGraph, constant
+from touchstone.oracle.graph.prepared import Frame, PreparedGraph, PreparedNode, read_initializer
 from touchstone.oracle.graph.steps import Hook
 from touchstone.oracle.graph.types import Typed
 
-# All in elements. A stretch ends once it has read and made this many.
+# A stretch ends once its weights and outputs have this many elements.
 _STRETCH = 2**19
-# Weights that are no more than this in all are kept for the next run.
+# If a model's weights have at most this many elements, they are kept for the next run.
 _KEPT = 2**25
-# An integer tensor no larger may be a shape, which all runs are likely to agree on.
-_SHAPE = 8
+# An int64 tensor of at most this many elements may be a shape, on which runs are likely to agree.
+_LARGEST_SHAPE = 8
 # Once glibc has freed a block of this many bytes, it reuses smaller ones. Until then it gives each
 # back to Linux, and page faults take a fifth of the time.
-_REUSED = 31 << 20
+_HEAP_THRESHOLD_BYTES = 31 << 20
 
 
 class Follower(NamedTuple):
-    """Until the main graph's node that holds `start`, it takes the leader's values as they are."""
+    """A run beside the leader, with a hook of its own.
+
+    It copies the leader's values until it reaches the main graph's node that holds `start`.
+    """
 
     hook: Hook | None
     start: Place = ()
 
 
-class Weights:
-    """Reads a graph's weights."""
+class WeightReader:
+    """Reads a graph's weights when a node needs them, and keeps them if they are small."""
 
     def __init__(self, graph: PreparedGraph) -> None:
         self._stored = graph.weights
         self._kept: dict[str, Typed] = {}
         self._keeps = sum(math.prod(each.dims) for each in graph.weights.values()) <= _KEPT
 
-    def missing(self, node: Node, frame: Frame) -> dict[str, Typed]:
-        """Those that `node` is the first to read."""
+    def missing(self, node: PreparedNode, frame: Frame) -> dict[str, Typed]:
+        """The weights that `node` reads and that `frame` does not hold yet."""
         names = (name for name in node.reads if name in self._stored and name not in frame.values)
-        read = {name: self._kept.get(name) or constant(name, self._stored[name]) for name in names}
+        read = {
+            name: self._kept.get(name) or read_initializer(name, self._stored[name])
+            for name in names
+        }
         self._kept |= read if self._keeps else {}
         return read
 
 
 @dataclasses.dataclass(frozen=True)
-class _Led:
-    """What the leader did at one node. `computed` is from before its hook."""
+class _LeaderResult:
+    """The leader's values at one node. `computed` are the outputs before the hook changed them."""
 
-    node: Node
+    node: PreparedNode
     weights: Mapping[str, Typed]
     inputs: list[Typed]
     computed: list[Typed]
     outputs: list[Typed]
 
 
-class Lane:
-    """One run on its way."""
+class LockstepRun:
+    """The state of one run, which is the leader or a follower."""
 
     def __init__(
         self, graph: PreparedGraph, arguments: Mapping[str, Typed], follower: Follower
@@ -78,27 +85,28 @@ class Lane:
         self.error: Exception | None = None
         self._start = follower.start[:1]
 
-    def lead(self, weights: Weights, *, is_followed: bool) -> Iterator[list[_Led]]:
-        """Runs one stretch at a time. With nobody to follow, it keeps no value for them."""
+    def lead(self, weights: WeightReader, *, is_followed: bool) -> Iterator[list[_LeaderResult]]:
+        """Runs the graph, and yields each stretch. Its values are kept only if it `is_followed`."""
         stretch, size = [], 0
         for node in self.graph.nodes:
             led = self._lead(node, weights.missing(node, self.frame))
             size += sum(getattr(x.value, "size", 0) for x in (*led.weights.values(), *led.outputs))
-            stretch.append(led := led if is_followed else _Led(node, {}, [], [], []))
-            # Else every follower would hold its own copy of that weight until the next stretch.
+            stretch.append(led := led if is_followed else _LeaderResult(node, {}, [], [], []))
+            # A stretch never ends on a computed weight, or each follower would hold a copy of that
+            # weight until the next stretch.
             if size >= _STRETCH and not node.makes_weights:
                 yield stretch
                 stretch, size = [], 0
         yield stretch
 
-    def _lead(self, node: Node, weights: Mapping[str, Typed]) -> _Led:
+    def _lead(self, node: PreparedNode, weights: Mapping[str, Typed]) -> _LeaderResult:
         self.frame.values.update(weights)
         inputs = node.read(self.frame)
         computed = node.compute(inputs, self.frame)
         node.write(outputs := node.hooked(inputs, computed, self.frame), self.frame)
-        return _Led(node, weights, inputs, computed, outputs)
+        return _LeaderResult(node, weights, inputs, computed, outputs)
 
-    def follow(self, stretch: Sequence[_Led]) -> None:
+    def follow(self, stretch: Sequence[_LeaderResult]) -> None:
         try:
             for led in () if self.error else stretch:
                 self.frame.values.update(led.weights)
@@ -108,7 +116,7 @@ class Lane:
             self.error = error
             self.frame.values.clear()
 
-    def _outputs(self, led: _Led) -> list[Typed]:
+    def _outputs(self, led: _LeaderResult) -> list[Typed]:
         inputs = led.node.read(self.frame)
         if led.node.is_plain and all(map(operator.is_, inputs, led.inputs)):
             computed = led.computed
@@ -118,31 +126,34 @@ class Lane:
 
 
 def run(
-    leader: Lane, followers: Sequence[Lane], weights: Weights, on_stretch: Callable[[], None]
+    leader: LockstepRun,
+    followers: Sequence[LockstepRun],
+    weights: WeightReader,
+    on_stretch: Callable[[], None],
 ) -> None:
-    """Takes every lane to the graph's end. What stops the leader is raised.
+    """Takes every run to the graph's end. Only an error of the leader's is raised.
 
     Args:
-        on_stretch: Called, while no lane runs, between one stretch of the leader's and the next.
-            The followers have by then left the stretch before those.
+        on_stretch: Called after each stretch of the leader's, while no thread is at work. The
+            followers have by then finished the stretch before that one.
     """
     nodes, stretches = len(leader.graph.nodes), leader.lead(weights, is_followed=bool(followers))
-    stretch: list[_Led] | None = next(stretches)
+    stretch: list[_LeaderResult] | None = next(stretches)
     assert stretch is not None
     progress.expect(1 + len(followers))
     if len(stretch) == nodes:
-        for lane in followers:
-            lane.follow(stretch)
+        for follower in followers:
+            follower.follow(stretch)
         progress.advance(1 + len(followers))
         return
-    np.empty(_REUSED, np.uint8)
+    np.empty(_HEAP_THRESHOLD_BYTES, np.uint8)
     with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         while stretch is not None:
             on_stretch()
             ahead = pool.submit(contextvars.copy_context().run, lambda: next(stretches, None))
             behind = [
-                pool.submit(contextvars.copy_context().run, lane.follow, stretch)
-                for lane in followers
+                pool.submit(contextvars.copy_context().run, follower.follow, stretch)
+                for follower in followers
             ]
             for job in behind:
                 job.result()
@@ -151,8 +162,11 @@ def run(
 
 
 def _shared(own: Typed, leaders: Typed) -> Typed:
-    """The leader's value if both are one shape, so that what follows is not done again."""
+    """The leader's own object if both values are the same small integer tensor.
+
+    A later node that sees the very objects that the leader read takes the leader's result.
+    """
     a, b = own.value, leaders.value
-    if isinstance(a, np.ndarray) and a.dtype == np.int64 and a.size <= _SHAPE:
+    if isinstance(a, np.ndarray) and a.dtype == np.int64 and a.size <= _LARGEST_SHAPE:
         return leaders if own.type == leaders.type and np.array_equal(a, b) else own
     return own

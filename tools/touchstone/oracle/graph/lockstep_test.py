@@ -49,7 +49,7 @@ class LockstepTest(parameterized.TestCase):
 
     @parameterized.parameters(False, True)
     def test_each_weight_is_read_once_and_soon_dropped(self, scaled):
-        read, most_alive, constant = [], [], lockstep.constant
+        read, most_alive, constant = [], [], lockstep.read_initializer
 
         def watched(name, stored):
             weight = constant(name, stored)
@@ -57,7 +57,7 @@ class LockstepTest(parameterized.TestCase):
             most_alive.append(sum(each() is not None for each in read))
             return weight
 
-        with mock.patch.object(lockstep, "constant", watched):
+        with mock.patch.object(lockstep, "read_initializer", watched):
             onnx_answer(layers(12, scaled=scaled), [X])
         self.assertLen(read, 12)
         self.assertLessEqual(max(most_alive), 2)

@@ -1,8 +1,8 @@
-"""One node that a kernel computes: with which attributes, and what types it gives."""
+"""Calls an operator's kernel for one node, with its attributes, and types the results."""
 
 import functools
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,13 @@ import onnx
 from touchstone.numerics.floats import wide_dtype, widen
 from touchstone.numerics.refusals import Undefined, require
 from touchstone.numerics.values import Value
-from touchstone.oracle.graph import ranks
 from touchstone.oracle.graph.attributes import plain_value, read_attributes
-from touchstone.oracle.graph.operators.family import Call, Kernel, Operator, Steps
+from touchstone.oracle.graph.operators.family import Kernel, NodeCall, Operator, Steps
 from touchstone.oracle.graph.types import Type, Typed
 
 _Types = tuple[Type | None, ...]
-_OFFERED = ("call", "step")
+# The keywords of a kernel that the evaluator fills in.
+_NOT_ATTRIBUTES = ("call", "step")
 
 
 class KernelNode:
@@ -26,10 +26,10 @@ class KernelNode:
     def __init__(self, kernel: Kernel, attributes: Mapping[str, Any], version: int) -> None:
         self._kernel = functools.partial(kernel, **attributes)
         self._version = version
-        self._takes_call, self.takes_steps = (name in _keywords(kernel) for name in _OFFERED)
-        self._inferred: dict[_Types, tuple[_Types, Call]] = {}
+        self._takes_call, self.takes_steps = (name in _keywords(kernel) for name in _NOT_ATTRIBUTES)
+        self._inferred: dict[_Types, tuple[_Types, NodeCall]] = {}
 
-    def call(self, inputs: Sequence[Typed]) -> Call:
+    def call(self, inputs: Sequence[Typed]) -> NodeCall:
         return self._typed(inputs)[1]
 
     def __call__(self, inputs: Sequence[Typed], steps: Steps | None = None) -> list[Typed]:
@@ -42,14 +42,14 @@ class KernelNode:
             for index, type_ in enumerate(output_types)
         ]
 
-    def _typed(self, inputs: Sequence[Typed]) -> tuple[_Types, Call]:
+    def _typed(self, inputs: Sequence[Typed]) -> tuple[_Types, NodeCall]:
         given = tuple(item.type for item in inputs)
         if given not in self._inferred:
             made = self._infer(given)
             dtypes = (
                 [type_.dtype if type_ else None for type_ in types] for types in (given, made)
             )
-            self._inferred[given] = made, Call(self._version, *dtypes)
+            self._inferred[given] = made, NodeCall(self._version, *dtypes)
         return self._inferred[given]
 
     def _infer(self, input_types: _Types) -> _Types:
@@ -57,13 +57,13 @@ class KernelNode:
 
 
 class VendorNode(KernelNode):
-    """Of an operator that the onnx package does not know, and that its record describes."""
+    """A node of an operator that the onnx package lacks. The operator's record gives its types."""
 
     def __init__(self, node: onnx.NodeProto, operator: Operator) -> None:
         self._node, self._rule = node, operator.types
         self._attributes = {each.name: plain_value(each) for each in node.attribute}
         for name in self._attributes:
-            is_known = name in _keywords(operator.kernel) and name not in _OFFERED
+            is_known = name in _keywords(operator.kernel) and name not in _NOT_ATTRIBUTES
             require(is_known, f"its attribute {name!r} is not implemented")
         super().__init__(operator.kernel, self._attributes, operator.since)
 
@@ -78,20 +78,20 @@ class VendorNode(KernelNode):
 
 
 class SchemaNode(KernelNode):
-    """Of an operator that the onnx package describes."""
+    """A node of an operator that has a schema in the onnx package."""
 
     def __init__(
         self,
         node: onnx.NodeProto,
         schema: onnx.defs.OpSchema,
         opsets: Mapping[str, int],
-        kernel: Kernel,
+        operator: Operator,
     ) -> None:
-        super().__init__(kernel, read_attributes(node, schema), schema.since_version)
+        super().__init__(operator.kernel, read_attributes(node, schema), schema.since_version)
         self._node = node
         self._schema = schema
         self._opsets = opsets
-        self._ranks = [rule for rule in ranks.demanded(schema) if rule[0] < len(node.input)]
+        self._ranks = [rule for rule in _rank_rules(schema, operator) if rule[0] < len(node.input)]
 
     def __call__(self, inputs: Sequence[Typed], steps: Steps | None = None) -> list[Typed]:
         for position, name, allowed in self._ranks:
@@ -137,6 +137,20 @@ class SchemaNode(KernelNode):
 _UNTYPED_TENSOR = onnx.helper.make_tensor_type_proto(onnx.TensorProto.UNDEFINED, None)
 
 
+def _rank_rules(
+    schema: onnx.defs.OpSchema, operator: Operator
+) -> Iterator[tuple[int, str, tuple[int, ...]]]:
+    """The position, the name and the allowed ranks of each input whose rank the spec fixes.
+
+    Without this check, numpy would broadcast or flatten an input of another rank.
+    """
+    for position, formal in enumerate(schema.inputs):
+        if formal.name in operator.scalar_inputs.split():
+            yield position, formal.name, (0, 1)
+        elif formal.name in ("axes", *operator.vector_inputs.split()):
+            yield position, formal.name, (1,)
+
+
 @functools.cache
 def _keywords(kernel: Kernel) -> set[str]:
     parameters = inspect.signature(kernel).parameters.values()
@@ -144,7 +158,7 @@ def _keywords(kernel: Kernel) -> set[str]:
 
 
 def _conform(result: Any, type_: Type) -> Value:
-    """A kernel's result as a wide value. The wrong kind of element is a fault of the kernel."""
+    """A kernel's result as a widened value of `type_`. Another kind of element is refused."""
     if result is None or isinstance(result, list | dict):
         return widen(result)
     expected = wide_dtype(type_.dtype)

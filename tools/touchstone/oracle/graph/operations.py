@@ -10,23 +10,23 @@ from touchstone.numerics.operation import Operation, Rounding
 from touchstone.numerics.runs import Visitor
 from touchstone.numerics.values import Tensor, Value
 from touchstone.oracle.graph.evaluator import Hook, Step
-from touchstone.oracle.graph.operators.family import Use
+from touchstone.oracle.graph.operators.family import EvaluatedNode
 
-_UNSEEN = (Rounding.PASSIVE, Rounding.IN_STEPS)
+_NOT_VISITED = (Rounding.PASSIVE, Rounding.IN_STEPS)
 
 
 def decides(step: Step) -> bool:
-    """Whether its result moves only by jumps."""
-    rounding = step.operator and step.operator.rounding_of(_use(step))
+    """Whether the node's result changes only in jumps, as an index or a rounded number does."""
+    rounding = step.operator and step.operator.rounding_of(_evaluated(step))
     jumps = rounding in (Rounding.STEP, Rounding.QUANTISER)
     return jumps or not any(map(is_wide, _tensors(step.outputs)))
 
 
 def hook_for(visitor: Visitor) -> Hook:
-    """Shows `visitor` each node that rounds or decides, also in subgraphs and functions."""
+    """A hook that calls `visitor` on each node that rounds or decides, at any depth."""
 
     def hook(step: Step) -> list[Value]:
-        if not step.operator or step.operator.rounding in _UNSEEN:
+        if not step.operator or step.operator.rounding in _NOT_VISITED:
             return step.outputs
         if not any(map(is_wide, _tensors([*step.inputs, *step.outputs]))):
             return step.outputs
@@ -37,23 +37,23 @@ def hook_for(visitor: Visitor) -> Hook:
 
 def as_operation(step: Step) -> Operation:
     assert step.operator, "a function's nodes are operations, but its call is not"
-    use = _use(step)
+    evaluated = _evaluated(step)
     return Operation(
         name=f"{step.depth} {next(filter(None, step.node.output), '')}",
-        rounding=step.operator.rounding_of(use),
-        inputs=use.inputs,
-        outputs=use.outputs,
-        input_dtypes=use.input_dtypes,
-        output_dtypes=use.output_dtypes,
+        rounding=step.operator.rounding_of(evaluated),
+        inputs=evaluated.inputs,
+        outputs=evaluated.outputs,
+        input_dtypes=evaluated.input_dtypes,
+        output_dtypes=evaluated.output_dtypes,
         compute=lambda tensors: _tensors(step.compute(_with_tensors(step.inputs, tensors))),
         label=graphs.describe(step.node),
-        domain=step.operator.edges_of(use),
+        domain=step.operator.edges_of(evaluated),
         ranks=step.operator.ranks,
     )
 
 
-def _use(step: Step) -> Use:
-    return Use(
+def _evaluated(step: Step) -> EvaluatedNode:
+    return EvaluatedNode(
         step.node,
         _tensors(step.inputs),
         _tensors(step.outputs),

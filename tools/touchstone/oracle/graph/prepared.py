@@ -15,21 +15,25 @@ from touchstone.numerics.faults import Place
 from touchstone.numerics.floats import widen
 from touchstone.numerics.refusals import Refused, refusing, require
 from touchstone.numerics.values import Value
-from touchstone.oracle.graph import control_flow
-from touchstone.oracle.graph.attributes import read_attributes, read_constant
-from touchstone.oracle.graph.functions import instantiate, subgraphs
+from touchstone.oracle.graph.attributes import (
+    instantiate,
+    named_subgraphs,
+    read_attributes,
+    read_constant,
+)
 from touchstone.oracle.graph.nodes import KernelNode, SchemaNode, VendorNode
-from touchstone.oracle.graph.operators import table
+from touchstone.oracle.graph.operators import control_flow, table
 from touchstone.oracle.graph.operators.family import Operator
 from touchstone.oracle.graph.steps import Hook, InnerSteps, Step
 from touchstone.oracle.graph.types import ABSENT, Typed
 
-# Called before every node, by any evaluator in this thread. To end a long run it may raise, though
-# not an Exception, which would count as a refusal.
+# Every evaluator in this thread calls this before each node. To end a long run, the function may
+# raise a BaseException. An Exception would count as a refusal.
 WATCHDOG = contextvars.ContextVar[Callable[[], None]]("watchdog", default=lambda: None)
 
-# A main graph's initializer of this many elements is a weight, which is read only when needed.
-_WEIGHT = 2**14
+# An initializer of the main graph with at least this many elements counts as a weight, and is read
+# only when a node needs it.
+_SMALLEST_WEIGHT = 2**14
 
 _FunctionName: TypeAlias = tuple[str, str, str]  # Its domain, name and overload.
 
@@ -45,7 +49,7 @@ class _Library:
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
-    """One run of one graph."""
+    """The state of one run of one graph: the values that are alive, and the hook to call."""
 
     values: dict[str, Typed]
     hook: Hook | None
@@ -56,7 +60,8 @@ class PreparedGraph:
     """A main graph, a subgraph or a function's body.
 
     Attributes:
-        constants: Its initializers, but for `weights`.
+        constants: The initializers that are not among the `weights`.
+        weights: The large initializers, which have not been read.
         nodes: In the order in which to run them.
     """
 
@@ -68,17 +73,21 @@ class PreparedGraph:
         self.weights = {
             tensor.name: tensor
             for tensor in proto.initializer
-            if not home and math.prod(tensor.dims) >= _WEIGHT and tensor.name not in self.outputs
+            if not home
+            and math.prod(tensor.dims) >= _SMALLEST_WEIGHT
+            and tensor.name not in self.outputs
         }
         self.constants = {
             **{
-                t.name: constant(t.name, t) for t in proto.initializer if t.name not in self.weights
+                t.name: read_initializer(t.name, t)
+                for t in proto.initializer
+                if t.name not in self.weights
             },
-            **{t.values.name: constant(t.values.name, t) for t in proto.sparse_initializer},
+            **{t.values.name: read_initializer(t.values.name, t) for t in proto.sparse_initializer},
         }
-        self.nodes = [Node(node, library, (*home, i)) for i, node in enumerate(proto.node)]
+        self.nodes = [PreparedNode(node, library, (*home, i)) for i, node in enumerate(proto.node)]
         if self.weights and not self._captures:
-            self.nodes = list(_weights_late(self.nodes, self.weights, self.constants))
+            self.nodes = list(_defer_weight_nodes(self.nodes, self.weights, self.constants))
 
         last_use = {name: node for node in self.nodes for name in (*node.reads, *node.outputs)}
         for name in last_use.keys() - self.outputs:
@@ -98,7 +107,7 @@ class PreparedGraph:
         return Frame({**captured, **self.constants, **arguments}, outer.hook, outer.depth)
 
     def run(self, arguments: Sequence[Typed], outer: Frame) -> list[Typed]:
-        """For a graph that has no weights."""
+        """Runs a subgraph or a function's body, neither of which has weights."""
         frame = self.start(dict(zip(self.inputs, arguments, strict=False)), outer)
         for node in self.nodes:
             inputs = node.read(frame)
@@ -106,12 +115,13 @@ class PreparedGraph:
         return [frame.values[name] for name in self.outputs]
 
 
-class Node:
+class PreparedNode:
     """One node of a prepared graph.
 
     Attributes:
-        ends: The values that nothing reads after it.
-        is_plain: Whether it calls no hook on its way, as it would for a subgraph or its steps.
+        ends: The values that no later node reads.
+        is_plain: Whether it has no subgraph and no inner steps, so that `compute` calls no hook.
+        makes_weights: Whether it computes from weights and constants alone.
     """
 
     def __init__(self, proto: onnx.NodeProto, library: _Library, place: Place) -> None:
@@ -146,7 +156,7 @@ class Node:
             frame.values.pop(name, None)
 
     def hooked(self, inputs: Sequence[Typed], outputs: list[Typed], frame: Frame) -> list[Typed]:
-        """The outputs that the frame's hook goes on with."""
+        """Calls the frame's hook on this node, and gives the outputs that the hook returns."""
         if frame.hook is None:
             return outputs
         # A step may outlive the run, so it keeps hold of what its subgraphs read.
@@ -186,16 +196,15 @@ class Node:
             )
 
         schema, self._operator = table.find(domain, node.op_type, self._opset)
-        kernel = self._operator.kernel
         if not schema:
             return self._with_steps(VendorNode(node, self._operator))
         if self._operator not in control_flow.OPERATORS:
-            return self._with_steps(SchemaNode(node, schema, library.opsets, kernel))
+            return self._with_steps(SchemaNode(node, schema, library.opsets, self._operator))
 
-        attributes = read_attributes(node, schema)
+        kernel, attributes = self._operator.kernel, read_attributes(node, schema)
         prepared = {
             name: PreparedGraph(graph, library, (*self.place, name))
-            for name, graph in subgraphs(node)
+            for name, graph in named_subgraphs(node)
         }
 
         def run_subgraphs(inputs: Sequence[Typed], frame: Frame) -> list[Typed]:
@@ -218,19 +227,22 @@ class Node:
         )
 
 
-def constant(name: str, stored: onnx.TensorProto | onnx.SparseTensorProto) -> Typed:
+def read_initializer(name: str, stored: onnx.TensorProto | onnx.SparseTensorProto) -> Typed:
     with refusing(f"initializer {name!r}"):
         return read_constant(stored)
 
 
-def _weights_late(
-    nodes: Sequence[Node], weights: Collection[str], constants: Collection[str]
-) -> Iterator[Node]:
-    """Puts off what is worked out from weights alone, which quantisers put first, until its use."""
-    heavy, fixed = set(weights), {*weights, *constants}
-    waiting: dict[str, Node] = {}
+def _defer_weight_nodes(
+    nodes: Sequence[PreparedNode], weights: Collection[str], constants: Collection[str]
+) -> Iterator[PreparedNode]:
+    """Moves each node that computes from weights alone to just before its first reader.
 
-    def due(names: Sequence[str]) -> list[Node]:
+    Quantisers put all such nodes first, which would hold every dequantised weight in memory.
+    """
+    heavy, fixed = set(weights), {*weights, *constants}
+    waiting: dict[str, PreparedNode] = {}
+
+    def due(names: Sequence[str]) -> list[PreparedNode]:
         found, names = set(), list(names)
         while names:
             if maker := waiting.pop(names.pop(), None):
@@ -251,7 +263,7 @@ def _weights_late(
 
 
 def _require_every_operator(model: onnx.ModelProto, functions: Collection[_FunctionName]) -> None:
-    """Names all that are missing, where the first node to fail would name only its own."""
+    """Refuses a model with several unknown operators by naming them all, not only the first."""
     missing = {
         f"{domain}.{node.op_type}".removeprefix("."): None
         for node in graphs.all_nodes(model)

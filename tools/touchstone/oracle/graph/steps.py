@@ -11,18 +11,20 @@ from touchstone.numerics.faults import Place
 from touchstone.numerics.floats import DType
 from touchstone.numerics.operation import Domain, Rounding
 from touchstone.numerics.values import Tensor, Value, is_float
-from touchstone.oracle.graph.operators.family import Call, Kernel, Operator
+from touchstone.oracle.graph.operators.family import Kernel, NodeCall, Operator
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """A node that has just run. Its values are wide, and must not be changed in place.
+    """A node that has just run. Its floats are in float64, and must not be changed in place.
 
     Attributes:
         node: For a step inside a fused operator, the whole node. Its values are then the step's.
         opset: The version imported for the node's domain.
-        inputs: One value for each name in `node.input`, None if the name is empty. So `outputs`.
-        input_dtypes: The declared types, of the elements for a sequence. So `output_dtypes`.
+        inputs: One value for each name in `node.input`, or None if the name is empty.
+        outputs: The same for `node.output`.
+        input_dtypes: The declared type of each input, or of its elements if it is a sequence.
+        output_dtypes: The same for the outputs.
         depth: How many subgraphs and function bodies lie around the node.
         compute: Evaluates the same node on other inputs, calling no hook.
         operator: None for a call of one of the model's functions.
@@ -50,7 +52,7 @@ class InnerSteps:
 
     node: onnx.NodeProto
     place: Place
-    call: Call
+    call: NodeCall
     hook: Hook | None
     depth: int
     count: int = 0

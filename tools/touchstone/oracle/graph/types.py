@@ -15,7 +15,7 @@ from touchstone.numerics.values import Tensor
 class Type:
     """An ONNX type without its shape: `containers` wrap a tensor of `dtype`, outermost first.
 
-    If it has a type of `keys`, they wrap a map to values of `dtype` instead.
+    If `keys` is an element type, they wrap a map from such keys to values of `dtype` instead.
     """
 
     dtype: DType
@@ -52,7 +52,7 @@ class Type:
 
 
 class Typed(NamedTuple):
-    """A wide value with its declared type."""
+    """A value, with its floats widened to float64, and the type that the model declares for it."""
 
     value: Any
     type: Type | None

@@ -14,7 +14,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
 from touchstone.popart.debug_info import checks
-from touchstone.popart.nodes import attributes, opset_of
+from touchstone.popart.graph import attributes, opset_of
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.process import PATIENT_START, Process
 from touchstone.verdicts.result import Result

@@ -49,29 +49,30 @@ class Inspection:
 
 def check(path: Path, expectation: Expectation) -> Inspection:
     """Raises InputError if the file is missing, or is neither JSON nor CBOR."""
-    survey = _Survey(expectation)
+    checker = _Checker(expectation)
     with reading.open_file(path) as source, files.blame(path):
         try:
             for key, value in reading.members(source):
-                survey.add_member(key, value)
+                checker.add_member(key, value)
         except reading.CutShort:
-            # Whatever else seems wrong may be only for want of the rest.
+            # Any other problem may come only from the missing part, so none is reported.
             problem = (
-                f"the file is cut short after {survey.contexts} contexts; PopART completes it "
+                f"the file is cut short after {checker.contexts} contexts; PopART completes it "
                 "in closePoplarDebugInfo()"
             )
-            return Inspection(survey.contexts, survey.strings, [problem])
-    return Inspection(survey.contexts, survey.strings, survey.conclude())
+            return Inspection(checker.contexts, checker.strings, [problem])
+    return Inspection(checker.contexts, checker.strings, checker.conclude())
 
 
-class _Survey:
+class _Checker:
     def __init__(self, expectation: Expectation) -> None:
         self.contexts = self.strings = 0
         self._expectation = expectation
         self._lists: set[str] = set()
         self._ids, self._parents = array.array("Q"), array.array("Q")
         self._names, self._node_names = array.array("Q"), array.array("Q")
-        self._last_indexes: dict[str, tuple[int, int]] = {}  # By field: the index, and whose it is.
+        # For each field: the largest index so far, and the position of the context that has it.
+        self._last_indexes: dict[str, tuple[int, int]] = {}
         self._places: dict[str, list[int]] = {
             name: [] for name in (*expectation.names, *expectation.nodes)
         }
@@ -199,7 +200,7 @@ def _sorted(numbers: "array.array[int]") -> npt.NDArray[np.uint64]:
 
 
 def _holds(ordered: npt.NDArray[np.uint64], wanted: npt.NDArray[np.uint64]) -> npt.NDArray[np.bool]:
-    """np.isin, without its several copies of both."""
+    """The same as np.isin for a sorted array, without the copies that np.isin makes."""
     if not ordered.size:
         return np.zeros(wanted.shape, np.bool)
     found: npt.NDArray[np.bool] = ordered.take(ordered.searchsorted(wanted), mode="clip") == wanted

@@ -86,7 +86,7 @@ class _Json:
 
     def _parse(self) -> Iterator[tuple[str, Any]]:
         try:
-            # Given the file itself, it would go round `read`.
+            # Given the file itself, ijson would call `readinto` and escape the limit in `read`.
             yield from ijson.basic_parse(types.SimpleNamespace(read=self._source.read))
         except (ijson.JSONError, UnicodeDecodeError, ArithmeticError, ValueError) as error:
             if self._source.exhausted:

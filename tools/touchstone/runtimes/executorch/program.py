@@ -25,7 +25,8 @@ from touchstone.runtimes import options, programs
 from touchstone.runtimes.child import PartlyRun, Request
 from touchstone.runtimes.errors import Failed, Unsupported
 
-# Its codes NotSupported, NotImplemented and OperatorMissing; and how a kernel declines a type.
+# Matches ExecuTorch's error codes NotSupported, NotImplemented and OperatorMissing, and the words
+# in which a kernel declines a type.
 _LIMITS = re.compile(
     r"error:? 0x:?1[014]\b|kernel .* not found|Unhandled dtype"
     r"|[Uu]nsupported|not support|not implemented"
@@ -52,7 +53,8 @@ def run(request: Request) -> list[Values] | PartlyRun:
             results = method.execute(arguments.around(tensors))
             state = dict(program.named_buffers())  # Lowering drops a write that changes nothing.
             state |= {name: method._method.get_attribute(name).clone() for name in buffers}
-        # It works on copies of the inputs, and returns first those that it has written.
+        # ExecuTorch works on copies of the inputs, and its first results are those that it wrote
+        # to.
         written = signature.user_inputs_to_mutate.values()
         for name, result in zip(written, results, strict=False):
             tensors[arguments.names.index(name)].copy_(result)
@@ -66,14 +68,20 @@ def run(request: Request) -> list[Values] | PartlyRun:
 
 
 def warm_up() -> None:
-    """A first lowering imports much of torch. To run it would start threads, which forks lack."""
+    """Lowers an example, which imports much of torch.
+
+    The example is not run, since that would start threads, which a fork would not have.
+    """
     _lower(programs.example()[0], xnnpack=True)
 
 
 def _bound_sizes(
     program: torch.export.ExportedProgram, names: Sequence[str], input_sets: Sequence[Values]
 ) -> None:
-    """Memory is planned ahead. A size with no upper bound would be held to that of the example."""
+    """Gives each dynamic size an upper bound that fits every input set.
+
+    ExecuTorch plans memory ahead, and would otherwise take the example's size as the bound.
+    """
     examples = {node.name: node.meta["val"] for node in program.graph.find_nodes(op="placeholder")}
     sizes: dict[Any, list[int]] = {}
     for inputs in input_sets:
@@ -111,7 +119,7 @@ def _lower(
 
 @contextlib.contextmanager
 def _reasons_from_log() -> Iterator[None]:
-    """The runtime raises only a code, and writes the reason to standard error."""
+    """Raises the runtime's errors with their reasons, which it writes only to standard error."""
     with tempfile.TemporaryFile("w+", errors="replace") as log, os.fdopen(os.dup(2), "w") as real:
         os.dup2(log.fileno(), 2)
         try:

@@ -7,7 +7,7 @@ from touchstone.runtimes.errors import Unavailable
 
 
 def load() -> child.Engine:
-    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # A pool of them would not survive a fork.
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # A pool of workers would not survive a fork.
     try:
         import torch
     except ImportError as error:

@@ -38,7 +38,8 @@ def run(request: Request) -> list[Values] | PartlyRun:
         # Each input set may have sizes of its own, and so need another compilation.
         with (
             torch._dynamo.config.patch(recompile_limit=len(request.input_sets) + 1),
-            config.patch(_post_fusion_custom_pass=watch),  # It also keeps graphs from the cache.
+            # The hook also keeps Inductor from using its cache of graphs.
+            config.patch(_post_fusion_custom_pass=watch),
         ):
             output_sets = programs.run_module(request, module, compiled)
     except exc.Unsupported as error:

@@ -57,7 +57,7 @@ def _compile(text: str, flags: list[str]) -> bytes:
 
 
 def _verdict(report: str) -> Exception:
-    """From the compiler's first diagnostic, without the listing of the operation at fault."""
+    """The error to raise, from the compiler's first diagnostic without its listing of the IR."""
     if killed := re.search(r"^Error code: -(\d+)", report, re.MULTILINE):
         return Crashed(f"iree-compile {forking.describe_exit(-int(killed[1]))}")
     if not (found := re.search(r"\berror: (.*)", report)):

@@ -8,7 +8,8 @@ _RUN = """\
 names = [x.name for x in session.get_inputs() + session.get_overridable_initializers()]
 outputs = session.run(None, dict(zip(names, inputs)))
 """
-# From the comments in its onnxruntime_session_options_config_keys.h, and in each pass's header.
+# The optimisations that lose precision by design. The sources are the comments in
+# onnxruntime_session_options_config_keys.h, and in each pass's header.
 _LOSSES = (
     Loss(
         "Two pairs of quantisers in a row become one, on another grid.",

@@ -22,7 +22,10 @@ _RULE = re.compile(r"Eliminate[A-Z]\w+|Fuse[A-Z]\w+|\w+(Elimination|Fusion|Rewri
 
 
 def names(start: Callable[[], object]) -> list[str]:
-    """Likelier culprits first: a rule is narrow, and a late transformer builds on the early ones.
+    """Every optimiser's name, with those first that are likelier to be at fault.
+
+    Rules come first, being narrow, and then transformers from last to first, since a late one
+    builds on the early ones.
 
     A session logs its transformers. Rules are never logged, so they are looked for among the
     library's strings. A word that names no rule does no harm: onnxruntime ignores it.
@@ -35,7 +38,7 @@ def names(start: Callable[[], object]) -> list[str]:
 
 
 def unknown(given: Sequence[str], start: Callable[[], object]) -> list[str]:
-    """Those that `names` would not give. It is far quicker to look for a few than to list all."""
+    """The given names that are no optimiser's. This is far quicker than listing all of them."""
     transformers = set(_LOGGED.findall(_session_log(start)))
     return [name for name in given if name not in transformers and not _is_rule(name)]
 

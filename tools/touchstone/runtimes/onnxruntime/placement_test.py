@@ -6,10 +6,10 @@ from unittest import mock
 from absl.testing import absltest
 
 from touchstone.runtimes.errors import Unsupported
-from touchstone.runtimes.onnxruntime import placement
+from touchstone.runtimes.onnxruntime import session
 
 
-def session(**operators):
+def placed(**operators):
     parts = [
         SimpleNamespace(ep_name=name, get_nodes=lambda op=op: [SimpleNamespace(op_type=op)])
         for name, given in operators.items()
@@ -20,23 +20,23 @@ def session(**operators):
 
 class PlacementTest(absltest.TestCase):
     def test_a_part_is_counted(self):
-        split = session(Gpu=["Conv", "Relu"], CPUExecutionProvider=["TopK"])
+        split = placed(Gpu=["Conv", "Relu"], CPUExecutionProvider=["TopK"])
         self.assertEqual(
-            placement.share(split, ["Gpu"]),
+            session.describe_placement(split, ["Gpu"]),
             "Gpu ran 2 of 3 nodes; CPUExecutionProvider ran 1 (TopK)",
         )
 
     def test_the_whole_needs_no_note(self):
-        self.assertIsNone(placement.share(session(Gpu=["Conv"]), ["Gpu", placement.CPU]))
+        self.assertIsNone(session.describe_placement(placed(Gpu=["Conv"]), ["Gpu", session.CPU]))
 
     def test_no_other_provider_passes_for_the_first(self):
         with self.assertRaisesRegex(Unsupported, "Npu was given no node"):
-            placement.share(session(Gpu=["Conv"]), ["Npu", "Gpu"])
+            session.describe_placement(placed(Gpu=["Conv"]), ["Npu", "Gpu"])
 
     def test_the_cpu_alone_pays_nothing(self):
         untouched = mock.Mock()
-        placement.record(untouched, [placement.CPU])
-        self.assertIsNone(placement.share(untouched, [placement.CPU]))
+        session.record_placement(untouched, [session.CPU])
+        self.assertIsNone(session.describe_placement(untouched, [session.CPU]))
         self.assertEmpty(untouched.mock_calls)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,11 +13,16 @@ import onnxruntime as ort
 
 from touchstone.runtimes.child import PartlyRun, Request
 from touchstone.runtimes.errors import Failed, TooNew, Unavailable, Unsupported
-from touchstone.runtimes.onnxruntime import optimizers, ort_values, placement
+from touchstone.runtimes.onnxruntime import optimizers, ort_values
 from touchstone.runtimes.onnxruntime.settings import needs_cuda, providers_of
 
 if TYPE_CHECKING:
     from touchstone.numerics.values import Values
+
+
+CPU = "CPUExecutionProvider"
+
+_OPERATORS_SHOWN = 5
 
 _LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -44,9 +49,9 @@ def run(request: Request) -> list[Values] | PartlyRun:
         return [{"names": np.array(listing(_logging(str(request.model), request.options)), object)}]
     try:
         session = _open(str(request.model), request.options)
-        share = placement.share(session, providers_of(request.options))
+        placement = describe_placement(session, providers_of(request.options))
         output_sets = [ort_values.run(session, inputs) for inputs in request.input_sets]
-        return PartlyRun(output_sets, share) if share else output_sets
+        return PartlyRun(output_sets, placement) if placement else output_sets
     except Exception as error:
         message = str(error).replace(str(request.model), request.model.name).strip()
         if found := _NEWEST_OPSET.search(message):
@@ -65,7 +70,7 @@ def warm_up() -> None:
 
 
 def _check(options: Mapping[str, Any]) -> None:
-    """onnxruntime ignores a name that it does not know, and the run would pass in that name."""
+    """Rejects unknown names, which onnxruntime would ignore, so that the run would seem to pass."""
     for key in options.keys() - _OPTIONS - {"list_optimizers"}:
         raise ValueError(f"unknown option {key!r}; the options are {sorted(_OPTIONS)}")
     providers, by_provider = providers_of(options), options.get("provider_options", {})
@@ -84,7 +89,7 @@ def _check(options: Mapping[str, Any]) -> None:
 
 
 def _logging(model: str | bytes, options: Mapping[str, Any]) -> Callable[[], object]:
-    """What opens a session that logs every optimiser that its providers and its config can have."""
+    """A function that opens a session, which logs every optimiser for its providers and config."""
     kept = ("providers", "provider_options", "session_config")
     chosen = {key: options[key] for key in kept if key in options}
     return functools.partial(_open, model, {**chosen, "session_options": {"log_severity_level": 1}})
@@ -95,7 +100,7 @@ def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSessio
     for missing in set(providers) - set(ort.get_available_providers()):
         raise Unavailable(f"this onnxruntime has no {missing}")
     if needs_cuda(options) and hasattr(ort, "preload_dlls"):
-        ort.preload_dlls()  # It does not find the CUDA and cuDNN that pip installs by itself.
+        ort.preload_dlls()  # onnxruntime does not find pip's CUDA and cuDNN by itself.
     settings = ort.SessionOptions()
     settings.intra_op_num_threads = 1  # Tests run side by side, a core each.
     if (level := str(options.get("optimization_level", "all"))) not in _LEVELS:
@@ -105,7 +110,7 @@ def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSessio
         setattr(settings, name, value)
     for name, value in options.get("session_config", {}).items():
         settings.add_session_config_entry(name, value)
-    placement.record(settings, providers)
+    record_placement(settings, providers)
     session = ort.InferenceSession(
         model,
         settings,
@@ -117,3 +122,38 @@ def _open(model: str | bytes, options: Mapping[str, Any]) -> ort.InferenceSessio
     for dropped in set(providers) - set(session.get_providers()):
         raise Unavailable(f"onnxruntime could not load {dropped}")
     return session
+
+
+def record_placement(settings: ort.SessionOptions, providers: Sequence[str]) -> None:
+    """Has the session record which provider gets each node, for `describe_placement`."""
+    if set(providers) - {CPU}:
+        settings.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
+
+
+def describe_placement(session: ort.InferenceSession, providers: Sequence[str]) -> str | None:
+    """Which provider runs which nodes, or None if the first provider runs them all.
+
+    onnxruntime silently gives the CPU any node that a provider declines. This raises Unsupported if
+    the first provider has no node at all.
+    """
+    if not set(providers) - {CPU}:
+        return None
+    tested = providers[0]
+    if not hasattr(session, "get_provider_graph_assignment_info"):
+        return f"this onnxruntime is too old to say how much of the model {tested} ran, if any"
+    given: dict[str, list[str]] = {name: [] for name in providers}
+    for part in session.get_provider_graph_assignment_info():
+        given.setdefault(part.ep_name, []).extend(node.op_type for node in part.get_nodes())
+    total, own = sum(map(len, given.values())), len(given.pop(tested))
+    if not own:
+        raise Unsupported(f"{tested} was given no node, so none of the model would run on it")
+    if own == total and tested != CPU:
+        return None
+    others = (f"{name} ran {_summary(operators)}" for name, operators in given.items())
+    return "; ".join([f"{tested} ran {own} of {total} nodes", *others])
+
+
+def _summary(operators: Sequence[str]) -> str:
+    names = sorted(set(operators))
+    shown = names[:_OPERATORS_SHOWN] + ["..."] * (len(names) > _OPERATORS_SHOWN)
+    return f"{len(operators)} ({', '.join(shown)})" if operators else "none"

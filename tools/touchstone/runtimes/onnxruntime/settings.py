@@ -14,7 +14,7 @@ def providers_of(options: Mapping[str, Any]) -> list[str]:
 
 
 def options_for(provider: str, options: Mapping[str, Any]) -> dict[str, Any]:
-    """It gives none if they are malformed, which the runtime reports."""
+    """One provider's options. Malformed ones count as none here, and the runtime reports them."""
     given = options.get("provider_options")
     own = given.get(provider) if isinstance(given, Mapping) else None
     return dict(own) if isinstance(own, Mapping) else {}
@@ -25,6 +25,6 @@ def needs_cuda(options: Mapping[str, Any]) -> bool:
 
 
 def uses_tf32(options: Mapping[str, Any]) -> bool:
-    """The CUDA provider does unless it is told not to."""
+    """Whether the CUDA provider is used with TF32, which is its default."""
     setting = options_for(_CUDA, options).get("use_tf32", 1)
     return _CUDA in providers_of(options) and str(setting).lower() not in ("0", "false")

@@ -7,8 +7,8 @@ from touchstone.runtimes.errors import Unavailable
 
 
 def load() -> child.Engine:
-    # The import itself would send an event, and older releases of this package have no switch.
-    # When it cannot be imported, OpenVINO uses a stub.
+    # Importing OpenVINO would send a telemetry event, and older releases of openvino_telemetry have
+    # no switch. If that package cannot be imported, OpenVINO uses a stub.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     try:
         import openvino

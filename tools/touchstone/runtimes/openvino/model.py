@@ -65,19 +65,22 @@ def warm_up() -> None:
 
 
 def _devices() -> set[str]:
-    """GPU.0 is also GPU, and a lone GPU is also GPU.0."""
+    """Every name of the available devices. GPU.0 is also GPU, and a lone GPU is also GPU.0."""
     found = _core().available_devices
     return {name for each in found for name in (each, each.partition(".")[0], f"{each}.0")}
 
 
 def _require_precision(compiled: ov.CompiledModel, asked: str) -> None:
-    """A device that lacks a format takes another, which must not get that format's allowance."""
+    """Raises Unsupported if the device computes in another format than the one asked for.
+
+    Otherwise a float32 run would be judged by the wide allowance of a 16-bit format.
+    """
     if (wanted := {"bfloat16": ov.Type.bf16, "float16": ov.Type.f16}.get(asked)) is None:
         return
     hint = "INFERENCE_PRECISION_HINT"
     if hint in compiled.get_property("SUPPORTED_PROPERTIES"):
         used = [compiled.get_property(hint)]
-    else:  # A virtual device has them for each real one.
+    else:  # A virtual device has properties for each real one.
         used = [each.get(hint) for each in compiled.get_property("DEVICE_PROPERTIES").values()]
     for other in used or [None]:
         if other is None or other != wanted:
@@ -94,7 +97,7 @@ def _infer(compiled: ov.CompiledModel, inputs: Values, request: Request) -> Valu
 
 
 def _fed(compiled: ov.CompiledModel, inputs: Values, path: Path) -> list[str]:
-    """The name for each port. A port can lose its name, and an input that is folded its port."""
+    """The input's name for each port. A port can lose its name, and a folded input has no port."""
     if len(compiled.inputs) == len(inputs):
         return list(inputs)
     reader = ov.frontend.FrontEndManager().load_by_framework("onnx")

@@ -8,7 +8,7 @@ from typing import Any
 from touchstone.runtimes import options
 
 _PRECISIONS: Mapping[str, Mapping[str, str]] = {
-    # The mode also stops it from quantising activations for a product with compressed weights.
+    # ACCURACY also stops OpenVINO from quantising activations for compressed weights.
     "float32": {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"},
     "bfloat16": {"INFERENCE_PRECISION_HINT": "bf16"},
     "float16": {"INFERENCE_PRECISION_HINT": "f16"},
@@ -21,7 +21,7 @@ _VIRTUAL_DEVICES = ("AUTO", "BATCH", "HETERO", "MULTI")
 
 
 def real_devices(device: str) -> list[str]:
-    """Those that a device's name asks for. AUTO alone names none, and `-GPU` leaves one out."""
+    """The real devices that a name asks for. AUTO alone names none, and `-GPU` leaves one out."""
     kind, _, listed = device.partition(":")
     if kind not in _VIRTUAL_DEVICES:
         return [device]

@@ -10,7 +10,7 @@ import touchstone
 from touchstone.runtimes.errors import Unavailable
 from touchstone.runtimes.popart import sdk
 
-# That Python gets our package alone: the libraries beside it were built for this one.
+# The SDK's Python gets only Touchstone, since the libraries beside it are for another Python.
 _GUEST = Path(touchstone.__file__).parent / "runtimes/guest/touchstone.py"
 _MAIN = "touchstone.runtimes.popart.main"
 

@@ -16,7 +16,7 @@ def load() -> child.Engine:
         os.environ.pop(name, None)
     try:
         import popart
-    except (ImportError, RuntimeError) as error:  # The second is for the wrong Python.
+    except (ImportError, RuntimeError) as error:  # PopART raises RuntimeError on the wrong Python.
         raise Unavailable(f"{sys.executable} cannot import the SDK's PopART: {error}") from error
     if "popart_core" not in sys.modules or not all(hasattr(popart, n) for n in _PARTS_OF_POPART):
         raise Unavailable(f"{popart.__file__} is not Graphcore's PopART. {sdk.UNRELATED}")

@@ -38,7 +38,7 @@ class Sdk:
         return [self.poplar / "enable.sh", self.popart / "enable.sh"]
 
     def version(self) -> str:
-        """PopART's own, and the names of the two folders, which hold their builds' hashes."""
+        """PopART's version, and the names of the two folders, which hold their builds' hashes."""
         found = re.search(r"^__version__ = (.+)", self.package.read_text("utf-8"), re.MULTILINE)
         stated = found[1].strip("\"'") if found else "unknown"
         return f"{stated} ({self.poplar.name}, {self.popart.name})"

@@ -22,7 +22,8 @@ FLOAT8 = (
     torch.float8_e8m0fnu,
 )
 
-# Given an argument: its stand-in and the way back for results, or None if it needs no stand-in.
+# A function that gives an argument's substitute, with a function that converts results back; or
+# None if the argument needs no substitute.
 _StandIn = Callable[[Any], tuple[Tensor, Callable[[Tensor], Any]] | None]
 
 
@@ -51,9 +52,9 @@ def _adapt(function: Callable[P, R], stand_in: _StandIn) -> Callable[P, R]:
 
 
 def on_bits(function: Callable[P, R]) -> Callable[P, R]:
-    """For an operator that only moves elements, or whose integer arithmetic wraps around.
+    """Runs an operator on the raw bits of a type that torch has few kernels for.
 
-    Neither cares what the bits mean, so they run on a type that torch knows well.
+    This is right for one that only moves elements, or whose integer arithmetic wraps around.
     """
 
     def stand_in(x: Any) -> tuple[Tensor, Callable[[Tensor], Any]] | None:
@@ -67,7 +68,7 @@ def on_bits(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def rounded_once(function: Callable[P, R]) -> Callable[P, R]:
-    """For a formula of several kernels: 16-bit floats work in float32, as inside torch's own."""
+    """Computes a formula of several kernels in float32, and rounds to a 16-bit type at the end."""
 
     def stand_in(x: Any) -> tuple[Tensor, Callable[[Tensor], Any]] | None:
         if isinstance(x, Tensor) and x.dtype in HALVES:

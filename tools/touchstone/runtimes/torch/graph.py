@@ -15,11 +15,11 @@ from touchstone.runtimes.torch.tensors import Value
 
 Scope: TypeAlias = "Mapping[str, Value]"
 # A node bound to its implementation: its outputs, given its inputs and the scope around it.
-Call: TypeAlias = "Callable[[list[Value], Scope], Sequence[Value]]"
+BoundNode: TypeAlias = "Callable[[list[Value], Scope], Sequence[Value]]"
 
 
 class CompiledGraph:
-    def __init__(self, proto: onnx.GraphProto, bind: Callable[[onnx.NodeProto], Call]) -> None:
+    def __init__(self, proto: onnx.GraphProto, bind: Callable[[onnx.NodeProto], BoundNode]) -> None:
         self.inputs = [info.name for info in proto.input]
         self.outputs = list(proto.output)
         self.constants = {tensor.name: protos.decode(tensor) for tensor in proto.initializer}
@@ -67,7 +67,7 @@ class Subgraph:
 
 
 def _in_order(nodes: Sequence[onnx.NodeProto]) -> Sequence[onnx.NodeProto]:
-    """As they stand, unless one comes before a node that it reads, as after a float16 converter."""
+    """The nodes in a topological order. A float16 converter may have left them in another."""
     makers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     waits = [{makers[name] for name in protos.names_read(n) if name in makers} for n in nodes]
     if all(earlier < index for index, each in enumerate(waits) for earlier in each):

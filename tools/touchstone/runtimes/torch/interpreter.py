@@ -1,7 +1,9 @@
 """Executes an ONNX model node by node on torch's kernels."""
 
 import functools
+import importlib
 import itertools
+import pkgutil
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -12,36 +14,16 @@ from onnx import AttributeProto, defs, helper
 
 from touchstone.numerics.values import Values
 from touchstone.runtimes.errors import Unsupported
-from touchstone.runtimes.torch import protos, registry, tensors
-from touchstone.runtimes.torch.graph import Call, CompiledGraph, Scope, Subgraph
-from touchstone.runtimes.torch.ops import (  # noqa: F401 (importing a family registers it)
-    activations,
-    casts,
-    control_flow,
-    convolution,
-    elementwise,
-    generators,
-    indexing,
-    linalg,
-    losses,
-    normalization,
-    pooling,
-    quantization,
-    recurrent,
-    reductions,
-    resize,
-    sequences,
-    shapes,
-    spectral,
-    text,
-    vision,
-)
-from touchstone.runtimes.torch.ops.fused import families as fused  # noqa: F401
-from touchstone.runtimes.torch.ops.ml import families as ml  # noqa: F401
-from touchstone.runtimes.torch.ops.quantized import families as quantized  # noqa: F401
+from touchstone.runtimes.torch import ops, protos, registry, tensors
+from touchstone.runtimes.torch.graph import BoundNode, CompiledGraph, Scope, Subgraph
 from touchstone.runtimes.torch.tensors import Emulated, Value
 
 Opsets = Mapping[str, int]
+
+# Importing a module of `ops` registers its operators.
+for _module in pkgutil.walk_packages(ops.__path__, f"{ops.__name__}."):
+    if not _module.name.endswith("_test"):
+        importlib.import_module(_module.name)
 
 
 class Interpreter:
@@ -67,7 +49,7 @@ class Interpreter:
     def _compile(self, graph: onnx.GraphProto, opsets: Opsets) -> CompiledGraph:
         return CompiledGraph(graph, lambda node: self._bind(node, opsets))
 
-    def _bind(self, node: onnx.NodeProto, opsets: Opsets) -> Call:
+    def _bind(self, node: onnx.NodeProto, opsets: Opsets) -> BoundNode:
         attributes = {attribute.name: attribute for attribute in node.attribute}
         if function := self._functions.get((node.domain, node.op_type, node.overload)):
             return self._bind_function(function, node, attributes, opsets)
@@ -95,7 +77,7 @@ class Interpreter:
         node: onnx.NodeProto,
         attributes: Mapping[str, AttributeProto],
         opsets: Opsets,
-    ) -> Call:
+    ) -> BoundNode:
         keywords: dict[str, Any] = {
             name: protos.decode(helper.get_attribute_value(attribute))
             for name, attribute in attributes.items()
@@ -129,7 +111,7 @@ class Interpreter:
         node: onnx.NodeProto,
         attributes: Mapping[str, AttributeProto],
         opsets: Opsets,
-    ) -> Call:
+    ) -> BoundNode:
         body = protos.instantiate(function, attributes)
         # A schema's body need not compute an output that the node leaves out.
         for info, name in itertools.zip_longest(body.output, node.output[: len(body.output)]):
@@ -146,11 +128,11 @@ class Interpreter:
         node: onnx.NodeProto,
         attributes: Mapping[str, AttributeProto],
         opsets: Opsets,
-    ) -> Call:
+    ) -> BoundNode:
         """Binds an operator that ONNX defines by others, in a body that may depend on its types."""
 
         @functools.cache
-        def expand(*types: bytes) -> Call:
+        def expand(*types: bytes) -> BoundNode:
             if schema.has_function:
                 body = schema.get_function_with_opset_version(min(schema.function_opset_versions))
             else:
@@ -179,7 +161,7 @@ class Interpreter:
 
 
 def _vendors_kernel(node: onnx.NodeProto, opsets: Opsets) -> registry.Kernel | None:
-    """For an operator that ONNX has no schema of, whose function has the defaults itself."""
+    """The kernel for an operator that has no ONNX schema. The kernel itself holds the defaults."""
     domain = protos.domain_of(node.domain)
     if domain not in opsets or defs.has(node.op_type, opsets[domain], domain):
         return None

@@ -28,7 +28,7 @@ class Kernel:
     parameters: Mapping[str, inspect.Parameter]
 
     def takes(self, attribute: str) -> bool:
-        """`**attributes` stands for the rest of those that the schema has."""
+        """Whether the function takes an attribute, by name or through `**attributes`."""
         kinds = (each.kind for each in self.parameters.values())
         return attribute in self.parameters or inspect.Parameter.VAR_KEYWORD in kinds
 

@@ -40,7 +40,7 @@ DESCRIPTION = Description(
     module="touchstone.runtimes.tract.main",
     install="pip install tract, or install Touchstone with its tract extra",
     needs_constants=True,
-    # Only its command line has a runtime that does not optimise.
+    # tract's Python binding always optimises; only its command line can run without.
     optimizer=Optimizer(
         off={"disabled_kernels": list(settings.KERNELS)},
         is_partial=True,

@@ -8,7 +8,8 @@ from typing import Any
 from touchstone.runtimes import options
 from touchstone.runtimes.errors import Failed
 
-# Its only switches on a CPU. Each is for one special kernel, and is read whenever it is needed.
+# tract's only switches on a CPU. Each is an environment variable that turns off one special kernel,
+# and tract reads it whenever it is needed.
 KERNELS = ("DIRECT_SPATIAL", "DEPTHWISE_DECONV")
 # The last is off already, unless TRACT_ENABLE_BLOCKED_CONV is set.
 _KNOWN = (*KERNELS, "BLOCKED_CONV")

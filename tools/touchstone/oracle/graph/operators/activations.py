@@ -16,7 +16,7 @@ from touchstone.oracle.graph.operators.checks import (
     one_of,
     require_ordered,
 )
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Family, NodeCall
 
 OPERATORS = Family()
 OPERATORS.add("LeakyRelu", Rounding.ARITHMETIC, lambda x, *, alpha: np.where(x < 0, alpha * x, x))
@@ -32,13 +32,13 @@ _COARSE_CONSTANTS = "in float64, the spec's formula and its function's float32 c
 
 
 @OPERATORS.define("HardSwish", Rounding.GATE)
-def hard_swish(x: Tensor, *, call: Call) -> Any:
+def hard_swish(x: Tensor, *, call: NodeCall) -> Any:
     require(call.output_dtype != np.float64, _COARSE_CONSTANTS)
     return x * np.clip(x / 6 + 0.5, 0, 1)
 
 
 @OPERATORS.define("Gelu", Rounding.GATE)
-def gelu(x: Tensor, *, approximate: str, call: Call) -> Any:
+def gelu(x: Tensor, *, approximate: str, call: NodeCall) -> Any:
     require(approximate == "none" or call.output_dtype != np.float64, _COARSE_CONSTANTS)
     return _gelu(x, approximate)
 
@@ -66,7 +66,7 @@ def shrink(x: Tensor, *, bias: float, lambd: float) -> Tensor:
 
 
 @OPERATORS.define("Dropout", Rounding.PASSIVE, since=7)
-def dropout_without_training(x: Tensor, *, ratio: float, call: Call) -> tuple[Tensor, Tensor]:
+def dropout_without_training(x: Tensor, *, ratio: float, call: NodeCall) -> tuple[Tensor, Tensor]:
     del ratio  # These versions have no way to ask for training.
     return x, np.ones(x.shape, bool if call.version >= 10 else x.dtype)
 
@@ -82,17 +82,17 @@ def dropout(
 
 
 @OPERATORS.define("Softmax", Rounding.SOFTMAX)
-def softmax(x: Tensor, *, axis: int, call: Call) -> Tensor:
+def softmax(x: Tensor, *, axis: int, call: NodeCall) -> Tensor:
     return _along_axis("Softmax", x, axis, call.version)
 
 
 @OPERATORS.define("LogSoftmax", Rounding.LOG_SOFTMAX)
-def log_softmax(x: Tensor, *, axis: int, call: Call) -> Tensor:
+def log_softmax(x: Tensor, *, axis: int, call: NodeCall) -> Tensor:
     return _along_axis("LogSoftmax", x, axis, call.version)
 
 
 @OPERATORS.define("Hardmax", Rounding.STEP)
-def hardmax(x: Tensor, *, axis: int, call: Call) -> Tensor:
+def hardmax(x: Tensor, *, axis: int, call: NodeCall) -> Tensor:
     require_ordered(x)
     return _along_axis("Hardmax", x, axis, call.version)
 

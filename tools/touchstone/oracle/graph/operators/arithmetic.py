@@ -9,14 +9,14 @@ from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import is_integer, require_ordered, truncate
-from touchstone.oracle.graph.operators.family import Call, Family, Use
+from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, NodeCall
 
 OPERATORS = Family()
 OPERATORS.add("Erf", Rounding.UNIT_FUNCTION, lambda x: scipy.special.erf(x))
 
 
 @OPERATORS.define("Div", Rounding.ARITHMETIC, edges=DIVISOR)
-def div(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
+def div(a: Tensor, b: Tensor, *, call: NodeCall) -> Tensor:
     if is_integer(a):
         require_defined((b != 0).all(), "integer division by zero is undefined")
         overflows = (a == np.iinfo(a.dtype).min) & (b < 0) & (b + 1 == 0)
@@ -25,7 +25,7 @@ def div(a: Tensor, b: Tensor, *, call: Call) -> Tensor:
 
 
 @OPERATORS.define("Mod", Rounding.JUMP)
-def mod(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
+def mod(a: Tensor, b: Tensor, *, fmod: int, call: NodeCall) -> Tensor:
     if is_integer(a):
         require_defined((b != 0).all(), "integer division by zero is undefined")
     else:
@@ -33,11 +33,11 @@ def mod(a: Tensor, b: Tensor, *, fmod: int, call: Call) -> Tensor:
     return reference.run("Mod", call.version, a, b, fmod=fmod)
 
 
-def _power_rounding(use: Use) -> Rounding:
-    return Rounding.ARITHMETIC if np.all(use.inputs[1] == 2) else Rounding.FUNCTION
+def _power_rounding(evaluated: EvaluatedNode) -> Rounding:
+    return Rounding.ARITHMETIC if np.all(evaluated.inputs[1] == 2) else Rounding.FUNCTION
 
 
-@OPERATORS.define("Pow", _power_rounding, edges=lambda use: power_domain(use.inputs[1]))
+@OPERATORS.define("Pow", _power_rounding, edges=lambda evaluated: power_domain(evaluated.inputs[1]))
 def power(base: Tensor, exponent: Tensor) -> Tensor:
     real: Tensor = np.power(np.asarray(base, np.float64), np.asarray(exponent, np.float64))
     if not is_integer(base):
@@ -56,7 +56,7 @@ def sign(x: Tensor) -> Tensor:
 
 
 @OPERATORS.define("BitShift", Rounding.PASSIVE)
-def bit_shift(x: Tensor, amount: Tensor, *, direction: str, call: Call) -> Tensor:
+def bit_shift(x: Tensor, amount: Tensor, *, direction: str, call: NodeCall) -> Tensor:
     require(
         call.version >= 28 or (amount < 8 * x.itemsize).all(),
         "a shift by the type's whole width is undefined before opset 28",
@@ -64,8 +64,10 @@ def bit_shift(x: Tensor, amount: Tensor, *, direction: str, call: Call) -> Tenso
     return reference.run("BitShift", call.version, x, amount, direction=direction)
 
 
-@OPERATORS.define("Clip", Rounding.PASSIVE)
-def clip(x: Tensor, min: Tensor | None = None, max: Tensor | None = None, *, call: Call) -> Tensor:
+@OPERATORS.define("Clip", Rounding.PASSIVE, scalar_inputs="min max")
+def clip(
+    x: Tensor, min: Tensor | None = None, max: Tensor | None = None, *, call: NodeCall
+) -> Tensor:
     widest = limits(call.output_dtype)
     if call.version >= 13:
         # The text makes an omitted bound the type's limit, while the function body has none.
@@ -86,7 +88,7 @@ def gemm(
     beta: float,
     transA: int,
     transB: int,
-    call: Call,
+    call: NodeCall,
 ) -> Tensor:
     require_defined(b.ndim == 2 and (a.ndim == 2 or call.version >= 29), "A and B must be matrices")
     if is_integer(a):

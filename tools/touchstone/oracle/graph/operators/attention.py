@@ -11,12 +11,12 @@ from touchstone.numerics.refusals import require
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import one_of, require_precision
-from touchstone.oracle.graph.operators.family import Call, Family, Flag
+from touchstone.oracle.graph.operators.family import Family, Flag, NodeCall
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("Attention", Rounding.FUSED)
+@OPERATORS.define("Attention", Rounding.FUSED, vector_inputs="nonpad_kv_seqlen")
 def attention(
     q: Tensor,
     k: Tensor,
@@ -35,7 +35,7 @@ def attention(
     left_window_size: int = -1,
     right_window_size: int = -1,
     softmax_precision: int = onnx.TensorProto.FLOAT,
-    call: Call,
+    call: NodeCall,
 ) -> tuple[Tensor, ...]:
     require(softcap >= 0, "its softcap is negative, which the formula applies and kernels ignore")
     require_precision(softmax_precision, call.input_dtypes[0])
@@ -100,7 +100,7 @@ def linear_attention(
     update_rule: str,
     chunk_size: int,
     v_num_heads: int = 0,
-    call: Call,
+    call: NodeCall,
 ) -> tuple[Tensor, ...]:
     del chunk_size  # A hint, which does not change results.
     one_of("update_rule", update_rule, ["linear", "gated", "delta", "gated_delta"])

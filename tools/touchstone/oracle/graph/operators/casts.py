@@ -10,7 +10,7 @@ from touchstone.numerics.operation import Rounding, cast_rounding
 from touchstone.numerics.refusals import require
 from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators.checks import choose, truncate
-from touchstone.oracle.graph.operators.family import Call, Family, Use
+from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, NodeCall
 
 OPERATORS = Family()
 
@@ -18,8 +18,8 @@ _INTEGER = re.compile(r"[+-]?[0-9]+")
 _FLOAT = re.compile(r"[+-]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[+-]?[0-9]+)?|inf)|nan", re.IGNORECASE)
 
 
-def _cast_rounding(use: Use) -> Rounding:
-    return cast_rounding(use.input_dtypes[0], use.output_dtypes[0])
+def _cast_rounding(evaluated: EvaluatedNode) -> Rounding:
+    return cast_rounding(evaluated.input_dtypes[0], evaluated.output_dtypes[0])
 
 
 @OPERATORS.define("Cast", _cast_rounding)
@@ -31,9 +31,9 @@ def cast(
     to: int = 0,
     saturate: int = 1,
     round_mode: str = "up",
-    call: Call,
+    call: NodeCall,
 ) -> Tensor:
-    del like, to  # Either has decided the output's type already.
+    del like, to  # Type inference has already read the target type from these.
     source, target = call.input_dtype(0), call.output_dtype
     if source.kind == "O":
         if target.kind == "O":
@@ -57,14 +57,17 @@ def cast(
 
 
 def _rounded_within_range(x: Tensor, dtype: DType) -> Tensor:
-    """If an earlier node left its type's range, a wider backend may well carry the value on."""
+    """Rounds to `dtype`, but keeps values that would overflow or underflow.
+
+    A backend that computes in a wider type may pass such a value on from an earlier node.
+    """
     rounded = as_declared(x, dtype)
     is_lost = (np.isfinite(x) & ~np.isfinite(rounded)) | ((rounded == 0) & (x != 0))
     return np.where(is_lost, x, rounded)
 
 
 @OPERATORS.define("BitCast", Rounding.PASSIVE)
-def bit_cast(x: Tensor, *, to: int, call: Call) -> Tensor:
+def bit_cast(x: Tensor, *, to: int, call: NodeCall) -> Tensor:
     del to
     require(x.dtype.kind != "f" or not np.isnan(x).any(), "the oracle does not keep a NaN's bits")
     return round_to(x, call.input_dtype(0)).view(call.output_dtype)

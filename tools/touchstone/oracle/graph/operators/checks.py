@@ -1,4 +1,4 @@
-"""Conditions that several families put on their inputs before they answer."""
+"""Checks and conversions of inputs and attributes, which several families share."""
 
 from collections.abc import Mapping, Sequence
 from typing import TypeVar
@@ -49,7 +49,7 @@ def require_ordered(x: Tensor) -> None:
 
 
 def require_precision(element_type: int, dtype: DType | None) -> None:
-    """The oracle's float64 stands in for an inner precision, unless that is coarse by design."""
+    """Refuses a node that asks to compute in a narrow type that is not its input's own."""
     fine = element_type in (onnx.TensorProto.FLOAT, onnx.TensorProto.DOUBLE)
     inner = dtype_of(element_type)
     require(fine or inner == dtype, f"it computes in {inner}, which is coarser than its input")

@@ -1,16 +1,21 @@
 """How an operator is written: as a plain function, which a family records with its rounding.
 
-Inputs are positional, None when omitted, and hold wide values that must not be changed. Attributes
-are keywords, with the defaults of the node's own version filled in, so an attribute that a function
-does not name is refused and never ignored. A function that takes `call` also learns of its node,
-and one that takes `step` does its work through that.
+Inputs are positional, and None when omitted. Their floats are widened to float64, and they must not
+be changed. Attributes are keywords, with the defaults of the node's own version filled in, so an
+attribute that a function does not name is refused and never ignored. A function with the keyword
+`call` gets a `NodeCall`, and one with the keyword `step` computes through `Steps`.
+
+`table` finds the `Family` named `OPERATORS` in every module of this package.
 """
 
 import dataclasses
 import functools
+import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast
 
+import numpy as np
 import onnx
 
 from touchstone.cases import traits
@@ -27,10 +32,12 @@ Flag: TypeAlias = Literal[0, 1]
 _T = TypeVar("_T")
 _KernelT = TypeVar("_KernelT", bound=Kernel)
 
+_P = ParamSpec("_P")
+
 
 @dataclasses.dataclass(frozen=True)
-class Call:
-    """What wide values and attributes do not tell about a node. Absent values have no dtype."""
+class NodeCall:
+    """The operator's version and the node's declared types. An absent value has no dtype."""
 
     version: int
     input_dtypes: list[DType | None]
@@ -38,7 +45,7 @@ class Call:
     _made: dict[object, Any] = dataclasses.field(default_factory=dict, init=False, compare=False)
 
     def once(self, make: Callable[[], _T]) -> _T:
-        """What `make` works out from the node's attributes, kept for the node's later runs."""
+        """Calls `make` on the node's first run, and gives the same result on its later runs."""
         if make.__code__ not in self._made:
             self._made[make.__code__] = make()
         return cast(_T, self._made[make.__code__])
@@ -60,7 +67,7 @@ class Call:
 
 
 @dataclasses.dataclass(frozen=True)
-class Use:
+class EvaluatedNode:
     """A node that has just run, with those of its values that are tensors."""
 
     node: onnx.NodeProto
@@ -93,7 +100,7 @@ class Steps(Protocol):
         """
 
 
-RoundingRule: TypeAlias = Rounding | Callable[[Use], Rounding]
+RoundingRule: TypeAlias = Rounding | Callable[[EvaluatedNode], Rounding]
 # The types of a node's outputs, given those of its inputs and its attributes. The last one repeats.
 TypeRule: TypeAlias = Callable[[Sequence[DType | None], Mapping[str, Any]], Sequence[DType | None]]
 
@@ -108,11 +115,14 @@ class Operator:
 
     Attributes:
         rounding: How a correct backend may round it, or a function if that differs by node.
-        edges: Where it is finite, unless that is everywhere. Likewise a value or a function.
-        types: For an operator that the onnx package does not know. Its kernel's own signature
-            then says which inputs and attributes it has, and their defaults.
-        coarseness: If a node asks for less precision than its types have, words that say so.
+        edges: The inputs on which it is finite, or a function that gives them. None means all.
+        types: The types of its outputs, if the onnx package does not know the operator. The
+            kernel's signature then says which inputs and attributes it has, and their defaults.
+        coarseness: The text of a note, for a node that asks for less precision than its types have.
         ranks: Whether it puts elements in order, and so picks each at most once.
+        vector_inputs: The spec's names for the inputs that must be 1-D. `axes` must be by default.
+        scalar_inputs: The same for those that may have at most one axis. Exporters write a vector
+            of one element for a scalar, and engines take that.
     """
 
     name: str
@@ -120,20 +130,22 @@ class Operator:
     kernel: Kernel
     domain: str = ""
     since: int = 1
-    edges: Domain | Callable[[Use], Domain | None] | None = None
+    edges: Domain | Callable[[EvaluatedNode], Domain | None] | None = None
     types: TypeRule | None = None
     coarseness: Callable[[onnx.NodeProto], str | None] = lambda node: None
     ranks: bool = False
+    vector_inputs: str = ""
+    scalar_inputs: str = ""
 
     @property
     def traits(self) -> Traits:
         return traits.of(self.name)
 
-    def rounding_of(self, use: Use) -> Rounding:
-        return self.rounding(use) if callable(self.rounding) else self.rounding
+    def rounding_of(self, evaluated: EvaluatedNode) -> Rounding:
+        return self.rounding(evaluated) if callable(self.rounding) else self.rounding
 
-    def edges_of(self, use: Use) -> Domain | None:
-        return self.edges(use) if callable(self.edges) else self.edges
+    def edges_of(self, evaluated: EvaluatedNode) -> Domain | None:
+        return self.edges(evaluated) if callable(self.edges) else self.edges
 
 
 class Family(list[Operator]):
@@ -157,7 +169,10 @@ class Family(list[Operator]):
 
 
 def _checked(kernel: Kernel) -> Kernel:
-    """Kernels leave it to numpy to find shapes that do not fit, and indices out of range."""
+    """Wraps a kernel to check each `Flag`, and to turn numpy's errors into `Undefined`.
+
+    Kernels rely on numpy to reject shapes that do not fit, and indices out of range.
+    """
     flags = [
         name for name, type_ in getattr(kernel, "__annotations__", {}).items() if type_ == Flag
     ]
@@ -178,3 +193,29 @@ def _checked(kernel: Kernel) -> Kernel:
             raise Undefined(f"{type(cause).__name__}: {cause}") from error
 
     return checked
+
+
+def once_per_weights(function: Callable[_P, _T]) -> Callable[_P, _T]:
+    """Caches a pure function's result for as long as its constant array arguments are alive.
+
+    Constants are the arrays that cannot be written to. Other arguments must be hashable, and the
+    result must be no view of an argument, which would keep it alive.
+    """
+    results: dict[Any, _T] = {}
+    lock = threading.RLock()
+
+    @functools.wraps(function)
+    def remembering(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+        given: tuple[Any, ...] = (*args, *kwargs.values())
+        arrays = [x for x in given if isinstance(x, np.ndarray)]
+        if not arrays or any(x.flags.writeable for x in arrays):
+            return function(*args, **kwargs)
+        key = (*kwargs, *((id(x),) if isinstance(x, np.ndarray) else x for x in given))
+        with lock:
+            if key not in results:
+                results[key] = function(*args, **kwargs)
+                for array in arrays:
+                    weakref.finalize(array, results.pop, key, None).atexit = False
+            return results[key]
+
+    return remembering

@@ -11,14 +11,14 @@ from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import integers, is_integer, require_precision
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Family, NodeCall
 from touchstone.oracle.graph.types import dtype_of
 
 OPERATORS = Family()
 
 
 @OPERATORS.define("Constant", Rounding.PASSIVE)
-def constant(*, call: Call, **attributes: Any) -> Tensor:
+def constant(*, call: NodeCall, **attributes: Any) -> Tensor:
     (value,) = attributes.values()
     return np.asarray(value, wide_dtype(call.output_dtype))
 
@@ -28,9 +28,9 @@ def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
     return np.full(integers(shape), 0.0 if value is None else value.reshape(()))
 
 
-@OPERATORS.define("Range", Rounding.RANGE)
+@OPERATORS.define("Range", Rounding.RANGE, scalar_inputs="start limit delta")
 def range_(
-    start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1, call: Call
+    start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1, call: NodeCall
 ) -> Tensor:
     require_defined(delta.item() != 0, "delta is zero")
     if is_integer(start):

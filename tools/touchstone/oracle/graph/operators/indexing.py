@@ -1,4 +1,4 @@
-"""Operators that read or write at indices. numpy fails on one out of range, which refuses it."""
+"""Operators that read or write at indices. numpy's error on a bad index becomes a refusal."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, choose, is_integer, truncate
-from touchstone.oracle.graph.operators.family import Call, Family, Use
+from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, NodeCall
 
 OPERATORS = Family()
 
@@ -25,9 +25,9 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
     return x[*batch, *np.moveaxis(indices, -1, 0), ...]
 
 
-def _scatter_rounding(use: Use) -> Rounding:
+def _scatter_rounding(evaluated: EvaluatedNode) -> Rounding:
     kinds = {"add": Rounding.SUM, "mul": Rounding.FACTORS}
-    return kinds.get(use.attribute("reduction", "none"), Rounding.EXACT)
+    return kinds.get(evaluated.attribute("reduction", "none"), Rounding.EXACT)
 
 
 @OPERATORS.define("Scatter", Rounding.PASSIVE)
@@ -72,8 +72,8 @@ def _scatter(x: Tensor, places: Tensor, updates: Tensor, reduction: str) -> Tens
     return y.reshape(x.shape)
 
 
-@OPERATORS.define("OneHot", Rounding.PASSIVE)
-def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int, call: Call) -> Tensor:
+@OPERATORS.define("OneHot", Rounding.PASSIVE, scalar_inputs="depth values")
+def one_hot(indices: Tensor, depth: Tensor, values: Tensor, *, axis: int, call: NodeCall) -> Tensor:
     int64 = np.dtype(np.int64)
     classes = indices.astype(int64) if is_integer(indices) else truncate(indices, int64)
     count = math.trunc(depth.item())

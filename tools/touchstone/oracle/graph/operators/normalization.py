@@ -11,12 +11,19 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, require_precision
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Family, NodeCall
 
 OPERATORS = Family()
 
 
+# Before version 9, `spatial=0` gives the parameters more than one axis.
 @OPERATORS.define("BatchNormalization", Rounding.FUSED)
+@OPERATORS.define(
+    "BatchNormalization",
+    Rounding.FUSED,
+    since=9,
+    vector_inputs="scale B mean var input_mean input_var",
+)
 def batch_normalization(
     x: Tensor,
     scale: Tensor,
@@ -28,7 +35,7 @@ def batch_normalization(
     momentum: float,
     spatial: int = 1,
     training_mode: int = 0,
-    call: Call,
+    call: NodeCall,
 ) -> tuple[Tensor, ...]:
     require(
         training_mode or not any(call.wants(index) for index in range(1, 5)),
@@ -59,7 +66,7 @@ def layer_normalization(
     axis: int,
     epsilon: float,
     stash_type: int,
-    call: Call,
+    call: NodeCall,
 ) -> tuple[Tensor, Tensor, Tensor]:
     require_precision(stash_type, call.input_dtypes[0])
     axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
@@ -72,7 +79,7 @@ def layer_normalization(
 
 @OPERATORS.define("RMSNormalization", Rounding.FUSED)
 def rms_normalization(
-    x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int, call: Call
+    x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int, call: NodeCall
 ) -> Any:
     require_precision(stash_type, call.input_dtypes[0])
     axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
@@ -91,7 +98,7 @@ def group_normalization(
     epsilon: float,
     num_groups: int,
     stash_type: int = onnx.TensorProto.FLOAT,
-    call: Call,
+    call: NodeCall,
 ) -> Any:
     require_precision(stash_type, call.input_dtypes[0])
     require(

@@ -1,4 +1,7 @@
-"""Quantisation rounds where the spec does. Products of integers are exact, by way of float64."""
+"""ONNX's quantisation operators, which round where the spec does.
+
+Products of integers are computed in float64, where they are exact.
+"""
 
 from typing import Any
 
@@ -11,12 +14,13 @@ from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.casts import as_declared, to_float
 from touchstone.oracle.graph.operators.checks import axis_of
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Family, NodeCall
 from touchstone.oracle.graph.types import dtype_of
 
 OPERATORS = Family()
 
 _FLOAT32 = np.dtype(np.float32)
+_SCALES_AND_ZERO_POINTS = "x_scale x_zero_point w_scale w_zero_point y_scale y_zero_point"
 
 
 @OPERATORS.define("QuantizeLinear", Rounding.QUANTISER)
@@ -30,11 +34,12 @@ def quantize_linear(
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,
-    call: Call,
+    call: NodeCall,
 ) -> Tensor:
     del output_dtype
     division = dtype_of(precision) if precision else call.input_dtype(1)
-    # Opset 23 is the first to name the division's precision. It cannot mean a power of two's.
+    # Opset 23 is the first to name the division's precision. A scale that is an integer or a
+    # one-byte float cannot be meant as that precision.
     if call.version < 23 or not is_float(division) or division.itemsize == 1:
         division = _FLOAT32
     x = as_declared(as_declared(x, call.input_dtype(0)), division)
@@ -91,7 +96,7 @@ def qlinear_matmul(
     y_scale: Tensor,
     y_zero_point: Tensor,
     *,
-    call: Call,
+    call: NodeCall,
 ) -> Tensor:
     product = centred(a, per_row(a_zero_point)) @ centred(b, b_zero_point)
     steps = product * (per_row(a_scale) * b_scale / y_scale.item())
@@ -100,7 +105,7 @@ def qlinear_matmul(
     return saturated(np.rint(steps) + y_zero_point.item(), call.output_dtype)
 
 
-@OPERATORS.define("ConvInteger", Rounding.PASSIVE)
+@OPERATORS.define("ConvInteger", Rounding.PASSIVE, scalar_inputs=_SCALES_AND_ZERO_POINTS)
 def conv_integer(
     x: Tensor,
     w: Tensor,
@@ -113,7 +118,7 @@ def conv_integer(
     return accumulator(reference.run("Conv", 11, x, w, **attributes))
 
 
-@OPERATORS.define("QLinearConv", Rounding.QUANTISER)
+@OPERATORS.define("QLinearConv", Rounding.QUANTISER, scalar_inputs=_SCALES_AND_ZERO_POINTS)
 def qlinear_conv(
     x: Tensor,
     x_scale: Tensor,

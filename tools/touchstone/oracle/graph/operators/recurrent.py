@@ -15,7 +15,8 @@ from touchstone.oracle.graph.operators.family import Family
 OPERATORS = Family()
 
 _Activation: TypeAlias = Callable[[Tensor], Tensor]
-# Takes the direction's number, its activations, X Wᵀ + Wb, Rᵀ, Rb and the states; gives the states.
+# One time step. It takes the direction's number, its activations, X Wᵀ + Wb, Rᵀ, Rb and the states,
+# and gives the next states.
 _Cell: TypeAlias = Callable[..., list[Tensor]]
 
 # Each function, with the defaults of the alpha and beta that it takes. None is "no default".

@@ -17,13 +17,13 @@ from touchstone.oracle.graph.operators.checks import (
     one_of,
     require_ordered,
 )
-from touchstone.oracle.graph.operators.family import Call, Family, Kernel, Use
+from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, Kernel, NodeCall
 
 OPERATORS = Family()
 
 
-def _mean_rounding(use: Use) -> Rounding:
-    return mean_rounding(use.inputs[0].size / max(use.outputs[0].size, 1))
+def _mean_rounding(evaluated: EvaluatedNode) -> Rounding:
+    return mean_rounding(evaluated.inputs[0].size / max(evaluated.outputs[0].size, 1))
 
 
 OPERATORS.add("GlobalAveragePool", _mean_rounding, reference.borrow("GlobalAveragePool"))
@@ -98,7 +98,7 @@ def _total(name: str) -> Kernel:
         require(fits.all(), f"the result overflows {x.dtype}")
         if name != "ReduceL2":
             return reduce(x)
-        # The reference scales first, and so falls just short of a whole root.
+        # The reference scales the values first, and so can fall just below a whole root.
         squares = reference.run("ReduceSumSquare", 18, x.astype(np.float64), reduced, **attributes)
         return np.asarray(np.sqrt(squares)).astype(x.dtype)
 
@@ -106,7 +106,7 @@ def _total(name: str) -> Kernel:
 
 
 def _cumulative(name: str) -> Kernel:
-    def kernel(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int, call: Call) -> Tensor:
+    def kernel(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int, call: NodeCall) -> Tensor:
         # Exporters also give the axis as a vector of one.
         scalar = axis.reshape(())
         return reference.run(name, call.version, x, scalar, exclusive=exclusive, reverse=reverse)
@@ -115,7 +115,7 @@ def _cumulative(name: str) -> Kernel:
 
 
 def _ranking(name: str) -> Kernel:
-    def kernel(x: Tensor, *, call: Call, **attributes: Any) -> tuple[Any, ...]:
+    def kernel(x: Tensor, *, call: NodeCall, **attributes: Any) -> tuple[Any, ...]:
         require_ordered(x)
         return reference.run_all(name, call.version, len(call.output_dtypes), x, **attributes)
 
@@ -126,14 +126,14 @@ for _name in ("ReduceL1", "ReduceSum", "ReduceSumSquare"):
     OPERATORS.add(_name, Rounding.SUM, _total(_name))
 OPERATORS.add("ReduceL2", Rounding.NORM, _total("ReduceL2"))
 OPERATORS.add("ReduceProd", Rounding.FACTORS, _total("ReduceProd"))
-OPERATORS.add("CumSum", Rounding.SUM, _cumulative("CumSum"))
-OPERATORS.add("CumProd", Rounding.FACTORS, _cumulative("CumProd"))
+OPERATORS.add("CumSum", Rounding.SUM, _cumulative("CumSum"), scalar_inputs="axis")
+OPERATORS.add("CumProd", Rounding.FACTORS, _cumulative("CumProd"), scalar_inputs="axis")
 for _name in ("ArgMax", "ArgMin", "Unique"):
     OPERATORS.add(_name, Rounding.EXACT, _ranking(_name))
 OPERATORS.add("GlobalMaxPool", Rounding.PASSIVE, _ranking("GlobalMaxPool"))
 
 
-@OPERATORS.define("TopK", Rounding.EXACT, ranks=True)
+@OPERATORS.define("TopK", Rounding.EXACT, ranks=True, vector_inputs="K")
 def top_k(
     x: Tensor, k: Tensor | int, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Tensor, Tensor]:

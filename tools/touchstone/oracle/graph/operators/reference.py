@@ -8,7 +8,7 @@ from onnx.reference.ops import load_op
 
 from touchstone.numerics.operation import NOT_NEGATIVE, NOT_ZERO, Domain, Rounding
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.operators.family import Call, Family, Kernel
+from touchstone.oracle.graph.operators.family import Family, Kernel, NodeCall
 
 OPERATORS = Family()
 
@@ -48,47 +48,49 @@ def _load(
 
 
 def borrow(name: str) -> Kernel:
-    def kernel(*inputs: Any, call: Call, **attributes: Any) -> tuple[Any, ...]:
+    def kernel(*inputs: Any, call: NodeCall, **attributes: Any) -> tuple[Any, ...]:
         return run_all(name, call.version, len(call.output_dtypes), *inputs, **attributes)
 
     return kernel
 
 
-def _right(names: str, rounding: Rounding, edges: Domain | None = None) -> None:
+def _adopt(names: str, rounding: Rounding, edges: Domain | None = None, **more: Any) -> None:
+    """Records the reference's own implementation of each of these operators."""
     for name in names.split():
-        OPERATORS.add(name, rounding, borrow(name), edges=edges)
+        OPERATORS.add(name, rounding, borrow(name), edges=edges, **more)
 
 
 # Each was read against every version of its spec since opset 7, and stays in float64.
-_right("Abs Max Min Neg ReduceMax ReduceMin Relu Where", Rounding.PASSIVE)
-_right("And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Not Or Xor", Rounding.PASSIVE)
-_right("CenterCropPad Compress Concat DepthToSpace EyeLike Gather GatherElements", Rounding.PASSIVE)
-_right("MaxUnpool Pack Reshape Shape Size SpaceToDepth Transpose Unpack", Rounding.PASSIVE)
-_right("ConcatFromSequence SequenceConstruct SequenceEmpty SequenceLength", Rounding.PASSIVE)
-_right("OptionalGetElement OptionalHasElement StringSplit", Rounding.PASSIVE)
+_adopt("Abs Max Min Neg ReduceMax ReduceMin Relu Where", Rounding.PASSIVE)
+_adopt("And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Not Or Xor", Rounding.PASSIVE)
+_adopt("Compress Concat DepthToSpace EyeLike Gather GatherElements", Rounding.PASSIVE)
+_adopt("MaxUnpool Pack Shape Size SpaceToDepth Transpose Unpack", Rounding.PASSIVE)
+_adopt("CenterCropPad Reshape", Rounding.PASSIVE, vector_inputs="shape")
+_adopt("ConcatFromSequence SequenceConstruct SequenceEmpty SequenceLength", Rounding.PASSIVE)
+_adopt("OptionalGetElement OptionalHasElement StringSplit", Rounding.PASSIVE)
 
-_right("Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual NonZero", Rounding.EXACT)
-_right("Equal", Rounding.EQUALITY)
-_right("Ceil Floor Round", Rounding.STEP)
-_right("ThresholdedRelu", Rounding.JUMP)
+_adopt("Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual NonZero", Rounding.EXACT)
+_adopt("Equal", Rounding.EQUALITY)
+_adopt("Ceil Floor Round", Rounding.STEP)
+_adopt("ThresholdedRelu", Rounding.JUMP)
 
-_right("Add Mul Sub", Rounding.ARITHMETIC)
-_right("Reciprocal", Rounding.ARITHMETIC, NOT_ZERO)
-_right("Sqrt", Rounding.ARITHMETIC, NOT_NEGATIVE)
-_right("Asinh Atan Cosh Exp Sinh Tan", Rounding.FUNCTION)
-_right("Acos Asin Atanh", Rounding.FUNCTION, Domain(-1, 1))
-_right("Acosh", Rounding.FUNCTION, Domain(1))
-_right("Log", Rounding.FUNCTION, NOT_NEGATIVE)
-_right("Cos Sin Tanh", Rounding.UNIT_FUNCTION)
-_right("Celu Elu Selu Softplus", Rounding.OFFSET)
-_right("HardSigmoid Sigmoid", Rounding.SIGMOID)
-_right("Swish", Rounding.GATE)
+_adopt("Add Mul Sub", Rounding.ARITHMETIC)
+_adopt("Reciprocal", Rounding.ARITHMETIC, NOT_ZERO)
+_adopt("Sqrt", Rounding.ARITHMETIC, NOT_NEGATIVE)
+_adopt("Asinh Atan Cosh Exp Sinh Tan", Rounding.FUNCTION)
+_adopt("Acos Asin Atanh", Rounding.FUNCTION, Domain(-1, 1))
+_adopt("Acosh", Rounding.FUNCTION, Domain(1))
+_adopt("Log", Rounding.FUNCTION, NOT_NEGATIVE)
+_adopt("Cos Sin Tanh", Rounding.UNIT_FUNCTION)
+_adopt("Celu Elu Selu Softplus", Rounding.OFFSET)
+_adopt("HardSigmoid Sigmoid", Rounding.SIGMOID)
+_adopt("Swish", Rounding.GATE)
 
-_right("Col2Im Sum", Rounding.SUM)
-_right("Mean", Rounding.MEAN)
-_right("Einsum MatMul", Rounding.PRODUCT)
-_right("LpNormalization", Rounding.NORM)
-_right("DFT", Rounding.SPECTRUM)
-_right("Det Expm1 Log1p LogCumSumExp LRN", Rounding.FUSED)
-_right("InstanceNormalization", Rounding.CHANNEL_NORM)
-_right("MelWeightMatrix SwiGLU", Rounding.FUSED)
+_adopt("Col2Im Sum", Rounding.SUM)
+_adopt("Mean", Rounding.MEAN)
+_adopt("Einsum MatMul", Rounding.PRODUCT)
+_adopt("LpNormalization", Rounding.NORM)
+_adopt("DFT", Rounding.SPECTRUM)
+_adopt("Det Expm1 Log1p LogCumSumExp LRN", Rounding.FUSED)
+_adopt("InstanceNormalization", Rounding.CHANNEL_NORM, vector_inputs="scale B")
+_adopt("MelWeightMatrix SwiGLU", Rounding.FUSED)

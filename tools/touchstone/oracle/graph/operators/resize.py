@@ -14,7 +14,7 @@ from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import axes_of, choose, integers, one_of
-from touchstone.oracle.graph.operators.family import Family, Use
+from touchstone.oracle.graph.operators.family import EvaluatedNode, Family
 
 OPERATORS = Family()
 
@@ -39,7 +39,10 @@ def cubic_weight(distance: Tensor, a: float = -0.75) -> Tensor:
 
 @dataclasses.dataclass(frozen=True)
 class _Axis:
-    """One axis of `length` elements that becomes `resized`. Its ratio is kept exact for ties."""
+    """One axis of `length` elements that becomes `resized`.
+
+    `scale` is a fraction, so that a position halfway between two pixels comes out exact.
+    """
 
     length: int
     resized: int
@@ -70,8 +73,8 @@ class _Axis:
         return sources
 
 
-def _rounding(use: Use) -> Rounding:
-    is_nearest = use.attribute("mode", "nearest") == "nearest"
+def _rounding(evaluated: EvaluatedNode) -> Rounding:
+    is_nearest = evaluated.attribute("mode", "nearest") == "nearest"
     return Rounding.EXACT if is_nearest else Rounding.INTERPOLATION
 
 

@@ -12,14 +12,14 @@ from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import choose, integers, one_of, truncate
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Family, NodeCall
 from touchstone.oracle.graph.operators.resize import cubic_weight, linear_weight
 from touchstone.oracle.graph.operators.windows import spatial_axes
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("AffineGrid", Rounding.FUSED)
+@OPERATORS.define("AffineGrid", Rounding.FUSED, vector_inputs="size")
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Any:
     lengths = integers(size)[2:]
     require(not align_corners or min(lengths) > 1, "one pixel cannot lie in both corners")
@@ -30,7 +30,7 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Any:
 
 @OPERATORS.define("GridSample", Rounding.GRID_SAMPLING)
 def grid_sample(
-    x: Tensor, grid: Tensor, *, align_corners: int, mode: str, padding_mode: str, call: Call
+    x: Tensor, grid: Tensor, *, align_corners: int, mode: str, padding_mode: str, call: NodeCall
 ) -> Tensor:
     prefix = "bi" if call.version < 20 else ""
     modes = {"nearest": "nearest", f"{prefix}linear": "linear", f"{prefix}cubic": "cubic"}
@@ -75,7 +75,7 @@ def _sample(
 def _pad(
     index: Tensor, weight: Tensor, length: int, padding: str, align_corners: int
 ) -> tuple[Tensor, Tensor]:
-    """Moves a tap into the image, or takes its weight away."""
+    """Applies the padding mode: moves an index into the image, or sets its weight to zero."""
     index = index.astype(np.int64)
     if padding == "zeros":
         weight = weight * ((index >= 0) & (index < length))
@@ -87,7 +87,7 @@ def _pad(
     return np.clip(index, 0, length - 1), weight
 
 
-@OPERATORS.define("DeformConv", Rounding.SAMPLING)
+@OPERATORS.define("DeformConv", Rounding.SAMPLING, vector_inputs="B")
 def deform_conv(
     x: Tensor,
     w: Tensor,

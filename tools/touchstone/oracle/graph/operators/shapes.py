@@ -1,19 +1,24 @@
-"""Operators that reshape, cut or pad a tensor."""
+"""Operators that reshape, cut or pad a tensor, and those on sequences and optionals.
+
+A sequence is a list. An optional is its content, or None.
+"""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import onnx
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
-from touchstone.numerics.values import Tensor
+from touchstone.numerics.values import Tensor, Value
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, integers, one_of
-from touchstone.oracle.graph.operators.family import Call, Family
+from touchstone.oracle.graph.operators.family import Family, NodeCall
 
 OPERATORS = Family()
+
 OPERATORS.add("Identity", Rounding.PASSIVE, lambda x: x)
 
 # Older versions take these lists as attributes, under the names of the later inputs.
@@ -34,7 +39,7 @@ def squeeze(x: Tensor, axes: _Integers | None = None) -> Tensor:
     return x.squeeze(None if axes is None else axes_of(axes, x.ndim))
 
 
-@OPERATORS.define("Unsqueeze", Rounding.PASSIVE)
+@OPERATORS.define("Unsqueeze", Rounding.PASSIVE, scalar_inputs="axes")
 def unsqueeze(x: Tensor, axes: _Integers) -> Tensor:
     return np.expand_dims(x, integers(axes))
 
@@ -50,7 +55,7 @@ def tile(x: Tensor, repeats: Tensor) -> Tensor:
     return np.tile(x, integers(repeats))
 
 
-@OPERATORS.define("Slice", Rounding.PASSIVE)
+@OPERATORS.define("Slice", Rounding.PASSIVE, vector_inputs="starts ends steps")
 def slice_(
     x: Tensor,
     starts: _Integers,
@@ -72,7 +77,7 @@ def slice_(
 
 @OPERATORS.define("Split", Rounding.PASSIVE)
 def split(
-    x: Tensor, split: _Integers | None = None, *, axis: int, num_outputs: int = 0, call: Call
+    x: Tensor, split: _Integers | None = None, *, axis: int, num_outputs: int = 0, call: NodeCall
 ) -> tuple[Tensor, ...]:
     length, count = x.shape[axis], len(call.output_dtypes)
     require_defined(num_outputs in (0, count), "num_outputs is not the number of outputs")
@@ -81,10 +86,10 @@ def split(
         size = math.ceil(length / count)
         split = [size] * (count - 1) + [length - size * (count - 1)]
     require_defined(len(split) == count, "split must have one entry for each output")
-    return tuple(cut(x, integers(split), axis))
+    return tuple(_cut(x, integers(split), axis))
 
 
-def cut(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
+def _cut(x: Tensor, sizes: Sequence[int], axis: int) -> list[Tensor]:
     require_defined(
         min(sizes, default=0) >= 0 and sum(sizes) == x.shape[axis],
         f"parts of sizes {list(sizes)} do not make up {x.shape[axis]}",
@@ -115,7 +120,7 @@ def pad(
     return np.pad(x[tuple(kept)], added, **options)
 
 
-@OPERATORS.define("Trilu", Rounding.PASSIVE)
+@OPERATORS.define("Trilu", Rounding.PASSIVE, scalar_inputs="k")
 def trilu(x: Tensor, k: Tensor | None = None, *, upper: int) -> Tensor:
     rows, columns = x.shape[-2:]
     diagonal = np.arange(columns) - np.arange(rows)[:, None]
@@ -137,3 +142,43 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, batch_axis: int, time_axis: 
 
 def _zero(like: Tensor) -> Tensor:
     return np.array("" if like.dtype == object else 0, like.dtype)
+
+
+@OPERATORS.define("Optional", Rounding.PASSIVE)
+def optional(content: Value = None, *, type: onnx.TypeProto | None = None) -> Value:
+    del type
+    return content
+
+
+@OPERATORS.define("SequenceAt", Rounding.PASSIVE)
+def sequence_at(sequence: list[Tensor], position: Tensor) -> Tensor:
+    return sequence[int(position.item())]
+
+
+@OPERATORS.define("SequenceErase", Rounding.PASSIVE)
+def sequence_erase(sequence: list[Tensor], position: Tensor | None = None) -> list[Tensor]:
+    rest = list(sequence)
+    del rest[-1 if position is None else position.item()]
+    return rest
+
+
+@OPERATORS.define("SequenceInsert", Rounding.PASSIVE)
+def sequence_insert(
+    sequence: list[Tensor], tensor: Tensor, position: Tensor | None = None
+) -> list[Tensor]:
+    index = len(sequence) if position is None else position.item()
+    require_defined(abs(index) <= len(sequence), f"position {index} is out of range")
+    return [*sequence[:index], tensor, *sequence[index:]]
+
+
+@OPERATORS.define("SplitToSequence", Rounding.PASSIVE)
+def split_to_sequence(
+    x: Tensor, split: Tensor | None = None, *, axis: int, keepdims: int
+) -> list[Tensor]:
+    if split is None:
+        parts = _cut(x, [1] * x.shape[axis], axis)
+        return parts if keepdims else [part.squeeze(axis) for part in parts]
+    if split.ndim:
+        return _cut(x, integers(split), axis)
+    count, rest = divmod(x.shape[axis], split.item())
+    return _cut(x, [split.item()] * count + ([rest] if rest else []), axis)

@@ -1,64 +1,32 @@
 """Finds the record for a version of an operator. What has not been audited is refused."""
 
 import functools
+import importlib
 import itertools
+import pkgutil
+import types
 
 import onnx
 
 from touchstone.numerics.refusals import RandomModel, require
-from touchstone.oracle.graph import control_flow
-from touchstone.oracle.graph.operators import (
-    activations,
-    arithmetic,
-    attention,
-    casts,
-    containers,
-    generators,
-    indexing,
-    normalization,
-    quantization,
-    recurrent,
-    reductions,
-    reference,
-    resize,
-    sampling,
-    shapes,
-    strings,
-    windows,
-)
-from touchstone.oracle.graph.operators.family import Operator
-from touchstone.oracle.graph.operators.fused import families as fused
-from touchstone.oracle.graph.operators.ml import families as ml
-from touchstone.oracle.graph.operators.quantized import families as quantized
+from touchstone.oracle.graph import operators
+from touchstone.oracle.graph.operators.family import Family, Operator
 
 # Before raising the newest, read what it changes in each operator.
 OLDEST_OPSET, NEWEST_OPSET = 7, 29
 
-FAMILIES = (
-    activations.OPERATORS,
-    arithmetic.OPERATORS,
-    attention.OPERATORS,
-    casts.OPERATORS,
-    containers.OPERATORS,
-    control_flow.OPERATORS,
-    generators.OPERATORS,
-    indexing.OPERATORS,
-    normalization.OPERATORS,
-    quantization.OPERATORS,
-    recurrent.OPERATORS,
-    reductions.OPERATORS,
-    reference.OPERATORS,
-    resize.OPERATORS,
-    sampling.OPERATORS,
-    shapes.OPERATORS,
-    strings.OPERATORS,
-    windows.OPERATORS,
-    *fused.FAMILIES,
-    *ml.FAMILIES,
-    *quantized.FAMILIES,
-)
+
+def families_in(package: types.ModuleType) -> list[Family]:
+    """The `OPERATORS` of every module in a package, and in the packages inside it."""
+    found = pkgutil.walk_packages(package.__path__, f"{package.__name__}.")
+    modules = (importlib.import_module(m.name) for m in found if not m.name.endswith("_test"))
+    return [module.OPERATORS for module in modules if hasattr(module, "OPERATORS")]
+
+
+FAMILIES = families_in(operators)
 _VERSIONS: dict[tuple[str, str], dict[int, Operator]] = {}
-# A vendor's operators in the default domain. Each serves the opsets that have none of its name.
+# Operators that a vendor has put in the default domain. Each serves the opsets in which ONNX has no
+# operator of that name.
 _UNOFFICIAL: dict[str, Operator] = {}
 for _operator in itertools.chain(*FAMILIES):
     if _operator.types and not _operator.domain:
@@ -119,7 +87,7 @@ def is_missing(domain: str, name: str) -> bool:
 def _find_in_other_domain(
     domain: str, name: str, opset: int
 ) -> tuple[onnx.defs.OpSchema | None, Operator]:
-    """No opset of these is audited as a whole, so a record serves only its own version."""
+    """Outside the default domain no opset is audited whole, so a record serves one version."""
     known = records(domain, name)
     require(known, "the operator has not been audited")
     is_in_onnx = onnx.defs.has(name, opset, domain)

@@ -1,6 +1,7 @@
 """Operators that slide a window: pools, convolutions and the STFT."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -9,15 +10,15 @@ import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 from numpy.lib.stride_tricks import sliding_window_view
 
+from touchstone.numerics.floats import finite, precision
 from touchstone.numerics.operation import Rounding, mean_rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.operators import spectra
 from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
-from touchstone.oracle.graph.operators.family import Call, Family, Use
+from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, NodeCall, Steps
 
 OPERATORS = Family()
-OPERATORS.add("STFT", Rounding.IN_STEPS, spectra.stft)
+
 
 _AUTO_PADS = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 # A convolution unfolds about this many elements at a time, which bounds its memory.
@@ -120,11 +121,13 @@ def _counts(axes: Sequence[Axis], ceil_mode: int, include_pad: int) -> Tensor:
     return counts
 
 
-def _average_rounding(use: Use) -> Rounding:
-    is_padded = any(use.attribute("pads", ())) or "SAME" in use.attribute("auto_pad", "NOTSET")
-    if is_padded or use.attribute("ceil_mode", 0):
+def _average_rounding(evaluated: EvaluatedNode) -> Rounding:
+    is_padded = any(evaluated.attribute("pads", ())) or "SAME" in evaluated.attribute(
+        "auto_pad", "NOTSET"
+    )
+    if is_padded or evaluated.attribute("ceil_mode", 0):
         return Rounding.MEAN  # Not every window is whole.
-    return mean_rounding(math.prod(use.attribute("kernel_shape", ())))
+    return mean_rounding(math.prod(evaluated.attribute("kernel_shape", ())))
 
 
 @OPERATORS.define("AveragePool", _average_rounding)
@@ -149,7 +152,7 @@ def global_lp_pool(x: Tensor, *, p: int) -> Any:
 
 @OPERATORS.define("MaxPool", Rounding.EXACT)
 def max_pool(
-    x: Tensor, *, ceil_mode: int = 0, storage_order: int = 0, call: Call, **geometry: Any
+    x: Tensor, *, ceil_mode: int = 0, storage_order: int = 0, call: NodeCall, **geometry: Any
 ) -> tuple[Tensor, ...]:
     require_ordered(x)
     axes = _pool_axes(x, ceil_mode, **geometry)
@@ -166,7 +169,7 @@ def max_pool(
     return y, np.take_along_axis(indices, first, -1)[..., 0]
 
 
-@OPERATORS.define("Conv", Rounding.CONVOLUTION)
+@OPERATORS.define("Conv", Rounding.CONVOLUTION, vector_inputs="B")
 def conv(
     x: Tensor,
     w: Tensor,
@@ -193,7 +196,8 @@ def conv(
     plane, terms = taps.shape[x.ndim :], math.prod(w.shape[1:])
     filters = w.reshape(group, len(w) // group, terms)
     y = np.empty((len(x), len(w), *plane))
-    # Short bands of a layer with many weights would read those again and again.
+    # The output is computed in bands of rows. A layer with many weights gets taller bands, because
+    # each band reads all the weights.
     band = max(_UNFOLDED, w.size) * plane[0] // max(taps.size, 1) + 1
     for start in range(0, plane[0], band):
         part = y[:, :, start : start + band]
@@ -206,7 +210,7 @@ def conv(
 
 
 def _taps(x: Tensor, axes: Sequence[Axis]) -> Tensor:
-    """A view by batch, channel, place in the window, and window."""
+    """A view of `x` with axes for the batch, the channel, the place in a window, and the window."""
     if any(axis.before or axis.after for axis in axes):
         x = np.pad(x, [(0, 0), (0, 0), *((axis.before, axis.after) for axis in axes)])
     counts = [length - axis.span + 1 for length, axis in zip(x.shape[2:], axes, strict=True)]
@@ -216,7 +220,7 @@ def _taps(x: Tensor, axes: Sequence[Axis]) -> Tensor:
     return np.asarray(every[:, :, *(slice(None, None, step) for step in steps)])
 
 
-@OPERATORS.define("ConvTranspose", Rounding.CONVOLUTION)
+@OPERATORS.define("ConvTranspose", Rounding.CONVOLUTION, vector_inputs="B")
 def conv_transpose(
     x: Tensor,
     w: Tensor,
@@ -227,7 +231,7 @@ def conv_transpose(
     kernel_shape: Sequence[int] = (),
     output_padding: Sequence[int] = (),
     output_shape: Sequence[int] = (),
-    call: Call,
+    call: NodeCall,
     **geometry: Any,
 ) -> Tensor:
     one_of("auto_pad", auto_pad, _AUTO_PADS)
@@ -288,3 +292,47 @@ def causal_conv_with_state(
     taps = np.arange(length)[:, None] + np.arange(w.shape[2]) * dilation
     y = (joined[:, :, taps] * w).sum(-1) + (0 if bias is None else bias[:, None])
     return y if activation == "none" else y * scipy.special.expit(y), joined[:, :, length:]
+
+
+@OPERATORS.define("STFT", Rounding.IN_STEPS)
+def stft(
+    signal: Tensor,
+    frame_step: Tensor,
+    window: Tensor | None = None,
+    frame_length: Tensor | None = None,
+    *,
+    onesided: int,
+    call: NodeCall,
+    step: Steps,
+) -> Tensor:
+    if signal.ndim == 2:  # The spec wants a last axis of 1, which torch's exporter leaves out.
+        signal = signal[..., None]
+    require_defined(signal.ndim == 3 and signal.shape[2] in (1, 2), "it is no batch of signals")
+    require_defined(frame_step.item() > 0, "frame_step is not positive")
+    if window is None:
+        window = np.ones(signal.shape[1] if frame_length is None else frame_length.item())
+    require_defined(
+        frame_length is None or frame_length.item() == len(window),
+        "frame_length is not the window's length",
+    )
+    pieces = sliding_window_view(signal, len(window), 1)[:, :: frame_step.item()]
+    frames = step(Rounding.ARITHMETIC, np.multiply, pieces, window)
+    # Every bin is a sum over its whole frame, and errs as a sum does, however small it comes out.
+    deviation = precision(call.output_dtype).inner_epsilon * _sum_of_magnitudes(frames) / 2
+    bins = len(window) // 2 + 1 if onesided else len(window)
+    spectra = step(Rounding.STATED, functools.partial(_fourier_transform, bins), frames, deviation)
+    return np.asarray(step(Rounding.ARITHMETIC, np.positive, spectra))
+
+
+def _fourier_transform(bins: int, frames: Tensor, deviation: Tensor) -> Tensor:
+    del deviation
+    parts = np.ascontiguousarray(frames.mT)
+    spectra = np.fft.fft((parts.view(complex) if parts.shape[-1] == 2 else parts)[..., 0])
+    pairs = np.stack([spectra.real[..., :bins], spectra.imag[..., :bins]], -1)
+    # A value that is 0 by symmetry is set to exactly 0. Otherwise its sign would differ between
+    # CPUs, and so would any phase that is computed from it.
+    return np.where(np.abs(pairs) < 2**-52 * _sum_of_magnitudes(frames), 0, pairs)
+
+
+def _sum_of_magnitudes(frames: Tensor) -> Tensor:
+    return np.asarray(np.abs(finite(frames)).sum((2, 3), keepdims=True))

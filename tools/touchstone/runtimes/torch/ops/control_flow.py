@@ -25,7 +25,7 @@ def if_else(
 
 @on_bits
 def _stack(items: list[Tensor], axis: int, declared: onnx.ValueInfoProto) -> Tensor:
-    """Joins what each iteration gave. After none, only the body's declaration tells the type."""
+    """Stacks the iterations' results. If there are none, the body's declaration gives the type."""
     if items:
         return torch.stack(items, axis)
     tensor_type = declared.type.tensor_type

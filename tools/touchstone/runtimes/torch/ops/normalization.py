@@ -25,7 +25,7 @@ def _moments(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
 def _batch_norm(
     x: Tensor, scale: Tensor, bias: Tensor, mean: Tensor, variance: Tensor, epsilon: float
 ) -> Tensor:
-    """Parameters for each element of a sample make a channel of each."""
+    """Normalises by channel. Parameters for each element of a sample make each one a channel."""
     if x.numel() == 0:
         return x
     wide = widen(x).dtype  # ONNX lets the parameters differ in type, and torch does not.

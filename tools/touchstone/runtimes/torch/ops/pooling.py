@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from touchstone.runtimes.torch.adapters import limits, rounded_once
-from touchstone.runtimes.torch.ops.sliding import AutoPad, plan_window
+from touchstone.runtimes.torch.ops.convolution import AutoPad, plan_window
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import ints
 

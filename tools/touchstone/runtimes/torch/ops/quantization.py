@@ -8,8 +8,7 @@ from torch import Tensor
 
 from touchstone.runtimes.torch.adapters import widen
 from touchstone.runtimes.torch.ops.casts import NARROW_INTEGER_RANGES, cast, numbers
-from touchstone.runtimes.torch.ops.convolution import conv
-from touchstone.runtimes.torch.ops.sliding import AutoPad
+from touchstone.runtimes.torch.ops.convolution import AutoPad, conv
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import AnyTensor, along, elem_type_of, torch_dtype, type_name
 
@@ -60,7 +59,7 @@ def quantize_linear(
     return cast(y, to=to, saturate=saturate, before_24=before_24)
 
 
-# It follows the Cast of its own opset.
+# Before opset 24, QuantizeLinear treats infinities as the Cast of its opset does.
 operator("QuantizeLinear", 10, 23, any_type=True)(
     functools.partial(quantize_linear, before_24=True)
 )
@@ -92,7 +91,7 @@ def dynamic_quantize_linear(x: Tensor) -> tuple[AnyTensor, Tensor, AnyTensor]:
 
 
 def _centred(x: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
-    """In float64, where sums of 8-bit products are exact and torch's kernels are fast."""
+    """`x` less its zero point, in float64, where sums of 8-bit products are exact and fast."""
     return x.double() if zero_point is None else x.double() - _per_line(zero_point, axis, x.ndim)
 
 

@@ -1,9 +1,11 @@
-"""Operators that combine the elements along some axes."""
+"""Operators that combine the elements along some axes, and the loss functions."""
 
 import math
 from collections.abc import Callable
+from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from touchstone.runtimes.torch.adapters import (
@@ -14,11 +16,16 @@ from touchstone.runtimes.torch.adapters import (
     sort_key,
 )
 from touchstone.runtimes.torch.ops import elementwise
+from touchstone.runtimes.torch.ops.activations import log_softmax
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import Ints, axis_of, ints
 
 # Reduces the last axis of a tensor.
 Reducer = Callable[[Tensor], Tensor]
+
+_LossReduction = Literal["none", "sum", "mean"]
+
+_NO_CLASS = torch.iinfo(torch.int64).min
 
 
 def _reduction(name: str, last: int) -> Callable[[Reducer], Reducer]:
@@ -155,3 +162,32 @@ def cum_prod(x: Tensor, axis: Tensor, *, exclusive: int, reverse: int) -> Tensor
 @operator("LogCumSumExp", 29, 29)
 def log_cum_sum_exp(x: Tensor, *, axis: int) -> Tensor:
     return x.logcumsumexp(axis)
+
+
+@operator("NegativeLogLikelihoodLoss", 12, 22)
+def negative_log_likelihood_loss(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: _LossReduction,
+) -> Tensor:
+    ignored = _NO_CLASS if ignore_index is None else ignore_index
+    return F.nll_loss(x, target.long(), weight, ignore_index=ignored, reduction=reduction)
+
+
+@operator("SoftmaxCrossEntropyLoss", 12, 13)
+def softmax_cross_entropy_loss(
+    scores: Tensor,
+    labels: Tensor,
+    weight: Tensor | None = None,
+    *,
+    ignore_index: int | None = None,
+    reduction: _LossReduction,
+) -> tuple[Tensor, Tensor]:
+    log_probabilities = log_softmax(scores, axis=1)
+    loss = negative_log_likelihood_loss(
+        log_probabilities, labels, weight, ignore_index=ignore_index, reduction=reduction
+    )
+    return loss, log_probabilities

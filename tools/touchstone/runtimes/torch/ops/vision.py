@@ -11,7 +11,7 @@ from torch import Tensor
 
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import rounded_once
-from touchstone.runtimes.torch.ops.sliding import plan_window
+from touchstone.runtimes.torch.ops.convolution import plan_window
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import along, ints
 

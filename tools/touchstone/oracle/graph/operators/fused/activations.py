@@ -13,7 +13,7 @@ from touchstone.numerics.refusals import require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, choose
 from touchstone.oracle.graph.operators.family import Steps
-from touchstone.oracle.graph.operators.fused import heads, parts
+from touchstone.oracle.graph.operators.fused import parts
 
 OPERATORS = parts.family()
 
@@ -71,13 +71,13 @@ def bias_add(x: Tensor, bias: Tensor, skip: Tensor, *, step: Steps) -> Tensor:
 def bias_softmax(
     x: Tensor, bias: Tensor, *, is_inner_broadcast: int, axis: int = 1, step: Steps
 ) -> Any:
-    """Only the size of the bias counts: each of its rows serves a run of rows, or every nth."""
+    """The bias's shape is ignored. Each of its rows serves consecutive rows, or every nth row."""
     width = math.prod(x.shape[axis_of(axis, x.ndim) :])
     rows = bias.reshape(-1, 1, width) if is_inner_broadcast else bias.reshape(1, -1, width)
     groups = (
         x.reshape(len(rows), -1, width) if is_inner_broadcast else x.reshape(-1, *rows.shape[1:])
     )
-    return step(Rounding.SOFTMAX, heads.softmax, parts.add(groups, rows, step)).reshape(x.shape)
+    return step(Rounding.SOFTMAX, parts.softmax, parts.add(groups, rows, step)).reshape(x.shape)
 
 
 def _elu(x: Tensor, alpha: float) -> Tensor:
@@ -102,7 +102,7 @@ _FOLDED: dict[str, tuple[Rounding, Callable[..., Any]]] = {
 
 
 def parameters(name: str) -> list[str]:
-    """Those of a folded activation, in their order. None has a default."""
+    """The names of a folded activation's parameters, in order. None of them has a default."""
     return list(inspect.signature(choose("activation", name, _FOLDED)[1]).parameters)[1:]
 
 

@@ -1,5 +1,6 @@
-"""Attention with a padding mask: with its projection, or on separate queries, keys and values."""
+"""Attention and MultiHeadAttention, and the steps that every fused form of attention shares."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,13 +8,17 @@ import numpy as np
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.operators.family import Call, Flag, Steps
-from touchstone.oracle.graph.operators.fused import heads, parts
+from touchstone.oracle.graph.operators.family import Flag, NodeCall, Steps
+from touchstone.oracle.graph.operators.fused import parts
+from touchstone.oracle.graph.operators.fused.parts import softmax
+
+# A mask's fill need not fit float16, so kernels add it in this type.
+_MASKING_TYPE = np.dtype(np.float32)
 
 OPERATORS = parts.family()
 
 MASK_FILL = -10000.0
-# What hides a later token. Padding that is filled with as much ties with it.
+# The score that hides a later token. Padding whose fill is this low ties with such a token.
 _FUTURE_FILL = float(np.finfo(np.float32).min)
 
 
@@ -78,15 +83,15 @@ def attend_projected(
         len(sizes) == 3 and sum(sizes) == qkv.shape[-1],
         f"a projection to {qkv.shape[-1]} does not split into {sizes}",
     )
-    q, k, v = (heads.split(x, num_heads) for x in np.split(qkv, np.cumsum(sizes[:2]), -1))
+    q, k, v = (split_heads(x, num_heads) for x in np.split(qkv, np.cumsum(sizes[:2]), -1))
     if past is not None:
         past_key, past_value = past
         k, v = np.concatenate([past_key, k], 2), np.concatenate([past_value, v], 2)
     if mask_index is not None and mask_index.shape in ((1, 1), (len(q), 1)) and k.shape[2] > 1:
         mask_index = None  # Exporters write one column where a model has no mask.
-    scores = parts.add(heads.score(q, k, scale, step), attention_bias, step)
+    scores = parts.add(attention_scores(q, k, scale, step), attention_bias, step)
     mask = _mask(scores.shape, mask_index, mask_filter_value, unidirectional)
-    return heads.mix(scores, v, mask, step), np.stack([k, v]) if k.shape == v.shape else None
+    return weighted_values(scores, v, mask, step), np.stack([k, v]) if k.shape == v.shape else None
 
 
 @OPERATORS.define("MultiHeadAttention", Rounding.IN_STEPS)
@@ -106,7 +111,7 @@ def multi_head_attention(
     unidirectional: Flag = 0,
     scale: float = 0,
     mask_filter_value: float = MASK_FILL,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, ...]:
     parts.require_unused(
@@ -131,13 +136,13 @@ def multi_head_attention(
     require_defined((past_key is None) == (past_value is None), "half of the past is missing")
     if past_key is not None and past_value is not None:
         k, v = np.concatenate([past_key, k], 2), np.concatenate([past_value, v], 2)
-    scores = parts.add(heads.score(q, k, scale, step), attention_bias, step)
+    scores = parts.add(attention_scores(q, k, scale, step), attention_bias, step)
     mask = _mask(scores.shape, key_padding_mask, mask_filter_value, unidirectional)
     require(
         not call.wants(3) or (mask is None and attention_bias is None),
         "the spec does not say whether its output qk includes a mask or a bias",
     )
-    return heads.mix(scores, v, mask, step), k, v, scores
+    return weighted_values(scores, v, mask, step), k, v, scores
 
 
 def _unpack(query: Tensor, key: Tensor | None, value: Tensor | None, count: int) -> list[Tensor]:
@@ -146,11 +151,11 @@ def _unpack(query: Tensor, key: Tensor | None, value: Tensor | None, count: int)
         require_defined(value is None, "it has values but no keys")
         return _unstack(query, count, 3)
     if value is None:
-        return [heads.split(query, count), *_unstack(key, count, 2)]
+        return [split_heads(query, count), *_unstack(key, count, 2)]
     if key.ndim == value.ndim == 4:
         require_defined(key.shape[1] == value.shape[1] == count, f"it does not have {count} heads")
-        return [heads.split(query, count), key, value]
-    return [heads.split(x, count) for x in (query, key, value)]
+        return [split_heads(query, count), key, value]
+    return [split_heads(x, count) for x in (query, key, value)]
 
 
 def _unstack(packed: Tensor, count: int, tensors: int) -> list[Tensor]:
@@ -164,7 +169,7 @@ def _unstack(packed: Tensor, count: int, tensors: int) -> list[Tensor]:
 def _mask(
     shape: tuple[int, ...], padding: Tensor | None, fill: float, causal: int
 ) -> Tensor | None:
-    """What is added to scores of this shape."""
+    """The padding mask and the causal mask as one term to add to scores of this shape."""
     batch, _, queries, keys = shape
     mask = None
     if padding is not None:
@@ -186,3 +191,50 @@ def _unpadded(mask: Tensor, batch: int, queries: int, keys: int) -> Tensor:
     ends, *starts = mask.reshape(-1, batch, 1, 1, 1)
     key = np.arange(keys)
     return np.asarray((key < ends) & (key >= (starts[0] if starts else 0)))
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    """From (batch, tokens, heads * width) to (batch, heads, tokens, width)."""
+    require_defined(
+        x.ndim == 3 and heads > 0 and x.shape[2] % heads == 0,
+        f"shape {x.shape} does not hold {heads} heads",
+    )
+    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+
+
+def join_heads(x: Tensor) -> Tensor:
+    batch, heads, tokens, width = x.shape
+    return x.swapaxes(1, 2).reshape(batch, tokens, heads * width)
+
+
+def attention_scores(q: Tensor, k: Tensor, scale: float, step: Steps) -> Tensor:
+    """The scaled product of each query with each key. A scale of 0 means 1 / sqrt(width)."""
+    require_defined(len(q) == len(k), "the queries and the keys differ in their batch size")
+    factor = scale or 1 / math.sqrt(q.shape[3])
+    scores: Tensor = step(Rounding.PRODUCT, lambda q, k: q @ k.mT * factor, q, _for_each_head(k, q))
+    return scores
+
+
+def weighted_values(
+    scores: Tensor, v: Tensor, mask: Tensor | None, step: Steps, sinks: Tensor | None = None
+) -> Tensor:
+    """The values, weighted by the softmax of the scores, with their heads joined.
+
+    Args:
+        mask: Is added to the scores.
+        sinks: For each head, the score of one more key, whose value is zero.
+    """
+    keys = scores.shape[3]
+    if mask is not None:
+        mask = np.broadcast_to(mask, scores.shape)
+        scores = step(Rounding.ARITHMETIC, np.add, scores, mask, dtype=_MASKING_TYPE)
+    if sinks is not None:
+        column = np.broadcast_to(sinks.reshape(-1, 1, 1), (*scores.shape[:3], 1))
+        scores = np.concatenate([scores, column], 3)
+    weights = step(Rounding.SOFTMAX, softmax, scores)[..., :keys]
+    return join_heads(step(Rounding.PRODUCT, np.matmul, weights, _for_each_head(v, scores)))
+
+
+def _for_each_head(x: Tensor, like: Tensor) -> Tensor:
+    """Repeats the heads of keys or values, each of which may serve several heads of queries."""
+    return x if x.shape[1] == like.shape[1] else x.repeat(like.shape[1] // x.shape[1], 1)

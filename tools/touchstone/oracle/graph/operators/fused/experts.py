@@ -12,7 +12,7 @@ from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose, require_ordered
 from touchstone.oracle.graph.operators.family import Flag, Steps
-from touchstone.oracle.graph.operators.fused import activations, heads, parts
+from touchstone.oracle.graph.operators.fused import activations, parts
 
 OPERATORS = parts.family()
 
@@ -75,7 +75,7 @@ def mixture_of_experts(
 
     results = np.zeros((k, *tokens.shape))
     places = chosen.cumsum(1) - 1
-    # An idle expert takes its steps too, so that every run numbers the steps alike.
+    # An expert with no tokens takes its steps too, so that every run numbers the steps alike.
     for expert in range(count):
         rows = np.flatnonzero(chosen[:, expert])
         gate = layer(tokens[rows], fc1, fc1_bias, expert)
@@ -103,7 +103,7 @@ def _route(logits: Tensor, k: int, normalize: int, step: Steps) -> tuple[Tensor,
     def best(shares: Tensor) -> Tensor:
         return np.argsort(np.argsort(-shares, kind="stable")) < k
 
-    shares = step(Rounding.SOFTMAX, heads.softmax, logits)
+    shares = step(Rounding.SOFTMAX, parts.softmax, logits)
     require_ordered(shares)
     chosen = step(Rounding.EXACT, best, shares)
     if normalize:

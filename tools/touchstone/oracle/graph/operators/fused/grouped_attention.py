@@ -1,4 +1,4 @@
-"""GroupQueryAttention: a decoder's attention, whose cache has a length for each row."""
+"""A decoder's RotaryEmbedding, and GroupQueryAttention, whose cache has a length for each row."""
 
 import dataclasses
 from typing import Any
@@ -10,12 +10,66 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of
-from touchstone.oracle.graph.operators.family import Call, Flag, Steps
-from touchstone.oracle.graph.operators.fused import heads, norms, parts, rotary
+from touchstone.oracle.graph.operators.family import Flag, NodeCall, Steps
+from touchstone.oracle.graph.operators.fused import attention, norms, parts
 
 OPERATORS = parts.family()
 
+
 _NORM_EPSILON = float(np.float32(1e-6))
+
+
+@OPERATORS.define("RotaryEmbedding", Rounding.IN_STEPS)
+def rotary_embedding(
+    x: Tensor,
+    position_ids: Tensor,
+    cos: Tensor,
+    sin: Tensor,
+    *,
+    interleaved: Flag = 0,
+    num_heads: int = 0,
+    rotary_embedding_dim: int = 0,
+    scale: float = 1,
+    is_packed_batching: int = 0,
+    step: Steps,
+) -> Tensor:
+    parts.require_unused(is_packed_batching=is_packed_batching)
+    require(scale == 1, "the spec does not say what its scale multiplies")
+    require_defined(num_heads or not rotary_embedding_dim, "rotary_embedding_dim needs num_heads")
+    turned = 2 * cos.shape[1]
+    by_head = (
+        x if x.ndim == 4 else attention.split_heads(x, num_heads or x.shape[-1] // max(turned, 1))
+    )
+    batch, _, tokens, width = by_head.shape
+    require(
+        turned == (rotary_embedding_dim or width),
+        f"its caches turn {turned} elements of a head, not {rotary_embedding_dim or width}",
+    )
+    parts.require_shape("position_ids", position_ids, (batch, tokens), (1,), ())
+    if position_ids.ndim < 2:
+        position_ids = position_ids.reshape(1, 1) + np.arange(tokens)
+    y = _rotate(by_head, position_ids, cos, sin, interleaved, step)
+    return y if x.ndim == 4 else attention.join_heads(y)
+
+
+def _rotate(
+    x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, interleaved: int, step: Steps
+) -> Tensor:
+    """Rotates as many pairs of each head as the caches are wide, and leaves the rest."""
+    parts.require_shape("sin_cache", sin, cos.shape)
+    pairs = cos.shape[1]
+    require_defined(2 * pairs <= x.shape[3], "its caches are wider than half a head")
+    if interleaved:
+        real, imaginary = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
+    else:
+        real, imaginary = slice(pairs), slice(pairs, 2 * pairs)
+    cos, sin = (parts.look_up(cache, positions)[:, None] for cache in (cos, sin))
+    a, b = x[..., real], x[..., imaginary]
+    straight = parts.multiply(np.stack([a, b]), cos, step)
+    across = parts.multiply(np.stack([-b, a]), sin, step)
+    y = x.copy()
+    y[..., real], y[..., imaginary] = parts.add(straight, across, step)
+    return y
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +123,7 @@ def group_query_attention(
     sliding_window_cache: int = 0,
     k_quant_type: str = "NONE",
     v_quant_type: str = "NONE",
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, ...]:
     parts.require_unused(
@@ -103,12 +157,12 @@ def group_query_attention(
             places = position_ids.flat[0] + positions
         elif position_ids is not None:
             places = position_ids.reshape(batch, tokens)
-        q, k = (rotary.rotate(x, places, cos, sin, rotary_interleaved, step) for x in (q, k))
+        q, k = (_rotate(x, places, cos, sin, rotary_interleaved, step) for x in (q, k))
 
     require_defined((past_key is None) == (past_value is None), "half of the past is missing")
     keys, values = _cache(past_key, k, lengths, longest), _cache(past_value, v, lengths, longest)
     used = lengths.total.max(initial=0)
-    scores = heads.score(q, keys[:, :, :used], scale, step)
+    scores = attention.attention_scores(q, keys[:, :, :used], scale, step)
     if softcap:
         scores = _capped(scores, softcap, step)
     if attention_bias is not None:
@@ -116,7 +170,9 @@ def group_query_attention(
     parts.require_shape("head_sink", head_sink, (num_heads,))
     sinks = np.zeros(num_heads) if head_sink is None and smooth_softmax == 1 else head_sink
     last = positions if causal else lengths.total[:, None] - 1
-    y = heads.mix(scores, values[:, :, :used], _mask(last, used, local_window_size), step, sinks)
+    y = attention.weighted_values(
+        scores, values[:, :, :used], _mask(last, used, local_window_size), step, sinks
+    )
 
     is_padding = np.arange(tokens)[:, None] >= lengths.new[:, None, None]
     is_spare = np.arange(keys.shape[2])[:, None] >= lengths.total[:, None, None, None]
@@ -133,12 +189,18 @@ def _unpack(
     require_defined(shared > 0 and count % shared == 0, "kv_num_heads does not divide num_heads")
     if key is None or value is None:
         require_defined(key is value, "keys and values go together")
-        return np.split(heads.split(query, count + 2 * shared), [count, count + shared], 1)
+        return np.split(
+            attention.split_heads(query, count + 2 * shared), [count, count + shared], 1
+        )
     require(
         key.shape[:2] == query.shape[:2], "other numbers of keys and queries are not implemented"
     )
     parts.require_shape("value", value, key.shape)
-    return [heads.split(query, count), heads.split(key, shared), heads.split(value, shared)]
+    return [
+        attention.split_heads(query, count),
+        attention.split_heads(key, shared),
+        attention.split_heads(value, shared),
+    ]
 
 
 def _lengths(seqlens_k: Tensor, tokens: int, longest: int) -> _Lengths:
@@ -181,7 +243,10 @@ def _mask(last: Tensor, keys: int, window: int) -> Tensor:
 
 
 def _unspecified(x: Tensor, where: Tensor, sources: list[Tensor | None], step: Steps) -> Any:
-    """The spec leaves padding open. A kernel may put zeros there, or anything that it has read."""
+    """Marks the elements at `where` as unspecified, by allowing them a large error.
+
+    A kernel may fill padding with zeros, or with any value that it has read from `sources`.
+    """
     if not where.any():
         return x
     size = max(np.abs(finite(each)).max(initial=0) for each in sources if each is not None)

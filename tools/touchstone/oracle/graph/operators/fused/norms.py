@@ -12,7 +12,7 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, require_precision
-from touchstone.oracle.graph.operators.family import Call, Steps
+from touchstone.oracle.graph.operators.family import NodeCall, Steps
 from touchstone.oracle.graph.operators.fused import activations, parts
 from touchstone.oracle.graph.types import dtype_of
 
@@ -28,14 +28,14 @@ class Norm:
     """A node's normalisation. Unless it is `centred`, it takes the mean to be 0."""
 
     epsilon: float
-    call: Call
+    call: NodeCall
     step: Steps
     centred: bool = True
 
     def __call__(
         self, x: Tensor, scale: Tensor, bias: Tensor | None, axis: int
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """Over the axes from `axis` on. Also gives the mean and the inverse deviation."""
+        """Normalises the axes from `axis` on. Also gives the mean and the inverse deviation."""
         axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
         stash = self.call.output_dtype if self.call.output_dtype == np.float64 else _FLOAT32
 
@@ -70,10 +70,10 @@ def layer_normalization(
     axis: int = -1,
     epsilon: float = _EPSILON,
     stash_type: int = onnx.TensorProto.FLOAT,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """As optimisers write it into opsets before 17. Its input may differ in type from its scale."""
+    """The form that optimisers write before opset 17. The input and scale may differ in type."""
     require_precision(stash_type, call.input_dtypes[0])
     return Norm(epsilon, call, step)(x, scale, bias, axis)
 
@@ -86,7 +86,7 @@ def simplified_layer_normalization(
     axis: int = -1,
     epsilon: float = _EPSILON,
     stash_type: int = onnx.TensorProto.FLOAT,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, Tensor]:
     require_precision(stash_type, call.input_dtypes[0])
@@ -114,7 +114,7 @@ def skip_layer_normalization(
     bias: Tensor | None = None,
     *,
     epsilon: float = _BERT_EPSILON,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, ...]:
     total = _skip_sum(x, skip, bias, step)
@@ -129,7 +129,7 @@ def skip_simplified_layer_normalization(
     bias: Tensor | None = None,
     *,
     epsilon: float = _BERT_EPSILON,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, ...]:
     total = _skip_sum(x, skip, bias, step)
@@ -154,7 +154,7 @@ def embed_layer_normalization(
     *,
     epsilon: float = _BERT_EPSILON,
     mask_index_type: int = 1,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, ...]:
     del mask_index_type  # It serves only shape inference.
@@ -195,7 +195,7 @@ def group_norm(
     groups: int,
     channels_last: int = 1,
     epsilon: float = _EPSILON,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> Any:
     require_defined(x.ndim == 4, f"its input has rank {x.ndim}, not 4")
@@ -224,7 +224,7 @@ def skip_group_norm(
     groups: int,
     channels_last: int = 1,
     epsilon: float = _EPSILON,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, Tensor]:
     require(channels_last, "the spec gives skip no layout with channels first")

@@ -7,6 +7,7 @@ import numpy as np
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
+from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.family import Family, Steps, like_input
 
 
@@ -15,7 +16,7 @@ def family() -> Family:
 
 
 def add(x: Tensor, addend: Tensor | None, step: Steps) -> Tensor:
-    """The sum has the shape of `x`."""
+    """Adds `addend` if there is one. It must broadcast to the shape of `x`."""
     if addend is None:
         return x
     require_defined(
@@ -32,7 +33,7 @@ def add_bias(x: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
 
 
 def total(terms: Sequence[Tensor | None], step: Steps) -> Tensor:
-    """Of those that are given, in the shape of the first. A kernel may add them in any order."""
+    """The sum of the terms that are given, in the first one's shape, and added in any order."""
     first, *rest = (term for term in terms if term is not None)
     if len(rest) == 1:
         return add(first, rest[0], step)
@@ -42,7 +43,7 @@ def total(terms: Sequence[Tensor | None], step: Steps) -> Tensor:
 
 
 def look_up(table: Tensor, rows: Tensor) -> Tensor:
-    """Unlike Gather, it does not count from the end."""
+    """Rows of a table. Unlike in Gather, a negative index is out of range."""
     require_defined(
         table.ndim == 2 and ((rows >= 0) & (rows < len(table))).all(),
         f"an index is out of range for a table of shape {table.shape}",
@@ -56,7 +57,7 @@ def multiply(x: Tensor, factor: Tensor, step: Steps) -> Tensor:
 
 
 def project(x: Tensor, weights: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
-    """One sum, since a kernel may start from the bias as well as end with it."""
+    """`x @ weights + bias` as one step, since a kernel may add the bias first or last."""
     require_shape("the bias", bias, weights.shape[-1:])
     if bias is None:
         return np.asarray(step(Rounding.PRODUCT, np.matmul, x, weights))
@@ -74,3 +75,7 @@ def require_unused(**options: object) -> None:
     for name, value in options.items():
         is_used = isinstance(value, np.ndarray) or value
         require(not is_used, f"its {name} is not implemented")
+
+
+def softmax(x: Tensor) -> Tensor:
+    return reference.run("Softmax", 13, x, axis=-1)

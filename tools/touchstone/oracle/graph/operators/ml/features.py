@@ -10,7 +10,7 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import is_integer, one_of
-from touchstone.oracle.graph.operators.family import Call, Steps
+from touchstone.oracle.graph.operators.family import NodeCall, Steps
 from touchstone.oracle.graph.operators.ml import parts
 
 OPERATORS = parts.family()
@@ -24,14 +24,14 @@ def array_feature_extractor(x: Tensor, indices: Tensor) -> Tensor:
 
 
 @OPERATORS.define("Binarizer", Rounding.STEP)
-def binarizer(x: Tensor, *, threshold: float, call: Call) -> Tensor:
+def binarizer(x: Tensor, *, threshold: float, call: NodeCall) -> Tensor:
     require(not np.isnan(x).any(), "runtimes differ on whether NaN is an error")
     return (parts.as_held(x, call.input_dtype(0)) > threshold).astype(x.dtype)
 
 
 @OPERATORS.define("FeatureVectorizer", Rounding.IN_STEPS)
 def feature_vectorizer(
-    *inputs: Tensor, inputdimensions: Sequence[int] = (), call: Call, step: Steps
+    *inputs: Tensor, inputdimensions: Sequence[int] = (), call: NodeCall, step: Steps
 ) -> Any:
     blocks = [parts.rows(x) for x in inputs]
     widths = [block.shape[1] for block in blocks]
@@ -50,7 +50,7 @@ def imputer(
     imputed_value_int64s: Sequence[int] = (),
     replaced_value_float: float,
     replaced_value_int64: int,
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> Tensor:
     def is_missing(x: Tensor, mark: Tensor) -> Any:
@@ -63,7 +63,7 @@ def imputer(
 
 
 @OPERATORS.define("Normalizer", Rounding.IN_STEPS)
-def normalizer(x: Tensor, *, norm: str, call: Call, step: Steps) -> Any:
+def normalizer(x: Tensor, *, norm: str, call: NodeCall, step: Steps) -> Any:
     one_of("norm", norm, ("MAX", "L1", "L2"))
     rows = parts.as_float(parts.rows(x), call, step)
     if norm == "MAX":
@@ -77,7 +77,12 @@ def normalizer(x: Tensor, *, norm: str, call: Call, step: Steps) -> Any:
 
 @OPERATORS.define("Scaler", Rounding.IN_STEPS)
 def scaler(
-    x: Tensor, *, offset: Sequence[float] = (), scale: Sequence[float] = (), call: Call, step: Steps
+    x: Tensor,
+    *,
+    offset: Sequence[float] = (),
+    scale: Sequence[float] = (),
+    call: NodeCall,
+    step: Steps,
 ) -> Any:
     offsets, scales = _per_feature("offset", offset, x), _per_feature("scale", scale, x)
     centred = step(Rounding.ARITHMETIC, np.subtract, parts.as_float(x, call, step), offsets)

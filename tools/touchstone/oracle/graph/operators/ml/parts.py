@@ -12,7 +12,7 @@ from touchstone.numerics.operation import Domain, Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of, require_ordered
-from touchstone.oracle.graph.operators.family import Call, Family, Steps
+from touchstone.oracle.graph.operators.family import Family, NodeCall, Steps
 
 # In the order of TreeEnsemble's numbers for them.
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
@@ -29,20 +29,20 @@ def rows(x: Tensor) -> Tensor:
     return np.atleast_2d(x)
 
 
-def as_float(x: Tensor, call: Call, step: Steps) -> Any:
-    """For an operator that gives float32, and so may first convert its input to that."""
+def as_float(x: Tensor, call: NodeCall, step: Steps) -> Any:
+    """`x` converted to float32 as a step, which an operator that gives float32 may do first."""
     if call.input_dtype(0) == np.float32:
         return x
     return step(Rounding.ARITHMETIC, np.positive, x.astype(float))
 
 
 def as_held(x: Tensor, dtype: DType) -> Tensor:
-    """What a decision sees. A computed value can equal a constant only once it is rounded."""
+    """`x` rounded to `dtype`. A computed value can equal a constant only once it is rounded."""
     return round_to(x, dtype).astype(float) if x.dtype == np.float64 else x
 
 
 def only(**lists: Sequence[Any] | Tensor | None) -> Tensor:
-    """The one of some attributes that is given. Each name says the type of its list."""
+    """The only one of these attributes that is given. Its name says whether it holds strings."""
     given = {name: x for name, x in lists.items() if x is not None and len(x)}
     require_defined(len(given) == 1, f"it needs exactly one of {', '.join(lists)}")
     ((name, items),) = given.items()

@@ -12,7 +12,7 @@ import onnx
 
 from touchstone.numerics.floats import DType, finite, precision
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.weights import once_per_weights
+from touchstone.oracle.graph.operators.family import once_per_weights
 
 INT8 = 4
 _FLOATS = {2: np.dtype(np.float16), 3: np.dtype(ml_dtypes.bfloat16)}
@@ -33,7 +33,7 @@ def coarseness(node: onnx.NodeProto) -> str | None:
 
 
 def deviation(a: Tensor, weights: Tensor, level: int, block_size: int) -> Tensor:
-    """That of the error in each element of `a @ weights.T`, were it computed at a coarse level."""
+    """The standard deviation of each element's error in `a @ weights.T`, at a coarse `level`."""
     a = finite(a)
     if level == INT8:
         step = int8_steps(a, block_size)
@@ -45,9 +45,9 @@ def deviation(a: Tensor, weights: Tensor, level: int, block_size: int) -> Tensor
         rounded = np.rint(a / step) * step
         # Such a kernel rounds its weights and its result to the same type.
         variance = step**2 * (a != 0) / 4 @ _block_energies(weights, 1).T
-    # Errors that lean one way do not cancel, as when an outlier turns its neighbours into zeros.
-    lean = (rounded - a) @ weights.T
-    return np.asarray(np.sqrt(variance + (lean / 3) ** 2))
+    # Biased errors do not cancel. They arise when an outlier rounds its neighbours to zero.
+    bias = (rounded - a) @ weights.T
+    return np.asarray(np.sqrt(variance + (bias / 3) ** 2))
 
 
 def int8_steps(a: Tensor, block_size: int) -> Tensor:
@@ -93,7 +93,7 @@ def as_rounded(
     probe = product((rounded - rows) / np.maximum(step, usual) ** 2 * usual) - effects[-1]
     coarse = product(rounded)
     whole, missing = np.sum((coarse - product(rows)) * probe), (coarse - y) * probe
-    # Most of the pattern is there, and that is four times what chance would show.
+    # At least three quarters of the pattern must show, and four times what chance would give.
     is_shown = whole - missing.sum() > max(0.75 * whole, 4 * float(np.linalg.norm(missing)))
     return rounded.reshape(a.shape) if whole > 0 and is_shown else None
 

@@ -1,4 +1,4 @@
-"""Weights of a few bits, with a scale for each block. The activations stay floats."""
+"""Operators whose weights have a few bits, and a scale for each block. Activations stay floats."""
 
 import math
 from typing import Any
@@ -10,9 +10,16 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of
-from touchstone.oracle.graph.operators.family import Family, Steps, like_input
+from touchstone.oracle.graph.operators.family import (
+    Family,
+    Flag,
+    Steps,
+    like_input,
+    once_per_weights,
+)
+from touchstone.oracle.graph.operators.fused import parts
+from touchstone.oracle.graph.operators.fused.experts import mixture_of_experts
 from touchstone.oracle.graph.operators.quantized import accuracy
-from touchstone.oracle.graph.weights import once_per_weights
 
 OPERATORS = Family(domain="com.microsoft", types=like_input(0))
 
@@ -142,9 +149,9 @@ def _linear(a: Tensor, weights: Tensor, *bias: Tensor) -> Tensor:
 
 
 def _cancellation(a: Tensor, offsets: Tensor, members: Tensor) -> Tensor:
-    """A kernel may sum the codes and the zero points apart, in float32, and only then subtract.
+    """The error of a kernel that sums the codes and zero points apart, and then subtracts.
 
-    Each block then rounds a running total, which is as large as the zero points' share so far.
+    Each block then rounds a float32 running total, as large as the zero points' share so far.
     """
     squares = (a**2 @ members) @ offsets.T**2 + ((a @ members) @ offsets.T) ** 2
     return np.asarray(2.0**-24 * np.sqrt((offsets.shape[1] + 4) * squares))
@@ -176,7 +183,7 @@ def _n_bit_weights(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The weights, and each block's scaled zero point, with a row for each output.
 
-    Last comes a row for each input, which marks its block.
+    The third result has a one-hot row for each input, which marks that input's block.
     """
     if not packed.size:  # This is how a model leaves a projection out.
         return np.zeros((width, depth)), np.zeros((width, 1)), np.zeros((depth, 1))
@@ -202,10 +209,98 @@ def _n_bit_weights(
 def _bnb4_weights(
     packed: Tensor, peaks: Tensor, depth: int, width: int, block_size: int, quant_type: int
 ) -> Tensor:
-    """A row for each output. Blocks run on across rows, and a byte's high half comes first."""
+    """The weights, a row for each output. Blocks cross rows, and a byte's high half is first."""
     count = depth * width
     codes = unpack(packed.reshape(math.ceil(count / 2), 1), 4)[:, ::-1].ravel()[:count]
     scales = np.repeat(peaks.reshape(math.ceil(count / block_size)), block_size)[:count]
     weights: Tensor = (_CODE_BOOKS[quant_type][codes] * scales).reshape(width, depth)
     weights.flags.writeable = False
     return weights
+
+
+@OPERATORS.define("QMoE", Rounding.IN_STEPS)
+def quantized_mixture_of_experts(
+    x: Tensor,
+    logits: Tensor,
+    fc1: Tensor,
+    fc1_scales: Tensor,
+    fc1_bias: Tensor | None,
+    fc2: Tensor,
+    fc2_scales: Tensor,
+    fc2_bias: Tensor | None = None,
+    fc3: Tensor | None = None,
+    fc3_scales: Tensor | None = None,
+    fc3_bias: Tensor | None = None,
+    fc1_zero_points: Tensor | None = None,
+    fc2_zero_points: Tensor | None = None,
+    fc3_zero_points: Tensor | None = None,
+    *others: Tensor | None,
+    expert_weight_bits: int = 4,
+    block_size: int = 0,
+    accuracy_level: int = 0,
+    quant_type: str = "int",
+    weights_prepacked: int = -1,
+    k: int = 1,
+    normalize_routing_weights: Flag = 0,
+    activation_type: str = "relu",
+    activation_alpha: float = 1,
+    activation_beta: float = 0,
+    swiglu_fusion: int = 0,
+    swiglu_limit: float = math.inf,
+    use_sparse_mixer: int = 0,
+    step: Steps,
+) -> Any:
+    require(all(each is None for each in others), "its inputs after the 14th are not implemented")
+    require(quant_type == "int", f"quant_type {quant_type!r} is not implemented")
+    # At the default of -1, the CPU reads plain weights and CUDA reads CUTLASS's interleaved ones.
+    # Both can have the same shape, so the file does not say which it holds.
+    require(
+        weights_prepacked == 0,
+        f"with weights_prepacked={weights_prepacked}, each device reads the weights in a layout of "
+        "its own; if they are plain [experts, rows, columns], set weights_prepacked=0",
+    )
+    # The CPU's kernel for 2 bits looks its sums up in int8 tables, if the blocks suit it.
+    uses_tables = expert_weight_bits == 2 and block_size % 32 == 0
+    may_round = uses_tables or expert_weight_bits == 8 or accuracy_level == accuracy.INT8
+    require(
+        block_size <= 0 or not may_round,
+        "experts that may round their activations to int8 are not implemented",
+    )
+    layout = expert_weight_bits, block_size
+    return mixture_of_experts(
+        x,
+        logits,
+        _expert_weights(fc1, fc1_scales, fc1_zero_points, *layout),
+        fc1_bias,
+        _expert_weights(fc2, fc2_scales, fc2_zero_points, *layout),
+        fc2_bias,
+        None if fc3 is None else _expert_weights(fc3, fc3_scales, fc3_zero_points, *layout),
+        fc3_bias,
+        k=k,
+        normalize_routing_weights=normalize_routing_weights,
+        activation_type=activation_type,
+        activation_alpha=activation_alpha,
+        activation_beta=activation_beta,
+        swiglu_fusion=swiglu_fusion,
+        swiglu_limit=swiglu_limit,
+        use_sparse_mixer=use_sparse_mixer,
+        step=step,
+    )
+
+
+@once_per_weights
+def _expert_weights(
+    packed: Tensor, scales: Tensor | None, zero_points: Tensor | None, bits: int, block_size: int
+) -> Tensor:
+    require(scales is not None, "integer weights have no scales")
+    assert scales is not None
+    codes = unpack(packed, bits).astype(np.float64)
+    experts, rows, depth = codes.shape
+    blocks = (depth // block_size,) if block_size > 0 else ()
+    parts.require_shape("a scale", scales, (experts, rows, *blocks))
+    offsets = np.full(scales.shape, 2 ** (bits - 1))
+    if zero_points is not None:
+        offsets = unpack(zero_points, bits)[..., : scales.shape[-1]]
+    by_block = (experts, rows, *(blocks or (1,)), -1)
+    centred = codes.reshape(by_block) - offsets.reshape(by_block)
+    return np.asarray(centred * scales.reshape(by_block)).reshape(codes.shape)

@@ -1,31 +1,100 @@
-"""Standard operators between integers: each dequantises, computes, and quantises again."""
+"""The QLinear operators, and the steps between integers and the reals that they stand for.
+
+Each operator dequantises its inputs, computes as a standard operator, and quantises again.
+"""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
+from touchstone.numerics.floats import DType
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import activations, quantization, windows
 from touchstone.oracle.graph.operators.checks import axes_of
-from touchstone.oracle.graph.operators.family import Call, Family, Steps, like_input
-from touchstone.oracle.graph.operators.quantized.levels import (
-    dequantise,
-    like_input_or,
-    requantise,
-    single,
-)
+from touchstone.oracle.graph.operators.family import Family, NodeCall, Steps, TypeRule, like_input
+
+_HALF_EPSILON = 2.0**-24
 
 OPERATORS = Family(domain="com.microsoft", types=like_input(0))
 
 
+def like_input_or(index: int, otherwise: type) -> TypeRule:
+    """For an output that has the type of an optional zero point."""
+
+    def rule(inputs: Sequence[DType | None], _: Mapping[str, Any]) -> list[DType | None]:
+        given = inputs[index] if index < len(inputs) else None
+        return [np.dtype(otherwise) if given is None else given]
+
+    return rule
+
+
+def per_tensor(parameter: Tensor | None) -> Tensor:
+    """A scale or zero point that serves a whole tensor."""
+    if parameter is None:
+        return np.zeros(())
+    require_defined(parameter.size == 1, f"{parameter.size} scales or zero points stand for one")
+    return parameter.astype(np.float64).reshape(())
+
+
+def require_bytes(x: Tensor, zero_point: Tensor | None) -> None:
+    require_defined(x.dtype in (np.int8, np.uint8), f"it takes integers of 8 bits, not {x.dtype}")
+    if zero_point is not None:
+        require_defined(
+            zero_point.dtype == x.dtype, f"a zero point is {zero_point.dtype}, not {x.dtype}"
+        )
+
+
+def dequantise(x: Tensor, scale: Tensor, zero_point: Tensor | None, step: Steps) -> Tensor:
+    require_bytes(x, zero_point)
+    real: Tensor = step(
+        Rounding.ARITHMETIC, np.multiply, x - per_tensor(zero_point), per_tensor(scale)
+    )
+    return real
+
+
+def requantise(
+    real: Tensor,
+    scale: Tensor,
+    zero_point: Tensor | None,
+    dtype: DType,
+    step: Steps,
+    terms: Tensor | float = 0,
+) -> Tensor:
+    """Quantises a result, in steps that let even an exact tie fall either way.
+
+    Kernels fold the scales and zero points together in float32, which can move a tie.
+
+    Args:
+        terms: The size of what a kernel may add up on the way, if that is more than `real`.
+    """
+    steps, offset = real / per_tensor(scale), per_tensor(zero_point)
+    deviation = _HALF_EPSILON * (
+        2 * np.abs(steps) + np.abs(offset) + terms / np.abs(per_tensor(scale))
+    )
+    shifted = step(Rounding.STATED, lambda y, _: y, steps + offset, deviation)
+    y: Tensor = step(Rounding.STEP, lambda y: quantization.saturated(np.rint(y), dtype), shifted)
+    return y
+
+
+def quantise_dynamically(x: Tensor, step: Steps) -> tuple[Tensor, Tensor, Tensor]:
+    """The integers, scale and zero point that DynamicQuantizeLinear gives."""
+
+    def quantise(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        integers, scale, zero_point = quantization.dynamic_quantize_linear(x)
+        return integers, scale.astype(np.float64), zero_point
+
+    integers, scale, zero_point = step(Rounding.DYNAMIC_QUANTISER, quantise, x)
+    return integers, scale, zero_point
+
+
 @OPERATORS.define("QuantizeLinear", Rounding.QUANTISER, types=like_input_or(2, np.uint8))
 def quantize_linear(
-    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, call: Call
+    x: Tensor, scale: Tensor, zero_point: Tensor | None = None, *, axis: int = 1, call: NodeCall
 ) -> Tensor:
     return quantization.quantize_linear(x, scale, zero_point, axis=axis, call=call)
 
@@ -80,7 +149,9 @@ def _binary(
     y = step(Rounding.ARITHMETIC, function, *(dequantise(*each, step) for each in operands))
     terms: Any = 0
     if function is np.add:  # A kernel may scale the integers and their zero points apart.
-        terms = sum((abs(x * 1.0) + abs(single(z))) * abs(single(s)) for x, s, z in operands)
+        terms = sum(
+            (abs(x * 1.0) + abs(per_tensor(z))) * abs(per_tensor(s)) for x, s, z in operands
+        )
     return requantise(y, scale, zero_point, a.dtype, step, terms)
 
 
@@ -100,7 +171,7 @@ def qlinear_leaky_relu(*inputs: Any, alpha: float = float(np.float32(0.01)), ste
 
 @OPERATORS.define("QLinearSoftmax", Rounding.IN_STEPS)
 def qlinear_softmax(*inputs: Any, opset: int, axis: int = -1, step: Steps) -> Tensor:
-    softmax = functools.partial(activations.softmax, axis=axis, call=Call(opset, [], []))
+    softmax = functools.partial(activations.softmax, axis=axis, call=NodeCall(opset, [], []))
     return _unary(Rounding.SOFTMAX, softmax, step, *inputs)
 
 

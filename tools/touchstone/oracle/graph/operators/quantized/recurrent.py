@@ -10,18 +10,17 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose
-from touchstone.oracle.graph.operators.family import Family, Steps, like_input
-from touchstone.oracle.graph.operators.quantized import levels
+from touchstone.oracle.graph.operators.family import Family, Steps, like_input, once_per_weights
+from touchstone.oracle.graph.operators.quantized import qlinear
 from touchstone.oracle.graph.operators.recurrent import lstm
-from touchstone.oracle.graph.weights import once_per_weights
 
 OPERATORS = Family(domain="com.microsoft", types=like_input(0))
 
 _ORDERS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
-_GROUPS = "in a batch of several, a backend chooses which states to round to 8 bits together"
+_BATCH_NOTE = "in a batch of several, a backend chooses which states to round to 8 bits together"
 
 
-@OPERATORS.define("DynamicQuantizeLSTM", Rounding.IN_STEPS, coarseness=lambda node: _GROUPS)
+@OPERATORS.define("DynamicQuantizeLSTM", Rounding.IN_STEPS, coarseness=lambda node: _BATCH_NOTE)
 def dynamic_quantize_lstm(
     x: Tensor,
     w: Tensor,
@@ -78,7 +77,7 @@ def dynamic_quantize_lstm(
         )
         h, c = hs[d], cs[d]
         for turn in range(len(x)):
-            # In reverse too, all sequences start together: it bears on the range of their states.
+            # Sequences start together in reverse too, which affects the range of their states.
             times, live = np.full(batch, turn) if order > 0 else lengths - 1 - turn, turn < lengths
             new = step(
                 Rounding.RECURRENT, cell, x[times, range(batch)], *fixed, _rounded(h, step), c
@@ -109,11 +108,14 @@ def _cell(
 
 
 def _through_bytes(x: Tensor, step: Steps) -> Tensor:
-    return levels.dequantise(*levels.quantise_dynamically(x, step), step)
+    return qlinear.dequantise(*qlinear.quantise_dynamically(x, step), step)
 
 
 def _rounded(h: Tensor, step: Steps) -> Any:
-    """Threads share a batch out, and each finds a scale for its part: only a bound is known."""
+    """The hidden state in 8 bits, or for a batch of several, with that much error allowed.
+
+    Threads divide a batch, and each finds a scale for its own part, so only a bound is known.
+    """
     if len(h) == 1:
         return _through_bytes(h, step)
     coarsest = (h.max(initial=0) - h.min(initial=0)) / 255
@@ -122,7 +124,7 @@ def _rounded(h: Tensor, step: Steps) -> Any:
 
 @once_per_weights
 def _weights(w: Tensor, scale: Tensor, zero_point: Tensor, direction: int) -> Tensor:
-    """As a plain LSTM takes them, which is transposed."""
-    levels.require_bytes(w, zero_point)
+    """One direction's weights, dequantised and transposed as a plain LSTM takes them."""
+    qlinear.require_bytes(w, zero_point)
     centred = w[direction].astype(np.float64) - zero_point[direction]
     return np.asarray((centred * scale[direction]).T)

@@ -71,7 +71,7 @@ def attend_projected(
     if past is not None:
         k, v = torch.cat([past, torch.stack([k, v])], 3)
     if mask_index is not None and mask_index.shape[1:] == (1,) and k.shape[2] > 1:
-        mask_index = None  # It stands in for no mask.
+        mask_index = None  # Exporters write one column where a model has no mask.
     y = _attend(
         q,
         k,

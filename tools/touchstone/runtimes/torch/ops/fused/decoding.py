@@ -12,7 +12,7 @@ from touchstone.runtimes.torch.ops.fused.vendor import fused, refuse
 
 
 def _rotate(x: Tensor, positions: Tensor, cos: Tensor, sin: Tensor, interleaved: int) -> Tensor:
-    """As a product of complex numbers. The last two axes of `x` are tokens and a head's width."""
+    """Rotates by a complex product. The last two axes of `x` are tokens and a head's width."""
     turns = torch.complex(F.embedding(positions, cos), F.embedding(positions, sin)).unsqueeze(-3)
     head, tail = x.tensor_split([2 * cos.shape[1]], -1)
     axis = -1 if interleaved else -2
@@ -45,7 +45,7 @@ def rotary_embedding(
 
 
 def _weights(scores: Tensor, causal: int, window: int, sinks: Tensor | None) -> Tensor:
-    """For one row of the batch, whose queries are its last keys."""
+    """The attention weights for one row of the batch, whose queries are its last keys."""
     heads, queries, keys = scores.shape
     seen = torch.ones(queries, keys, dtype=torch.bool)
     if causal:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from touchstone.runtimes.torch.adapters import widen
 from touchstone.runtimes.torch.ops import normalization
-from touchstone.runtimes.torch.ops.fused.vendor import DOMAIN, plus
+from touchstone.runtimes.torch.ops.fused.vendor import plus, vendor_operator
 from touchstone.runtimes.torch.registry import operator
 from touchstone.runtimes.torch.tensors import axis_of, torch_dtype
 
@@ -48,7 +48,7 @@ def simplified_layer_normalization(
     return (x * inverse * scale).to(scale.dtype), inverse.to(torch_dtype(stash_type))
 
 
-@operator("SkipLayerNormalization", 1, 1, domain=DOMAIN)
+@vendor_operator("SkipLayerNormalization")
 def skip_layer_normalization(
     x: Tensor,
     skip: Tensor,
@@ -63,7 +63,7 @@ def skip_layer_normalization(
     return plus(y * gamma, beta).to(x.dtype), mean.float(), inverse.float(), total.to(x.dtype)
 
 
-@operator("SkipSimplifiedLayerNormalization", 1, 1, domain=DOMAIN)
+@vendor_operator("SkipSimplifiedLayerNormalization")
 def skip_simplified_layer_normalization(
     x: Tensor, skip: Tensor, gamma: Tensor, bias: Tensor | None = None, *, epsilon: float = 1e-12
 ) -> tuple[Tensor, ...]:
@@ -73,7 +73,7 @@ def skip_simplified_layer_normalization(
     return y, torch.zeros(inverse.shape), inverse.float(), total.to(x.dtype)
 
 
-@operator("EmbedLayerNormalization", 1, 1, domain=DOMAIN)
+@vendor_operator("EmbedLayerNormalization")
 def embed_layer_normalization(
     ids: Tensor,
     segment_ids: Tensor | None,
@@ -99,7 +99,7 @@ def embed_layer_normalization(
     return y.to(word_table.dtype), words.int(), total.to(word_table.dtype)
 
 
-@operator("GroupNorm", 1, 1, domain=DOMAIN)
+@vendor_operator("GroupNorm")
 def group_norm(
     x: Tensor,
     gamma: Tensor,
@@ -116,7 +116,7 @@ def group_norm(
     return y.permute(0, 2, 3, 1) if channels_last else y
 
 
-@operator("SkipGroupNorm", 1, 1, domain=DOMAIN)
+@vendor_operator("SkipGroupNorm")
 def skip_group_norm(
     x: Tensor,
     gamma: Tensor,

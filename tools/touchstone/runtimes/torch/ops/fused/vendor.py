@@ -8,14 +8,16 @@ from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import rounded_once
 from touchstone.runtimes.torch.registry import F, operator
 
-DOMAIN = "com.microsoft"
+
+def vendor_operator(name: str, *, any_type: bool = False) -> Callable[[F], F]:
+    return operator(name, 1, 1, domain="com.microsoft", any_type=any_type)
 
 
 def fused(name: str) -> Callable[[F], F]:
     """Registers a formula whose outputs are all floats of one type, to be rounded once."""
 
     def register(function: F) -> F:
-        operator(name, 1, 1, domain=DOMAIN)(rounded_once(function))
+        vendor_operator(name)(rounded_once(function))
         return function
 
     return register

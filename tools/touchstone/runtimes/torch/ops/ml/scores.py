@@ -34,7 +34,7 @@ def batch(x: Tensor) -> Tensor:
     return x.reshape(-1, x.shape[-1]).float()
 
 
-def finish(scores: Tensor, transform: str) -> Tensor:
+def post_transformed(scores: Tensor, transform: str) -> Tensor:
     if transform == "SOFTMAX_ZERO":
         return scores.masked_fill(scores.abs() <= 1e-7, -torch.inf).softmax(1)
     functions: dict[str, Callable[[Tensor], Tensor]] = {
@@ -47,7 +47,7 @@ def finish(scores: Tensor, transform: str) -> Tensor:
 
 
 def classify(scores: Tensor, labels: Sequence[Any], transform: str) -> tuple[AnyTensor, Tensor]:
-    return pick(vector(labels), scores.argmax(1)), finish(scores, transform).float()
+    return pick(vector(labels), scores.argmax(1)), post_transformed(scores, transform).float()
 
 
 def both_sides(score: Tensor, transform: str, total: float = 0) -> Tensor:

@@ -12,7 +12,13 @@ from torch import Tensor
 
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import widen
-from touchstone.runtimes.torch.ops.ml.scores import Transform, both_sides, classify, finish, ml
+from touchstone.runtimes.torch.ops.ml.scores import (
+    Transform,
+    both_sides,
+    classify,
+    ml,
+    post_transformed,
+)
 from touchstone.runtimes.torch.tensors import AnyTensor
 
 _TESTS: dict[str, Callable[[Tensor, Any], Tensor]] = {
@@ -114,7 +120,7 @@ def tree_ensemble_regressor(
     **attributes: Any,
 ) -> Tensor:
     y = _listed_by_id(attributes, "target").predict(x, n_targets, aggregate_function)
-    return finish(_plus_base(y, attributes), post_transform).float()
+    return post_transformed(_plus_base(y, attributes), post_transform).float()
 
 
 @ml("TreeEnsembleClassifier", 1, 3)
@@ -168,4 +174,4 @@ def tree_ensemble(
     trees = _Trees([("node", i) for i in tree_roots], splits, {("leaf", i): [v] for i, v in votes})
     y = trees.predict(widen(x), n_targets, ("AVERAGE", "SUM", "MIN", "MAX")[aggregate_function])
     transform = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")[post_transform]
-    return finish(y, transform).to(x.dtype)
+    return post_transformed(y, transform).to(x.dtype)

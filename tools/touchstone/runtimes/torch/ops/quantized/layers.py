@@ -9,12 +9,12 @@ from torch import Tensor
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.ops import quantization, recurrent
 from touchstone.runtimes.torch.ops.fused.attention import attend_projected
-from touchstone.runtimes.torch.ops.fused.vendor import plus
-from touchstone.runtimes.torch.ops.quantized.wrapped import dequantize, quantize, vendors
+from touchstone.runtimes.torch.ops.fused.vendor import plus, vendor_operator
+from touchstone.runtimes.torch.ops.quantized.qlinear import dequantize, quantize
 from touchstone.runtimes.torch.tensors import AnyTensor
 
 
-@vendors("MatMulIntegerToFloat")
+@vendor_operator("MatMulIntegerToFloat")
 def mat_mul_integer_to_float(
     a: Tensor,
     b: Tensor,
@@ -32,7 +32,7 @@ def mat_mul_integer_to_float(
     return plus(sums * (a_scale.float() * b_scale.float()), bias).to(a_scale.dtype)
 
 
-@vendors("DynamicQuantizeMatMul")
+@vendor_operator("DynamicQuantizeMatMul")
 def dynamic_quantize_mat_mul(
     a: Tensor,
     b: Tensor,
@@ -45,7 +45,7 @@ def dynamic_quantize_mat_mul(
     return mat_mul_integer_to_float(q, b, scale, b_scale, zero_point, b_zero_point, bias)
 
 
-@vendors("QGemm")
+@vendor_operator("QGemm")
 def q_gemm(
     a: Tensor,
     a_scale: Tensor,
@@ -71,7 +71,7 @@ def _in_8_bits(x: Tensor) -> Tensor:
     return dequantize(*quantization.dynamic_quantize_linear(x))
 
 
-@vendors("DynamicQuantizeLSTM")
+@vendor_operator("DynamicQuantizeLSTM")
 def dynamic_quantize_lstm(
     x: Tensor,
     w: Tensor,
@@ -130,7 +130,7 @@ def dynamic_quantize_lstm(
     return y, h, c
 
 
-@vendors("QAttention")
+@vendor_operator("QAttention")
 def q_attention(
     x: Tensor,
     weights: Tensor,
@@ -164,7 +164,7 @@ def q_attention(
     return tuple(y.to(bias.dtype) for y in outputs)
 
 
-@vendors("QEmbedLayerNormalization")
+@vendor_operator("QEmbedLayerNormalization")
 def q_embed_layer_normalization(
     ids: Tensor, segment_ids: Tensor | None, *rest: Any, epsilon: float = 1e-12
 ) -> tuple[Tensor, Tensor]:

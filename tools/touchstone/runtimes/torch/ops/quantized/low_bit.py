@@ -9,8 +9,8 @@ from torch import Tensor
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.adapters import rounded_once
 from touchstone.runtimes.torch.ops.casts import numbers
-from touchstone.runtimes.torch.ops.fused.experts import moe
-from touchstone.runtimes.torch.registry import operator
+from touchstone.runtimes.torch.ops.fused.feed_forward import moe
+from touchstone.runtimes.torch.ops.fused.vendor import vendor_operator
 from touchstone.runtimes.torch.tensors import AnyTensor, along, axis_of
 
 Bits = Literal[2, 4, 8]
@@ -22,7 +22,7 @@ def _fields(x: Tensor, bits: int) -> Tensor:
     return torch.flatten(x.short().unsqueeze(-1) // places % 2**bits, -2)
 
 
-@operator("MatMulNBits", 1, 1, domain="com.microsoft")
+@vendor_operator("MatMulNBits")
 @rounded_once
 def mat_mul_n_bits(
     a: Tensor,
@@ -34,7 +34,8 @@ def mat_mul_n_bits(
     *,
     K: int,
     N: int,
-    accuracy_level: Literal[0, 1, 2, 3, 4] = 0,  # The least that will do, so float32 serves all.
+    # This is only a lower bound, so float32 serves every level.
+    accuracy_level: Literal[0, 1, 2, 3, 4] = 0,
     bits: Bits = 4,
     block_size: int,
     weight_prepacked: Literal[0] = 0,
@@ -52,7 +53,7 @@ def mat_mul_n_bits(
 
 
 def _fp4_levels() -> Tensor:
-    """A sign, two bits of exponent and one of fraction, over the largest such number."""
+    """The FP4 values, scaled to at most 1: a sign, two bits of exponent and one of fraction."""
     powers = torch.tensor([0.0, 8, 4, 2]).repeat_interleave(2)
     sizes = powers * torch.tensor([1, 1.5]).repeat(4)
     sizes[1] = 0.0625
@@ -60,14 +61,14 @@ def _fp4_levels() -> Tensor:
 
 
 def _nf4_levels() -> Tensor:
-    """Quantiles of the normal distribution, 7 below zero and 8 above, over the largest."""
+    """The NF4 values, scaled to at most 1: normal quantiles, 7 below zero and 8 above."""
     below, above = (torch.linspace(0.9677083, 0.5, n + 1)[:-1].double() for n in (7, 8))
     ndtri = torch.special.ndtri
     levels = torch.cat([-ndtri(below), torch.zeros(1), ndtri(above).flip(0)]).float()
     return levels / levels.max()
 
 
-@operator("MatMulBnb4", 1, 1, domain="com.microsoft")
+@vendor_operator("MatMulBnb4")
 @rounded_once
 def mat_mul_bnb4(
     a: Tensor,
@@ -87,7 +88,7 @@ def mat_mul_bnb4(
     return a @ (w.T if transB else w)
 
 
-@operator("GatherBlockQuantized", 1, 1, domain="com.microsoft", any_type=True)
+@vendor_operator("GatherBlockQuantized", any_type=True)
 def gather_block_quantized(
     data: AnyTensor,
     indices: Tensor,
@@ -120,7 +121,7 @@ def gather_block_quantized(
     return y.reshape(table.shape[:axis] + indices.shape + table.shape[axis + 1 :])
 
 
-@operator("QMoE", 1, 1, domain="com.microsoft")
+@vendor_operator("QMoE")
 @rounded_once
 def q_moe(
     x: Tensor,

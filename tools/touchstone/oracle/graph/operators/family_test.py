@@ -4,7 +4,7 @@ import weakref
 import numpy as np
 from absl.testing import absltest
 
-from touchstone.oracle.graph.weights import once_per_weights
+from touchstone.oracle.graph.operators.family import once_per_weights
 
 
 def constant(value):

@@ -47,7 +47,7 @@ def loop(limit: Typed, condition: Typed, *initial: Typed, body: Body) -> list[Ty
             break
         require(len(rows) < MAX_TURNS, f"it has not ended after {MAX_TURNS} turns")
         condition, *results = body.run([Typed.of(np.array(len(rows), np.int64)), condition, *state])
-        # A body may return a plain value for an optional, which the next turn takes as optional.
+        # A body may return a plain value for an optional. The next iteration takes it as optional.
         state = [Typed(new.value, old.type) for old, new in zip(initial, results, strict=False)]
         rows.append(results[len(state) :])
     declared = body.proto.output[1 + len(state) :]

@@ -7,24 +7,20 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from touchstone.runtimes.torch import registry
 from touchstone.runtimes.torch.ops import pooling, quantization
-from touchstone.runtimes.torch.ops.sliding import AutoPad
+from touchstone.runtimes.torch.ops.convolution import AutoPad
+from touchstone.runtimes.torch.ops.fused.vendor import vendor_operator
 from touchstone.runtimes.torch.tensors import AnyTensor, elem_type_of
 
 
-def vendors(name: str, *, any_type: bool = False) -> Callable[[registry.F], registry.F]:
-    return registry.operator(name, 1, 1, domain="com.microsoft", any_type=any_type)
-
-
-@vendors("QuantizeLinear", any_type=True)
+@vendor_operator("QuantizeLinear", any_type=True)
 def quantize(
     x: Tensor, scale: Tensor, zero_point: AnyTensor | None = None, *, axis: int = 1
 ) -> AnyTensor:
     return quantization.quantize_linear(x.float(), scale.float(), zero_point, axis=axis)
 
 
-@vendors("DequantizeLinear", any_type=True)
+@vendor_operator("DequantizeLinear", any_type=True)
 def dequantize(
     x: AnyTensor, scale: Tensor, zero_point: AnyTensor | None = None, *, axis: int = 1
 ) -> Tensor:
@@ -34,7 +30,7 @@ def dequantize(
 
 
 def _like(x: Tensor, y: Tensor, scale: Tensor, zero_point: Tensor | None = None) -> AnyTensor:
-    """`y` in the integers of `x`."""
+    """`y` quantised to the integer type of `x`."""
     return quantization.quantize_linear(y, scale, zero_point, output_dtype=elem_type_of(x))
 
 
@@ -42,46 +38,46 @@ def _through(function: Callable[[Tensor], Tensor], inputs: tuple[Any, ...]) -> A
     return _like(inputs[0], function(dequantize(*inputs[:3])), *inputs[3:])
 
 
-@vendors("QLinearAdd")
+@vendor_operator("QLinearAdd")
 def add(*inputs: Any) -> AnyTensor:
     return _like(inputs[0], dequantize(*inputs[:3]) + dequantize(*inputs[3:6]), *inputs[6:])
 
 
-@vendors("QLinearMul")
+@vendor_operator("QLinearMul")
 def mul(*inputs: Any) -> AnyTensor:
     return _like(inputs[0], dequantize(*inputs[:3]) * dequantize(*inputs[3:6]), *inputs[6:])
 
 
-@vendors("QLinearWhere")
+@vendor_operator("QLinearWhere")
 def where(condition: Tensor, *inputs: Any) -> AnyTensor:
     y = torch.where(condition, dequantize(*inputs[:3]), dequantize(*inputs[3:6]))
     return _like(inputs[0], y, *inputs[6:])
 
 
-@vendors("QLinearConcat")
+@vendor_operator("QLinearConcat")
 def concat(scale: Tensor, zero_point: Tensor, *inputs: Any, axis: int) -> AnyTensor:
     pieces = [dequantize(*inputs[i : i + 3]) for i in range(0, len(inputs), 3)]
     return quantize(torch.cat(pieces, axis), scale, zero_point)
 
 
-@vendors("QLinearSigmoid")
+@vendor_operator("QLinearSigmoid")
 def sigmoid(*inputs: Any) -> AnyTensor:
     return _through(torch.sigmoid, inputs)
 
 
-@vendors("QLinearLeakyRelu")
+@vendor_operator("QLinearLeakyRelu")
 def leaky_relu(*inputs: Any, alpha: float = 0.01) -> AnyTensor:
     return _through(lambda x: F.leaky_relu(x, alpha), inputs)
 
 
-@vendors("QLinearSoftmax")
+@vendor_operator("QLinearSoftmax")
 def softmax(*inputs: Any, axis: int = -1, opset: int) -> AnyTensor:
     if opset < 13:
         return _through(lambda x: x.flatten(axis).softmax(-1).view_as(x), inputs)
     return _through(lambda x: x.softmax(axis), inputs)
 
 
-@vendors("QLinearReduceMean")
+@vendor_operator("QLinearReduceMean")
 def reduce_mean(*inputs: Any, axes: list[int], keepdims: int) -> AnyTensor:
     return _through(lambda x: x.mean(axes, keepdim=bool(keepdims)), inputs)
 
@@ -90,12 +86,12 @@ def _on_image(function: Callable[[Tensor], Any], channels_last: int) -> Callable
     return (lambda x: function(x.movedim(-1, 1)).movedim(1, -1)) if channels_last else function
 
 
-@vendors("QLinearGlobalAveragePool")
+@vendor_operator("QLinearGlobalAveragePool")
 def global_average_pool(*inputs: Any, channels_last: int = 0) -> AnyTensor:
     return _through(_on_image(pooling.global_average_pool, channels_last), inputs)
 
 
-@vendors("QLinearAveragePool")
+@vendor_operator("QLinearAveragePool")
 def average_pool(
     *inputs: Any,
     auto_pad: AutoPad = "NOTSET",
@@ -120,7 +116,7 @@ def average_pool(
     return _through(_on_image(pool, channels_last), inputs)
 
 
-@vendors("QLinearConv")
+@vendor_operator("QLinearConv")
 def conv(
     x: Tensor,
     *others: Any,

@@ -1,7 +1,8 @@
-"""Matrix products and convolutions, with transposes and activations folded in."""
+"""The fused forms of feed-forward layers: activations, products, convolutions and MoE."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -9,8 +10,8 @@ from torch import Tensor
 
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.torch.ops import activations, convolution, linalg
+from touchstone.runtimes.torch.ops.convolution import AutoPad
 from touchstone.runtimes.torch.ops.fused.vendor import fused, plus
-from touchstone.runtimes.torch.ops.sliding import AutoPad
 
 # Each with the keywords that it takes, in the order of `activation_params`.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
@@ -28,6 +29,58 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Tensor], tuple[str, ...]]] = {
     "Tanh": (torch.tanh, ()),
     "ThresholdedRelu": (activations.thresholded_relu, ("alpha",)),
 }
+
+_EXPERT_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "gelu": functools.partial(F.gelu, approximate="tanh"),
+    "identity": lambda x: x,
+    "relu": F.relu,
+    "silu": F.silu,
+}
+
+
+@fused("Gelu")
+def gelu(x: Tensor) -> Tensor:
+    return F.gelu(x)
+
+
+@fused("BiasGelu")
+def bias_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    return F.gelu(x + bias)
+
+
+@fused("FastGelu")
+def fast_gelu(x: Tensor, bias: Tensor | None = None) -> Tensor:
+    return F.gelu(plus(x, bias), approximate="tanh")
+
+
+@fused("GemmFastGelu")
+def gemm_fast_gelu(x: Tensor, weights: Tensor, bias: Tensor | None = None) -> Tensor:
+    return fast_gelu(x @ weights, bias)
+
+
+@fused("QuickGelu")
+def quick_gelu(x: Tensor, *, alpha: float = 1.702) -> Tensor:
+    return x * torch.sigmoid(alpha * x)
+
+
+@fused("BiasSplitGelu")
+def bias_split_gelu(x: Tensor, bias: Tensor) -> Tensor:
+    left, right = (x + bias).chunk(2, -1)
+    return left * F.gelu(right)
+
+
+@fused("BiasAdd")
+def bias_add(x: Tensor, bias: Tensor, skip: Tensor) -> Tensor:
+    return x + bias + skip
+
+
+@fused("BiasSoftmax")
+def bias_softmax(x: Tensor, bias: Tensor, *, is_inner_broadcast: int, axis: int = 1) -> Tensor:
+    rows = x.reshape(-1, x.shape[axis:].numel())
+    bias = bias.reshape(-1, rows.shape[1])
+    copies = len(rows) // len(bias)
+    bias = bias.repeat_interleave(copies, 0) if is_inner_broadcast else bias.repeat(copies, 1)
+    return (rows + bias).softmax(1).reshape(x.shape)
 
 
 def _activate(x: Tensor, name: str, values: list[float]) -> Tensor:
@@ -120,3 +173,56 @@ def nhwc_conv(
         x, w, bias, auto_pad=auto_pad, group=group, kernel_shape=kernel_shape, **window
     )
     return y.movedim(1, -1)
+
+
+@fused("MoE")
+def moe(
+    x: Tensor,
+    router: Tensor,
+    w1: Tensor,
+    b1: Tensor | None,
+    w2: Tensor,
+    b2: Tensor | None = None,
+    w3: Tensor | None = None,
+    b3: Tensor | None = None,
+    *,
+    k: int = 1,
+    normalize_routing_weights: Literal[0, 1] = 0,
+    activation_type: Literal["gelu", "identity", "relu", "silu", "swiglu"] = "relu",
+    activation_alpha: float = 1,
+    activation_beta: float = 0,
+    swiglu_fusion: Literal[0, 1, 2] = 0,
+    swiglu_limit: float = torch.inf,
+    swiglu_limit_after_activation: Literal[0] = 0,
+    use_sparse_mixer: Literal[0] = 0,
+) -> Tensor:
+    del swiglu_limit_after_activation, use_sparse_mixer
+
+    def run_expert(index: int, tokens: Tensor) -> Tensor:
+        def linear(x: Tensor, weights: Tensor, bias: Tensor | None) -> Tensor:
+            return F.linear(x, weights[index], None if bias is None else bias[index])
+
+        first = linear(tokens, w1, b1)
+        if activation_type != "swiglu":
+            hidden = _EXPERT_ACTIVATIONS[activation_type](first)
+            return linear(hidden if w3 is None else hidden * linear(tokens, w3, b3), w2, b2)
+        if w3 is not None:
+            gate, up = first, linear(tokens, w3, b3)
+        elif swiglu_fusion == 2:
+            gate, up = first.chunk(2, 1)
+        else:
+            gate, up = torch.unflatten(first, 1, (-1, 2)).unbind(2)
+        gate, up = gate.clamp(max=swiglu_limit), up.clamp(-swiglu_limit, swiglu_limit)
+        return linear(gate * (activation_alpha * gate).sigmoid() * (up + activation_beta), w2, b2)
+
+    weights, experts = (
+        each[:, :k] for each in router.softmax(1).sort(descending=True, stable=True)
+    )
+    if normalize_routing_weights:
+        weights = weights / weights.sum(1, keepdim=True)
+    tokens = x.flatten(0, -2)
+    y = torch.zeros_like(tokens)
+    for index in sorted(set(experts.flatten().tolist())):
+        rows, ranks = torch.where(experts == index)
+        y[rows] += weights[rows, ranks, None] * run_expert(index, tokens[rows])
+    return y.reshape(x.shape)

@@ -12,9 +12,9 @@ from touchstone.runtimes.torch.ops.ml.scores import (
     batch,
     both_sides,
     classify,
-    finish,
     ml,
     pick,
+    post_transformed,
     vector,
 )
 from touchstone.runtimes.torch.tensors import AnyTensor
@@ -37,7 +37,7 @@ def linear_regressor(
     targets: int,
 ) -> Tensor:
     scores = _linear(x, coefficients, intercepts)
-    return finish(scores.reshape(len(scores), targets), post_transform)
+    return post_transformed(scores.reshape(len(scores), targets), post_transform)
 
 
 @ml("LinearClassifier")
@@ -86,7 +86,7 @@ def svm_regressor(
 ) -> Tensor:
     features = _kernel(x, support_vectors, kernel_type, kernel_params) if n_supports else x
     y = _linear(features, coefficients, rho[:1])
-    return finish((y > 0) * 2.0 - 1 if one_class else y, post_transform)
+    return post_transformed((y > 0) * 2.0 - 1 if one_class else y, post_transform)
 
 
 @ml("SVMClassifier")
@@ -123,7 +123,7 @@ def svm_classifier(
     if prob_a:
         odds = torch.sigmoid(-(margins * torch.tensor(prob_a) + torch.tensor(prob_b)))
         scores = _couple(odds.clamp(1e-7, 1 - 1e-7), pairs, len(labels))
-    return pick(vector(labels), votes.argmax(1)), finish(scores, post_transform)
+    return pick(vector(labels), votes.argmax(1)), post_transformed(scores, post_transform)
 
 
 def _couple(odds: Tensor, pairs: Sequence[tuple[int, int]], classes: int) -> Tensor:

@@ -14,8 +14,7 @@ from touchstone.cases.rewriting import Unfit
 from touchstone.numerics.refusals import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.popart import fit, prediction
-from touchstone.popart.graph import Type
-from touchstone.popart.nodes import attributes
+from touchstone.popart.graph import TensorType, attributes
 
 TRIALS = 150
 AUTO_PADS = ["NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
@@ -67,7 +66,7 @@ class WorkaroundTestCase(parameterized.TestCase):
         onnx.checker.check_model(made.model, full_check=True)
         actual = Evaluator(made.model).run(made.case.input_sets[0])
         for name, value in expected.items():
-            self.assertEqual(made.output_types[name], Type.of(value), shown)
+            self.assertEqual(made.output_types[name], TensorType.of(value), shown)
             narrowed = value.astype(made.output_types[name].on_device().dtype)
             np.testing.assert_array_equal(actual[name], narrowed, shown, strict=True)
         self.assertEqual(prediction.refusal(made.model), refusal)

@@ -1,12 +1,17 @@
-"""A torch module declares nothing of its inputs, so their ports come from what it is given."""
+"""The names, types and shapes of a torch module's inputs and outputs.
+
+A module declares none of these, so they come from what it is given and what it returns.
+"""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch.utils import _pytree as pytree
 
+from touchstone.authoring.declaration import Options
 from touchstone.cases.case import Freedom
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
@@ -15,8 +20,8 @@ from touchstone.cases.signature import Port
 from touchstone.numerics.values import Values, is_float
 
 
-def of(specs: Sequence[InputSpec], as_declared: Sequence[Port]) -> list[Port]:
-    """An axis is dynamic if it has a name, or if the input sets differ in its size."""
+def inputs_of(specs: Sequence[InputSpec], as_declared: Sequence[Port]) -> list[Port]:
+    """A port for each input. An axis is dynamic if it is named, or differs between sets."""
     declared = {port.name: port.shape or () for port in as_declared}
     ports, names = [], dict[tuple[Any, ...], str]()
     for name, given in specs[0].items():
@@ -35,7 +40,7 @@ def of(specs: Sequence[InputSpec], as_declared: Sequence[Port]) -> list[Port]:
 
 
 def float_freedom(plan: InputPlan, ports: Sequence[Port], made: Sequence[Values]) -> Freedom:
-    """Only the module knows which integers it takes, so those are not drawn from other ranges."""
+    """Lets the float inputs be redrawn, but not the integers, whose range only the module knows."""
     floats = {port.name for port in ports if port.dtype is not None and is_float(port.dtype)}
     free = {name: () for name in plan.freedom(ports, made[0]).inputs if name in floats}
     return Freedom(free, sizes=plan.open_sizes(ports, made))
@@ -56,7 +61,7 @@ def _shape(given: Any) -> Sequence[int | str] | None:
     return given.shape if isinstance(given, Draw) else np.shape(given)
 
 
-def like(own: Any, draw: Draw) -> Draw:
+def draw_like(own: Any, draw: Draw) -> Draw:
     """A draw from the flags, with the type and shape of the source's input where it has none."""
     port = _port("", own)
     base = own if isinstance(own, Draw) and type(draw) is Draw else draw
@@ -66,3 +71,34 @@ def like(own: Any, draw: Draw) -> Draw:
         if size is not None
     ]
     return dataclasses.replace(base, shape=shape, dtype=port.dtype)
+
+
+def chosen_output_names(
+    result: Any, input_names: Collection[str], options: Options, prefers_keys: bool
+) -> list[str]:
+    """The keys of a dict result as the outputs' names, or nothing if the outputs stay numbered.
+
+    The keys are used if the options name outputs by them, or name none and `prefers_keys`.
+    """
+    stated = options.get("expected", options.get("known", {}))
+    if callable(stated):
+        return []
+    each_set = [stated] if isinstance(stated, Mapping) else stated
+    named = {name for each in each_set for name in each}
+    named |= {each.output for each in options.get("tolerances", ()) if each.output}
+    found = output_keys(result, input_names)
+    return found if (named <= {*found} if named else prefers_keys) else []
+
+
+def output_keys(result: Any, input_names: Collection[str]) -> list[str]:
+    """Names for the tensors of a result that is a dict, such as `logits` or `boxes.0`; or none."""
+    if not isinstance(result, Mapping):
+        return []
+    paths = [path for path, leaf in pytree.tree_leaves_with_path(result) if leaf is not None]
+    names = [".".join(map(_key, path)) for path in paths]
+    return names if len({*names, *input_names, ""}) == len(names) + len(input_names) + 1 else []
+
+
+def _key(step: Any) -> str:
+    """A dict's key, a list's index or an attribute's name."""
+    return str(*dataclasses.astuple(step))

@@ -1,4 +1,7 @@
-"""Support vector machines. The spec names only their attributes, which are those of libsvm."""
+"""Linear models and support vector machines.
+
+For support vector machines the spec names only the attributes, which are those of libsvm.
+"""
 
 import dataclasses
 import itertools
@@ -8,17 +11,65 @@ from typing import Any
 import numpy as np
 
 from touchstone.numerics.operation import Rounding
-from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of, require_ordered
-from touchstone.oracle.graph.operators.family import Call, Steps
+from touchstone.oracle.graph.operators.family import NodeCall, Steps
 from touchstone.oracle.graph.operators.ml import parts
 
 OPERATORS = parts.family()
 
+
 _ELEMENTS_AT_ONCE = 2**20
 # libsvm's limits, which move the probabilities by far more than rounding does.
 _LEAST_SHARE, _MOST_TURNS, _SETTLED = 1e-7, 100, 0.005
+
+
+@OPERATORS.define("LinearRegressor", Rounding.IN_STEPS)
+def linear_regressor(
+    x: Tensor,
+    *,
+    coefficients: Sequence[float],
+    intercepts: Sequence[float] = (),
+    post_transform: str,
+    targets: int,
+    step: Steps,
+) -> Any:
+    scores = _linear_scores(x, coefficients, intercepts, step)
+    require_defined(scores.shape[1] == targets, f"its coefficients are not for {targets} targets")
+    return parts.transformed(scores, post_transform, step)
+
+
+@OPERATORS.define("LinearClassifier", Rounding.IN_STEPS)
+def linear_classifier(
+    x: Tensor,
+    *,
+    classlabels_ints: Sequence[int] = (),
+    classlabels_strings: Sequence[str] = (),
+    coefficients: Sequence[float],
+    intercepts: Sequence[float] = (),
+    multi_class: int,
+    post_transform: str,
+    step: Steps,
+) -> tuple[Tensor, Tensor]:
+    del multi_class  # It tells how the model was trained.
+    labels = parts.only(classlabels_ints=classlabels_ints, classlabels_strings=classlabels_strings)
+    require(len(labels) > 1, "the spec does not say what is predicted with one class")
+    scores = _linear_scores(x, coefficients, intercepts, step)
+    if (scores.shape[1], len(labels)) == (1, 2):
+        winners, scores = parts.two_classes(scores, post_transform, step, is_share=True)
+        return labels[winners], scores
+    require_defined(scores.shape[1] == len(labels), "its coefficients do not fit its classes")
+    return labels[parts.top(scores, step)], parts.transformed(scores, post_transform, step)
+
+
+def _linear_scores(
+    x: Tensor, coefficients: Sequence[float], intercepts: Sequence[float], step: Steps
+) -> Any:
+    rows = parts.rows(x).astype(float)
+    weights = np.reshape(coefficients, (-1, rows.shape[1]))
+    require_defined(len(intercepts) in (0, len(weights)), "its intercepts do not fit its weights")
+    return parts.affine(rows, weights.T, np.array(intercepts or [0.0]), step)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,7 +81,7 @@ class _Kernel:
     degree: float = 0
 
     def __call__(self, x: Tensor, step: Steps) -> Any:
-        """How like each support vector each row is."""
+        """The kernel function of each row with each support vector."""
         one_of("kernel_type", self.kind, ("LINEAR", "POLY", "RBF", "SIGMOID"))
         require_defined(x.shape[1] == self.vectors.shape[1], "its vectors have another length")
         if self.kind == "RBF":
@@ -69,7 +120,7 @@ def svm_regressor(
     post_transform: str,
     rho: Sequence[float],
     support_vectors: Sequence[float] = (),
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> Any:
     terms = parts.as_float(parts.rows(x), call, step)
@@ -97,10 +148,10 @@ def svm_classifier(
     rho: Sequence[float],
     support_vectors: Sequence[float] = (),
     vectors_per_class: Sequence[int] = (),
-    call: Call,
+    call: NodeCall,
     step: Steps,
 ) -> tuple[Tensor, Tensor]:
-    """Each pair of classes has a score, and a vote. The votes choose the label in any case."""
+    """Each pair of classes has a score and a vote. The votes, never the scores, pick the label."""
     labels = parts.only(classlabels_ints=classlabels_ints, classlabels_strings=classlabels_strings)
     count, rows = len(labels), parts.as_float(parts.rows(x), call, step)
     if not any(vectors_per_class):
@@ -136,11 +187,14 @@ def _weights_by_pair(coefficients: Sequence[float], vectors_per_class: Sequence[
 
 
 def _probabilities(scores: Tensor, a: Tensor, b: Tensor, count: int, step: Steps) -> Any:
-    """Platt's sigmoid for each pair, and then a search. When that stops is a decision."""
+    """Platt's sigmoid for each pair of classes, and then pairwise coupling.
+
+    The number of iterations that the coupling takes is a decision, which can have near ties.
+    """
 
     def turns_taken(shares: Tensor) -> Tensor:
         turns, is_going = np.zeros(len(shares), int), np.ones(len(shares), bool)
-        for _, error in itertools.islice(_search(shares, count), _MOST_TURNS):
+        for _, error in itertools.islice(_pairwise_coupling(shares, count), _MOST_TURNS):
             is_going &= error >= _SETTLED / count
             if not is_going.any():
                 break
@@ -148,7 +202,7 @@ def _probabilities(scores: Tensor, a: Tensor, b: Tensor, count: int, step: Steps
         return turns
 
     def after(shares: Tensor, turns: Tensor) -> Any:
-        guesses = itertools.islice(_search(shares, count), turns.max(initial=0) + 1)
+        guesses = itertools.islice(_pairwise_coupling(shares, count), turns.max(initial=0) + 1)
         return np.stack([guess for guess, _ in guesses])[turns, np.arange(len(turns))]
 
     scaled = step(Rounding.ARITHMETIC, np.multiply, scores, a)
@@ -156,10 +210,11 @@ def _probabilities(scores: Tensor, a: Tensor, b: Tensor, count: int, step: Steps
     return step(Rounding.SIGMOID, after, shares, step(Rounding.EXACT, turns_taken, shares))
 
 
-def _search(shares: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:
-    """Ever better probabilities, with each row's error: Wu, Lin and Weng's second method (2004).
+def _pairwise_coupling(shares: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Yields successive estimates of the probabilities, each with the error of every row.
 
-    It minimises p'Qp, for p that add up to 1, one class at a time.
+    This is the second method of Wu, Lin and Weng (2004). It minimises p'Qp, for p that add up to
+    1, one class at a time.
     """
     first, second = np.triu_indices(count, 1)
     beats = np.zeros((len(shares), count, count))
