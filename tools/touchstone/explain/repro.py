@@ -11,7 +11,7 @@ from pathlib import Path
 from touchstone.cases import writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import files, folder, model_files, publish, seals, unsealed
+from touchstone.cases.io import folder, model_files, publish, seals
 from touchstone.explain import bug_report, script_files, scripts
 from touchstone.explain.explanation import Culprit, Explanation, Repro
 from touchstone.explain.reduction import Reduction
@@ -19,9 +19,8 @@ from touchstone.explain.script_files import SCRIPT
 from touchstone.explain.symptom import Symptom
 from touchstone.goldens import golden
 from touchstone.numerics.values import as_table
-from touchstone.runtimes.backend import DEFAULT, ENGINES
+from touchstone.runtimes.backend import ENGINES
 from touchstone.runtimes.errors import Failed
-from touchstone.verdicts.terminal import printable
 
 REPORT = "report.md"
 CAUSE = "cause"
@@ -157,29 +156,4 @@ def _count_nodes(case: Case) -> int:
     return len(model_files.outline(path).graph.node) if path else 0
 
 
-def _unsealed_files(report: Path) -> list[Path]:
-    """The files of a repro with no seal, going by its report, which quotes its script."""
-    place, text = report.parent, report.read_text(encoding="utf-8", errors="replace")
-    if not text.endswith(f"\n{bug_report.SIGNATURE}\n"):
-        return []
-    paths = [report, place / _UNTRIED.format(library=DEFAULT), place / "input.npz"]
-    if "expected.npz" in text:
-        paths += [place / "expected.npz", place / "tolerance.npz"]
-    with contextlib.suppress(InputError):
-        if printable(files.read_text(place / SCRIPT)).rstrip() + "\n```" in text:
-            paths.append(place / SCRIPT)
-    with contextlib.suppress(InputError):
-        request = files.read_text(place / "request.json")
-        if '"input_sets": [' in request:
-            paths.append(place / "request.json")
-            paths += [path for path in place.glob("input_*.bin") if f'"{path.name}"' in request]
-    if (place / folder.MANIFEST).exists():
-        paths += unsealed.case_files(place / folder.MANIFEST)
-    else:
-        paths.append(place / Format.PT2.file_name)
-        with contextlib.suppress(InputError):
-            paths += unsealed.model_and_weights(place / Format.ONNX.file_name)
-    return unsealed.no_newer_than(report, paths)
-
-
-_REPORT = publish.Head(REPORT, seals.add_to_text, _unsealed_files)
+_REPORT = publish.Head(REPORT, seals.add_to_text)
