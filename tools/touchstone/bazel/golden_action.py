@@ -1,14 +1,13 @@
 """The action that completes a suite's drafts into goldens."""
 
 import argparse
-import collections
 import contextlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.bazel import worker
 from touchstone.cases.case import PENDING, Case
-from touchstone.cases.io import folder
+from touchstone.cases.io import folder, publish
 from touchstone.check.subjects import Subject
 from touchstone.goldens import golden, writing
 
@@ -29,7 +28,9 @@ def generate(args: argparse.Namespace, complete: Callable[[Case], Case]) -> None
         supply = _backend_values(args.from_backend, stack) if args.from_backend else None
         paths = folder.find(args.models) if args.models.exists() else ()
         subjects = (Subject(folder.read(path, draft=True), complete) for path in paths)
-        collections.deque(writing.write_all(subjects, args.out, _ADVICE, supply=supply), maxlen=0)
+        for place, case in writing.write_all(subjects, args.out, _ADVICE, supply=supply):
+            del case  # Frees a large golden before the next one is computed.
+            publish.seal_case(args.out / place)
 
 
 def _backend_values(path: Path, stack: contextlib.ExitStack) -> Callable[[Case], Case]:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +32,7 @@ def save_with_weights(path, value):
 
 
 def unseal(*paths):
-    """As Bazel's actions and the first release write them."""
+    """Makes the files as the first release wrote them."""
     for path in map(Path, paths):
         text, count = re.subn(r'(,\n  "seal": .*|\n<!-- \{"touchstone.*\n)', "", path.read_text())
         assert count == 1
@@ -54,12 +53,9 @@ class NothingLostTestCase(CommandTestCase):
 
 
 class GoldenTest(NothingLostTestCase):
-    @parameters(True, False)
-    def test_a_second_run_removes_our_outdated_files_only(self, sealed):
+    def test_a_second_run_removes_our_outdated_files_only(self):
         save_with_weights("a/model.onnx", 1)
         self.succeeds("golden a/model.onnx --out g --sets 3")
-        if not sealed:
-            unseal("g/case.json")
         theirs = ["model.pt2", "test_data_set_0/notes.txt", "test_data_set_customer/input_0.pb"]
         for name in theirs:
             Path("g", name).parent.mkdir(exist_ok=True)
@@ -92,14 +88,13 @@ class GoldenTest(NothingLostTestCase):
         Path("g/case.json").write_text(json.dumps(manifest, indent=2) + "\n")
         self.refuses("golden m.onnx --out g", "case.json")
 
-    def test_without_a_seal_a_file_must_agree_with_the_manifest(self):
+    def test_a_folder_with_no_seal_is_checked_but_needs_force(self):
         self.succeeds("golden m.onnx --out g")
         unseal("g/case.json")
-        shutil.copy("other.onnx", "g/model.onnx")
-        self.refuses("golden m.onnx --out g", "model.onnx")
-        shutil.copy("m.onnx", "g/model.onnx")
-        os.utime("g/case.json", (0, 0))
-        self.refuses("golden other.onnx --out g", "allowed.npz")
+        self.succeeds("check g")
+        self.refuses("golden other.onnx --out g", "case.json")
+        self.succeeds("golden other.onnx --out g --force")
+        self.succeeds("check g")
 
     def test_a_file_named_case_json_is_no_leave(self):
         Path("g").mkdir()
@@ -114,12 +109,9 @@ class GoldenTest(NothingLostTestCase):
         save_with_weights("b/net.onnx", 2)
         self.refuses("golden a/net.onnx --out b", "w.bin")
 
-    @parameters(True, False)
-    def test_weights_that_were_there_first_never_become_ours(self, sealed):
+    def test_weights_that_were_there_first_never_become_ours(self):
         save_with_weights("a/net.onnx", 1)
         self.succeeds("golden a/net.onnx --out a")
-        if not sealed:
-            unseal("a/case.json")
         self.succeeds("golden other.onnx --out a")
         self.succeeds("check a/net.onnx")
 
@@ -189,16 +181,20 @@ class ReportTest(NothingLostTestCase):
         self.refuses(f"report r.json {flag} g --force", "g")
         self.succeeds(f"report r.json {flag} m.onnx --force")
 
-    @parameters(("report.html", True), ("s.md", True), ("report.html", False), ("s.md", False))
-    def test_ours_is_replaced_until_it_is_edited(self, name, sealed):
+    @parameters("report.html", "s.md")
+    def test_ours_is_replaced_until_it_is_edited(self, name):
         Path("s.md").touch()
         command = "report r.json --since r.json --markdown s.md"
         for _ in range(2):
             self.succeeds(command)
-            if not sealed:
-                unseal(name)
         Path(name).write_text(Path(name).read_text() + "\nMy own remarks.\n")
         self.refuses(command, name)
+
+    def test_a_page_with_no_seal_needs_force(self):
+        self.succeeds("report r.json")
+        unseal("report.html")
+        self.refuses("report r.json", "report.html")
+        self.succeeds("report r.json --force")
 
 
 class ExplainTest(NothingLostTestCase):
@@ -213,19 +209,20 @@ class ExplainTest(NothingLostTestCase):
         self.assertEqual(status, 1, err)
         self.assertEqual(Path(json.loads(out)["repro"]), Path("r").absolute())
 
-    @parameters(True, False)
-    def test_a_repro_is_replaced_until_it_is_edited(self, sealed):
+    def test_a_repro_is_replaced_until_it_is_edited(self):
         self.explains()
         Path("r/repro_mine.py").write_text("mine")
-        if not sealed:
-            unseal("r/report.md", "r/case.json")
         self.explains()
-        if not sealed:
-            unseal("r/report.md", "r/case.json")
         Path("r/repro.py").write_text("print('mine')")
         self.refuses("explain bad.onnx --out r", "repro.py")
         self.explains("--force")
         self.assertEqual(Path("r/repro_mine.py").read_text(), "mine")
+
+    def test_a_repro_with_no_seal_needs_force(self):
+        self.explains()
+        unseal("r/report.md", "r/case.json")
+        self.refuses("explain bad.onnx --out r", "report.md")
+        self.explains("--force")
 
 
 if __name__ == "__main__":

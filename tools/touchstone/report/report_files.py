@@ -2,23 +2,11 @@
 
 import contextlib
 import os
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, publish, seals
-
-# A page or a summary with no seal is ours if it has our form from end to end.
-_PAGE = re.compile(
-    r"<!doctype html>\n.*?<title>Touchstone report</title>\n.*</(script|main)>\n</body>\n</html>\n",
-    re.DOTALL,
-)
-_SUMMARY_START = re.compile(r"## Touchstone: .*\n\n.*\n")
-_SUMMARY_LINE = re.compile(
-    r"|(\| |### |\*\*(Problem|Warning):|Suites that did not run: |And \S+ more, ).*"
-    r"|.*: from .* to .*\.|\d[\w ,]+\."
-)
 
 
 def check(paths: Collection[Path], *, force: bool) -> None:
@@ -45,11 +33,5 @@ def _is_ours(path: Path) -> bool:
         return False
     if seal := seals.read(path):
         return seal.intact and not seal.files and path.suffix != ".npz"
-    try:
-        text = files.read_text(path, 1 << 30)
-    except InputError:
-        return False
-    if start := _SUMMARY_START.match(text):
-        return all(map(_SUMMARY_LINE.fullmatch, text[start.end() :].splitlines()))
     # An empty file, as mktemp and CI services make for us to fill, has nothing to lose.
-    return not text or bool(_PAGE.fullmatch(text))
+    return not path.stat().st_size

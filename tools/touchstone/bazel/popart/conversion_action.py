@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from touchstone.bazel import worker
-from touchstone.cases.io import folder
+from touchstone.cases.io import folder, publish
 from touchstone.popart import conversion_check
 from touchstone.verdicts import gap_file
 
@@ -20,6 +20,7 @@ def main(arguments: Sequence[str]) -> None:
     for path in folder.find(args.goldens) if args.goldens.exists() else ():
         golden = conversion_check.golden(folder.read(path), gaps.get(path.name))
         folder.write(golden, args.out / path.name)
+        publish.seal_case(args.out / path.name)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from touchstone.bazel import worker
 from touchstone.cases.case import Format
-from touchstone.cases.io import files, folder
+from touchstone.cases.io import files, folder, publish
 from touchstone.popart import fit
 
 
@@ -21,6 +21,7 @@ def main(arguments: Sequence[str]) -> None:
         with files.blame(f"case {path.name}"):
             fitted = fit.fit(folder.read(path), destination / Format.ONNX.file_name)
         folder.write(fitted, destination)
+        publish.seal_case(destination)
 
 
 if __name__ == "__main__":

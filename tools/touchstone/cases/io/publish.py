@@ -7,32 +7,28 @@ import contextlib
 import dataclasses
 import filecmp
 import os
+import re
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import data_sets, files, folder, scratch, seals, transactions, unsealed
+from touchstone.cases.io import data_sets, files, folder, scratch, seals, transactions
 from touchstone.cases.io.transactions import files_in, is_within
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_NUMBERED_TENSOR = re.compile(r"(input|output)_\d+\.pb")
 
 
 @dataclasses.dataclass(frozen=True)
 class Head:
-    """A file that carries a seal for itself, and for the other files of its folder.
-
-    Attributes:
-        recognize: Given such a file with no seal, the files that are ours all the same.
-    """
+    """A file that carries a seal for itself and for the other files of its folder."""
 
     name: str
     seal: Callable[[Path, Mapping[str, str]], None]
-    recognize: Callable[[Path], Iterable[Path]] = lambda path: ()
 
 
-CASE = (Head(folder.MANIFEST, seals.add_to_json, unsealed.case_files),)
-# Without a seal, these have the very bytes that `np.savez` gives, so there is no telling.
+CASE = (Head(folder.MANIFEST, seals.add_to_json),)
 NPZ = (Head("input.npz", seals.add_to_zip), Head("output.npz", seals.add_to_zip))
 
 
@@ -88,6 +84,14 @@ def remove(
         changes.make(destination, nothing)
 
 
+def seal_case(case_folder: Path) -> None:
+    """Seals a case folder that was written in place, as Bazel's goldens are.
+
+    The seal holds only relative paths and digests, so it is the same on every machine.
+    """
+    _seal(case_folder, {str(path.relative_to(case_folder)) for path in files_in(case_folder)}, CASE)
+
+
 def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
     """The files in `place` that are ours; and those that were, until the user changed them."""
     transactions.complete_interrupted(place)
@@ -99,8 +103,6 @@ def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
             listed |= {path, *digests}
             ours |= {p for p in digests if _is_plain(p, place) and seals.digest(p) == digests[p]}
             ours |= {path} if seal.intact else set()
-        elif path.is_file():
-            ours.update(head.recognize(path))
     ours = {path for path in ours if _is_plain(path, place)}
     return ours, {p for p in listed - ours if is_within(p, place) and os.path.lexists(p)}
 
@@ -143,14 +145,10 @@ class _Changes:
         outdated = ours - wanted.keys()
         self.theirs |= {path for to in moves for path in _in_the_way(to, place)} - ours
         self.theirs |= (changed - wanted.keys()) | _left_in_data_sets(outdated, wanted)
+        self.theirs |= _surplus_tensors(wanted) - ours
         self.outdated |= outdated
         self.moves |= moves
-        sealed = {head.name: head for head in heads if place / head.name in moves}
-        names = {str(to.relative_to(place)) for to in moves} - sealed.keys()
-        digests = {name: seals.digest(source / name) for name in names}
-        for name, head in sealed.items():
-            head.seal(source / name, digests)
-            digests[name] = seals.digest(source / name)
+        _seal(source, {str(to.relative_to(place)) for to in moves}, heads)
 
     def make(self, destination: Path, staged: Path) -> None:
         old = set(filter(os.path.lexists, {*self.theirs, *self.outdated, *self.moves}))
@@ -194,6 +192,15 @@ def _plan(staged: Path, destination: Path, heads: Sequence[Head], parts: Sequenc
     return changes
 
 
+def _seal(source: Path, names: set[str], heads: Sequence[Head]) -> None:
+    """Seals the files `names` in `source`. Each head's seal also covers the heads before it."""
+    present = {head.name: head for head in heads if head.name in names}
+    digests = {name: seals.digest(source / name) for name in names - present.keys()}
+    for name, head in present.items():
+        head.seal(source / name, digests)
+        digests[name] = seals.digest(source / name)
+
+
 def _same(existing: Path, new: Path) -> bool:
     return existing.is_file() and filecmp.cmp(existing, new, shallow=False)
 
@@ -210,6 +217,13 @@ def _in_the_way(path: Path, place: Path) -> list[Path]:
         if step.is_symlink() or (step.exists() and not step.is_dir()):
             return [step]
     return [path] if os.path.lexists(path) else []
+
+
+def _surplus_tensors(wanted: Collection[Path]) -> set[Path]:
+    """Other numbered inputs and outputs in a data set that we write. They would break the case."""
+    places = {path.parent for path in wanted if _NUMBERED_TENSOR.fullmatch(path.name)}
+    present = (path for place in places if not place.is_symlink() for path in place.glob("*.pb"))
+    return {path for path in present if _NUMBERED_TENSOR.fullmatch(path.name)} - {*wanted}
 
 
 def _left_in_data_sets(outdated: set[Path], wanted: Iterable[Path]) -> set[Path]:
