@@ -1,12 +1,10 @@
 """Touchstone from Python: `check`, `assert_correct`, `golden`, `explain`, `compare` and `hunt`.
 
-docs/python.md has an example of each.
+docs/python.md has an example of each. A keyword that has a `Flag` is also a flag of the command.
 
 Whatever is slow to import, or needs a library that may be missing, is imported when it is used.
-That also keeps it out of the keys of Bazel's tests, which come in by `each_result`.
+That also keeps it out of the keys of Bazel's tests, which only call `each_result`.
 """
-
-from __future__ import annotations
 
 import contextlib
 import dataclasses
@@ -14,7 +12,7 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, ParamSpec, TypeVar, Unpack
+from typing import TYPE_CHECKING, Annotated, Literal, ParamSpec, TypeVar, Unpack
 
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError, NothingToCompare, missing_extra
@@ -22,18 +20,23 @@ from touchstone.cases.verdict import Verdict
 from touchstone.check import pool
 from touchstone.report.shown import Comparison, Explanation, Golden, Hunt, Result, Results
 from touchstone.request import (
+    BACKEND,
+    FORCE,
     TIMEOUT,
     AnyPath,
     Checking,
     Common,
     Drawing,
+    Flag,
     Hunting,
     Model,
     Request,
     Tensors,
+    duration,
     listed,
     next_step,
     one_set,
+    whole_number,
 )
 from touchstone.runtimes import backend as backend_files
 from touchstone.verdicts.ledger import Ledger
@@ -75,7 +78,7 @@ _NOTHING_TO_COMPARE = (
 
 
 def _public(verb: Callable[P, T]) -> Callable[P, T]:
-    """Makes all that is the caller's to fix an InputError, with none of our frames."""
+    """Raises each error that the caller can fix as an InputError, without our traceback."""
 
     @functools.wraps(verb)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
@@ -132,10 +135,10 @@ def each_result(
     as_suite: bool = False,
     **keywords: Unpack[Checking],
 ) -> Iterator[Result | Refusal | StaleGap]:
-    """What `check` gathers, as it comes.
+    """Yields the results of `check` one at a time, with its refusals and stale gaps.
 
     Args:
-        keep_warm: Whether the runtimes stay for the next call.
+        keep_warm: Whether the runtimes keep running, ready for the next call.
         as_suite: For Bazel, whose `model` is a folder of goldens: a runtime may be slow to start,
             and a backend of programs passes over the cases that are not from torch.
     """
@@ -167,10 +170,18 @@ def golden(
     model: Model,
     inputs: Tensors | None = None,
     *,
-    out: AnyPath,
-    format: Literal["onnx", "npz"] = "onnx",
-    from_backend: AnyPath | None = None,
-    force: bool = False,
+    out: Annotated[AnyPath, Flag("the folder to write", "DIR", Path)],
+    format: Annotated[
+        Literal["onnx", "npz"],
+        Flag(
+            "ONNX's test-data layout (the default), or an input and an output npz for each set",
+            choices=("onnx", "npz"),
+        ),
+    ] = "onnx",
+    from_backend: Annotated[
+        AnyPath | None, Flag("take expected values from this backend", "NAME")
+    ] = None,
+    force: Annotated[bool, FORCE] = False,
     **keywords: Unpack[Common],
 ) -> list[Golden]:
     """Writes each case's inputs and right outputs to `out`, whole or not at all."""
@@ -206,19 +217,22 @@ def explain(
     model: Model,
     inputs: Tensors | None = None,
     *,
-    backend: AnyPath = backend_files.DEFAULT,
+    backend: Annotated[AnyPath, BACKEND] = backend_files.DEFAULT,
     case: str | None = None,
-    out: AnyPath | None = None,
-    force: bool = False,
-    anonymize: bool = False,
-    time_limit: float = 300,
+    out: Annotated[AnyPath | None, Flag("where to write the repro", "DIR", Path)] = None,
+    force: Annotated[bool, FORCE] = False,
+    anonymize: Annotated[bool, Flag("replace weights and names, if the fault survives")] = False,
+    time_limit: Annotated[
+        float,
+        Flag("give the best answer so far after this long (default 300)", "SECONDS", duration),
+    ] = 300,
     tell: Callable[[str], None] = lambda step: None,
     **keywords: Unpack[Common],
 ) -> Explanation:
     """Finds who is at fault when a backend fails one case, and writes a repro to `out`.
 
     Args:
-        tell: Is given each step of the search as it starts.
+        tell: Is called with the name of each step of the search, as the step starts.
     """
     from touchstone.check import loop
     from touchstone.explain import repro, session, summary
@@ -239,7 +253,7 @@ def explain(
             if refusal:
                 refusals.append(refusal)
                 _rule_out_drawn_inputs(whole, refusal, chosen, request.timeout)
-            if whole.is_from_torch:  # Its pieces will be run and exported too.
+            if whole.is_from_torch:  # Parts of the module will be run and exported too.
                 stack.enter_context(guest.Visit().block())
             return whole
 
@@ -263,6 +277,7 @@ def explain(
 def _rule_out_drawn_inputs(
     case: Case, refusal: Refusal, backend: backend_files.Backend, timeout: float
 ) -> None:
+    """Raises InputError if the drawn inputs, and not the backend, may be what is wrong."""
     from touchstone.check import rejected_draws, subjects
 
     if isinstance(
@@ -276,22 +291,28 @@ def _rule_out_drawn_inputs(
 @_public
 def compare(
     original: Model,
-    converted: AnyPath | onnx.ModelProto,
+    converted: "AnyPath | onnx.ModelProto",
     inputs: Tensors | Iterator[Tensors] | None = None,
     *,
-    min_snr: float | None = None,
-    min_cosine: float | None = None,
-    html: AnyPath | None = None,
-    out: AnyPath | None = None,
-    force: bool = False,
+    min_snr: Annotated[
+        float | None,
+        Flag("exit with 1 if any output's signal-to-noise ratio is lower", "DB", float),
+    ] = None,
+    min_cosine: Annotated[
+        float | None,
+        Flag("exit with 1 if any output's cosine with the original's is lower", "X", float),
+    ] = None,
+    html: Annotated[AnyPath | None, Flag("write a page on the layers", "FILE", Path)] = None,
+    out: Annotated[
+        AnyPath | None, Flag("where to write a small pair that is still different", "DIR", Path)
+    ] = None,
+    force: Annotated[bool, FORCE] = False,
     **keywords: Unpack[Drawing],
 ) -> Comparison:
     """Whether a converted model is still the original. Both run on the oracle.
 
     Args:
         inputs: Also a folder of sets, or an iterator of them. They are read one at a time.
-        html: Where to write a page on the layers.
-        out: Where to write a small pair that is still different, if this one is.
     """
     from touchstone.cases.io import input_streams
     from touchstone.conversions import repro, session
@@ -329,16 +350,43 @@ def compare(
 
 @_public
 def hunt(
-    model: Model | None = None,
+    model: "Model | None" = None,
     inputs: Tensors | None = None,
     *,
-    out: AnyPath,
-    backend: AnyPath = backend_files.DEFAULT,
-    seconds: float | None = None,
-    count: int | None = None,
-    torch_ops: bool = False,
-    known: AnyPath | Sequence[AnyPath] | None = None,
-    force: bool = False,
+    out: Annotated[
+        AnyPath,
+        Flag("where to write hunt.json, and a repro for each finding", "DIR", Path, required=True),
+    ],
+    backend: Annotated[AnyPath, BACKEND] = backend_files.DEFAULT,
+    seconds: Annotated[
+        float | None, Flag("how long (default 60)", "N", duration, group="length")
+    ] = None,
+    count: Annotated[
+        int | None,
+        Flag(
+            "how many trials, for a hunt that comes out the same each time",
+            "N",
+            whole_number,
+            group="length",
+        ),
+    ] = None,
+    torch_ops: Annotated[
+        bool,
+        Flag(
+            "try torch's operator table in place of generated graphs, as a .pt2 backend always "
+            "does; --case chooses operators"
+        ),
+    ] = False,
+    known: Annotated[
+        AnyPath | Sequence[AnyPath] | None,
+        Flag(
+            "an earlier hunt's folder or file, whose findings are not reported again",
+            "DIR",
+            Path,
+            repeats_into=list,
+        ),
+    ] = None,
+    force: Annotated[bool, FORCE] = False,
     watch: Callable[[Hunt], None] = lambda so_far: None,
     **keywords: Unpack[Hunting],
 ) -> Hunt:
@@ -347,17 +395,13 @@ def hunt(
     `out` holds what has been found at every moment, so a KeyboardInterrupt loses nothing.
 
     Args:
-        seconds: How long to go on, unless `count` says for how many trials. By default, 60.
-        torch_ops: Tries the samples of torch's operator table, of which `cases` may name entries.
-            A backend of `.pt2` programs gets them anyway.
-        known: Earlier hunts, whose findings are not reported again.
-        watch: Is shown the hunt so far, after each trial.
+        watch: Is called with the hunt so far, after each trial.
     """
     from touchstone.explain.lab import Lab
     from touchstone.hunt import folder, session, sources, stored
     from touchstone.runtimes.process import PATIENT_START
 
-    # The seed is the search's own. A source keeps its inputs as the place to start from.
+    # The seed goes to the search, and not to the cases, whose own inputs are where it starts.
     request = Request(
         os.devnull if model is None else model, inputs, {**keywords, "seed": None}, Hunting
     )

@@ -1,15 +1,19 @@
-"""What a caller of `api` asked for: its keywords, checked, and the cases that they mean."""
+"""The keywords that the verbs of `api` share, and the backends and cases that a call asks for.
 
-from __future__ import annotations
+A keyword is declared once, with its type and its `Flag`. The command line builds its parser from
+those declarations, and passes each flag's value on under the keyword's name.
+"""
 
+import argparse
 import contextlib
 import dataclasses
+import json
 import math
 import os
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict
 
 from touchstone.cases.case import Fallback
 from touchstone.cases.errors import InputError
@@ -31,73 +35,194 @@ Tensors: TypeAlias = AnyPath | Mapping[str, Any] | tuple[Any, ...] | list[Any]
 
 TIMEOUT = 600.0
 MOST_JOBS = 256
-_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets", "steps")
-_HOLD_TENSORS = ("model", "inputs", "expected")
+_KEYWORDS_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets", "steps")
+_ARGUMENTS_WITH_TENSORS = ("model", "inputs", "expected")
+
+
+@dataclasses.dataclass(frozen=True)
+class Flag:
+    """How a keyword is given on the command line. It goes in the keyword's `Annotated` type.
+
+    A flag that is not given is not passed, so the keyword's own default applies.
+
+    Attributes:
+        metavar: What stands for the value in the help. With neither this nor `choices`, the flag
+            takes no value, and passes True.
+        parse: Turns the flag's text into a value.
+        name: The flag's name, if it is not the keyword's with hyphens for underscores.
+        repeats_into: For a flag that may be repeated, the type that collects its values.
+        group: Flags that have the same group exclude each other.
+    """
+
+    help: str
+    metavar: str | None = None
+    parse: Callable[[str], Any] | None = None
+    name: str = ""
+    repeats_into: type | None = None
+    choices: tuple[str, ...] | None = None
+    required: bool = False
+    group: str = ""
+
+
+def flag_of(annotation: object) -> Flag | None:
+    return next((x for x in getattr(annotation, "__metadata__", ()) if isinstance(x, Flag)), None)
+
+
+def whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, zero or more")
+    return int(text)
+
+
+def finite_number(text: str) -> float:
+    if not 0 <= float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a finite number, zero or more")
+    return float(text)
+
+
+def duration(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above zero")
+    return float(text)
+
+
+def _key_and_value(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE")
+    try:
+        return key, json.loads(value)
+    except (ValueError, RecursionError):
+        return key, value
+
+
+FORCE = Flag("also replace files that Touchstone did not write, or that have changed since")
+BACKEND = Flag(
+    f"a backend's file, or one of {', '.join(backend_files.ENGINES)} "
+    f"(default {backend_files.DEFAULT})",
+    "NAME",
+)
+_OPTIONS = Flag(
+    "an option of the backend; a value is JSON if it parses, and otherwise text",
+    "KEY=VALUE",
+    _key_and_value,
+    name="option",
+    repeats_into=dict,
+)
+_PYTHON = Flag(
+    "run the backend in this interpreter's environment, which need not have Touchstone", "PATH"
+)
+_FALLBACK_HELP = "the {} error allowed where none can be derived, as the oracle refuses the model"
 
 
 class Drawing(TypedDict, total=False):
-    """The keywords of every verb. Each is the flag of its name, and None is its default.
+    """The keywords of every verb. None stands for a keyword's default.
 
     Attributes:
         shapes: By input or by named dimension. A list of several gives an input set for each.
         ranges: By input, the low end and the high end to draw from.
-        steps: For a decoder with a cache: how many decoding steps follow each input set.
-        cases: Names or globs, for a model that has several cases.
-        progress: Is given a line for each long step, and its result is entered for that long.
+        progress: Is called with a line of text for each long step. It gives a context manager,
+            which is entered for as long as the step takes.
     """
 
-    shapes: Mapping[str, Any] | Sequence[str] | None
-    ranges: Mapping[str, tuple[float, float]] | Sequence[str] | None
-    seed: int | None
-    sets: int | None
-    steps: int | None
-    cases: str | Sequence[str] | Choice | None
-    progress: Progress | None
+    shapes: Annotated[
+        Mapping[str, Any] | Sequence[str] | None,
+        Flag(
+            "an input's shape or a dimension's size; repeat it for more sets",
+            "NAME=1x16",
+            name="shape",
+            repeats_into=list,
+        ),
+    ]
+    ranges: Annotated[
+        Mapping[str, tuple[float, float]] | Sequence[str] | None,
+        Flag(
+            "draw an input from LOW up to, but not including, HIGH",
+            "NAME=LOW:HIGH",
+            name="range",
+            repeats_into=list,
+        ),
+    ]
+    seed: Annotated[int | None, Flag("for what is drawn (default 0)", "N", whole_number)]
+    sets: Annotated[int | None, Flag("input sets to draw (default 1)", "N", whole_number)]
+    steps: Annotated[
+        int | None,
+        Flag(
+            "for a decoder with a cache: follow each input set with N decoding steps",
+            "N",
+            whole_number,
+        ),
+    ]
+    cases: Annotated[
+        "str | Sequence[str] | Choice | None",
+        Flag("which cases, where MODEL has several", "GLOB", name="case", repeats_into=list),
+    ]
+    progress: "Progress | None"
 
 
 class Common(Drawing, total=False):
-    """The keywords of the verbs that hold a backend to expected values.
+    """The keywords of the verbs that compare a backend's outputs with expected values."""
 
-    Attributes:
-        options: Laid over the backend's own.
-        python: The interpreter in whose environment the backend runs.
-    """
-
-    expected: Tensors | None
-    rtol: float | None
-    atol: float | None
-    options: Mapping[str, Any] | None
-    python: AnyPath | None
-    timeout: float | None
+    expected: Annotated[
+        Tensors | None,
+        Flag(
+            "expected values, in place of the oracle's, in the formats of --inputs",
+            "FILE",
+            repeats_into=list,
+        ),
+    ]
+    rtol: Annotated[float | None, Flag(_FALLBACK_HELP.format("relative"), "X", finite_number)]
+    atol: Annotated[float | None, Flag(_FALLBACK_HELP.format("absolute"), "X", finite_number)]
+    options: Annotated[Mapping[str, Any] | None, _OPTIONS]
+    python: Annotated[AnyPath | None, _PYTHON]
+    timeout: Annotated[
+        float | None,
+        Flag(
+            "how long a backend may take to start, and over one case (default 600)",
+            "SECONDS",
+            duration,
+        ),
+    ]
 
 
 class Hunting(Drawing, total=False):
-    """The keywords of `hunt`. Those that it shares with Common mean the same."""
+    """The keywords of `hunt`."""
 
-    options: Mapping[str, Any] | None
-    python: AnyPath | None
-    timeout: float | None
+    options: Annotated[Mapping[str, Any] | None, _OPTIONS]
+    python: Annotated[AnyPath | None, _PYTHON]
+    timeout: Annotated[
+        float | None,
+        Flag(
+            "how long a trial may take (default 10 for a graph, 60 for the export of a torch "
+            "operator, and otherwise 600; a compiler gets more)",
+            "SECONDS",
+            duration,
+        ),
+    ]
 
 
 class Checking(Common, total=False):
-    """The keywords of `check`.
+    """The keywords of `check`."""
 
-    Attributes:
-        backends: Built-in names, or backends' files.
-        actual: Outputs from anywhere, to judge in place of a backend's.
-        gaps: A known-gap file, which `update_gaps` brings in line with the results.
-        jobs: How many cases run at once.
-    """
-
-    backends: AnyPath | Sequence[AnyPath] | None
-    actual: Tensors | None
-    gaps: AnyPath | None
-    update_gaps: bool
-    jobs: int | None
+    backends: Annotated[
+        AnyPath | Sequence[AnyPath] | None,
+        dataclasses.replace(BACKEND, name="backend", repeats_into=list),
+    ]
+    actual: Annotated[
+        Tensors | None,
+        Flag(
+            "judge these outputs, from anywhere, in the formats of --inputs; no backend runs",
+            "FILE",
+            repeats_into=list,
+        ),
+    ]
+    gaps: Annotated[AnyPath | None, Flag("the backend's known gaps", "FILE", Path)]
+    update_gaps: Annotated[bool, Flag("bring that file in line with the results")]
+    jobs: Annotated[int | None, Flag("how many cases run at once (default 1)", "N", whole_number)]
 
 
 class Request:
-    """One call. Raises InputError."""
+    """One call of a verb, with its keywords checked. Its methods raise InputError."""
 
     def __init__(
         self, model: Model, inputs: Tensors | None, keywords: Mapping[str, Any], known: type
@@ -106,14 +231,11 @@ class Request:
             raise InputError(f"unknown keyword {name!r}; use {', '.join(known.__annotations__)}")
         self._model, self._inputs = model, inputs
         self._given = {name: value for name, value in keywords.items() if value is not None}
-        for name in ("rtol", "atol", "timeout", "seed", "sets", "steps"):
-            value, is_whole = self._given.get(name, 0), name in ("seed", "sets", "steps")
-            if not isinstance(value, int if is_whole else int | float) or not 0 <= value < math.inf:
-                kind = "whole" if is_whole else "finite"
-                raise InputError(f"{name} must be a {kind} number, zero or more, not {value!r}")
         self.jobs: int = self._given.get("jobs", 1)
         if not isinstance(self.jobs, int) or not 1 <= self.jobs <= MOST_JOBS:
             raise InputError(f"jobs must be from 1 to {MOST_JOBS}, not {self.jobs!r}")
+        for name, value in self._given.items():
+            _check_number(name, value, flag_of(known.__annotations__[name]))
         self._names: Sequence[str] = ()
         self.path = Path(model) if isinstance(model, str | os.PathLike) else None
         self.timeout: float = self._given.get("timeout", TIMEOUT)
@@ -129,7 +251,7 @@ class Request:
         return self.path is not None and self.path.suffix == ".py"
 
     def backends(self) -> list[backend_files.Backend]:
-        """Those to check, which are none if the outputs are given."""
+        """The backends to check. There are none if the caller gives the outputs."""
         if "actual" not in self._given:
             names = listed(self._given.get("backends")) or [backend_files.DEFAULT]
             if "gaps" in self._given and len(set(names)) > 1:
@@ -153,7 +275,7 @@ class Request:
         needs_onnx: bool = True,
         only_one: bool = False,
         more_sets: bool = True,
-    ) -> Iterator[Subject]:
+    ) -> Iterator["Subject"]:
         """The chosen cases, whose files last until `stack` closes.
 
         Args:
@@ -189,7 +311,7 @@ class Request:
             yield dataclasses.replace(subject, draft=draft)
 
     def absent(self, names: Collection[str]) -> list[str]:
-        """Once the cases are loaded: those of `names` that were asked for, and are no case's."""
+        """The `names` that `cases` selects but that no case has. Call `load` first."""
         from touchstone.check import subjects
 
         wanted = self._given.get("cases", [])
@@ -204,11 +326,11 @@ class Request:
         return not self.path.is_file() or self.path.suffix in (".py", ".pt2")
 
     def _says_what_to_feed(self) -> bool:
-        return self._inputs is not None or not self._given.keys().isdisjoint(_OF_INPUTS)
+        return self._inputs is not None or not self._given.keys().isdisjoint(_KEYWORDS_OF_INPUTS)
 
     def _built(
-        self, stack: contextlib.ExitStack, choose: Choice, needs_onnx: bool
-    ) -> Iterator[Subject]:
+        self, stack: contextlib.ExitStack, choose: "Choice", needs_onnx: bool
+    ) -> Iterator["Subject"]:
         from touchstone.authoring.file_case import FileOptions, spelled
         from touchstone.cases.io import scratch
         from touchstone.goldens import loading
@@ -227,6 +349,14 @@ class Request:
         built = stack.enter_context(scratch.folder(Path(tempfile.gettempdir())))
         own = options if self._says_what_to_feed() else None
         return loading.load(self._model, own, built, choose, needs_onnx=needs_onnx)
+
+
+def _check_number(name: str, value: Any, flag: Flag | None) -> None:
+    """Raises InputError for a bad value of a keyword whose flag takes a number."""
+    if flag and flag.parse in (whole_number, finite_number, duration):
+        kind, types = ("whole", (int,)) if flag.parse is whole_number else ("finite", (int, float))
+        if not (isinstance(value, types) and 0 <= value < math.inf):
+            raise InputError(f"{name} must be a {kind} number, zero or more, not {value!r}")
 
 
 def listed(given: Any) -> list[Any]:
@@ -254,7 +384,7 @@ def next_step(result: Result, model: Model, inputs: Tensors | None, keywords: Ch
     def source(name: str, value: object) -> str:
         if isinstance(value, str | os.PathLike):
             return repr(os.fspath(value))
-        return name if name in _HOLD_TENSORS else repr(value)
+        return name if name in _ARGUMENTS_WITH_TENSORS else repr(value)
 
     request = Request(model, inputs, keywords, Checking)
     backends = listed(keywords.get("backends")) or [backend_files.DEFAULT]

@@ -14,27 +14,20 @@ from touchstone.verdicts import gap_file, terminal
 
 
 def run(args: argparse.Namespace) -> int:
-    log = _Log(args)
+    output = _Output(args)
     with console.results() as out:
-        for outcome in api.each_result(
-            args.model,
-            args.inputs or None,
-            backends=args.backend,
-            actual=args.actual or None,
-            gaps=args.gaps,
-            update_gaps=args.update_gaps,
-            jobs=args.jobs,
-            keep_warm=False,
-            **keywords.common(args),
-        ):
-            log.add(outcome, out)
-        log.finish(out)
-    for remark in log.remarks():
+        given = keywords.common(args)
+        for outcome in api.each_result(args.model, args.inputs or None, keep_warm=False, **given):
+            output.add(outcome, out)
+        output.finish(out)
+    for remark in output.remarks():
         console.tell(terminal.printable(remark))
-    return log.status()
+    return output.status()
 
 
-class _Log:
+class _Output:
+    """Prints each outcome as it comes, and keeps what the summary and the exit status need."""
+
     def __init__(self, args: argparse.Namespace) -> None:
         self._args = args
         self._results: list[api.Result] = []
@@ -81,7 +74,7 @@ class _Log:
 
     def status(self) -> int:
         wrong = [result.verdict for result in self._results if not result.expected]
-        if self._args.update_gaps:  # It has recorded all but that.
+        if self._args.update_gaps:  # The gaps now cover every failure but an unavailable backend.
             wrong = [verdict for verdict in wrong if verdict is api.Verdict.UNAVAILABLE]
         if wrong or self._problems:
             return 1

@@ -12,17 +12,8 @@ from touchstone.report import records
 
 def run(args: argparse.Namespace) -> int:
     with console.results() as out:
-        found = api.compare(
-            args.original,
-            args.converted,
-            [*args.files, *args.inputs] or None,
-            min_snr=args.min_snr,
-            min_cosine=args.min_cosine,
-            html=args.html,
-            out=args.out,
-            force=args.force,
-            **keywords.drawing(args),
-        )
+        inputs = [*args.files, *args.inputs] or None
+        found = api.compare(args.original, args.converted, inputs, **keywords.common(args))
         record = json.dumps(found.record() | {"strict": args.strict}, indent=2)
         print(record if args.json else found, file=out)
     if folder := _test_outputs():

@@ -14,17 +14,8 @@ from touchstone.verdicts import terminal
 def run(args: argparse.Namespace) -> int:
     with console.results() as out:
         with _steps() as tell:
-            found = api.explain(
-                args.model,
-                args.inputs or None,
-                backend=args.backend,
-                out=args.out,
-                force=args.force,
-                anonymize=args.anonymize,
-                time_limit=args.time_limit,
-                tell=tell,
-                **(keywords.common(args) | {"progress": None}),
-            )
+            given = keywords.common(args) | {"progress": None, "tell": tell}
+            found = api.explain(args.model, args.inputs or None, **given)
         print(json.dumps(found.record(), indent=2) if args.json else found, file=out)
     return int(not found.ok)
 

@@ -24,20 +24,7 @@ def run(args: argparse.Namespace) -> int:
             watcher = _Watcher(ticker)
             try:
                 found: Outcome = api.hunt(
-                    args.model,
-                    args.inputs or None,
-                    out=args.out,
-                    backend=args.backend,
-                    seconds=args.seconds,
-                    count=args.count,
-                    torch_ops=args.torch_ops,
-                    known=args.known,
-                    force=args.force,
-                    watch=watcher,
-                    options=dict(args.option) or None,
-                    python=args.python,
-                    timeout=args.timeout,
-                    **keywords.drawing(args),
+                    args.model, args.inputs or None, watch=watcher, **keywords.common(args)
                 )
             except KeyboardInterrupt:
                 if not watcher.outcome:
