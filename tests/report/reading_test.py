@@ -13,7 +13,8 @@ from tests.report.browser import ENTER, ESCAPE, TAB
 from tests.report.pages import NAMES, ROWS, PageTestCase
 from touchstone.numerics import judge
 from touchstone.numerics.judge import Allowance
-from touchstone.report import document, error_map, page, sources
+from touchstone.report import document, page, sources
+from touchstone.report.records import error_map
 from touchstone.report.testing import record
 
 STAND_IN = "popart_conversion_check"
@@ -257,7 +258,7 @@ class ReadingTest(PageTestCase):
         actual = np.full(shape, 2.0)
         actual[worst] = 5000
         errors = judge.measure(actual, np.zeros(shape), Allowance(1.0))
-        picture = {"input_set": 0, "output": "y", **error_map.draw(errors)}
+        picture = {"input_set": 0, "output": "y", **error_map(errors)}
         older = {key: value for key, value in picture.items() if key != "worst"}
         self.show([record("a", "mismatch", pictures=[picture, older])], "#open=/a/ort")
         self.assertIn(f"the worst element, at {list(worst)}", self.text("figcaption"))

@@ -61,7 +61,7 @@ def _explainer_impl(ctx):
     return [python_executable(
         ctx,
         ctx.attr._environment[EnvironmentInfo],
-        ctx.attr._door[PythonInfo],
+        ctx.attr._program[PythonInfo],
         "touchstone.bazel.explain_case",
         [runfile(file) for file in files] + [str(ctx.attr.case_timeout)],
         data = [ctx.attr.backend, ctx.attr.goldens],
@@ -73,7 +73,7 @@ _explainer = rule(
         "backend": attr.label(providers = [BackendInfo]),
         "case_timeout": attr.int(default = 60),
         "goldens": attr.label(providers = [GoldensInfo]),
-        "_door": attr.label(default = "//tools/touchstone/bazel:explain_case"),
+        "_program": attr.label(default = "//tools/touchstone/bazel:explain_case"),
         "_environment": attr.label(default = "@touchstone_cli//:environment"),
     },
     executable = True,

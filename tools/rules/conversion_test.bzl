@@ -29,7 +29,7 @@ def _conversion_test_impl(ctx):
         files = [ctx.file.original, ctx.file.converted] + ctx.files.inputs + ctx.files.data,
     )
 
-    # It has the command leave comparison.json for the report.
+    # This variable makes the command leave comparison.json for the report.
     return [program, RunEnvironmentInfo(environment = {"TOUCHSTONE_CONVERSION_TEST": "1"})]
 
 _conversion_test = rule(

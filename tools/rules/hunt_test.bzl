@@ -29,7 +29,7 @@ def _hunt_test_impl(ctx):
     return [python_executable(
         ctx,
         ctx.attr._environment[EnvironmentInfo],
-        ctx.attr._door[PythonInfo],
+        ctx.attr._program[PythonInfo],
         "touchstone.bazel.hunt_check",
         args,
         files = ctx.files.known,
@@ -45,7 +45,7 @@ _hunt_test = rule(
         "known": attr.label(allow_single_file = [".json"]),
         "seeds": attr.int_list(),
         "torch_ops": attr.bool(),
-        "_door": attr.label(default = "//tools/touchstone/bazel:hunt_check"),
+        "_program": attr.label(default = "//tools/touchstone/bazel:hunt_check"),
         "_environment": attr.label(default = "@touchstone_cli//:environment"),
     },
     test = True,

@@ -1,6 +1,6 @@
 """The script that starts a program from its runfiles."""
 
-# It runs from bazel-bin, beside its own runfiles, or from within another program's.
+# The script runs from bazel-bin, beside its own runfiles, or from within another program's.
 _SCRIPT = """#!/bin/sh
 case $0 in /*) self=$0 ;; *) self=$PWD/$0 ;; esac
 if [ -d "$self.runfiles" ]; then runfiles=$self.runfiles; else runfiles=${{self%.runfiles/*}}.runfiles; fi

@@ -4,7 +4,7 @@ load(":environment.bzl", "EnvironmentInfo")
 load(":python.bzl", "BOOT_ATTRS", "PythonInfo", "python_executable")
 
 def _report_impl(ctx):
-    # From another repository, it reports on that one's tests, which have other names.
+    # Run from another repository, the program reports on tests there, which have other names.
     declared = {} if ctx.label.workspace_name else {"backends": ctx.attr.backends, "suites": ctx.attr.suites}
     environment = ctx.attr._environment[EnvironmentInfo]
     return [

@@ -18,7 +18,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError, NothingToCompare, missing_extra
 from touchstone.cases.verdict import Verdict
 from touchstone.check import pool
-from touchstone.report.shown import Comparison, Explanation, Golden, Hunt, Result, Results
+from touchstone.report.api_results import Comparison, Explanation, Golden, Hunt, Result, Results
 from touchstone.request import (
     BACKEND,
     FORCE,
@@ -314,14 +314,14 @@ def compare(
     Args:
         inputs: Also a folder of sets, or an iterator of them. They are read one at a time.
     """
-    from touchstone.cases.io import input_streams
+    from touchstone.cases.io import tensor_files
     from touchstone.conversions import repro, session
     from touchstone.conversions.gates import Gates
-    from touchstone.report import conversion_page, report_files
+    from touchstone.report import page, report_files
 
     gates = Gates(min_snr, min_cosine)
     sources = map(one_set, inputs) if isinstance(inputs, Iterator) else listed(inputs)
-    batches = input_streams.split(sources)
+    batches = tensor_files.split_sources(sources)
     if (first := next(batches, None)) is None and inputs is not None:
         raise InputError("no input set is given")
     request = Request(original, first, keywords, Drawing)
@@ -344,7 +344,7 @@ def compare(
             repro=os.fspath(out) if out and staged and any(staged.iterdir()) else None,
         )
     if html:
-        report_files.write({Path(html): conversion_page.render(named)}, force=force)
+        report_files.write({Path(html): page.render_comparison(named)}, force=force)
     return Comparison(**vars(named))
 
 

@@ -66,7 +66,7 @@ class _Log:
         self._outcomes: list[str] = []
 
     def start(self, backend_name: str) -> None:
-        """Leaves word for the report, in case the test never finishes."""
+        """Writes an unfinished record for the report, in case the test never finishes."""
         self._backend = backend_name
         self._write_records(finished=False)
 
@@ -128,7 +128,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _check_suite(log: _Log) -> list[str]:
-    """Checks this shard's cases. Gives the names in its known gaps that are no case's."""
+    """Checks this shard's cases. Gives the names of known gaps whose cases are gone."""
     log.start(backend.read(Path(_BACKEND.value)).name)
     goldens, chunk = Path(_GOLDENS.value), Chunk.parse(_CHUNK.value)
     present: list[str] = []

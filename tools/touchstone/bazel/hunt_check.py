@@ -47,7 +47,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _hunt(outputs: Path) -> tuple[list[Path], int]:
-    """The last hunt, which knows of all before it; and how many findings are new."""
+    """Hunts with each seed. Gives the last folder, which lists all findings, and the new count."""
     known, new = [Path(_KNOWN.value)] if _KNOWN.value else [], 0
     for seed in test_environment.this_shard(_SEEDS.value):
         out = outputs / f"seed_{seed}"

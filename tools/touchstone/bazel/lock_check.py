@@ -58,7 +58,7 @@ def _survey() -> tuple[lock.Lock, list[str]]:
 
 
 def _is_of_a_whole_output(note: Note) -> bool:
-    """A golden that is blind only to some nodes still tests the rest, and each result says so."""
+    """Whether a whole output is weak. A golden that misses only some nodes tests the rest."""
     return note.kind is NoteKind.WEAK_GOLDEN and note.detail.startswith("output ")
 
 

@@ -61,7 +61,7 @@ def progress(activity: str) -> Iterator[None]:
 
 
 class Ticker:
-    """A line that says how long work is going. A terminal's is rewritten, and at last wiped."""
+    """A status line for long work. On a terminal it is rewritten in place, and wiped at the end."""
 
     def __init__(self) -> None:
         self._is_terminal = os.isatty(2)
@@ -80,7 +80,7 @@ class Ticker:
             _show(line(), is_terminal=self._is_terminal)
 
     def say(self, line: str) -> None:
-        """A line that stays."""
+        """Prints a line that stays when the status line is wiped."""
         _write(_WIPE * self._is_terminal + line + "\n")
 
 

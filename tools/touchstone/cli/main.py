@@ -11,7 +11,7 @@ from touchstone.cases.errors import InputError, missing_extra
 from touchstone.cases.io import files
 from touchstone.cli import arguments, console
 
-# How torch, protobuf, the loader and Python's threads say that they ran out.
+# How torch, protobuf, the loader and Python's threads say that memory ran out.
 _NO_MEMORY = re.compile(
     r"allocate memory|bad_alloc|out of memory|failed to map segment|can't start new thread", re.I
 )

@@ -9,7 +9,7 @@ from pathlib import Path
 from touchstone.cases.errors import InputError
 from touchstone.cli import console
 from touchstone.report import document, markdown, page, report_files, sources, stored, wording
-from touchstone.report.findings import Inventory
+from touchstone.report.inventory import Inventory
 from touchstone.verdicts import terminal
 
 DEFAULT_PAGE = Path("report.html")

@@ -27,8 +27,8 @@ class Target:
     """A target that the run asked for.
 
     Attributes:
-        kind: Its rule, unless it failed analysis.
-        statuses: Bazel's word on the last attempt of each (shard, run), or "" if it never ended.
+        kind: The name of its rule, or "" if it failed analysis.
+        statuses: Bazel's status for the last attempt of each (shard, run), or "" if it never ended.
         flaky: Whether it passed only on a second attempt.
     """
 
@@ -64,13 +64,13 @@ class Target:
 
 
 @dataclasses.dataclass
-class Run:
+class Invocation:
     """One `bazel test`.
 
     Attributes:
-        ended: When, in seconds since the epoch.
+        ended: When the run ended, in seconds since the epoch.
         exit_name: Bazel's name for its exit status, or "" if it never finished.
-        errors: What it could not load or analyse. Bazel's words on why may hold secrets.
+        errors: What Bazel could not load or analyse, without its reasons, which may hold secrets.
         holds_secrets: Whether the file has Bazel's command line, and so the whole environment.
     """
 
@@ -90,9 +90,9 @@ def is_event_file(path: Path) -> bool:
         return file.read(len(_START)) == _START
 
 
-def read(path: Path) -> Run:
+def read(path: Path) -> Invocation:
     with files.blame(path, KeyError, TypeError, ValueError, AttributeError, RecursionError):
-        run = Run(ended=path.stat().st_mtime)
+        run = Invocation(ended=path.stat().st_mtime)
         execution_root, bin_folders, configuration = None, {}, None
         for event in _events(path):
             ((kind, subject),) = event["id"].items()
@@ -121,7 +121,7 @@ def read(path: Path) -> Run:
 
 
 def _failed_early(subject: Mapping[str, Any], event: Mapping[str, Any]) -> str:
-    """The patterns or the target. Bazel does not always give a reason for the former."""
+    """The patterns or the target that failed to load or analyse. Patterns may have no reason."""
     if (aborted := event.get("aborted")) is None:
         return ""
     if "pattern" in subject and aborted.get("reason") in (None, "LOADING_FAILURE"):
@@ -141,7 +141,9 @@ def _events(path: Path) -> Iterator[Any]:
                     raise InputError("it is damaged") from error
 
 
-def _note_target(run: Run, kind: str, subject: Mapping[str, Any], event: Mapping[str, Any]) -> None:
+def _note_target(
+    run: Invocation, kind: str, subject: Mapping[str, Any], event: Mapping[str, Any]
+) -> None:
     target = run.targets.setdefault(subject["label"], Target(subject["label"]))
     reason = event.get("aborted", {}).get("reason")
     target.build_failed |= reason == "ANALYSIS_FAILURE"

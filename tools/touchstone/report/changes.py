@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from typing import Any
 
 from touchstone.cases.verdict import Verdict
-from touchstone.report.findings import Entry, Key, Outcome, State
+from touchstone.report.inventory import Category, Entry, Key, State
 
 
-class Kind(enum.StrEnum):
-    """In the order in which they are listed."""
+class ChangeKind(enum.StrEnum):
+    """How a result has changed, in the order in which changes are listed."""
 
     REGRESSED = "regressed"
     CHANGED = "changed"
@@ -20,11 +20,11 @@ class Kind(enum.StrEnum):
 
 
 MEANINGS = {
-    Kind.REGRESSED: "It passed, and now does not.",
-    Kind.CHANGED: "It still fails, but in another way or with no known gap.",
-    Kind.FIXED: "It failed, and now passes.",
-    Kind.MISSING: "It had a result, and now has none.",
-    Kind.NEW: "It had no result, and now has one.",
+    ChangeKind.REGRESSED: "It passed, and now does not.",
+    ChangeKind.CHANGED: "It still fails, but in another way or with no known gap.",
+    ChangeKind.FIXED: "It failed, and now passes.",
+    ChangeKind.MISSING: "It had a result, and now has none.",
+    ChangeKind.NEW: "It had no result, and now has one.",
 }
 
 
@@ -42,7 +42,7 @@ def between(before: Iterable[Entry], after: Iterable[Entry]) -> list[dict[str, A
         for key in sorted(old.keys() | new.keys())
         if (kind := _kind(old.get(key), new.get(key)))
     ]
-    order = list(Kind)
+    order = list(ChangeKind)
     return sorted(changes, key=lambda change: order.index(change["kind"]))
 
 
@@ -50,23 +50,23 @@ def _evidence(entries: Iterable[Entry]) -> dict[Key, Entry]:
     return {entry.key: entry for entry in entries if entry.state is not State.STALE and entry.ran}
 
 
-def _kind(old: Entry | None, new: Entry | None) -> Kind | None:
+def _kind(old: Entry | None, new: Entry | None) -> ChangeKind | None:
     if not (old and new):
-        return Kind.NEW if new else Kind.MISSING
+        return ChangeKind.NEW if new else ChangeKind.MISSING
     if old.verdict is new.verdict:
         # A known gap that no longer fits is a new failure under the same verdict.
         differs = old.expected and not new.expected and new.verdict is not Verdict.PASS
-        return Kind.CHANGED if differs else None
+        return ChangeKind.CHANGED if differs else None
     if old.verdict is Verdict.PASS:  # Even if a known gap has been added for it since.
-        return Kind.REGRESSED
-    return Kind.FIXED if new.verdict is Verdict.PASS else Kind.CHANGED
+        return ChangeKind.REGRESSED
+    return ChangeKind.FIXED if new.verdict is Verdict.PASS else ChangeKind.CHANGED
 
 
 def _remark(old: Entry | None, new: Entry | None) -> str:
-    """What became of its known gap."""
+    """A sentence on what became of the case's known gap."""
     if not (old and new):
         return ""
-    was_known, is_known = (each.outcome is Outcome.KNOWN_GAP for each in (old, new))
+    was_known, is_known = (each.outcome is Category.KNOWN_GAP for each in (old, new))
     if is_known:
         return "A known gap covers the new failure, so its test passes."
     if new.expected:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from touchstone.conversions import summary
 from touchstone.conversions.comparison import BEST_SNR, Comparison, Layer, Outcome
 from touchstone.report import markup, wording
-from touchstone.report.findings import Conversion, State
+from touchstone.report.inventory import ConversionEntry, State
 from touchstone.report.markup import text
 
 _WIDTH, _HEIGHT, _MARGIN = 900, 240, 44
@@ -23,20 +23,20 @@ _LAYER_HEADINGS = (
 )
 
 
-def render(conversions: Sequence[Conversion]) -> str:
+def render(conversions: Sequence[ConversionEntry]) -> str:
     return "".join(
         markup.fold(key, _title(each), "".join(_body(each)), is_open=len(conversions) == 1)
         for key, each in ordered(conversions)
     )
 
 
-def ordered(conversions: Sequence[Conversion]) -> list[tuple[str, Conversion]]:
-    """Each with its key in the page: failures first, and stale ones last."""
+def ordered(conversions: Sequence[ConversionEntry]) -> list[tuple[str, ConversionEntry]]:
+    """Each conversion with its key in the page: failures first, and stale ones last."""
     found = sorted(conversions, key=lambda each: (each.state is State.STALE, each.ok))
     return [(f"conversion-{number}", each) for number, each in enumerate(found, 1)]
 
 
-def _title(conversion: Conversion) -> str:
+def _title(conversion: ConversionEntry) -> str:
     found = conversion.comparison
     is_exact = found.outcome is Outcome.EQUIVALENT and not found.weak
     kind = "unexpected" if not conversion.ok else "pass" if is_exact else "known gap"
@@ -44,7 +44,7 @@ def _title(conversion: Conversion) -> str:
     return f"{chip} <b>{markup.name(conversion.source)}</b>"
 
 
-def _body(conversion: Conversion) -> Iterator[str]:
+def _body(conversion: ConversionEntry) -> Iterator[str]:
     found = conversion.comparison
     yield f"<p><b>{text(found.converted)}</b> is {summary.MEANINGS[found.outcome]}."
     yield f" The original is <b>{text(found.original)}</b>.</p>"

@@ -8,7 +8,7 @@ from typing import Any
 
 from touchstone.cases.golden import NoteKind
 from touchstone.report import changes, records
-from touchstone.report.findings import Entry, Inventory, Outcome, State, Status, Test, merge
+from touchstone.report.inventory import Category, Entry, Inventory, State, Status, Test, merge
 from touchstone.report.wording import counted, listed
 
 # All of it is JSON but the hunts and the conversions, which `as_json` turns into their records.
@@ -101,7 +101,7 @@ def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict
     own = [entry for entry in entries if entry.backend == name]
     fresh = [entry for entry in own if entry.state is not State.STALE]
     totals = collections.Counter(entry.outcome for entry in fresh)
-    status, detail = _standing([t for t in tests if t.backend == name], fresh)
+    status, detail = _backend_status([t for t in tests if t.backend == name], fresh)
     return {
         "name": name,
         "status": status,
@@ -109,19 +109,19 @@ def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict
         "caveat": _caveat(own),
         "versions": _versions(fresh),
         "suites": sorted({entry.suite for entry in fresh if entry.ran} - {""}),
-        "totals": {outcome: totals[outcome] for outcome in Outcome},
+        "totals": {outcome: totals[outcome] for outcome in Category},
         "verdicts": dict(collections.Counter(entry.verdict for entry in fresh).most_common()),
         "stale": len(own) - len(fresh),
     }
 
 
 def _caveat(entries: Iterable[Entry]) -> str:
-    """What a backend's name may hide: that it only stands in for another."""
+    """The note that a backend only stands in for another, which its name may not show."""
     notes = (note for entry in entries for note in entry.evidence.get("notes", ()))
     return next((note["detail"] for note in notes if note["kind"] == NoteKind.CONVERSION_CHECK), "")
 
 
-def _standing(tests: Sequence[Test], fresh: Sequence[Entry]) -> tuple[Status, str]:
+def _backend_status(tests: Sequence[Test], fresh: Sequence[Entry]) -> tuple[Status, str]:
     """A backend's status, from those of its tests."""
     counts = collections.Counter(test.status for test in tests)
     short = ", ".join(f"{n} {status}" for status, n in counts.items() if status != Status.COMPLETE)
@@ -153,6 +153,6 @@ def _since(earlier: Inventory, fresh: Sequence[Entry]) -> dict[str, Any]:
     return {
         "sources": earlier.sources,
         "versions": upgrades,
-        "totals": {kind: counts[kind] for kind in changes.Kind},
+        "totals": {kind: counts[kind] for kind in changes.ChangeKind},
         "changes": found,
     }

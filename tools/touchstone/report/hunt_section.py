@@ -8,22 +8,22 @@ from pathlib import Path
 from touchstone.hunt import summary
 from touchstone.hunt.outcome import Finding
 from touchstone.report import markup, wording
-from touchstone.report.findings import WORST_FIRST, Hunt, State
+from touchstone.report.inventory import WORST_FIRST, HuntEntry, State
 from touchstone.report.markup import text
 
 
-def render(hunts: Sequence[Hunt]) -> str:
+def render(hunts: Sequence[HuntEntry]) -> str:
     return "".join(_parts(hunts)) if hunts else ""
 
 
-def findings(hunts: Sequence[Hunt]) -> list[tuple[str, Hunt, Finding]]:
-    """Each with its key in the page: the worst first, and stale ones last."""
+def findings(hunts: Sequence[HuntEntry]) -> list[tuple[str, HuntEntry, Finding]]:
+    """Each finding with its key in the page: the worst first, and stale ones last."""
     found = [(hunt, finding) for hunt in hunts for finding in hunt.outcome.findings]
     found.sort(key=lambda x: (x[0].state is State.STALE, WORST_FIRST.index(x[1].verdict)))
     return [(f"finding-{number}", *each) for number, each in enumerate(found, 1)]
 
 
-def _parts(hunts: Sequence[Hunt]) -> Iterator[str]:
+def _parts(hunts: Sequence[HuntEntry]) -> Iterator[str]:
     yield "<p class='muted'>A finding is one cause of failures, shrunk to a small model.</p>"
     yield from (_finding(*each) for each in findings(hunts))
     yield markup.items(map(_line, hunts), "lines")
@@ -37,7 +37,7 @@ def _parts(hunts: Sequence[Hunt]) -> Iterator[str]:
     yield markup.fold("reached", "Operators reached", _counts(hunt.operators for hunt in fresh))
 
 
-def _line(hunt: Hunt) -> str:
+def _line(hunt: HuntEntry) -> str:
     kind, words = ("pass", "nothing new") if hunt.is_complete else ("known gap", "partial")
     if not hunt.ok:
         kind, words = "unexpected", wording.counted(len(hunt.outcome.findings), "finding")
@@ -45,7 +45,7 @@ def _line(hunt: Hunt) -> str:
     return f"{chip} <b>{markup.name(hunt.source)}</b> {text(wording.hunt_line(hunt))}"
 
 
-def _finding(key: str, hunt: Hunt, finding: Finding) -> str:
+def _finding(key: str, hunt: HuntEntry, finding: Finding) -> str:
     facts = {
         "Message": finding.message,
         "Trigger": summary.trigger(finding),

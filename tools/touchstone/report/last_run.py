@@ -8,13 +8,21 @@ from typing import TypeVar
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
-from touchstone.report.build_events import Run, Target
-from touchstone.report.findings import Conversion, Entry, Hunt, Inventory, State, Status, Test
+from touchstone.report.build_events import Invocation, Target
+from touchstone.report.inventory import (
+    ConversionEntry,
+    Entry,
+    HuntEntry,
+    Inventory,
+    State,
+    Status,
+    Test,
+)
 from touchstone.report.log_folder import Logs
-from touchstone.report.stored import Part
+from touchstone.report.stored import ShardResults
 from touchstone.runtimes.backend import ENGINES
 
-_Found = TypeVar("_Found", Entry, Hunt, Conversion)
+_Found = TypeVar("_Found", Entry, HuntEntry, ConversionEntry)
 
 _SKIPPED = "Bazel skipped its tests as incompatible with this machine."
 _UNCONFIRMED = (
@@ -48,14 +56,14 @@ def unconfirmed(logs: Logs, why: str, found: Inventory) -> Inventory:
     return found
 
 
-def confirmed(logs: Logs, run: Run, found: Inventory) -> Inventory:
+def confirmed(logs: Logs, run: Invocation, found: Inventory) -> Inventory:
     """Adds the results of `run` to `found`, and whatever else the logs hold as stale."""
     ended = datetime.datetime.fromtimestamp(run.ended, datetime.UTC)
     found.sources.append(f"bazel test {' '.join(run.patterns)}, {ended:%Y-%m-%d %H:%M} UTC")
     if run.exit_name not in ("SUCCESS", "TESTS_FAILED"):
         how = f"ended with {run.exit_name}" if run.exit_name else "has not finished"
         found.problems += [f"The test run {how}.", *dict.fromkeys(run.errors)]
-    names = _Names(found, logs)
+    names = _TestNames(found, logs)
     earlier = logs.latest()
     for target in run.targets.values():
         old = [part for part in earlier.get(target.folder, []) if part]
@@ -77,7 +85,11 @@ def confirmed(logs: Logs, run: Run, found: Inventory) -> Inventory:
 
 
 def _add_target(
-    found: Inventory, target: Target, logs: Logs, old: Sequence[Part], name: "Part | _Name"
+    found: Inventory,
+    target: Target,
+    logs: Logs,
+    old: Sequence[ShardResults],
+    name: "ShardResults | _TestName",
 ) -> None:
     if target.skipped or target.build_failed or not any(target.statuses.values()):
         status, detail = Status.NOT_RUN, "Bazel did not start it"
@@ -89,12 +101,14 @@ def _add_target(
         _add(found, old, State.STALE)
         return
     sound, faults = [], []
-    for folder, word in target.parts():
+    for folder, bazel_status in target.parts():
         part = logs.parts.get(folder)
-        if part and part.finished and word == ("PASSED" if part.passes else "FAILED"):
+        if part and part.finished and bazel_status == ("PASSED" if part.passes else "FAILED"):
             sound.append(part)
         else:
-            why = logs.unreadable.get(folder) or _NO_RESULTS.get(word, f"Bazel says {word}")
+            why = logs.unreadable.get(folder) or _NO_RESULTS.get(
+                bazel_status, f"Bazel says {bazel_status}"
+            )
             faults.append(why if folder == target.folder else f"{folder.name}: {why}")
             _add(found, [part] if part else [], State.STALE)
     test = _test(target.label, name, sound, faults)
@@ -110,7 +124,9 @@ def _why_skipped(backend: str) -> str:
     return f"{_SKIPPED} {engine.if_skipped if engine else ''}".strip()
 
 
-def _test(label: str, name: "Part | _Name", parts: Sequence[Part], faults: list[str]) -> Test:
+def _test(
+    label: str, name: "ShardResults | _TestName", parts: Sequence[ShardResults], faults: list[str]
+) -> Test:
     faults = faults + [problem for part in parts for problem in part.problems]
     left_out = tuple(sorted({case for part in parts for case in part.left_out}))
     status, detail = Status.COMPLETE, ""
@@ -124,7 +140,7 @@ def _test(label: str, name: "Part | _Name", parts: Sequence[Part], faults: list[
     return Test(label, name.suite, name.backend, status, detail, left_out=left_out)
 
 
-def _add(found: Inventory, parts: Sequence[Part], state: State) -> None:
+def _add(found: Inventory, parts: Sequence[ShardResults], state: State) -> None:
     for part in parts:
         found.entries += _in_state(part.entries, state)
         found.hunts += _in_state(part.hunts, state)
@@ -150,21 +166,21 @@ def _add_unavailable(found: Inventory) -> None:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Name:
+class _TestName:
     suite: str
     backend: str
 
 
-class _Names:
+class _TestNames:
     """Names a test that has never written results, from `<suite>[_<chunk>]_<backend>`."""
 
     def __init__(self, found: Inventory, logs: Logs) -> None:
         self._suites: Collection[str] = {*found.suites, *(p.suite for p in logs.parts.values())}
         self._backends = {*found.backends, *(p.backend for p in logs.parts.values())} - {""}
 
-    def guess(self, target: Target) -> _Name:
+    def guess(self, target: Target) -> _TestName:
         if not target.is_backend_test:
-            return _Name("", "")
+            return _TestName("", "")
         package, _, name = target.label.rpartition(":")
         endings = [backend for backend in self._backends if name.endswith(f"_{backend}")]
         # A backend's name tends to start with its folder's.
@@ -173,4 +189,6 @@ class _Names:
         backend = max(endings, key=len, default=name.rpartition("_")[2])
         part = name.removesuffix(f"_{backend}")
         whole = re.sub(r"_\d+$", "", part)
-        return _Name(whole if whole in self._suites and part not in self._suites else part, backend)
+        return _TestName(
+            whole if whole in self._suites and part not in self._suites else part, backend
+        )

@@ -15,7 +15,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.hunt import outcome
 from touchstone.report import records, stored
-from touchstone.report.findings import Conversion
+from touchstone.report.inventory import ConversionEntry
 
 _OUTPUTS = "test.outputs"
 _ARCHIVE = "outputs.zip"  # What Bazel makes of them, unless --nozip_undeclared_test_outputs.
@@ -28,16 +28,16 @@ class Logs:
     """A folder of test logs. Keys are paths within it, one for each shard of each run of a test.
 
     Attributes:
-        written: When each part was, in seconds since the epoch.
-        unreadable: Why a file that should be a part is not.
+        written: When each part was written, in seconds since the epoch.
+        unreadable: For each part that could not be read, the reason.
     """
 
     root: Path
-    parts: dict[Path, stored.Part] = dataclasses.field(default_factory=dict)
+    parts: dict[Path, stored.ShardResults] = dataclasses.field(default_factory=dict)
     written: dict[Path, float] = dataclasses.field(default_factory=dict)
     unreadable: dict[Path, str] = dataclasses.field(default_factory=dict)
 
-    def latest(self) -> dict[Path, list[stored.Part | None]]:
+    def latest(self) -> dict[Path, list[stored.ShardResults | None]]:
         """Each test's parts, with None for one that is missing.
 
         Bazel keeps the parts of earlier runs that had other numbers of shards or repeats.
@@ -46,7 +46,7 @@ class Logs:
         for path in sorted(self.parts, key=self.written.__getitem__):
             test, layout = _split(path)
             layouts[test] = layout
-        found: dict[Path, list[stored.Part | None]] = {test: [] for test in layouts}
+        found: dict[Path, list[stored.ShardResults | None]] = {test: [] for test in layouts}
         for path, part in self.parts.items():
             test, layout = _split(path)
             if layout == layouts[test]:
@@ -77,7 +77,7 @@ def read(root: Path) -> Logs:
 def _read_part(logs: Logs, place: Path) -> None:
     """Another kind of test may have files of the same names, which are passed over."""
     label = _label(_split(place)[0])
-    others = stored.Part(label, "", "", finished=True, left_out=[], problems=[])
+    others = stored.ShardResults(label, "", "", finished=True, left_out=[], problems=[])
     for path, name, document in _documents(logs.root / place / _OUTPUTS):
         with files.blame(path, ValueError):
             if name == records.FILE_NAME and stored.is_part(document):
@@ -93,7 +93,7 @@ def _read_part(logs: Logs, place: Path) -> None:
             logs.written[place] = max(logs.written.get(place, 0), path.stat().st_mtime)
 
 
-def _conversion(document: dict[str, Any], label: str, repro: Path) -> Conversion:
+def _conversion(document: dict[str, Any], label: str, repro: Path) -> ConversionEntry:
     """The test knew its files by their places in a sandbox, which is gone."""
     here = {"repro": str(repro.absolute()) if repro.is_dir() else None}
     for key in ("original", "converted"):
@@ -118,7 +118,7 @@ def _documents(outputs: Path) -> Iterator[tuple[Path, str, Any]]:
 
 
 def _label(folder: Path) -> str:
-    """Of the test whose logs these are."""
+    """The label of the test whose logs are in `folder`."""
     *package, name = folder.parts or [""]
     if package[:1] == ["external"] and package[1:]:
         return f"@{package[1]}//{'/'.join(package[2:])}:{name}"

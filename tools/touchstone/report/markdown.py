@@ -7,7 +7,7 @@ from typing import Any
 
 from touchstone.report import conversion_section, hunt_section, wording
 from touchstone.report.document import Document
-from touchstone.report.findings import WORST_FIRST, Outcome, Status
+from touchstone.report.inventory import WORST_FIRST, Category, Status
 
 MAX_ROWS = 50
 MAX_CELL_CHARACTERS = 300
@@ -22,7 +22,7 @@ def _blocks(report: Document) -> Iterator[str]:
     yield _text("; ".join(report["sources"]))
     yield from (f"**Problem:** {_text(text)}" for text in report["problems"][:MAX_ROWS])
     yield from (f"**Warning:** {_text(text)}" for text in report["warnings"][:MAX_ROWS])
-    headings = ["Backend", *map(str.capitalize, Outcome), "Stale", "Status", "Versions"]
+    headings = ["Backend", *map(str.capitalize, Category), "Stale", "Status", "Versions"]
     yield _table("", headings, [_totals(backend) for backend in report["backends"]])
     if report["suites_not_run"]:
         yield f"Suites that did not run: {_text(', '.join(report['suites_not_run']))}"
@@ -46,7 +46,7 @@ def _blocks(report: Document) -> Iterator[str]:
     reasons = collections.Counter(
         (r["backend"], r.get("known_gap", {}).get("reason", ""))
         for r in report["results"]
-        if r["outcome"] == Outcome.KNOWN_GAP
+        if r["outcome"] == Category.KNOWN_GAP
     )
     gaps = [[backend, count, reason] for (backend, reason), count in reasons.most_common()]
     yield _table("Known gaps", ["Backend", "Cases", "Reason"], gaps)
@@ -59,12 +59,12 @@ def _hunts_and_conversions(report: Document) -> Iterator[str]:
     ]
     yield _table("New findings", ["Finding", "Backend", "Verdict", "Message"], findings)
     hunts = [[each.source, wording.hunt_line(each)] for each in report["hunts"]]
-    yield _table("Hunts", ["Hunt", "Outcome"], hunts)
+    yield _table("Hunts", ["Hunt", "Category"], hunts)
     conversions = [
         [each.source, wording.conversion_outcome(each), wording.conversion_line(each)]
         for _, each in conversion_section.ordered(report["conversions"])
     ]
-    yield _table("Conversions", ["Conversion", "Outcome", "Why"], conversions)
+    yield _table("Conversions", ["Conversion", "Category", "Why"], conversions)
 
 
 def _totals(backend: Mapping[str, Any]) -> list[object]:
@@ -89,7 +89,7 @@ def _since(since: Mapping[str, Any]) -> Iterator[str]:
 def _side(side: Mapping[str, str] | None) -> str:
     if not side:
         return "no result"
-    outcome = f" ({side['outcome']})" if side["outcome"] != Outcome.PASS else ""
+    outcome = f" ({side['outcome']})" if side["outcome"] != Category.PASS else ""
     return ": ".join(filter(None, [side["verdict"] + outcome, side["message"]]))
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from touchstone.report import wording
-from touchstone.report.findings import State
+from touchstone.report.inventory import State
 
 # Every state has a sign and a word, as well as a colour.
 SIGNS = {
@@ -23,7 +23,7 @@ def text(words: str) -> str:
 
 
 def name(words: str) -> str:
-    """A line may end between its parts."""
+    """A name, in which a line may break after each `_`, `/` or `:`."""
     return f"<bdi>{'<wbr>'.join(map(text, re.split(r'(?<=[_/:])', wording.plain(words))))}</bdi>"
 
 
@@ -55,6 +55,6 @@ def table(headings: Sequence[str], rows: Iterable[Iterable[str]], style: str = "
 
 
 def fold(key: str, summary: str, body: str, *, is_open: bool = False) -> str:
-    """What opens in place. The page's address can name it by `key`."""
+    """A section that expands when clicked. The page's address can name it by `key`."""
     start = f'<details id="{key}"{" open" * is_open}>'
     return body and f"{start}<summary>{summary}</summary><div>{body}</div></details>\n"

@@ -12,9 +12,25 @@ from pathlib import Path
 from typing import Any
 
 from touchstone.cases.verdict import Verdict
-from touchstone.report import changes, conversion_section, error_map, hunt_section, markup, wording
+from touchstone.conversions.comparison import Comparison
+from touchstone.report import (
+    changes,
+    conversion_section,
+    document,
+    hunt_section,
+    markup,
+    records,
+    wording,
+)
 from touchstone.report.document import Document
-from touchstone.report.findings import WORST_FIRST, Conversion, Hunt, State, Status
+from touchstone.report.inventory import (
+    WORST_FIRST,
+    ConversionEntry,
+    HuntEntry,
+    Inventory,
+    State,
+    Status,
+)
 from touchstone.report.markup import text
 
 _ASSETS = Path(__file__).with_name("assets")
@@ -63,13 +79,13 @@ def _explorer(data: Mapping[str, Any], script: str) -> str:
 
 
 def _data(
-    report: Document, hunts: Sequence[Hunt], conversions: Sequence[Conversion]
+    report: Document, hunts: Sequence[HuntEntry], conversions: Sequence[ConversionEntry]
 ) -> dict[str, Any]:
     return {
         **{key: report[key] for key in _FOR_THE_SCRIPT},
         **_pack(report["results"] + report["stale_results"]),
         "other_failures": [*_other_failures(hunts, conversions)],
-        "bounds": error_map.BOUNDS,
+        "bounds": records.ERROR_BOUNDS,
         "meanings": changes.MEANINGS,
         "signs": markup.SIGNS,
         "terminal_code": wording.TERMINAL_CODE,
@@ -78,9 +94,9 @@ def _data(
 
 
 def _other_failures(
-    hunts: Sequence[Hunt], conversions: Sequence[Conversion]
+    hunts: Sequence[HuntEntry], conversions: Sequence[ConversionEntry]
 ) -> Iterator[dict[str, str]]:
-    """What is listed as unexpected beside results. `verdict` gives each its place."""
+    """Findings and failed conversions, which the page sorts among results by `verdict`."""
     for key, hunt, finding in hunt_section.findings(hunts):
         if hunt.state is not State.STALE:
             yield {
@@ -107,13 +123,13 @@ def _other_failures(
             }
 
 
-def _pack(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+def _pack(results: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """Most results differ in little but their case, so what they share is stored once."""
     cases: dict[tuple[str, str], list[Any]] = {}
     places: dict[str, int] = {}
     shared: list[dict[str, Any]] = []
     operators: dict[tuple[str, ...], int] = {}
-    for record in records:
+    for record in results:
         rest = dict(record)
         key, seconds = (rest.pop("suite"), rest.pop("case")), rest.pop("seconds", 0)
         uses = operators.setdefault(tuple(rest.pop("operators", ())), len(operators))
@@ -123,3 +139,8 @@ def _pack(records: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
         cases.setdefault(key, []).append([place, uses, seconds])
     rows = [[*key, cases[key]] for key in sorted(cases)]
     return {"cases": rows, "shared": shared, "operators": list(operators)}
+
+
+def render_comparison(found: Comparison) -> str:
+    """The page that `compare --html` writes, which is the report of one conversion."""
+    return render(document.build(Inventory(conversions=[ConversionEntry(found, found.converted)])))

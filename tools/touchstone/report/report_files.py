@@ -1,4 +1,4 @@
-"""Writes the page and the summary, over nothing but earlier ones."""
+"""Writes the page and the summary, and replaces no file but an earlier one of ours."""
 
 import contextlib
 import os
@@ -10,7 +10,7 @@ from touchstone.cases.io import files, publish, seals
 
 
 def check(paths: Collection[Path], *, force: bool) -> None:
-    """Raises InputError unless they may be written. A link stands for the file that it leads to."""
+    """Raises InputError unless the paths may be written. A link stands for its target."""
     targets = [Path(os.path.realpath(path)) if path.is_symlink() else path for path in paths]
     for path, target in zip(paths, targets, strict=True):
         if target.is_symlink() or path.exists() != target.exists():  # A loop, or /dev/stdout.

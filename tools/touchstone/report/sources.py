@@ -6,7 +6,7 @@ from pathlib import Path
 from touchstone.cases.errors import InputError
 from touchstone.hunt import outcome
 from touchstone.report import build_events, last_run, log_folder, stored
-from touchstone.report.findings import Inventory
+from touchstone.report.inventory import Inventory
 
 _LOGS_LINK = "bazel-testlogs"
 _SECRETS = (

@@ -16,7 +16,7 @@ from touchstone.cases.verdict import Verdict
 from touchstone.conversions import comparison
 from touchstone.hunt import outcome
 from touchstone.report import records
-from touchstone.report.findings import Conversion, Entry, Hunt, Inventory, State, Test
+from touchstone.report.inventory import ConversionEntry, Entry, HuntEntry, Inventory, State, Test
 
 MAX_BYTES = 512 << 20
 
@@ -83,7 +83,7 @@ class _Origin(msgspec.Struct):
     strict: bool = False
 
 
-class _Head(msgspec.Struct):
+class _Summary(msgspec.Struct):
     """What `check` and `report` print beside their results."""
 
     suite: str = ""
@@ -100,7 +100,7 @@ class _Head(msgspec.Struct):
     stale_conversions: list[Any] = []
 
 
-class Part(msgspec.Struct):
+class ShardResults(msgspec.Struct):
     """What one shard of one run of a test wrote."""
 
     test: str
@@ -110,8 +110,8 @@ class Part(msgspec.Struct):
     left_out: list[str]
     problems: list[str]
     entries: list[Entry] = []
-    hunts: list[Hunt] = []
-    conversions: list[Conversion] = []
+    hunts: list[HuntEntry] = []
+    conversions: list[ConversionEntry] = []
 
     @property
     def passes(self) -> bool:
@@ -135,15 +135,15 @@ def is_conversion(document: Any) -> bool:
     return _has(document, "outcome", "outputs")
 
 
-def part(document: Any) -> Part:
+def part(document: Any) -> ShardResults:
     _check_version(document, records.VERSION)
-    found = msgspec.convert(document, Part)
+    found = msgspec.convert(document, ShardResults)
     found.entries = _entries(document, "results", found.suite)
     return found
 
 
-def hunt(document: Any, source: str, folder: Path | None = None) -> Hunt:
-    """`folder` is where it is now. A hunt says where it was made, such as in Bazel's sandbox."""
+def hunt(document: Any, source: str, folder: Path | None = None) -> HuntEntry:
+    """Reads a hunt, and points its repros to `folder`, since it may have run in a sandbox."""
     origin = msgspec.convert(document, _Origin)
     _check_version(document, outcome.VERSION)
     found = msgspec.convert(document, outcome.Outcome)
@@ -152,17 +152,17 @@ def hunt(document: Any, source: str, folder: Path | None = None) -> Hunt:
             raise InputError(f"the finding {finding.name!r} has no cause")
         if folder and (folder / finding.name).is_dir():
             finding.repro = str(folder.absolute() / finding.name)
-    return Hunt(found, origin.source or source, origin.state)
+    return HuntEntry(found, origin.source or source, origin.state)
 
 
-def conversion(document: Any, source: str) -> Conversion:
+def conversion(document: Any, source: str) -> ConversionEntry:
     origin = msgspec.convert(document, _Origin)
     _check_version(document, comparison.VERSION)
     found = msgspec.convert(document, comparison.Comparison)
     layers = set(range(len(found.layers)))
     if not all(share.layers and layers.issuperset(share.layers) for share in found.ranking):
         raise InputError('its "ranking" is not of its "layers"')
-    return Conversion(found, origin.source or source, origin.strict, origin.state)
+    return ConversionEntry(found, origin.source or source, origin.strict, origin.state)
 
 
 def read(path: Path) -> Inventory:
@@ -186,7 +186,7 @@ def read(path: Path) -> Inventory:
 
 def _report(document: dict[str, Any], name: str) -> Inventory:
     _check_version(document, records.VERSION)
-    head = msgspec.convert(_present(document), _Head)
+    head = msgspec.convert(_present(document), _Summary)
     entries = _entries(document, "results", head.suite)
     stale = _entries(document, "stale_results", head.suite)
     refusals = [f"{each.case} has no verdict: {each.reason}" for each in head.refusals]

@@ -5,7 +5,7 @@ import re
 from touchstone.conversions import summary as conversions
 from touchstone.hunt import summary as hunts
 from touchstone.hunt.outcome import Finding
-from touchstone.report.findings import Conversion, Hunt, State
+from touchstone.report.inventory import ConversionEntry, HuntEntry, State
 from touchstone.verdicts.terminal import printable
 
 # ECMA-48's control sequences, its command strings (titles and links), and its short escapes. It is
@@ -16,7 +16,7 @@ TERMINAL_CODE = (
 
 
 def plain(text: str) -> str:
-    """Without terminal codes. NULs go first, since wide characters put them within a code."""
+    """The text without terminal codes. NULs go first, as wide characters put them in a code."""
     return printable(re.sub(TERMINAL_CODE, "", text.replace("\0", "")).replace("\r\n", "\n"))
 
 
@@ -37,7 +37,7 @@ def marked(words: str, state: State) -> str:
     return {State.STALE: f"stale ({words})", State.UNCONFIRMED: f"{words}?"}.get(state, words)
 
 
-def hunt_line(hunt: Hunt) -> str:
+def hunt_line(hunt: HuntEntry) -> str:
     found = hunt.outcome
     status = f"{found.backend}, seed {found.seed}: {hunts.status(found)}."
     return " ".join([status, *hunts.remarks(found)])
@@ -47,15 +47,15 @@ def finding_name(finding: Finding) -> str:
     return f"{hunts.blame(finding)} ({counted(finding.repro_nodes, 'node')})"
 
 
-def conversion_outcome(conversion: Conversion) -> str:
-    """With why it fails, where the outcome alone does not say."""
+def conversion_outcome(conversion: ConversionEntry) -> str:
+    """The outcome, with why the conversion fails if the outcome alone does not say."""
     found = conversion.comparison
     return ", ".join(
         [found.outcome, *["missed"] * bool(found.missed), *["weak"] * bool(found.weak)]
     )
 
 
-def conversion_line(conversion: Conversion) -> str:
+def conversion_line(conversion: ConversionEntry) -> str:
     found = conversion.comparison
     meaning = f"{found.converted} is {conversions.MEANINGS[found.outcome]}"
     return "; ".join([found.cause or meaning, *found.missed[:1], *found.weak[:1]])

@@ -1,21 +1,22 @@
-"""A backend: a runtime's command and its options, under a name."""
+"""A backend is a runtime's command and options, under a name. It is built in, or is a file."""
 
 import dataclasses
 import importlib
 import json
+import math
 import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
-from touchstone.runtimes import description
-from touchstone.runtimes.description import Description, Options
+from touchstone.numerics.floats import Precision
+from touchstone.runtimes.description import Description, Loss, Optimizer, Options, Script
 
 VERSION = 1
 DEFAULT = "onnxruntime"
@@ -27,9 +28,51 @@ ENGINES: Mapping[str, Description] = {
     for name in BUILT_IN
 }
 
-_KEYS = ("name", "command", "format", "options", "env", *description.KEYS)
 _GUEST = Path(__file__).absolute().with_name("guest") / "touchstone.py"
 _PYTHON = re.compile(r"python[\d.]*")
+
+
+class _JsonType(NamedTuple):
+    """What a key of a backend's file may hold. `item_types` are those of a list's items."""
+
+    in_words: str
+    types: tuple[type, ...]
+    item_types: tuple[type, ...] = ()
+
+    def accepts(self, value: object) -> bool:
+        items = value if isinstance(value, list) else ()
+        return type(value) in self.types and all(type(item) in self.item_types for item in items)
+
+
+_TEXT = _JsonType("a string", (str,))
+_TEXTS = _JsonType("a list of strings", (list,), (str,))
+_OPTIONS = _JsonType("an object of options", (dict,))
+_BOOLEAN = _JsonType("true or false", (bool,))
+_DESCRIPTION_KEYS = {
+    "adapt": _BOOLEAN,
+    "compile_seconds": _JsonType("a number", (int, float)),
+    "fallbacks": _TEXTS,
+    "install": _TEXT,
+    "optimizer": _JsonType('like {"off": {"optimize": false}}, or null', (dict, type(None))),
+    "precision": _TEXT,
+    "rewrites": _TEXTS,
+    "script": _JsonType("a list of lines, or null", (list, type(None)), (str,)),
+    "shares_oracle_kernels": _BOOLEAN,
+}
+_OPTIMIZER_KEYS = {
+    "off": _OPTIONS,
+    "level_option": _TEXT,
+    "levels": _JsonType("a list of strings or integers", (list,), (str, int)),
+    "passes_option": _TEXT,
+    "passes": _TEXTS,
+    "list_passes": _OPTIONS,
+    "list_applied": _OPTIONS,
+    "losses": _JsonType(
+        'a list like [{"reason": "...", "switch": {"exact": true}}]', (list,), (dict,)
+    ),
+    "is_partial": _BOOLEAN,
+}
+_KEYS = ("name", "command", "format", "options", "env", *_DESCRIPTION_KEYS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +80,7 @@ class Backend:
     """See the description of a backend's file in docs/adding-a-backend.md.
 
     Attributes:
-        described: What it says of itself, as attributes of a Description.
+        described: The attributes of a Description that the backend states itself.
         python: The interpreter that the user chose for it, if any.
     """
 
@@ -50,7 +93,7 @@ class Backend:
     python: str | None = None
 
     def describe(self, versions: Mapping[str, str], built_in: str = "") -> Description:
-        """What it says of itself, laid over the built-in engine that its greeting shows."""
+        """Lays `described` over the description of the built-in engine that the greeting shows."""
         shown = (
             engine
             for library in versions
@@ -71,7 +114,7 @@ def resolve(
 
     Args:
         options: Laid over the backend's own.
-        python: An interpreter to run it with. That sees none of this process's libraries.
+        python: An interpreter to run the backend with, which sees none of our libraries.
     """
     name = os.fspath(name_or_file)
     interpreter = None if python is None else _interpreter(os.fspath(python))
@@ -95,8 +138,7 @@ def read(path: Path) -> Backend:
             raise InputError("a backend's file holds one JSON object")
         if (version := fields.pop("version", None)) != VERSION:
             raise InputError(f'this release reads "version": {VERSION}, not {version!r}')
-        for key in fields.keys() - _KEYS:
-            raise InputError(f"unknown key {key!r}; the keys are {list(_KEYS)}")
+        _reject_unknown_keys(fields, _KEYS)
         command, env = fields["command"], fields.get("env", {})
         texts = [fields["name"], *command, *env.values()]
         if not (command and isinstance(command, list) and all(type(t) is str for t in texts)):
@@ -105,7 +147,7 @@ def read(path: Path) -> Backend:
         here = path.parent.absolute()
         words = (str(here / word) if word.startswith(("./", "../")) else word for word in command)
         kind, options = Format(fields.get("format", Format.ONNX)), dict(fields.get("options", {}))
-        described = description.parse({k: v for k, v in fields.items() if k in description.KEYS})
+        described = _description_fields({k: fields[k] for k in fields if k in _DESCRIPTION_KEYS})
         return Backend(fields["name"], tuple(words), kind, options, env, described)
 
 
@@ -123,8 +165,8 @@ def _built_in(name: str, python: str | None) -> Backend:
     if engine.python_variable:
         return dataclasses.replace(ours, env={**ours.env, engine.python_variable: python})
     # As a script, since `-m` would import from the working folder, and `-P` is new in 3.11.
-    lent = dataclasses.replace(ours, command=("python", "-B", str(_GUEST), engine.module), env={})
-    return _on_python(lent, python)
+    guest = dataclasses.replace(ours, command=("python", "-B", str(_GUEST), engine.module), env={})
+    return _on_python(guest, python)
 
 
 def _on_python(backend: Backend, python: str) -> Backend:
@@ -144,3 +186,72 @@ def _interpreter(given: str) -> str:
     if not (found := shutil.which(path)):
         raise InputError(f"{given!r} is not a Python: there is no such executable")
     return str(Path(found).absolute())
+
+
+def _description_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """The attributes of a Description that the optional keys of a backend's file give."""
+    parsed = _checked(fields, _DESCRIPTION_KEYS)
+    for path in (*parsed.get("rewrites", ()), *parsed.get("fallbacks", ())):
+        if not re.fullmatch(r"\w+(\.\w+)*:\w+", path):
+            raise InputError(f'a rewrite is written like "package.module:name", not {path!r}')
+    if (switches := parsed.get("optimizer")) is not None:
+        parsed["optimizer"] = _optimizer(switches)
+    if (lines := parsed.get("script")) is not None:
+        parsed["script"] = _script(lines)
+    if (name := parsed.get("precision")) is not None:
+        if name not in ("float32", *Precision):
+            raise InputError(f"precision is one of float32, {', '.join(Precision)}, not {name!r}")
+        parsed["precision"] = None if name == "float32" else Precision(name)
+        parsed["implied_precision"] = None
+    if not 0 <= parsed.get("compile_seconds", 0) < math.inf:
+        raise InputError("compile_seconds must be a finite number, zero or more")
+    return parsed
+
+
+def _reject_unknown_keys(
+    fields: Mapping[str, Any], keys: Collection[str], prefix: str = ""
+) -> None:
+    if unknown := [key for key in fields if key not in keys]:
+        raise InputError(f"unknown key {prefix + unknown[0]!r}; the keys are {list(keys)}")
+
+
+def _checked(
+    fields: Mapping[str, Any], types: Mapping[str, _JsonType], prefix: str = ""
+) -> dict[str, Any]:
+    """`fields` with tuples for lists. Raises InputError for an unknown key or a wrong type."""
+    _reject_unknown_keys(fields, types, prefix)
+    for key, value in fields.items():
+        if not types[key].accepts(value):
+            raise InputError(
+                f"{prefix}{key} must be {types[key].in_words}, not {json.dumps(value)}"
+            )
+    return {key: tuple(x) if isinstance(x, list) else x for key, x in fields.items()}
+
+
+def _optimizer(fields: Mapping[str, Any]) -> Optimizer:
+    given = _checked(fields, _OPTIMIZER_KEYS, "optimizer.")
+    given["losses"] = tuple(map(_loss, given.get("losses", ())))
+    optimizer = Optimizer(**{"off": {}, **given})
+    if not optimizer.off:
+        raise InputError('optimizer.off must give the options that turn it off, like {"level": 0}')
+    if bool(optimizer.level_option) != bool(optimizer.levels):
+        raise InputError("optimizer.level_option and optimizer.levels go together")
+    if bool(optimizer.passes_option) != bool(optimizer.passes or optimizer.list_passes):
+        raise InputError("optimizer.passes_option goes together with passes or list_passes")
+    return optimizer
+
+
+def _loss(fields: Mapping[str, Any]) -> Loss:
+    given = _checked(fields, {"reason": _TEXT, "switch": _OPTIONS}, "optimizer.losses.")
+    if not (given.get("reason") and given.get("switch")):
+        raise InputError("each of optimizer.losses needs a reason and a switch")
+    return Loss(**given)
+
+
+def _script(lines: tuple[str, ...]) -> Script:
+    text = "".join(f"{line}\n" for line in lines)
+    try:
+        compile(text, "script", "exec")
+    except SyntaxError as error:
+        raise InputError(f"script is not Python: {error}") from error
+    return Script(lambda options: f"options = {dict(options)!r}\n{text}")

@@ -44,8 +44,8 @@ class Engine:
 
     Attributes:
         run: Gives the outputs for each input set, by name.
-        versions: Of the libraries behind it.
-        forks: False if it would not survive a fork, as with a device that it has opened.
+        versions: The versions of the engine's libraries, by name.
+        forks: False if the engine would not survive a fork, as when it has opened a device.
         built_in: The name of the built-in engine whose options it takes, if any.
         gives_writes: Whether `run` can give what a torch program writes to its inputs and buffers.
     """
@@ -94,9 +94,9 @@ def serve(load: Callable[[], Engine]) -> None:
         _answer_once(engine, say)
     forking.prepare()
     say(json.dumps(hello))
-    resident = forking.Resident(lambda line: json.dumps(_answer(engine, json.loads(line))))
+    reused = forking.ReusedFork(lambda line: json.dumps(_answer(engine, json.loads(line))))
     for line in sys.stdin.buffer:
-        say(_answer_in_fork(engine, line, resident))
+        say(_answer_in_fork(engine, line, reused))
 
 
 def _answer_once(engine: Engine, say: Callable[[str], None]) -> NoReturn:
@@ -111,12 +111,12 @@ def _answer_once(engine: Engine, say: Callable[[str], None]) -> NoReturn:
         os._exit(status)  # An ordinary exit would wait for the threads.
 
 
-def _answer_in_fork(engine: Engine, line: bytes, resident: forking.Resident) -> str:
+def _answer_in_fork(engine: Engine, line: bytes, reused: forking.ReusedFork) -> str:
     request = json.loads(line)
     protocol.load_types(request["input_sets"])
     try:
         if request.get("hurried"):
-            return resident.run(line)
+            return reused.run(line)
         return forking.run(lambda: json.dumps(_answer(engine, request)))
     except forking.Died as death:
         return json.dumps({"verdict": "crash", "message": f"the runtime {death}"})
@@ -125,9 +125,9 @@ def _answer_in_fork(engine: Engine, line: bytes, resident: forking.Resident) -> 
 def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
     try:
         inputs = protocol.decode_sets(request["input_sets"])
-        lent = list(map(dict, inputs))  # A runtime may use these dicts as it likes.
+        copies = list(map(dict, inputs))  # A runtime may use these dicts as it likes.
         outputs = engine.run(
-            Request(Path(request["model"]), lent, request["output_names"], request["options"])
+            Request(Path(request["model"]), copies, request["output_names"], request["options"])
         )
         reply: dict[str, Any] = {}
         if isinstance(outputs, PartlyRun):

@@ -17,14 +17,14 @@ from touchstone.runtimes import forking
 _MAX_LINE_BYTES = 256 << 20
 _LOG_TAIL_BYTES = 4000
 _PIPE_BYTES = 1 << 20  # The most that a pipe can hold.
-_LONGEST_POLL = 3600.0  # Its milliseconds must fit a C int.
-# Its input closes when the harness dies, however that comes about. It then kills a process group.
+_LONGEST_POLL = 3600.0  # In milliseconds, it must fit a C int.
+# A shell that kills the child's process group when its own input closes, as the harness dies.
 # Linux's own signal for a parent's death would come as soon as the starting thread ended.
-_GUARD = ("/bin/sh", "-c", 'read -r _; kill -9 "-$0"')
+_WATCHDOG = ("/bin/sh", "-c", 'read -r _; kill -9 "-$0"')
 
 
 @dataclasses.dataclass
-class Lost(Exception):
+class ConnectionLost(Exception):
     """No line came, and the connection has been closed."""
 
     verdict: Verdict
@@ -32,7 +32,10 @@ class Lost(Exception):
 
 
 class Connection:
-    """It ends with `close`, or when it is collected. In a fork of this process it is closed."""
+    """The pipes to a child process, which ends with `close` or when this object is collected.
+
+    In a fork of this process, the connection is closed.
+    """
 
     def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
         """Raises OSError if the command cannot be run."""
@@ -42,7 +45,7 @@ class Connection:
         with _STARTING:
             _CONNECTIONS.add(self)
             self._child = self._start(command, env, subprocess.PIPE)
-            self._start((*_GUARD, str(self._child.pid)), None, subprocess.DEVNULL)
+            self._start((*_WATCHDOG, str(self._child.pid)), None, subprocess.DEVNULL)
         assert self._child.stderr
         os.set_blocking(self._child.stderr.fileno(), False)
 
@@ -68,25 +71,29 @@ class Connection:
         while lines > 0 or not line.endswith(b"\n"):
             if (left := deadline - time.monotonic()) <= 0:
                 self.close()
-                raise Lost(Verdict.TIMEOUT, f"no answer in {timeout:g} s")
+                raise ConnectionLost(Verdict.TIMEOUT, f"no answer in {timeout:g} s")
             ready = dict(pipes.poll(1000 * min(left, _LONGEST_POLL)))
             if log in ready and not self._read_log():
-                pipes.unregister(log)  # It has been closed.
+                pipes.unregister(log)  # The child has closed its standard error.
             if reader in ready:
                 if not (piece := os.read(reader, 1 << 16)):
                     status = self.close(grace=1)
-                    raise Lost(Verdict.CRASH, f"the runtime {forking.describe_exit(status)}")
+                    raise ConnectionLost(
+                        Verdict.CRASH, f"the runtime {forking.describe_exit(status)}"
+                    )
                 line += piece
                 if ended := piece.count(b"\n"):
                     lines, deadline = lines - ended, time.monotonic() + timeout
                 if len(line) > _MAX_LINE_BYTES:
                     self.close()
-                    raise Lost(Verdict.ERROR, f"the runtime wrote a line of {len(line)} bytes")
+                    raise ConnectionLost(
+                        Verdict.ERROR, f"the runtime wrote a line of {len(line)} bytes"
+                    )
             elif writer in ready:
                 try:
                     unsent = unsent[os.write(writer, unsent[: select.PIPE_BUF]) :]
                 except BrokenPipeError:
-                    unsent = unsent[:0]  # It has died, as the next read will show.
+                    unsent = unsent[:0]  # The child has died, as the next read will show.
                 if not unsent:
                     pipes.unregister(writer)
         return bytes(line)
@@ -110,7 +117,7 @@ class Connection:
                 self._child.wait(grace)
             self._read_log()
         finally:
-            if self._end.detach():  # To call it would do nothing, late in Python's exit.
+            if self._end.detach():  # Late in Python's exit, calling a finalizer does nothing.
                 _end(self._processes, os.getpid())
         return self._child.returncode
 
@@ -137,14 +144,14 @@ class Connection:
         return bool(piece)
 
     def _disown(self) -> None:
-        """In a fork, whose copies of the pipes would keep the child alive, and steal its lines."""
+        """Closes a fork's copies of the pipes, which would keep the child alive and steal lines."""
         self._end.detach()
-        _let_go(self._processes)
+        _release_in_fork(self._processes)
 
 
 def _end(processes: Sequence[subprocess.Popen[bytes]], owner: int) -> None:
     if os.getpid() != owner:  # A fork collects other threads' locals before its hooks run.
-        _let_go(processes)
+        _release_in_fork(processes)
         return
     for process in processes:
         with contextlib.suppress(ProcessLookupError):
@@ -154,9 +161,9 @@ def _end(processes: Sequence[subprocess.Popen[bytes]], owner: int) -> None:
         process.wait()
 
 
-def _let_go(processes: Sequence[subprocess.Popen[bytes]]) -> None:
+def _release_in_fork(processes: Sequence[subprocess.Popen[bytes]]) -> None:
     for process in processes:
-        process.returncode = 0  # It is not the fork's to wait for.
+        process.returncode = 0  # Only the parent can wait for the process.
         _close_pipes(process)
 
 
@@ -172,7 +179,7 @@ def _after_fork() -> None:
 
 
 _CONNECTIONS: weakref.WeakSet[Connection] = weakref.WeakSet()
-_STARTING = threading.RLock()  # A fork waits for it, and so knows of every pipe that it inherits.
+_STARTING = threading.RLock()  # A fork waits for this, so it knows every pipe that it inherits.
 os.register_at_fork(
     before=_STARTING.acquire, after_in_parent=_STARTING.release, after_in_child=_after_fork
 )

@@ -1,4 +1,7 @@
-"""What a runtime raises to choose its verdict. Any other exception is the verdict `error`."""
+"""What a runtime raises to choose its verdict. Any other exception is the verdict `error`.
+
+Some engines raise one type for their limits and their faults alike, so their messages are read.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ class TooNew(Unsupported):
     """The model's version is past the engine's.
 
     Attributes:
-        accepts: The newest that it takes, as `{"opsets": {domain: N}}` or `{"ir_version": N}`.
+        accepts: The engine's newest, as `{"opsets": {domain: N}}` or `{"ir_version": N}`.
     """
 
     def __init__(self, message: str, accepts: dict[str, object]) -> None:

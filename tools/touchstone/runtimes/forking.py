@@ -19,8 +19,8 @@ from pathlib import Path
 
 _LIBC = ctypes.CDLL(None)
 _MADV_COLLAPSE = 25
-_LARGEST_MAPPING = 128 << 20  # Collapsing reads all of one, and a huge library is mostly unused.
-_RESIDENCE = 1000
+_LARGEST_MAPPING = 128 << 20  # Huge pages load a whole mapping, and most of a huge one is unused.
+_RUNS_PER_FORK = 1000
 _FORK_SAFE_THREADS = ("jemalloc_bg_thd",)  # A fork does without them.
 
 
@@ -37,7 +37,7 @@ def run(work: Callable[[], str]) -> str:
                 answer.write(work().encode(errors="backslashreplace") + b"\n")
                 answer.flush()
                 status = 0
-            except OSError:  # The log must show that it was the disk, if it was.
+            except OSError:  # The log must show a full disk, so that no backend is blamed.
                 traceback.print_exc()
             finally:
                 os._exit(status)
@@ -48,21 +48,22 @@ def run(work: Callable[[], str]) -> str:
     raise _death(status)
 
 
-class Resident:
+class ReusedFork:
     """One fork for many pieces of work, where to be quick matters more than to start clean.
 
-    It is replaced when it dies, and every so often in case it leaks. Work and answers are lines.
+    The fork is replaced when it dies, and every so often in case it leaks. Each piece of work, and
+    each answer, is one line.
     """
 
     def __init__(self, work: Callable[[bytes], str]) -> None:
         self._work = work
-        self._left = 0
+        self._runs_left = 0
 
     def run(self, line: bytes) -> str:
         """Raises Died."""
-        if not self._left:
+        if not self._runs_left:
             self._start()
-        self._left -= 1
+        self._runs_left -= 1
         answer = b""
         with contextlib.suppress(OSError):
             self._channel.write(line)
@@ -70,13 +71,13 @@ class Resident:
             answer = self._channel.readline()
         if not answer.endswith(b"\n"):
             raise _death(self._stop())
-        if not self._left:
+        if not self._runs_left:
             self._stop()
         return answer[:-1].decode()
 
     def _start(self) -> None:
         ours, theirs = socket.socketpair()
-        self._pid, self._left = os.fork(), _RESIDENCE
+        self._pid, self._runs_left = os.fork(), _RUNS_PER_FORK
         (theirs if self._pid else ours).close()
         with ours if self._pid else theirs as end:
             self._channel = end.makefile("rwb")
@@ -89,7 +90,7 @@ class Resident:
                 os._exit(1)
 
     def _stop(self) -> int:
-        self._left = 0
+        self._runs_left = 0
         with contextlib.suppress(OSError):
             self._channel.close()
         return os.waitpid(self._pid, 0)[1]
@@ -128,7 +129,7 @@ def prepare(*, huge_pages: bool = True) -> None:
 def _other_threads() -> list[str]:
     names = []
     for task in Path("/proc/self/task").iterdir():
-        with contextlib.suppress(OSError):  # It may have just ended.
+        with contextlib.suppress(OSError):  # The thread may have just ended.
             if task.name != str(os.getpid()):
                 names.append((task / "comm").read_text(errors="replace").strip())
     return [name for name in names if name not in _FORK_SAFE_THREADS]

@@ -6,18 +6,21 @@ import re
 
 from touchstone.runtimes.errors import Failed, Unsupported
 
-_LENGTH = 400
+_MAX_MESSAGE_CHARACTERS = 400
 _QUOTED = re.compile(r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|`[^`\n]*`""")
 
 
 def verdict(text: str, limits: re.Pattern[str]) -> Unsupported | Failed:
-    """`limits` finds the engine's words for what it lacks. Quoted names are the user's words."""
+    """Unsupported if `limits` matches the engine's message, and otherwise Failed.
+
+    Quoted names are not searched, since they come from the user's model.
+    """
     return (Unsupported if limits.search(_QUOTED.sub("''", text)) else Failed)(ending(text))
 
 
 def ending(text: str) -> str:
-    """The last few lines, where the cause is, as one. The log has the rest."""
+    """The last few lines of a message, which hold the cause, joined into one."""
     lines = [line.strip() for line in text.splitlines() if line.strip()]
-    while len(lines) > 1 and sum(map(len, lines)) > _LENGTH:
+    while len(lines) > 1 and sum(map(len, lines)) > _MAX_MESSAGE_CHARACTERS:
         del lines[0]
     return " ".join(lines)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def bits(name: str) -> int:
-    """Of one element of a type, such as `float4_e2m1fn`."""
+    """The number of bits in one element of a type, such as `float4_e2m1fn`."""
     return int(re.findall(r"\d+", name)[0])
 
 

@@ -19,15 +19,22 @@ from touchstone.cases.verdict import Verdict
 from touchstone.numerics.values import Values
 from touchstone.runtimes import protocol
 from touchstone.runtimes.backend import Backend
-from touchstone.runtimes.connection import Connection, Lost
+from touchstone.runtimes.connection import Connection, ConnectionLost
 from touchstone.runtimes.description import Description
 
 DEFAULT_TIMEOUT = 60.0
 PATIENT_START = 300.0  # Importing a large engine on a busy machine is no fault of a case.
 _SHORTEST_START = 5.0
 _PROBE_BYTES = 4096
-_FIRST_IR = 3  # Of any release of ONNX.
-_MALFORMED = (LookupError, TypeError, ValueError, AttributeError, OverflowError, OSError)
+_FIRST_IR_VERSION = 3  # Of any release of ONNX.
+_MALFORMED_REPLY_ERRORS = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    OverflowError,
+    OSError,
+)
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
@@ -36,7 +43,7 @@ class RunFailed(Exception):
     """The runtime gave no outputs.
 
     Attributes:
-        log: The end of what it printed.
+        log: The end of what the runtime printed.
         accepts: See `errors.TooNew`.
     """
 
@@ -83,7 +90,7 @@ class Outputs(list[Values]):
 class Process:
     """Runs models on one backend, within a `with` block or for as long as the program lasts.
 
-    Threads take turns at it, and a fork of the program gets a child of its own. Between runs,
+    Threads take turns to use it, and a fork of the program gets a child of its own. Between runs,
     `timeout` may be set, and `backend` may be set to one that differs only in its options.
 
     `timeout` is in seconds, for each run. Unless `start_timeout` is given, it holds for the first
@@ -109,7 +116,7 @@ class Process:
         self._locks: dict[int, threading.RLock] = {}
 
     def __enter__(self) -> Self:
-        with self._turn():
+        with self._exclusive():
             self._launch()  # The engine loads while the caller prepares its first case.
         return self
 
@@ -118,7 +125,7 @@ class Process:
 
     def close(self) -> None:
         """Ends the child. A later run starts another, even if this one could not start."""
-        with self._turn():
+        with self._exclusive():
             self._kill()
             self._cannot_start = None
 
@@ -130,7 +137,7 @@ class Process:
 
     @property
     def description(self) -> Description:
-        """Of its engine. Since the greeting tells which that is, this waits for the first."""
+        """The engine's description. This waits for the child's greeting, which names the engine."""
         if not self.versions:
             with contextlib.suppress(RunFailed):
                 self.wait_until_ready()
@@ -145,7 +152,7 @@ class Process:
 
     @property
     def interpreter(self) -> Interpreter | None:
-        """If its greeting names one that is on this machine."""
+        """The runtime's Python, if the greeting names one that is on this machine."""
         match (self._greeting or {}).get("python"):
             case {"executable": str(executable), "path": list(path)} if shutil.which(executable):
                 return Interpreter(executable, list(map(str, path)))
@@ -154,7 +161,7 @@ class Process:
     @contextlib.contextmanager
     def allowing(self, times: float) -> Iterator[None]:
         """Within the block, a run may take that many times as long."""
-        with self._turn():
+        with self._exclusive():
             timeout, self.timeout = self.timeout, self.timeout * times
             try:
                 yield
@@ -163,10 +170,10 @@ class Process:
 
     def wait_until_ready(self) -> None:
         """Raises RunFailed if the engine is unavailable or does not start."""
-        with self._turn():
+        with self._exclusive():
             self._launch()
             if not self._greeting and not self._cannot_start:
-                self._greet()
+                self._await_greeting()
             if self._cannot_start:
                 raise dataclasses.replace(self._cannot_start)
 
@@ -178,7 +185,7 @@ class Process:
         options: Mapping[str, Any] | None = None,
     ) -> Outputs:
         """The outputs for each input set, with `options` laid over the backend's own."""
-        with self._turn(), _scratch() as directory:
+        with self._exclusive(), _scratch() as directory:
             self.wait_until_ready()
             assert self._child and self._greeting
             self._child.take_log()
@@ -190,11 +197,11 @@ class Process:
                     self._kill()
 
     def run_all(self, jobs: Sequence[Job]) -> list[Outputs | RunFailed] | None:
-        """Sends them all at once: to take turns with the child triples the cost of a tiny model.
+        """Sends all the jobs at once, since waiting for each reply triples a tiny model's cost.
 
-        It gives None if the child cannot take several, or is lost on the way.
+        Gives None if the child takes only one job, or if it dies or hangs on the way.
         """
-        with self._turn(), _scratch() as directory:
+        with self._exclusive(), _scratch() as directory:
             self.wait_until_ready()
             assert self._child and self._greeting
             if self._greeting.get("once"):
@@ -207,7 +214,7 @@ class Process:
                 lines = self._child.exchange(
                     b"".join(requests), self.timeout, len(jobs)
                 ).splitlines()
-            except Lost:
+            except ConnectionLost:
                 return None
             if len(lines) != len(jobs):
                 self._kill()
@@ -223,7 +230,7 @@ class Process:
 
     def _request(self, job: Job, options: Mapping[str, Any] | None, directory: Path) -> bytes:
         request = {
-            "model": str(_real_home(job.model)),
+            "model": str(_path_outside_sandbox(job.model)),
             "options": {**self.backend.options, **(options or {})},
             "input_sets": protocol.encode_sets(job.input_sets, directory, "input"),
             "output_names": list(job.output_names),
@@ -233,7 +240,7 @@ class Process:
         return json.dumps(request).encode() + b"\n"
 
     @contextlib.contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _exclusive(self) -> Iterator[None]:
         # A lock for each process: in a fork, the thread that held the parent's is gone.
         with self._locks.setdefault(os.getpid(), threading.RLock()):
             try:
@@ -247,7 +254,7 @@ class Process:
     def _launch(self) -> None:
         """Starts a child, unless there is one, or it is known that none can start."""
         if self._child and self._greeting and self._child.has_died:
-            self._kill()  # It was idle, so no case is to blame.
+            self._kill()  # The child died while idle, so no case is to blame.
         if self._cannot_start or (self._child and not self._child.is_closed):
             return
         self._greeting = None
@@ -258,14 +265,16 @@ class Process:
             message = f"cannot run {self.backend.command[0]}: {getattr(error, 'strerror', error)}"
             self._cannot_start = RunFailed(Verdict.UNAVAILABLE, message)
 
-    def _greet(self) -> None:
+    def _await_greeting(self) -> None:
         timeout = self._start_timeout or max(self.timeout, _SHORTEST_START)
         try:
             hello = self._receive(timeout)
             if hello.get("protocol") != protocol.VERSION:
-                raise self._violation(f'its first line lacks "protocol": {protocol.VERSION}')
+                raise self._protocol_violation(
+                    f'its first line lacks "protocol": {protocol.VERSION}'
+                )
             if not _is_versions(versions := hello.get("versions", {})):
-                raise self._violation('"versions" must be like {"my_engine": "2.0"}')
+                raise self._protocol_violation('"versions" must be like {"my_engine": "2.0"}')
         except RunFailed as failure:
             self._kill()
             _require_space(failure)
@@ -281,13 +290,13 @@ class Process:
             return
         self.versions = {name: str(version) for name, version in versions.items()}
         self._greeting, self._built_in = hello, str(hello.get("built_in", ""))
-        self._start_timeout = max(timeout, PATIENT_START)  # It is known to start.
+        self._start_timeout = max(timeout, PATIENT_START)  # The engine is known to start.
 
     def _receive(self, timeout: float, request: bytes = b"") -> dict[str, Any]:
         assert self._child
         try:
             return self._parse(self._child.exchange(request, timeout))
-        except Lost as lost:
+        except ConnectionLost as lost:
             raise RunFailed(lost.verdict, lost.message, self._child.take_log()) from None
 
     def _parse(self, line: bytes) -> dict[str, Any]:
@@ -296,11 +305,15 @@ class Process:
             reply = dict(json.loads(line))
             verdict = Verdict(reply["verdict"]) if "verdict" in reply else None
         except (ValueError, TypeError, RecursionError) as error:
-            raise self._violation(f"it wrote {line[:200]!r}; logs go to standard error") from error
+            raise self._protocol_violation(
+                f"it wrote {line[:200]!r}; logs go to standard error"
+            ) from error
         if verdict in (Verdict.PASS, Verdict.MISMATCH, Verdict.INCONCLUSIVE):
-            raise self._violation(f"only the harness can give the verdict {verdict}")
+            raise self._protocol_violation(f"only the harness can give the verdict {verdict}")
         if not _is_accepts(accepts := reply.get("accepts", {})):
-            raise self._violation('"accepts" must be like {"opsets": {"": 21}, "ir_version": 10}')
+            raise self._protocol_violation(
+                '"accepts" must be like {"opsets": {"": 21}, "ir_version": 10}'
+            )
         if verdict:
             message = str(reply.get("message") or "it gave no reason")
             raise RunFailed(verdict, message, self._child.take_log(), accepts)
@@ -312,18 +325,20 @@ class Process:
         try:
             outputs = protocol.decode_sets(reply["output_sets"])
             overwritten = [(int(index), str(name)) for index, name in reply.get("overwritten", ())]
-        except _MALFORMED as error:
-            raise self._violation(f"{type(error).__name__}: {error}") from error
+        except _MALFORMED_REPLY_ERRORS as error:
+            raise self._protocol_violation(f"{type(error).__name__}: {error}") from error
         if len(outputs) != len(input_sets):
-            raise self._violation(f"{len(outputs)} output sets for {len(input_sets)} input sets")
+            raise self._protocol_violation(
+                f"{len(outputs)} output sets for {len(input_sets)} input sets"
+            )
         # An engine that maps the inputs' files into memory writes through to them.
         with contextlib.suppress(OSError, ValueError):  # The runtime may have cleared them away.
             overwritten += protocol.changed(json.loads(request)["input_sets"], input_sets)
         return Outputs(outputs, str(reply.get("partly_run") or ""), overwritten)
 
-    def _violation(self, cause: str) -> RunFailed:
+    def _protocol_violation(self, cause: str) -> RunFailed:
         assert self._child
-        self._kill()  # Nothing more that it says can be matched to a request.
+        self._kill()  # Nothing more that the child says can be matched to a request.
         message = f"the runtime broke the protocol: {cause}"
         return RunFailed(Verdict.ERROR, message, self._child.take_log())
 
@@ -372,11 +387,14 @@ def _is_versions(versions: Any) -> bool:
 def _is_accepts(accepts: Any) -> bool:
     if not isinstance(accepts, dict) or not isinstance(opsets := accepts.get("opsets", {}), dict):
         return False
-    lowest = [(accepts.get("ir_version", _FIRST_IR), _FIRST_IR), *((v, 1) for v in opsets.values())]
+    lowest = [
+        (accepts.get("ir_version", _FIRST_IR_VERSION), _FIRST_IR_VERSION),
+        *((v, 1) for v in opsets.values()),
+    ]
     return all(type(version) is int and version >= least for version, least in lowest)
 
 
-def _real_home(model: Path) -> Path:
+def _path_outside_sandbox(model: Path) -> Path:
     """Engines refuse external data behind links, so step out of a sandbox's folder of links."""
     real = model.resolve()
     return real if real.name == model.name else model.absolute()

@@ -53,7 +53,7 @@ def run(request: Request, call: Callable[..., Ran]) -> list[Values]:
 
 
 def run_module(request: Request, module: torch.nn.Module, call: Callable[..., Any]) -> list[Values]:
-    """As `run`, where `call` works on the tensors of `module`, which each set finds as new."""
+    """As `run`, for a `call` that uses `module`, whose state is restored after each input set."""
 
     def from_the_start(*tensors: torch.Tensor) -> Ran:
         with torch_programs.state_restored(module):
@@ -78,7 +78,7 @@ def example() -> tuple[torch.export.ExportedProgram, tuple[torch.Tensor]]:
 
 
 def _feed(value: Value) -> torch.Tensor:
-    """A copy. The oracle's conversion needs ml_dtypes, which a user's own Python may lack."""
+    """A copy as a torch tensor, made without ml_dtypes, which a user's own Python may lack."""
     name = protocol.name_of(value.dtype) if isinstance(value, np.ndarray) else ""
     if not isinstance(value, np.ndarray) or not hasattr(torch, name):
         raise TypeError(f"torch has no tensor for {describe(value)}")

@@ -1,4 +1,7 @@
-"""Reads users' files with errors that name them, and writes ours whole or not at all."""
+"""Reads users' files with errors that name them, and writes ours whole or not at all.
+
+New files are written in a temporary folder, which the next run clears if its own run is killed.
+"""
 
 import contextlib
 import json
@@ -61,7 +64,7 @@ def lack_of_space(text: str) -> str | None:
 
 
 def require_space(text: str) -> None:
-    """Raises InputError for a failure that comes of the disk, and so is nobody else's fault."""
+    """Raises InputError for a failure that comes of a full disk, so that no backend is blamed."""
     if problem := lack_of_space(text):
         raise InputError(problem)
 

@@ -53,7 +53,7 @@ def find(path: Path) -> list[Path]:
     with files.blame(path):
         folders = sorted(p for p in path.iterdir() if p.is_dir() and not p.name.startswith("."))
     for folder in folders:
-        if not is_case_folder(folder):  # To skip it would pass for checking it.
+        if not is_case_folder(folder):  # A skipped folder would seem to have passed.
             raise InputError(f"{folder}: not a case folder, with a model and test_data_set_0/")
     return folders
 

@@ -16,7 +16,7 @@ from touchstone.numerics.values import Value, Values, is_float
 _ONNX_DEFAULTS = {"rtol": 1e-3, "atol": 1e-7}
 _CONFIG_KEYS = {"relative_per_sample_tolerance": "rtol", "per_sample_tolerance": "atol"}
 _BFLOAT16_RTOL = 2**-6  # ONNX's runner allows at least two steps of this type.
-# For models that give pixels. It ends a tolerance's reason, which every copy of the case keeps.
+# Marks a case whose outputs are pixels. It is added to a tolerance's reason, which copies keep.
 _CLAMPED = "; outputs are clamped to 0..255 first, as post_processing in config.txt asks"
 
 

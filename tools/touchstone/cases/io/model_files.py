@@ -13,8 +13,8 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, stored_weights
 
 MAX_PROTO_BYTES = 2**31 - 1  # Protobuf's own limit. Larger models keep their weights outside.
-# Optimisers put these into opsets that lack them, where ONNX's checker will not have them.
-_SQUATTERS = ("LayerNormalization", "SimplifiedLayerNormalization")
+# Optimisers put these into opsets that lack them, where ONNX's checker rejects them.
+_ADDED_TO_OLDER_OPSETS = ("LayerNormalization", "SimplifiedLayerNormalization")
 
 
 def outline(path: Path) -> onnx.ModelProto:
@@ -79,8 +79,8 @@ def full_check(path: Path) -> str | None:
     """What ONNX's full check finds wrong with a model, if anything."""
     model = outline(path)
     opset = max((each.version for each in model.opset_import if not each.domain), default=0)
-    squatters = [name for name in _SQUATTERS if not onnx.defs.has(name, opset)]
-    if any(not node.domain and node.op_type in squatters for node in graphs.all_nodes(model)):
+    unknown = [name for name in _ADDED_TO_OLDER_OPSETS if not onnx.defs.has(name, opset)]
+    if any(not node.domain and node.op_type in unknown for node in graphs.all_nodes(model)):
         return None
     try:
         onnx.checker.check_model(path, full_check=True)

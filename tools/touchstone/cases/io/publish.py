@@ -35,14 +35,14 @@ NPZ = (Head("input.npz", seals.add_to_zip), Head("output.npz", seals.add_to_zip)
 @contextlib.contextmanager
 def staging(
     destination: Path,
-    heads: Sequence[Head] = CASE,
+    carriers: Sequence[Head] = CASE,
     *,
     force: bool = False,
     parts: Sequence[str] = (),
 ) -> Iterator[Path]:
     """An empty folder whose content moves into `destination` if the block ends without an error.
 
-    It takes the place of our earlier output there. So does each subfolder with a head of its own.
+    The content replaces our earlier output there, and in each subfolder that gets a sealed file.
 
     Args:
         force: Whether to replace the user's files where they are in the way, and not to refuse.
@@ -56,14 +56,14 @@ def staging(
         scratch.clear_abandoned(destination.resolve().parent)
         # The scratch folder goes before the lock does, so that no reader sees it vanish.
         with contextlib.ExitStack() as locks, contextlib.ExitStack() as stack:
-            with transactions.reading(destination):  # Else it could go with an exchanged folder.
+            with transactions.reading(destination):  # No other run may swap the folder meanwhile.
                 staged = stack.enter_context(scratch.folder(near))
             yield staged
             if not any(staged.iterdir()):
                 return
-            if destination.exists() or not _create(staged, destination, heads, parts):
+            if destination.exists() or not _create(staged, destination, carriers, parts):
                 locks.enter_context(transactions.writing(destination))
-                changes = _plan(staged, destination, heads, parts)
+                changes = _plan(staged, destination, carriers, parts)
                 refuse(changes.theirs, force=force)
                 changes.make(destination, staged)
     except OSError as error:
@@ -71,7 +71,7 @@ def staging(
 
 
 def remove(
-    destination: Path, heads: Sequence[Head], parts: Sequence[str], *, force: bool = False
+    destination: Path, carriers: Sequence[Head], parts: Sequence[str], *, force: bool = False
 ) -> None:
     """Removes our earlier output in those subfolders, wholly or not at all."""
     if not destination.is_dir():
@@ -79,7 +79,7 @@ def remove(
     with transactions.writing(destination), scratch.folder(destination) as nothing:
         changes = _Changes()
         for name in parts:
-            changes.plan(nothing, (), destination / name, heads)
+            changes.plan(nothing, (), destination / name, carriers)
         refuse(changes.theirs, force=force)
         changes.make(destination, nothing)
 
@@ -92,12 +92,12 @@ def seal_case(case_folder: Path) -> None:
     _seal(case_folder, {str(path.relative_to(case_folder)) for path in files_in(case_folder)}, CASE)
 
 
-def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
+def survey(place: Path, carriers: Sequence[Head]) -> tuple[set[Path], set[Path]]:
     """The files in `place` that are ours; and those that were, until the user changed them."""
     transactions.complete_interrupted(place)
     ours, listed = set[Path](), set[Path]()
-    for head in heads:
-        path = place / head.name
+    for carrier in carriers:
+        path = place / carrier.name
         if seal := seals.read(path):
             digests = {place / name: digest for name, digest in seal.files.items()}
             listed |= {path, *digests}
@@ -136,9 +136,11 @@ class _Changes:
     outdated: set[Path] = dataclasses.field(default_factory=set)
     moves: dict[Path, Path] = dataclasses.field(default_factory=dict)
 
-    def plan(self, source: Path, new: Iterable[Path], place: Path, heads: Sequence[Head]) -> None:
+    def plan(
+        self, source: Path, new: Iterable[Path], place: Path, carriers: Sequence[Head]
+    ) -> None:
         """Adds the changes to one folder, and seals its new files, which are in `source`."""
-        ours, changed = survey(place, heads)
+        ours, changed = survey(place, carriers)
         wanted = {place / path.relative_to(source): path for path in new}
         # A file of theirs that already holds what we would write stays as it is, and stays theirs.
         moves = {to: path for to, path in wanted.items() if to in ours or not _same(to, path)}
@@ -148,7 +150,7 @@ class _Changes:
         self.theirs |= _surplus_tensors(wanted) - ours
         self.outdated |= outdated
         self.moves |= moves
-        _seal(source, {str(to.relative_to(place)) for to in moves}, heads)
+        _seal(source, {str(to.relative_to(place)) for to in moves}, carriers)
 
     def make(self, destination: Path, staged: Path) -> None:
         old = set(filter(os.path.lexists, {*self.theirs, *self.outdated, *self.moves}))
@@ -168,9 +170,11 @@ class _Changes:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
 
-def _create(staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str]) -> bool:
+def _create(
+    staged: Path, destination: Path, carriers: Sequence[Head], parts: Sequence[str]
+) -> bool:
     """Whether `staged` has become `destination`. Another run may have been first."""
-    _plan(staged, destination, heads, parts)  # It seals the files.
+    _plan(staged, destination, carriers, parts)  # It seals the files.
     destination.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(OSError):
         staged.rename(destination)
@@ -179,25 +183,27 @@ def _create(staged: Path, destination: Path, heads: Sequence[Head], parts: Seque
     return False
 
 
-def _plan(staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str]) -> _Changes:
-    inner = {path.parent.name for head in heads for path in staged.glob(f"*/{head.name}")}
+def _plan(
+    staged: Path, destination: Path, carriers: Sequence[Head], parts: Sequence[str]
+) -> _Changes:
+    inner = {path.parent.name for carrier in carriers for path in staged.glob(f"*/{carrier.name}")}
     changes, rest = _Changes(), files_in(staged)
     for name in sorted(inner.union(parts)):
         place, new = destination / name, files_in(staged / name)
         if new and os.path.lexists(place) and not place.is_dir():
             changes.theirs.add(place)
-        changes.plan(staged / name, new, place, heads)
+        changes.plan(staged / name, new, place, carriers)
         rest -= new
-    changes.plan(staged, rest, destination, heads)
+    changes.plan(staged, rest, destination, carriers)
     return changes
 
 
-def _seal(source: Path, names: set[str], heads: Sequence[Head]) -> None:
-    """Seals the files `names` in `source`. Each head's seal also covers the heads before it."""
-    present = {head.name: head for head in heads if head.name in names}
+def _seal(source: Path, names: set[str], carriers: Sequence[Head]) -> None:
+    """Seals the files `names` in `source`. Each seal also covers the carriers before it."""
+    present = {carrier.name: carrier for carrier in carriers if carrier.name in names}
     digests = {name: seals.digest(source / name) for name in names - present.keys()}
-    for name, head in present.items():
-        head.seal(source / name, digests)
+    for name, carrier in present.items():
+        carrier.seal(source / name, digests)
         digests[name] = seals.digest(source / name)
 
 

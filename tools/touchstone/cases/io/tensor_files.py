@@ -10,7 +10,7 @@ import re
 import urllib.parse
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -33,7 +33,11 @@ _NUMBERED = re.compile(r"arr_\d+|output_\d+|output")
 _RAW_SUFFIXES = (".bin", ".raw")
 _DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, binascii.Error, RuntimeError)
 # As a path, such a name is absolute or climbs out of its folder; or it holds the escape of one.
-_NO_MEMBER = re.compile(r"^([a-z]:)?/|(^|/)\.\./|[\\\0]|%(25)*(2f|5c|00)", re.IGNORECASE)
+_UNSAFE_IN_ARCHIVE = re.compile(r"^([a-z]:)?/|(^|/)\.\./|[\\\0]|%(25)*(2f|5c|00)", re.IGNORECASE)
+
+_SET_SUFFIXES = (".npz", ".npy", ".json", ".bin", ".raw")
+# Files whose names start so hold no inputs, as in the folders that `golden` writes.
+_NOT_INPUT_PREFIXES = ("output", "expected", ".")
 
 
 def read_sets(
@@ -113,7 +117,7 @@ def write_npz(path: Path, values: Values) -> None:
 
 def _member(name: str) -> str:
     """A tensor's name in an npz, which is percent-encoded if unpacking it could do harm."""
-    return urllib.parse.quote(name, safe="") if _NO_MEMBER.search(name) else name
+    return urllib.parse.quote(name, safe="") if _UNSAFE_IN_ARCHIVE.search(name) else name
 
 
 def _split(argument: str, ports: Sequence[Port], role: str) -> tuple[Port | None, Path]:
@@ -287,3 +291,36 @@ def _as_declared(expected: Tensor, dtype: np.dtype[Any]) -> Tensor:
     if lost.any():
         raise InputError(f"the expected value {expected[lost][0]} does not fit the type {dtype}")
     return cast
+
+
+def split_sources(sources: Iterable[Source]) -> Iterator[list[Source]]:
+    """Splits many sources into lists for `read_sets`, so that they can be read one at a time.
+
+    Files that each hold one named tensor stay together.
+    """
+    named: list[Source] = []
+    for source in sources:
+        if not isinstance(source, str | os.PathLike):
+            yield [source]
+        elif (path := Path(source)).is_dir():
+            yield from ([each] for each in _sets_in(path))
+        elif path.suffix.lower() == ".pb" or ("=" in str(path) and not path.exists()):
+            named.append(source)
+        else:
+            yield [source]
+    if named:
+        yield named
+
+
+def _sets_in(folder: Path) -> Sequence[Source]:
+    if any(folder.glob("input_*.pb")):
+        return [folder]
+    tensors = (path for path in folder.iterdir() if path.suffix.lower() in _SET_SUFFIXES)
+    found = data_sets.find(folder) or [
+        p for p in tensors if not p.name.startswith(_NOT_INPUT_PREFIXES)
+    ]
+    if not found:
+        raise InputError(
+            f"{folder}: it holds no test_data_set folder, and no {', '.join(_SET_SUFFIXES)} file"
+        )
+    return sorted(found, key=lambda path: (len(path.name), path.name))

@@ -18,7 +18,7 @@ from pathlib import Path
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, scratch, seals
 
-# It holds the new files that are not yet in place; and a list of the old ones, until they are gone.
+# A folder with the new files that are not yet in place, and a list of the old ones still to remove.
 _JOURNAL = ".touchstone-journal"
 _NEW, _OLD = "new", "old.json"
 
@@ -37,7 +37,7 @@ def reading(folder: Path) -> Iterator[None]:
                 complete_interrupted(place)
                 with contextlib.ExitStack() as attempt:
                     attempt.enter_context(_locked(place, fcntl.LOCK_SH))
-                    if not _is_interrupted(place):  # The writer that it waited for may have died.
+                    if not _is_interrupted(place):  # The writer that held the lock may have died.
                         stack.push(attempt.pop_all())
                         break
         yield
@@ -97,14 +97,14 @@ def _locked(folder: Path, kind: int) -> Iterator[None]:
             break
         try:
             _acquire(lock, kind, folder)
-            if os.path.samestat(os.fstat(lock), folder.stat()):  # Else it has been exchanged.
+            if os.path.samestat(os.fstat(lock), folder.stat()):  # Else the folder was exchanged.
                 if kind == fcntl.LOCK_SH:
                     _READERS[lock] = threading.get_ident()
                 yield
                 return
         finally:
             _READERS.pop(lock, None)
-            if os.getpid() == owner:  # To close it is not enough while a fork has a copy.
+            if os.getpid() == owner:  # Closing frees no lock of which a fork has a copy.
                 with contextlib.suppress(OSError):
                     fcntl.flock(lock, fcntl.LOCK_UN)
             os.close(lock)
@@ -174,14 +174,14 @@ def _still_to_remove(folder: Path) -> dict[Path, str | None]:
 
 
 def _still_to_move(folder: Path) -> dict[Path, Path]:
-    """By where each goes. The model comes after its data sets, so no runner takes half a case."""
+    """The new files, by destination. The model comes last, so that no runner takes half a case."""
     new = folder / _JOURNAL / _NEW
     paths = sorted(files_in(new), key=lambda path: (-len(path.parts), path.suffix == ".onnx"))
     return {folder / path.relative_to(new): path for path in paths}
 
 
 def _check_journal(folder: Path) -> None:
-    """The user may have been at the folder since, and the journal may be anyone's."""
+    """Raises InputError if the folder has changed since, or if the journal leads out of it."""
     old, moves = _still_to_remove(folder), _still_to_move(folder)
     targets = [to for to in moves if old.keys().isdisjoint((to, *to.parents))]
     touched = (folder / _JOURNAL / _OLD, *moves.values(), *old, *targets)
@@ -199,7 +199,7 @@ def _check_journal(folder: Path) -> None:
 
 
 def _apply_journal(folder: Path) -> None:
-    """It can be stopped anywhere, and run again. All old files go before any new one comes."""
+    """Removes all the old files, then moves in the new. It can be stopped anywhere and rerun."""
     for path in sorted(_still_to_remove(folder), key=lambda path: len(path.parts)):
         path.unlink()
     if (listing := folder / _JOURNAL / _OLD).exists():

@@ -1,4 +1,4 @@
-// The picture of a mismatch. error_map.py says what its digits mean.
+// The picture of a mismatch. records.py says what its digits mean.
 
 const LEVEL_NAMES = [
   "exact",
@@ -41,7 +41,7 @@ function picture({ output, input_set, shape, counts, map, axes, worst }) {
       histogram(counts)));
 }
 
-// Which of `count` blocks holds an index, as `_shrink` in error_map.py divides them.
+// Which of `count` blocks holds an index, as `_shrink` in records.py divides them.
 function blockOf(index, size, count) {
   return Math.ceil(((index + 1) * count) / size) - 1;
 }

@@ -15,10 +15,10 @@ from touchstone.hunt import summary as hunt_summary
 from touchstone.report import records
 from touchstone.verdicts import outputs, result, terminal
 
-_NO_PROOF = (NoteKind.WEAK_GOLDEN, NoteKind.SELF_COMPARISON, NoteKind.PARTLY_RUN)
+_DOUBTFUL_NOTES = (NoteKind.WEAK_GOLDEN, NoteKind.SELF_COMPARISON, NoteKind.PARTLY_RUN)
 
 
-class _Shown:
+class _Printable:
     def __repr__(self) -> str:
         return str(self)
 
@@ -29,7 +29,7 @@ class _Shown:
         printer.text(str(self))
 
 
-class Result(_Shown, result.Result):
+class Result(_Printable, result.Result):
     """One case on one backend. `expected` says whether it is a pass or a known gap."""
 
     @classmethod
@@ -47,13 +47,13 @@ class Result(_Shown, result.Result):
     @property
     def doubts(self) -> list[Note]:
         """Why a pass is no proof."""
-        return [n for n in self.notes if self.verdict is Verdict.PASS and n.kind in _NO_PROOF]
+        return [n for n in self.notes if self.verdict is Verdict.PASS and n.kind in _DOUBTFUL_NOTES]
 
     def __str__(self) -> str:
         return terminal.describe(self)
 
 
-class Results(_Shown, list[Result]):
+class Results(_Printable, list[Result]):
     """A list of results. `problems` are what is wrong with the known-gap file."""
 
     def __init__(self, results: Iterable[Result] = (), problems: Iterable[str] = ()) -> None:
@@ -66,7 +66,7 @@ class Results(_Shown, list[Result]):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Golden(_Shown):
+class Golden(_Printable):
     """A golden that has been written. `remarks` tell of what it lacks."""
 
     case: str
@@ -88,7 +88,7 @@ class Golden(_Shown):
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Explanation(_Shown):
+class Explanation(_Printable):
     """Who is at fault. docs/explain.md describes the fields.
 
     Attributes:
@@ -123,14 +123,14 @@ class Explanation(_Shown):
         return self.text
 
 
-class Comparison(_Shown, comparison.Comparison):
+class Comparison(_Printable, comparison.Comparison):
     """Whether a converted model is still the same model. `ok` is what the exit status says."""
 
     def __str__(self) -> str:
         return summary.text(self)
 
 
-class Hunt(_Shown, outcome.Outcome):
+class Hunt(_Printable, outcome.Outcome):
     """What a hunt found. `ok` is whether none of it is new."""
 
     def __str__(self) -> str:

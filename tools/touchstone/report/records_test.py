@@ -6,12 +6,12 @@ from hypothesis.extra import numpy as hnp
 
 from touchstone.numerics import judge
 from touchstone.numerics.judge import Allowance
-from touchstone.report import error_map
+from touchstone.report import records
 
 
 def draw(actual, allowed=1.0):
     actual = np.asarray(actual, np.float64)
-    return error_map.draw(judge.measure(actual, np.zeros_like(actual), Allowance(allowed)))
+    return records.error_map(judge.measure(actual, np.zeros_like(actual), Allowance(allowed)))
 
 
 class ErrorMapTest(absltest.TestCase):
@@ -41,7 +41,7 @@ class ErrorMapTest(absltest.TestCase):
     @given(hnp.arrays(np.float64, hnp.array_shapes(min_dims=0)), st.floats(min_value=0))
     def test_it_agrees_with_the_verdict(self, actual, allowed):
         errors = judge.measure(actual, np.zeros_like(actual), Allowance(allowed))
-        picture = error_map.draw(errors)
+        picture = records.error_map(errors)
         self.assertEqual(sum(picture["counts"][3:]), errors.wrong.sum())
         self.assertEqual(sum(picture["counts"]), actual.size)
         self.assertEqual(max("".join(picture["map"])) >= "3", errors.wrong.any())

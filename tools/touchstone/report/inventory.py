@@ -26,14 +26,14 @@ WORST_FIRST = (
 
 
 class State(enum.StrEnum):
-    """Whether a result is of the last test run. Without Bazel's word, it is unconfirmed."""
+    """Whether a result is of the last test run. It is unconfirmed without Bazel's events."""
 
     CURRENT = "current"
     UNCONFIRMED = "unconfirmed"
     STALE = "stale"
 
 
-class Outcome(enum.StrEnum):
+class Category(enum.StrEnum):
     """The headings under which results are counted, best first."""
 
     PASS = "pass"
@@ -73,12 +73,12 @@ class Entry:
         return self.verdict is not Verdict.UNAVAILABLE
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Category:
         if not self.expected:
-            return Outcome.UNEXPECTED
+            return Category.UNEXPECTED
         if self.verdict is Verdict.PASS:
-            return Outcome.PASS
-        return Outcome.KNOWN_GAP if self.ran else Outcome.UNAVAILABLE
+            return Category.PASS
+        return Category.KNOWN_GAP if self.ran else Category.UNAVAILABLE
 
     def record(self) -> dict[str, Any]:
         return {
@@ -94,8 +94,8 @@ class Entry:
 
 
 @dataclasses.dataclass(frozen=True)
-class Hunt:
-    """One hunt. `source` is its test or its file."""
+class HuntEntry:
+    """One hunt in the report. `source` is the test or the file that it came from."""
 
     outcome: hunts.Outcome
     source: str
@@ -119,7 +119,7 @@ class Hunt:
 
 
 @dataclasses.dataclass(frozen=True)
-class Conversion:
+class ConversionEntry:
     """One comparison. `source` is its test or its file, and `strict` fails it if it is weak."""
 
     comparison: Comparison
@@ -142,8 +142,8 @@ class Test:
 
     Attributes:
         suite: Like `backend`, it is empty for a hunt's test or a conversion's.
-        detail: Why it has its status.
-        left_out: Cases that it has, but did not run.
+        detail: Why the test has its status.
+        left_out: The suite's cases that the test did not run.
     """
 
     label: str
@@ -157,18 +157,18 @@ class Test:
 
 @dataclasses.dataclass
 class Inventory:
-    """All that was read.
+    """All the results that the report has read.
 
     Attributes:
-        sources: Where it came from, in words.
+        sources: Where the results came from, in words.
         problems: Failures that belong to no case and no test.
         warnings: What a reader should know, but fails nothing.
         backends: Names that deserve a place even if nothing ran on them; likewise `suites`.
     """
 
     entries: list[Entry] = dataclasses.field(default_factory=list)
-    hunts: list[Hunt] = dataclasses.field(default_factory=list)
-    conversions: list[Conversion] = dataclasses.field(default_factory=list)
+    hunts: list[HuntEntry] = dataclasses.field(default_factory=list)
+    conversions: list[ConversionEntry] = dataclasses.field(default_factory=list)
     tests: list[Test] = dataclasses.field(default_factory=list)
     sources: list[str] = dataclasses.field(default_factory=list)
     problems: list[str] = dataclasses.field(default_factory=list)
@@ -195,7 +195,7 @@ def _worst(repeats: list[Entry]) -> Entry:
     repeats = [entry for entry in repeats if entry.state is not State.STALE] or repeats
     worst = max(
         repeats,
-        key=lambda each: (list(Outcome).index(each.outcome), -WORST_FIRST.index(each.verdict)),
+        key=lambda each: (list(Category).index(each.outcome), -WORST_FIRST.index(each.verdict)),
     )
     verdicts = collections.Counter(entry.verdict for entry in repeats)
     if len(verdicts) == 1:
