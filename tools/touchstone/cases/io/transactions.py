@@ -61,7 +61,7 @@ def complete_interrupted(folder: Path) -> None:
 
 
 def commit(folder: Path, old: Collection[Path], staged: Path) -> None:
-    """Within `writing`: removes the files `old`, and moves in those of a `scratch.folder`."""
+    """Within `writing`: removes the files `old`, and moves in those of a scratch folder."""
     new = files_in(staged)
     if len(new) == 1 and {*old} <= {to := folder / next(iter(new)).relative_to(staged)}:
         to.parent.mkdir(parents=True, exist_ok=True)
