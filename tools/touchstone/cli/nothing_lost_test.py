@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,10 @@ class GoldenTest(NothingLostTestCase):
         unseal("g/case.json")
         self.succeeds("check g")
         self.refuses("golden other.onnx --out g", "case.json")
-        self.succeeds("golden other.onnx --out g --force")
+        printed = self.succeeds("golden other.onnx --out g --force")
+        self.assertIn("test_data_set_1 is kept", printed)
+        shutil.rmtree("g/test_data_set_1")
+        self.assertEqual(names("g/test_data_set_0"), ["input_0.pb", "output_0.pb"])
         self.succeeds("check g")
 
     def test_a_file_named_case_json_is_no_leave(self):
