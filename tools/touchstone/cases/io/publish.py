@@ -7,46 +7,42 @@ import contextlib
 import dataclasses
 import filecmp
 import os
+import re
 import signal
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import data_sets, files, folder, scratch, seals, transactions, unsealed
+from touchstone.cases.io import data_sets, files, folder, scratch, seals, transactions
 from touchstone.cases.io.transactions import files_in, is_within
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+_NUMBERED_TENSOR = re.compile(r"(input|output)_\d+\.pb")
 
 
 @dataclasses.dataclass(frozen=True)
 class Head:
-    """A file that carries a seal for itself, and for the other files of its folder.
-
-    Attributes:
-        recognize: Given such a file with no seal, the files that are ours all the same.
-    """
+    """A file that carries a seal for itself and for the other files of its folder."""
 
     name: str
     seal: Callable[[Path, Mapping[str, str]], None]
-    recognize: Callable[[Path], Iterable[Path]] = lambda path: ()
 
 
-CASE = (Head(folder.MANIFEST, seals.add_to_json, unsealed.case_files),)
-# Without a seal, these have the very bytes that `np.savez` gives, so there is no telling.
+CASE = (Head(folder.MANIFEST, seals.add_to_json),)
 NPZ = (Head("input.npz", seals.add_to_zip), Head("output.npz", seals.add_to_zip))
 
 
 @contextlib.contextmanager
 def staging(
     destination: Path,
-    heads: Sequence[Head] = CASE,
+    carriers: Sequence[Head] = CASE,
     *,
     force: bool = False,
     parts: Sequence[str] = (),
 ) -> Iterator[Path]:
     """An empty folder whose content moves into `destination` if the block ends without an error.
 
-    It takes the place of our earlier output there. So does each subfolder with a head of its own.
+    The content replaces our earlier output there, and in each subfolder that gets a sealed file.
 
     Args:
         force: Whether to replace the user's files where they are in the way, and not to refuse.
@@ -60,14 +56,14 @@ def staging(
         scratch.clear_abandoned(destination.resolve().parent)
         # The scratch folder goes before the lock does, so that no reader sees it vanish.
         with contextlib.ExitStack() as locks, contextlib.ExitStack() as stack:
-            with transactions.reading(destination):  # Else it could go with an exchanged folder.
+            with transactions.reading(destination):  # No other run may swap the folder meanwhile.
                 staged = stack.enter_context(scratch.folder(near))
             yield staged
             if not any(staged.iterdir()):
                 return
-            if destination.exists() or not _create(staged, destination, heads, parts):
+            if destination.exists() or not _create(staged, destination, carriers, parts):
                 locks.enter_context(transactions.writing(destination))
-                changes = _plan(staged, destination, heads, parts)
+                changes = _plan(staged, destination, carriers, parts)
                 refuse(changes.theirs, force=force)
                 changes.make(destination, staged)
     except OSError as error:
@@ -75,7 +71,7 @@ def staging(
 
 
 def remove(
-    destination: Path, heads: Sequence[Head], parts: Sequence[str], *, force: bool = False
+    destination: Path, carriers: Sequence[Head], parts: Sequence[str], *, force: bool = False
 ) -> None:
     """Removes our earlier output in those subfolders, wholly or not at all."""
     if not destination.is_dir():
@@ -83,24 +79,30 @@ def remove(
     with transactions.writing(destination), scratch.folder(destination) as nothing:
         changes = _Changes()
         for name in parts:
-            changes.plan(nothing, (), destination / name, heads)
+            changes.plan(nothing, (), destination / name, carriers)
         refuse(changes.theirs, force=force)
         changes.make(destination, nothing)
 
 
-def survey(place: Path, heads: Sequence[Head]) -> tuple[set[Path], set[Path]]:
+def seal_case(case_folder: Path) -> None:
+    """Seals a case folder that was written in place, as Bazel's goldens are.
+
+    The seal holds only relative paths and digests, so it is the same on every machine.
+    """
+    _seal(case_folder, {str(path.relative_to(case_folder)) for path in files_in(case_folder)}, CASE)
+
+
+def survey(place: Path, carriers: Sequence[Head]) -> tuple[set[Path], set[Path]]:
     """The files in `place` that are ours; and those that were, until the user changed them."""
     transactions.complete_interrupted(place)
     ours, listed = set[Path](), set[Path]()
-    for head in heads:
-        path = place / head.name
+    for carrier in carriers:
+        path = place / carrier.name
         if seal := seals.read(path):
             digests = {place / name: digest for name, digest in seal.files.items()}
             listed |= {path, *digests}
             ours |= {p for p in digests if _is_plain(p, place) and seals.digest(p) == digests[p]}
             ours |= {path} if seal.intact else set()
-        elif path.is_file():
-            ours.update(head.recognize(path))
     ours = {path for path in ours if _is_plain(path, place)}
     return ours, {p for p in listed - ours if is_within(p, place) and os.path.lexists(p)}
 
@@ -134,23 +136,21 @@ class _Changes:
     outdated: set[Path] = dataclasses.field(default_factory=set)
     moves: dict[Path, Path] = dataclasses.field(default_factory=dict)
 
-    def plan(self, source: Path, new: Iterable[Path], place: Path, heads: Sequence[Head]) -> None:
+    def plan(
+        self, source: Path, new: Iterable[Path], place: Path, carriers: Sequence[Head]
+    ) -> None:
         """Adds the changes to one folder, and seals its new files, which are in `source`."""
-        ours, changed = survey(place, heads)
+        ours, changed = survey(place, carriers)
         wanted = {place / path.relative_to(source): path for path in new}
         # A file of theirs that already holds what we would write stays as it is, and stays theirs.
         moves = {to: path for to, path in wanted.items() if to in ours or not _same(to, path)}
         outdated = ours - wanted.keys()
         self.theirs |= {path for to in moves for path in _in_the_way(to, place)} - ours
         self.theirs |= (changed - wanted.keys()) | _left_in_data_sets(outdated, wanted)
+        self.theirs |= _surplus_tensors(wanted) - ours
         self.outdated |= outdated
         self.moves |= moves
-        sealed = {head.name: head for head in heads if place / head.name in moves}
-        names = {str(to.relative_to(place)) for to in moves} - sealed.keys()
-        digests = {name: seals.digest(source / name) for name in names}
-        for name, head in sealed.items():
-            head.seal(source / name, digests)
-            digests[name] = seals.digest(source / name)
+        _seal(source, {str(to.relative_to(place)) for to in moves}, carriers)
 
     def make(self, destination: Path, staged: Path) -> None:
         old = set(filter(os.path.lexists, {*self.theirs, *self.outdated, *self.moves}))
@@ -170,9 +170,11 @@ class _Changes:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
 
-def _create(staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str]) -> bool:
+def _create(
+    staged: Path, destination: Path, carriers: Sequence[Head], parts: Sequence[str]
+) -> bool:
     """Whether `staged` has become `destination`. Another run may have been first."""
-    _plan(staged, destination, heads, parts)  # It seals the files.
+    _plan(staged, destination, carriers, parts)  # It seals the files.
     destination.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(OSError):
         staged.rename(destination)
@@ -181,17 +183,28 @@ def _create(staged: Path, destination: Path, heads: Sequence[Head], parts: Seque
     return False
 
 
-def _plan(staged: Path, destination: Path, heads: Sequence[Head], parts: Sequence[str]) -> _Changes:
-    inner = {path.parent.name for head in heads for path in staged.glob(f"*/{head.name}")}
+def _plan(
+    staged: Path, destination: Path, carriers: Sequence[Head], parts: Sequence[str]
+) -> _Changes:
+    inner = {path.parent.name for carrier in carriers for path in staged.glob(f"*/{carrier.name}")}
     changes, rest = _Changes(), files_in(staged)
     for name in sorted(inner.union(parts)):
         place, new = destination / name, files_in(staged / name)
         if new and os.path.lexists(place) and not place.is_dir():
             changes.theirs.add(place)
-        changes.plan(staged / name, new, place, heads)
+        changes.plan(staged / name, new, place, carriers)
         rest -= new
-    changes.plan(staged, rest, destination, heads)
+    changes.plan(staged, rest, destination, carriers)
     return changes
+
+
+def _seal(source: Path, names: set[str], carriers: Sequence[Head]) -> None:
+    """Seals the files `names` in `source`. Each seal also covers the carriers before it."""
+    present = {carrier.name: carrier for carrier in carriers if carrier.name in names}
+    digests = {name: seals.digest(source / name) for name in names - present.keys()}
+    for name, carrier in present.items():
+        carrier.seal(source / name, digests)
+        digests[name] = seals.digest(source / name)
 
 
 def _same(existing: Path, new: Path) -> bool:
@@ -210,6 +223,13 @@ def _in_the_way(path: Path, place: Path) -> list[Path]:
         if step.is_symlink() or (step.exists() and not step.is_dir()):
             return [step]
     return [path] if os.path.lexists(path) else []
+
+
+def _surplus_tensors(wanted: Collection[Path]) -> set[Path]:
+    """Other numbered inputs and outputs in a data set that we write. They would break the case."""
+    places = {path.parent for path in wanted if _NUMBERED_TENSOR.fullmatch(path.name)}
+    present = (path for place in places if not place.is_symlink() for path in place.glob("*.pb"))
+    return {path for path in present if _NUMBERED_TENSOR.fullmatch(path.name)} - {*wanted}
 
 
 def _left_in_data_sets(outdated: set[Path], wanted: Iterable[Path]) -> set[Path]:
