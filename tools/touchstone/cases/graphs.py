@@ -4,7 +4,7 @@ import collections
 import contextlib
 import copy
 import graphlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import onnx
@@ -12,6 +12,7 @@ import onnx
 from touchstone.cases import traits
 from touchstone.cases.traits import Traits
 from touchstone.numerics.floats import DType
+from touchstone.numerics.values import Value
 
 
 class Graph:
@@ -38,7 +39,10 @@ class Graph:
     def sources(
         self, names: Iterable[str], follows: Callable[[str], bool] = lambda name: True
     ) -> set[str]:
-        """Those tensors and all that they are made from, going back only from what `follows`."""
+        """Those tensors and all that they are made from.
+
+        The walk goes back from a tensor only if `follows` accepts that tensor.
+        """
         found, waiting = set(), list(names)
         while waiting:
             if (name := waiting.pop()) not in found:
@@ -50,27 +54,73 @@ class Graph:
     def ancestors(
         self, names: Iterable[str], follows: Callable[[str], bool] = lambda name: True
     ) -> list[int]:
-        """In order, the nodes that make the `sources` which it follows."""
+        """In order, the nodes that make those of the `sources` that `follows` accepts."""
         made = (name for name in self.sources(names, follows) if name in self.maker)
         return sorted({self.maker[name] for name in made if follows(name)})
 
     def dependents(
         self, names: Iterable[str], follows: Callable[[str], bool] = lambda name: True
     ) -> set[str]:
-        """Those tensors and all that is made from them, as long as it `follows` each."""
+        """Those tensors and all that is made from them, through tensors that `follows` accepts."""
         found = set(names)
-        for node, reads in zip(self.nodes, self.reads, strict=True):
-            if not found.isdisjoint(reads):
-                found.update(name for name in node.output if name and follows(name))
+        waiting = list(found)
+        while waiting:
+            for index in self.readers.get(waiting.pop(), ()):
+                new = [n for n in self.nodes[index].output if n and n not in found and follows(n)]
+                found.update(new)
+                waiting += new
         return found
+
+    def made_by(self, indices: Iterable[int]) -> list[str]:
+        """The outputs of those nodes, in the graph's order."""
+        return [name for index in sorted(indices) for name in self.nodes[index].output if name]
+
+    def read_by(self, indices: Iterable[int]) -> list[str]:
+        """The tensors that those nodes read, each once, in the graph's order."""
+        return list(dict.fromkeys(name for index in sorted(indices) for name in self.reads[index]))
+
+    def extract(
+        self,
+        indices: Collection[int],
+        inputs: Sequence[onnx.ValueInfoProto],
+        outputs: Iterable[onnx.ValueInfoProto],
+        constants: Iterable[onnx.TensorProto] = (),
+    ) -> onnx.ModelProto:
+        """A model of those nodes alone, with the weights and the functions that they use.
+
+        Whatever else they read from other nodes must be among `inputs` or `constants`.
+        """
+        source, fed = self.model, {info.name for info in inputs}
+        stored = collections.ChainMap({tensor.name: tensor for tensor in constants}, self.stored)
+        read = [name for name in self.read_by(indices) if name not in fed]
+        model = onnx.ModelProto(ir_version=source.ir_version, opset_import=source.opset_import)
+        graph = model.graph
+        graph.name = source.graph.name
+        graph.node.extend(self.nodes[index] for index in sorted(indices))
+        graph.input.extend(inputs)
+        graph.output.extend(outputs)
+        graph.initializer.extend(stored[name] for name in read if name in stored)
+        sparse = source.graph.sparse_initializer
+        graph.sparse_initializer.extend(each for each in sparse if each.values.name in read)
+        _copy_called_functions(source, model)
+        return model
 
     def holds_values(self, name: str) -> bool:
         """For `follows`: whether a tensor is more than the shape or the size of another."""
         return name not in self.maker or not self.traits(name).gives_shape
 
     def traits(self, name: str) -> Traits:
-        """Of the operator that makes a tensor."""
+        """The traits of the operator that makes a tensor."""
         return traits.of(self.nodes[self.maker[name]].op_type)
+
+
+def _copy_called_functions(source: onnx.ModelProto, model: onnx.ModelProto) -> None:
+    spare = {(f.domain, f.name, f.overload): f for f in source.functions}
+    while spare:
+        called = {(n.domain, n.op_type, n.overload) for n in all_nodes(model)} & spare.keys()
+        if not called:
+            return
+        model.functions.extend(spare.pop(name) for name in sorted(called))
 
 
 def exposing(model: onnx.ModelProto, tensors: Mapping[str, DType | None]) -> onnx.ModelProto:
@@ -82,7 +132,7 @@ def exposing(model: onnx.ModelProto, tensors: Mapping[str, DType | None]) -> onn
 
 
 def add_input(graph: onnx.GraphProto, name: str, dtype: DType) -> None:
-    """Of any shape."""
+    """Declares a further input, of any shape."""
     graph.input.append(_info(name, dtype))
 
 
@@ -92,6 +142,13 @@ def redirect(graph: onnx.GraphProto, sources: Mapping[str, str]) -> None:
         node.input[:] = [sources.get(name, name) for name in node.input]
         for body in subgraphs(node):
             redirect(body, {name: sources[name] for name in captures(body) if name in sources})
+
+
+def declare(name: str, value: Value) -> onnx.ValueInfoProto:
+    """Declares an input or an output with the type and the shape of a tensor."""
+    assert isinstance(value, np.ndarray)
+    element = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
+    return onnx.helper.make_tensor_value_info(name, element, value.shape)
 
 
 def _info(name: str, dtype: DType | None) -> onnx.ValueInfoProto:
@@ -181,9 +238,14 @@ def all_tensors(model: onnx.ModelProto) -> Iterator[onnx.TensorProto]:
             yield from (sparse.values, sparse.indices)
 
 
+def name_of(node: onnx.NodeProto) -> str:
+    """A node with no name goes by its first output."""
+    return node.name or next(filter(None, node.output), "")
+
+
 def describe(node: onnx.NodeProto) -> str:
-    """Such as `Relu 'h'`. A node with no name goes by its first output."""
-    return f"{node.op_type} {node.name or next(filter(None, node.output), '')!r}"
+    """Such as `Relu 'h'`."""
+    return f"{node.op_type} {name_of(node)!r}"
 
 
 def operators(model: onnx.ModelProto) -> tuple[str, ...]:

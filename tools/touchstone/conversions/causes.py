@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 import onnx
 
-from touchstone.cases import graphs
-from touchstone.conversions import constants, sites, trace
-from touchstone.conversions.flow import name_of
+from touchstone.cases import graphs, traits
+from touchstone.cases.graphs import name_of
+from touchstone.conversions import constants, sites
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.mishaps import Cause, Kind, clips
 from touchstone.conversions.study import Study
@@ -92,8 +92,9 @@ class _Stretch:
     def _computes(self, index: int) -> bool:
         node = self._theirs.nodes[index]
         is_real = any(name in self._converted.sketches for name in node.output)
-        is_real = is_real or "Integer" in node.op_type
-        return self._theirs.varies(index) and is_real and not trace.only_converts(node)
+        own = traits.of(node.op_type)
+        is_real = is_real or own.zero_point_offset is not None  # A sum of products of codes.
+        return self._theirs.varies(index) and is_real and not own.converts
 
     def _main(self) -> int:
         heaviest = self._theirs.heaviest(self._acting)

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from touchstone.cases import graphs
+from touchstone.cases import graphs, traits
 from touchstone.conversions.flow import Flow
-from touchstone.conversions.formats import MILD_CLIP, WEIGHTS, Storage, is_code, quantises
+from touchstone.conversions.formats import MILD_CLIP, Storage, is_code
 from touchstone.conversions.mishaps import Cause, Kind, clips
 from touchstone.numerics.floats import DType, finite, limits
 from touchstone.numerics.values import Tensor, Value, is_float
@@ -19,10 +19,6 @@ from touchstone.oracle.graph.evaluator import Step
 # Codes that reach under this share of the way to an end of their type have too large a scale.
 _WASTED = 0.14
 _FEWEST = 16  # Fewer values may be small by chance.
-# Where no scale comes between codes and their zero point, how many inputs later that is.
-_ZERO_POINTS = {"MatMulInteger": 2, "ConvInteger": 2, "MatMulIntegerToFloat": 4}
-# The axis that a scale for each channel is for, where that is not the last.
-_AXES = {"QuantizeLinear": 1, "DequantizeLinear": 1, "QLinearConv": 0}
 
 
 class _Use(NamedTuple):
@@ -46,7 +42,7 @@ class Codes:
             if index and (name := step.node.input[index - 1]) in self.levels:
                 yield from self._read(step.node, name, levels)
         dtype = step.output_dtypes[0]
-        is_writer = step.node.op_type != "DequantizeLinear"
+        is_writer = traits.of(step.node.op_type).quantises
         if stated and is_writer and dtype is not None and dtype.itemsize <= 2:
             index = 0 if step.node.op_type == "QLinearConcat" else max(stated)
             yield from self._write(step, dataclasses.replace(stated[index], dtype=dtype))
@@ -83,7 +79,7 @@ def wasted_ranges(step: Step, flow: Flow) -> Iterator[tuple[str, str]]:
     So coarse a step would explain a loss that the right scale does not have.
     """
     for name, codes, dtype, scale, zero in _coded_tensors(step, flow):
-        if dtype is None or not is_code(dtype) or _is_probability(name, flow):
+        if dtype is None or not is_code(dtype) or _has_fixed_range(name, flow):
             continue
         rows, zeros = _by_scale(step.node, np.asarray(codes), scale), np.ravel(zero).astype(int)
         if rows.shape[1] < _FEWEST or zeros.size not in (1, len(rows)):
@@ -100,15 +96,15 @@ def wasted_ranges(step: Step, flow: Flow) -> Iterator[tuple[str, str]]:
 
 def _coded_tensors(step: Step, flow: Flow) -> Iterator[tuple[str, Value, DType | None, Value, Any]]:
     """What a node may read as codes, or write for no other node, with scale and zero point."""
-    node = step.node
+    node, own = step.node, traits.of(step.node.op_type)
     operands = collections.defaultdict[int, Any](int)
     operands |= {index: x for index, x in enumerate(step.inputs) if x is not None}
     if node.op_type == "QuantizeLinear" and not flow.readers[node.output[0]]:
         yield node.output[0], step.outputs[0], step.output_dtypes[0], operands[1], operands[2]
-    elif node.op_type in _ZERO_POINTS or quantises(node.op_type):
-        for i in WEIGHTS.get(node.op_type, (0,)):
-            scale = None if node.op_type in _ZERO_POINTS else operands[i + 1]
-            zero = operands[i + _ZERO_POINTS.get(node.op_type, 2)]
+    elif own.zero_point_offset or own.has_scales:
+        for i in own.code_operands:
+            scale = operands[i + 1] if own.has_scales else None
+            zero = operands[i + (own.zero_point_offset or 2)]
             yield node.input[i], operands[i], step.input_dtypes[i], scale, zero
 
 
@@ -116,18 +112,20 @@ def _by_scale(node: onnx.NodeProto, codes: Tensor, scale: Value) -> Tensor:
     """A row for each channel, if each has its own scale; or else one row."""
     if not (isinstance(scale, np.ndarray) and scale.ndim == 1 < scale.size and codes.size):
         return codes.reshape(1, -1)
-    axis = next((a.i for a in node.attribute if a.name == "axis"), _AXES.get(node.op_type, -1))
+    axis = next(
+        (a.i for a in node.attribute if a.name == "axis"), traits.of(node.op_type).scale_axis
+    )
     if any(a.name == "transB" and a.i for a in node.attribute):
         axis = 0
     axis = min(axis, codes.ndim - 1)
     return np.moveaxis(codes, axis, 0).reshape(scale.size, -1)
 
 
-def _is_probability(name: str, flow: Flow) -> bool:
-    """Quantisers give those the range from 0 to 1, whatever the values are."""
+def _has_fixed_range(name: str, flow: Flow) -> bool:
+    """Whether quantisers ignore a tensor's values, as they give a probability the range 0 to 1."""
     while name in flow.maker and (node := flow.nodes[flow.maker[name]]).op_type == "QuantizeLinear":
         name = node.input[0]
-    return name in flow.maker and node.op_type.endswith(("Softmax", "Sigmoid"))
+    return name in flow.maker and flow.traits(name).has_fixed_range
 
 
 def _stated_levels(step: Step) -> Iterator[tuple[int, Storage]]:
@@ -138,7 +136,7 @@ def _stated_levels(step: Step) -> Iterator[tuple[int, Storage]]:
         is_data = index == 0 and step.node.op_type != "QLinearConcat"
         if is_data or dtype is None or not is_float(dtype) or getattr(scale, "size", 0) != 1:
             continue
-        is_after_scale = step.node.op_type.endswith("uantizeLinear") and index == 2
+        is_after_scale = traits.of(step.node.op_type).converts and index == 2
         if not is_after_scale and getattr(zero, "size", 1) == 1:
             numbers = (
                 np.asarray(0 if x is None else x).astype(float).item() for x in (scale, zero)

@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from touchstone.cases import graphs, signature
+from touchstone.cases import graphs, signature, traits
 from touchstone.numerics import runs
 from touchstone.numerics.floats import DType, is_wide, limits, precision, round_to
 from touchstone.numerics.operation import QUANTISERS, Rounding
@@ -33,20 +33,6 @@ _ODDS = 12
 MILD_CLIP = 2
 _MILD_CLIPPING = {MILD_CLIP: 0.01, 1.5: 0.25}  # In what share of its elements.
 
-# Which inputs may be integer weights. For any other operator, it is the first.
-WEIGHTS = {
-    **dict.fromkeys(("MatMulInteger", "ConvInteger", "MatMulIntegerToFloat"), (0, 1)),
-    **dict.fromkeys(("DynamicQuantizeMatMul", "QAttention", "MatMulNBits", "MatMulBnb4"), (1,)),
-    **dict.fromkeys(("QLinearMatMul", "QLinearAdd", "QLinearMul", "QGemm", "QLinearConv"), (0, 3)),
-    "DynamicQuantizeLSTM": (1, 2),
-    "QEmbedLayerNormalization": (2, 3, 4, 5, 6),
-    "QMoE": (2, 5, 8),
-}
-# These pack several codes into a byte. The attribute says how wide each is.
-_PACKED = {
-    **dict.fromkeys(("MatMulNBits", "MatMulBnb4", "GatherBlockQuantized"), "bits"),
-    "QMoE": "expert_weight_bits",
-}
 # MatMulBnb4's FP4 codes, from the least value to the greatest. Those of its NF4 are in order.
 _FP4 = np.array([11, 10, 13, 12, 15, 14, 9, 8, 0, 1, 6, 7, 4, 5, 2, 3], np.uint8)
 
@@ -117,11 +103,6 @@ def _coarse_activations(a: Tensor, node: onnx.NodeProto) -> Tensor:
     return np.asarray(np.rint(a / np.where(step == 0, 1, step)) * step)
 
 
-def quantises(op_type: str) -> bool:
-    """Whether it reads or writes codes, each followed by a scale and a zero point."""
-    return op_type.startswith("QLinear") or op_type.endswith(("uantizeLinear", "QGemm"))
-
-
 class Formats:
     """What is narrow in a converted model."""
 
@@ -133,7 +114,7 @@ class Formats:
         self._readers = {
             node.input[index]: node
             for node in graphs.all_nodes(converted)
-            for index in WEIGHTS.get(node.op_type, (0,))
+            for index in traits.of(node.op_type).code_operands
             if index < len(node.input)
         }
 
@@ -152,7 +133,8 @@ class Formats:
     def has_codes(self) -> bool:
         """Whether it is quantised."""
         weights = (dtype_of(tensor.data_type) for tensor, _ in self._rounded(self._model))
-        return any(map(quantises, graphs.operators(self._model))) or any(map(is_code, weights))
+        operators = map(traits.of, graphs.operators(self._model))
+        return any(each.has_scales for each in operators) or any(map(is_code, weights))
 
     def shaken(self, rng: Shaker) -> onnx.ModelProto:
         """A copy whose narrow weights are as far from the model's as those are from the truth."""
@@ -162,7 +144,7 @@ class Formats:
             codes = read_tensor(tensor)
             if is_float(codes.dtype):
                 codes = _shake_floats(codes, rng)
-            elif reader and reader.op_type in _PACKED and codes.dtype == np.uint8:
+            elif reader and traits.of(reader.op_type).bits_attribute and codes.dtype == np.uint8:
                 codes = _shake_packed(codes, reader, rng)
             elif (codes != codes.flat[:1]).any():  # One number is exact, whatever its scale.
                 codes = _shake(codes, rng, int(limits(codes.dtype).min), limits(codes.dtype).max)
@@ -185,7 +167,8 @@ class Formats:
 
 def rounded_otherwise(step: Step, rng: Shaker) -> list[Value]:
     """A step's floats unrounded, and its codes shaken. What leaves its range is still lost."""
-    is_quantiser = quantises(step.node.op_type) and step.node.op_type != "DequantizeLinear"
+    op_traits = traits.of(step.node.op_type)
+    is_quantiser = op_traits.quantises and op_traits.has_scales
     outputs = list(_to_declared_types(step))
     for index, (exact, y) in enumerate(zip(exact_outputs(step), outputs, strict=True)):
         dtype = step.output_dtypes[index]
@@ -267,7 +250,7 @@ def _shake_floats(values: Tensor, rng: Shaker) -> Tensor:
 
 def _shake_packed(packed: Tensor, reader: onnx.NodeProto, rng: Shaker) -> Tensor:
     attributes = {each.name: each.i for each in reader.attribute}
-    bits = attributes.get(_PACKED[reader.op_type], 4)
+    bits = attributes.get(traits.of(reader.op_type).bits_attribute or "", 4)
     codes = unpack(packed.reshape(-1, 1), bits)
     if reader.op_type == "MatMulBnb4" and not attributes.get("quant_type"):
         codes = _FP4[_shake(np.argsort(_FP4)[codes], rng, 0, 15)]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from touchstone.cases import graphs, signature
-from touchstone.conversions.flow import name_of
+from touchstone.cases.graphs import name_of
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.ranking import Group
 from touchstone.conversions.sites import Site
@@ -143,12 +143,14 @@ class _Owners:
         if loss.site.converted in self._narrow_outputs:
             return frozenset()
         nodes = set(self._stretches[loss.site])
-        waiting = [loss.site.original] if self._is_narrow(loss.site) else []
-        while waiting:  # A reader that only moves values would round them in its turn.
-            for index in self._narrow_nodes.intersection(self._flow.readers[waiting.pop()]) - nodes:
-                nodes.add(index)
-                waiting += self._lossless.intersection(self._flow.nodes[index].output)
+        if self._is_narrow(loss.site):
+            for name in self._flow.dependents([loss.site.original], self._is_only_moved):
+                nodes |= self._narrow_nodes.intersection(self._flow.readers[name])
         return frozenset(nodes)
+
+    def _is_only_moved(self, name: str) -> bool:
+        """Whether a narrow node makes the tensor with no loss. It would round wider values."""
+        return name in self._lossless and self._flow.maker[name] in self._narrow_nodes
 
     def _is_narrow(self, site: Site) -> bool:
         sketch = self._study.traces[1].sketches.get(site.converted)

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 from touchstone.cases import signature
 from touchstone.cases.case import Case, Format, Freedom
 from touchstone.cases.errors import InputError
+from touchstone.cases.graphs import declare
 from touchstone.cases.io import model_files, tensor_files
 from touchstone.cases.signature import Port
 from touchstone.check.subjects import Subject
@@ -19,7 +20,6 @@ from touchstone.goldens import golden
 from touchstone.numerics.floats import round_to
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Value, Values, is_inexact, leaves
-from touchstone.reduce.onnx_piece import declare
 from touchstone.verdicts import outputs
 
 

@@ -8,11 +8,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from touchstone.cases import signature
+from touchstone.cases import signature, traits
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.cases.signature import Port
-from touchstone.conversions import formats
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Formats
 from touchstone.numerics.refusals import Refused
@@ -156,7 +155,7 @@ def _convert_input(model: onnx.ModelProto, port: Port, dtype: np.dtype[np.generi
     element = helper.np_dtype_to_tensor_dtype(port.dtype)
     node = helper.make_node("Cast", [given], [port.name], label, to=element)
     for reader in graph.node if is_float(dtype) and not is_float(port.dtype) else ():
-        if formats.quantises(reader.op_type) and port.name in reader.input:
+        if traits.of(reader.op_type).has_scales and port.name in reader.input:
             levels = reader.input[list(reader.input).index(port.name) + 1 :][:2]
             node = helper.make_node("QuantizeLinear", [given, *levels], [port.name], label)
             node.attribute.extend(each for each in reader.attribute if each.name == "axis")

@@ -6,8 +6,8 @@ from collections.abc import Collection
 import numpy as np
 
 from touchstone.cases import graphs
+from touchstone.cases.graphs import name_of
 from touchstone.conversions import formats
-from touchstone.conversions.flow import name_of
 from touchstone.conversions.mishaps import VANISHED
 from touchstone.conversions.study import Study
 from touchstone.numerics.floats import DType, finite, precision, round_to

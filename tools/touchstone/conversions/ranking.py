@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from touchstone.cases.graphs import name_of
 from touchstone.conversions import fidelity
 from touchstone.conversions.comparison import Layer
-from touchstone.conversions.flow import name_of
 from touchstone.conversions.losses import Loss
 from touchstone.conversions.study import Study
 

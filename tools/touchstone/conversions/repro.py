@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
+from touchstone.cases import traits
 from touchstone.cases.errors import InputError
+from touchstone.cases.graphs import declare
 from touchstone.cases.io import model_files, publish, seals, stored_weights, tensor_files
-from touchstone.conversions import formats
 from touchstone.conversions.sites import Site
 from touchstone.conversions.study import Study
 from touchstone.conversions.trace import Trace
 from touchstone.numerics.floats import round_to
 from touchstone.numerics.values import Values
-from touchstone.reduce.onnx_piece import declare
 
 ORIGINAL, CONVERTED, INPUTS = "original.onnx", "converted.onnx", "inputs.npz"
 _HEADS = (publish.Head(INPUTS, seals.add_to_zip),)
@@ -45,7 +45,7 @@ def write(study: Study, site: Site | None, folder: Path) -> None:
     for side, trace in enumerate(study.traces):
         names = {stop[side] for stop in stops}
         cuts.append(sorted({i for end in ends for i in trace.flow.behind(end[side], names)}))
-        reads.append({name for index in cuts[-1] for name in trace.flow.reads[index]})
+        reads.append(set(trace.flow.read_by(cuts[-1])))
 
     ours: Values = {}
     theirs: Values = {}
@@ -70,9 +70,9 @@ def _can_feed(study: Study, site: Site) -> bool:
     """Whether the original's value there can be turned into the converted model's."""
     ours, theirs = (t.sketches.get(name) for t, name in zip(study.traces, site, strict=True))
     flow = study.traces[1].flow
-    readers = (flow.nodes[index].op_type for index in flow.readers[site.converted])
+    readers = (traits.of(flow.nodes[index].op_type) for index in flow.readers[site.converted])
     has_levels = site.converted not in study.traces[1].levels or any(
-        map(formats.quantises, readers)
+        each.has_scales for each in readers
     )
     return bool(ours and theirs and ours.shape == theirs.shape and has_levels)
 
@@ -80,32 +80,19 @@ def _can_feed(study: Study, site: Site) -> bool:
 def _piece(
     trace: Trace, cut: Sequence[int], inputs: Values, ends: Sequence[str]
 ) -> onnx.ModelProto:
-    flow, source = trace.flow, trace.flow.model
-    read = {name for index in cut for name in flow.reads[index]} - inputs.keys()
-    declared = {info.name: info for info in source.graph.output}
-    graph = helper.make_graph(
-        [flow.nodes[index] for index in cut],
-        source.graph.name,
+    declared = {info.name: info for info in trace.flow.model.graph.output}
+    model = trace.flow.extract(
+        cut,
         [declare(name, x) for name, x in inputs.items()],
         [declared.get(name) or _declare_output(trace, name) for name in ends],
-        [_embedded(tensor) for name, tensor in flow.stored.items() if name in read],
-        sparse_initializer=[s for s in source.graph.sparse_initializer if s.values.name in read],
     )
-    return helper.make_model(
-        graph,
-        ir_version=max(source.ir_version, 4),  # Before that, each weight is an input too.
-        opset_imports=source.opset_import,
-        functions=source.functions,
-    )
+    model.ir_version = max(model.ir_version, 4)  # Before that, each weight is an input too.
+    for tensor in filter(stored_weights.is_reference, model.graph.initializer):
+        tensor.CopyFrom(numpy_helper.from_array(stored_weights.read(tensor), tensor.name))
+    return model
 
 
 def _declare_output(trace: Trace, name: str) -> onnx.ValueInfoProto:
     return declare(
         name, np.broadcast_to(np.zeros((), trace.dtypes[name]), trace.sketches[name].shape)
     )
-
-
-def _embedded(tensor: onnx.TensorProto) -> onnx.TensorProto:
-    if stored_weights.is_reference(tensor):
-        return numpy_helper.from_array(stored_weights.read(tensor), tensor.name)
-    return tensor

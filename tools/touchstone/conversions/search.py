@@ -11,9 +11,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from touchstone.cases import traits
 from touchstone.cases.case import Case
 from touchstone.cases.input_hints import Hints
-from touchstone.conversions import formats
 from touchstone.conversions.pair import Pair
 from touchstone.conversions.study import Gauge
 from touchstone.goldens.candidates import Recipe
@@ -112,4 +112,5 @@ def is_calibrated(pair: Pair) -> bool:
     """Whether the converted model has fixed ranges, which hold only for inputs like its own."""
     flow = pair.converted.flow
     operators = {node.op_type for index, node in enumerate(flow.nodes) if flow.varies(index)}
-    return any(map(formats.quantises, operators - {"DynamicQuantizeLinear", "DequantizeLinear"}))
+    static = map(traits.of, operators - {"DynamicQuantizeLinear"})
+    return any(each.quantises and each.has_scales for each in static)

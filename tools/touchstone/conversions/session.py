@@ -16,6 +16,7 @@ from touchstone.cases import graphs, lifting, random_nodes
 from touchstone.cases.case import PENDING, Case, Format, Freedom
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
+from touchstone.cases.graphs import name_of
 from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.cases.rewriting import Unfit
 from touchstone.check import subjects
@@ -24,7 +25,6 @@ from touchstone.check.subjects import Subject
 from touchstone.conversions import keep_precise, originals, pair, repro, search
 from touchstone.conversions.comparison import Comparison, Outcome
 from touchstone.conversions.diagnosis import Diagnosis
-from touchstone.conversions.flow import name_of
 from touchstone.conversions.formats import Formats
 from touchstone.conversions.gates import Gates
 from touchstone.conversions.judge import Finding, Judge

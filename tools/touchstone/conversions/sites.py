@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import canberra, cdist
 
-from touchstone.conversions.trace import Sketch, Trace, only_converts
+from touchstone.conversions.trace import Sketch, Trace
 from touchstone.numerics.values import Tensor
 
 # Two tensors are alike if their distance is under this share of what a shuffle gives.
@@ -76,7 +76,7 @@ def candidates(trace: Trace) -> dict[str, set[str]]:
         if node.op_type == "Cast" and trace.dtypes.get(node.input[0]) == np.int32:
             continue  # The sum of a product of codes, which is yet to be scaled.
         names[name] = {name, name.removesuffix("_quantized")}
-        if only_converts(node) and len(flow.readers[node.input[0]]) == 1:
+        if flow.traits(name).converts and len(flow.readers[node.input[0]]) == 1:
             names[name] |= names.pop(node.input[0], set())
     return names
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import onnx
 
+from touchstone.cases import traits
 from touchstone.conversions import formats
 from touchstone.conversions.codes import Codes, wasted_ranges
 from touchstone.conversions.flow import Flow
@@ -74,7 +75,7 @@ class Trace:
     def hook(self, step: Step) -> list[Value]:
         outputs = formats.as_declared(step)
         self.work += sum(getattr(x, "size", 0) for x in (*step.inputs, *outputs))
-        is_coded = not step.depth and formats.quantises(step.node.op_type)
+        is_coded = not step.depth and traits.of(step.node.op_type).has_scales
         causes = [*self._codes.follow(step)] if is_coded else []
         if cause := next(iter(causes), None) or out_of_range(step, outputs):
             self.mishaps.setdefault(int(step.place[0]), cause)
@@ -94,7 +95,7 @@ class Trace:
             self.tensors[name] = y.astype(np.float32) if is_single else y
         if y.size and (is_float(dtype) or name in self.levels):
             storage = self.levels.get(name, Storage(dtype))
-            source = self.sketches.get(node.input[0]) if only_converts(node) else None
+            source = self.sketches.get(node.input[0]) if traits.of(node.op_type).converts else None
             if source and source.storage.dtype.itemsize < dtype.itemsize:
                 storage = source.storage
             self.sketches[name] = Sketch(y.shape, self.real(name, y.flat[_places(y.size)]), storage)
@@ -117,11 +118,6 @@ def at_sites(
         ]
 
     return visiting
-
-
-def only_converts(node: onnx.NodeProto) -> bool:
-    """Whether its result stands for the same numbers as its first input."""
-    return node.op_type in ("Cast", "QuantizeLinear", "DequantizeLinear")
 
 
 @functools.lru_cache(256)

@@ -15,11 +15,12 @@ import onnx
 from onnx import helper
 
 from touchstone.cases.case import Case, Format
+from touchstone.cases.graphs import declare
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness, older_version, running, writes
 from touchstone.explain import deadline
 from touchstone.numerics.values import Values
-from touchstone.reduce.onnx_piece import OnnxPiece, declare
+from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Piece
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description

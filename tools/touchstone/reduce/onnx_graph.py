@@ -1,6 +1,5 @@
 """Cuts pieces out of an ONNX graph."""
 
-import collections
 import contextlib
 from collections.abc import Callable, Collection
 
@@ -13,9 +12,7 @@ from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.numerics.values import Value, Values
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce import onnx_names
-from touchstone.reduce.onnx_piece import OnnxPiece, declare, describe_node
-
-_READS_ONLY_SHAPE = ("Shape", "Size")
+from touchstone.reduce.onnx_piece import OnnxPiece, describe_node
 
 
 class OnnxGraph:
@@ -35,36 +32,27 @@ class OnnxGraph:
         self.names = set(onnx_names.local_names(model))
         self.refused: set[int] = set()
         self.undefined: list[int] = []
-        self._model = model
+        self._graph = graphs.Graph(model)
         self._values = dict(inputs)
-        self._reads = [graphs.names_read(node) for node in graph.node]
-        self._maker = {name: i for i, node in enumerate(graph.node) for name in node.output if name}
-        self._readers = collections.defaultdict(set)
         self._inputs = {info.name: info for info in graph.input}
         self._outputs = {info.name: info for info in graph.output}
         self._inner = {info.name: info for info in graph.value_info}
-        self._weights = {t.name: t for t in graph.initializer if t.name not in inputs}
         # What a runtime could fold is fed as a weight, since many fusions ask for a constant.
-        self._varying = set(inputs)
-        for index, node in enumerate(graph.node):
-            for name in self._reads[index]:
-                self._readers[name].add(index)
-            if self._varying & {*self._reads[index]} and node.op_type not in _READS_ONLY_SHAPE:
-                self._varying.update(node.output)
+        self._varying = self._graph.dependents(inputs, self._graph.holds_values)
         for index in range(len(self.nodes)):
             self._evaluate(index, stand_in)
 
     def cut(self, indices: Collection[int], shown: Collection[int] = ()) -> OnnxPiece:
         """What the `shown` nodes make is an output too."""
-        kept = self._closed(indices, lambda name: not self._can_feed(name))
+        kept = self._with_ancestors(indices, lambda name: not self._can_feed(name))
         extra = set(filter(self._can_feed, self.made_by(shown)))
         leaving = [
             name
             for name in self.made_by(kept)
             if name in self._outputs
             or name in extra
-            or not self._readers[name]
-            or self._readers[name] - kept
+            or not self._graph.readers[name]
+            or not kept.issuperset(self._graph.readers[name])
         ]
         piece = self._piece(kept, leaving)
         return piece if all(map(self._can_feed, leaving)) else piece.with_inferred_outputs()
@@ -86,7 +74,7 @@ class OnnxGraph:
         return None
 
     def made_by(self, indices: Collection[int]) -> list[str]:
-        return [name for i in sorted(indices) for name in self._model.graph.node[i].output if name]
+        return self._graph.made_by(indices)
 
     def side_by_side(self) -> tuple[OnnxPiece, dict[str, tuple[int, Value]]]:
         """The nodes, each fed right values and not the others' outputs.
@@ -94,7 +82,7 @@ class OnnxGraph:
         Also gives, for each output of that model, its node and its right value.
         """
         kept = set(range(len(self.nodes))) - self.refused
-        kept -= {i for i in kept if not all(map(self._is_stored, self._reads[i]))}
+        kept -= {i for i in kept if not all(map(self._is_stored, self._graph.reads[i]))}
         kept -= {i for i in kept if not all(map(self._can_feed, self.made_by({i})))}
         piece, right = self._piece(kept, [], connected=False), {}
         for index, node in zip(sorted(kept), piece.model.graph.node, strict=True):
@@ -107,10 +95,13 @@ class OnnxGraph:
         return piece, right
 
     def _evaluate(self, index: int, stand_in: Callable[[OnnxPiece], Values]) -> None:
-        if any(name in self._maker and name not in self._values for name in self._reads[index]):
+        if any(
+            name in self._graph.maker and name not in self._values
+            for name in self._graph.reads[index]
+        ):
             self.refused.add(index)
             return
-        kept = self._closed([index], lambda name: not self._can_feed(name))
+        kept = self._with_ancestors([index], lambda name: not self._can_feed(name))
         piece = self._piece(kept, self.made_by({index}))
         try:
             self._values |= Evaluator(piece.model).run(piece.inputs)
@@ -123,48 +114,44 @@ class OnnxGraph:
         return isinstance(self._values.get(name), np.ndarray)
 
     def _is_stored(self, name: str) -> bool:
-        return name not in self._maker or self._can_feed(name)
+        return name not in self._graph.maker or self._can_feed(name)
 
     def _rest(self, replaced: Collection[str]) -> OnnxPiece | None:
-        outputs = [name for name in self._outputs if name in self._maker and name not in replaced]
+        outputs = [
+            name for name in self._outputs if name in self._graph.maker and name not in replaced
+        ]
         if not outputs or not all(map(self._can_feed, replaced)):
             return None
-        last = [self._maker[name] for name in outputs]
-        return self._piece(self._closed(last, lambda name: name not in replaced), outputs)
+        last = [self._graph.maker[name] for name in outputs]
+        return self._piece(self._with_ancestors(last, lambda name: name not in replaced), outputs)
 
-    def _closed(self, indices: Collection[int], follows: Callable[[str], bool]) -> set[int]:
-        kept, waiting = set(indices), list(indices)
-        while waiting:
-            for name in self._reads[waiting.pop()]:
-                if name in self._maker and self._maker[name] not in kept and follows(name):
-                    kept.add(self._maker[name])
-                    waiting.append(self._maker[name])
-        return kept
+    def _with_ancestors(self, indices: Collection[int], follows: Callable[[str], bool]) -> set[int]:
+        return {*indices, *self._graph.ancestors(self._graph.read_by(indices), follows)}
 
     def _piece(self, kept: set[int], outputs: list[str], *, connected: bool = True) -> OnnxPiece:
-        source = self._model
-        model = onnx.ModelProto(ir_version=source.ir_version, opset_import=source.opset_import)
-        graph, made, inputs = model.graph, set(self.made_by(kept) if connected else ()), {}
-        graph.name = source.graph.name
-        graph.node.extend(source.graph.node[index] for index in sorted(kept))
-        needed = dict.fromkeys(n for i in sorted(kept) for n in self._reads[i] if n not in made)
-        for name in needed:
-            value = self._values.get(name)
-            if name in self._weights:
-                graph.initializer.append(self._weights[name])
-                graph.input.extend([self._inputs[name]] if name in self._inputs else [])
-            elif name in self._varying:
-                graph.input.append(self._inputs.get(name) or declare(name, value))
-                inputs[name] = value
-            elif isinstance(value, np.ndarray):
-                graph.initializer.append(numpy_helper.from_array(value, name))
-                graph.input.extend([declare(name, value)] if model.ir_version < 4 else [])
-        sparse = source.graph.sparse_initializer
-        graph.sparse_initializer.extend(s for s in sparse if s.values.name in needed)
-        graph.output.extend(self._outputs.get(name) or self._declare(name) for name in outputs)
+        """Unless the nodes are `connected`, each is given right values even for the others'."""
+        made = set(self.made_by(kept) if connected else ())
+        needed = [name for name in self._graph.read_by(kept) if name not in made]
+        inputs = {name: self._values.get(name) for name in needed if name in self._varying}
+        folded = {
+            name: x
+            for name in needed
+            if name not in inputs and isinstance(x := self._values.get(name), np.ndarray)
+        }
+        model = self._graph.extract(
+            kept,
+            [self._inputs.get(name) or graphs.declare(name, x) for name, x in inputs.items()],
+            [self._outputs.get(name) or self._declare(name) for name in outputs],
+            [numpy_helper.from_array(x, name) for name, x in folded.items()],
+        )
+        graph = model.graph
+        for name in (tensor.name for tensor in graph.initializer):
+            if name in self._inputs:  # A weight that the model lists as an input stays one.
+                graph.input.append(self._inputs[name])
+            elif name in folded and model.ir_version < 4:  # Then every weight must be listed.
+                graph.input.append(graphs.declare(name, folded[name]))
         inner = sorted(made.difference(outputs))
         graph.value_info.extend(self._inner[name] for name in inner if name in self._inner)
-        _copy_called_functions(source, model)
         return OnnxPiece(model, inputs)
 
     def _declare(self, output: str) -> onnx.ValueInfoProto:
@@ -174,12 +161,3 @@ class OnnxGraph:
             return onnx.ValueInfoProto(name=output)
         element = helper.np_dtype_to_tensor_dtype(value.dtype)
         return helper.make_tensor_value_info(output, element, [None] * value.ndim)
-
-
-def _copy_called_functions(source: onnx.ModelProto, model: onnx.ModelProto) -> None:
-    spare = {(f.domain, f.name, f.overload): f for f in source.functions}
-    while spare:
-        called = {(n.domain, n.op_type, n.overload) for n in graphs.all_nodes(model)} & spare.keys()
-        if not called:
-            return
-        model.functions.extend(spare.pop(name) for name in sorted(called))

@@ -12,8 +12,9 @@ from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
+from touchstone.cases.graphs import declare
 from touchstone.goldens import golden
-from touchstone.numerics.values import Tensor, Value, Values
+from touchstone.numerics.values import Tensor, Values
 from touchstone.reduce import onnx_names, pieces
 from touchstone.reduce.pieces import Node
 
@@ -112,13 +113,7 @@ class OnnxPiece:
 
 
 def describe_node(node: onnx.NodeProto) -> Node:
-    return Node(node.op_type, node.name or next(filter(None, node.output), ""))
-
-
-def declare(name: str, value: Value) -> onnx.ValueInfoProto:
-    assert isinstance(value, np.ndarray)
-    element = helper.np_dtype_to_tensor_dtype(value.dtype)
-    return helper.make_tensor_value_info(name, element, value.shape)
+    return Node(node.op_type, graphs.name_of(node))
 
 
 def _weights(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:

@@ -97,7 +97,7 @@ class TorchGraph:
         self._values = _Recorder(self._root).record(self._arguments, {})
 
     def cut(self, indices: Collection[int], *, all_shown: bool = False) -> TorchPiece:
-        kept = self._closed(indices)
+        kept = self._with_unfed_ancestors(indices)
         graph, inputs = fx.Graph(), dict[str, Tensor]()
         copies: dict[fx.Node, Any] = {}
         ordered = [node for node in self._root.graph.nodes if node in kept]
@@ -120,7 +120,7 @@ class TorchGraph:
         tensors = map(from_numpy, actual.values())
         forced = {
             node: pytree.tree_map(lambda _: next(tensors), self._values[node])
-            for node in self._leaving(self._closed(indices))
+            for node in self._leaving(self._with_unfed_ancestors(indices))
         }
         values = _Recorder(self._root).record(self._arguments, forced)
         returned = pytree.tree_leaves(values.get(self._root.graph.output_node()))
@@ -133,7 +133,8 @@ class TorchGraph:
         target = self._calls[index].target
         return isinstance(target, torch._ops.OpOverload) and bool(target._schema.is_mutable)
 
-    def _closed(self, indices: Collection[int]) -> set[fx.Node]:
+    def _with_unfed_ancestors(self, indices: Collection[int]) -> set[fx.Node]:
+        """Those nodes, and the nodes that make any of their operands that cannot be fed."""
         kept = {self._calls[index] for index in indices}
         for node in reversed(self._calls):
             if node in kept:
