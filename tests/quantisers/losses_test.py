@@ -35,6 +35,13 @@ class LossesTest(absltest.TestCase):
         )
         self.assertEqual(str(result).count("lower precision"), 1)
 
+    def test_explain_names_that_switch_too_and_no_narrower_format(self):
+        found = api.explain(blocked_product(), out=self.create_tempdir().full_path)
+        evidence = "\n".join(found.evidence)
+        self.assertIn(f"It passes with options.add_session_config_entry('{LEVEL}', '1')", evidence)
+        self.assertNotIn("bfloat16", evidence)
+        self.assertIsNone(found.precision)
+
     def test_it_passes_with_that_switch(self):
         (result,) = api.check(blocked_product(), options={"session_config": {LEVEL: "1"}})
         self.assertEqual(result.verdict, "pass")

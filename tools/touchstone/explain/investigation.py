@@ -10,7 +10,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import single_sets
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import expected, generators, guilt, optimizer, precision, screen, severity
+from touchstone.explain import behaviour, expected, guilt, optimizer, precision, screen, severity
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab, Options, control
 from touchstone.explain.reduction import Failure, Reduction
@@ -55,7 +55,7 @@ class Investigation:
             found.evidence.append(_INCONCLUSIVE)
             return
         lab.adapts |= found.result.verdict is not Verdict.UNSUPPORTED
-        if not (failing := generators.narrow(case, found.result, lab, found)):
+        if not (failing := behaviour.examine_noise(case, found.result, lab, found)):
             return
         case, result = failing
         if result.verdict is Verdict.UNAVAILABLE:
@@ -202,6 +202,7 @@ class Investigation:
 
     def _examine_backend(self, whole: Case, result: Result) -> None:
         lab, found = self._lab, self.found
+        found.evidence += behaviour.session_faults(result)
         reduction = self._reduce(Failure(whole, result))
         if len(whole.input_sets) > 1:
             attempts = (Failure(case, lab.check(case)) for case in single_sets(whole))
@@ -215,7 +216,8 @@ class Investigation:
                 return
             reduction = self._reduce(alone)
         case, result = reduction.best.case, reduction.best.result
-        if result.verdict is Verdict.MISMATCH and not lab.reuses_fork:
+        is_of_values = result.verdict is Verdict.MISMATCH and not behaviour.session_faults(result)
+        if is_of_values and not lab.reuses_fork:
             precision.examine(case, result, lab, found)
         self._try_optimizer(reduction)
         if not (graph := self._graph(case, result)):

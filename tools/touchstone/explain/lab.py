@@ -17,7 +17,7 @@ from onnx import helper
 from touchstone.cases.case import Case, Format
 from touchstone.cases.graphs import declare
 from touchstone.cases.verdict import Verdict
-from touchstone.check import harness, older_version, running, writes
+from touchstone.check import harness, losses, older_version, running, writes
 from touchstone.explain import deadline
 from touchstone.numerics.values import Values
 from touchstone.reduce.onnx_piece import OnnxPiece
@@ -127,6 +127,15 @@ class Lab:
                 return harness.check(case, process)
             ran = Result(case.name, self.backend.name, Verdict.PASS, versions=process.versions)
             return harness.failure(case, process) or ran
+
+    def documented_losses(self, case: Case, result: Result) -> list[str]:
+        """What `check` notes if a mismatch comes of precision that the engine gives up by design.
+
+        Each note names the switch that keeps that precision.
+        """
+        with self._tuned({}) as process:
+            notes = losses.with_cure(result, case, process).notes
+        return [note.detail for note in notes[len(result.notes) :]]
 
     def check_piece(self, piece: Piece, whole: Case | None = None) -> Result:
         """Whether it runs, and gives what `whole` expects of the outputs that they share."""

@@ -1,4 +1,4 @@
-"""Whether a mismatch is just what a backend that computes in less than float32 would give."""
+"""Finds whether a mismatch comes of a backend that computes in less than float32."""
 
 import math
 
@@ -29,7 +29,13 @@ _NAMES = {
 
 
 def examine(case: Case, result: Result, lab: Lab, found: Explanation) -> None:
-    """Says so in `found` if it is, and tries the backend's own switch for float32."""
+    """Adds to `found` the loss that the engine documents, or the format whose rounding fits.
+
+    For a format, it also tries the backend's own switch for float32.
+    """
+    if documented := lab.documented_losses(case, result):
+        found.evidence += documented
+        return
     described = lab.description
     if described.precision_under(lab.backend.options) or not _is_widespread(case, result):
         return

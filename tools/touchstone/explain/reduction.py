@@ -9,9 +9,11 @@ from pathlib import Path
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import deadline, glance, severity, symptom
+from touchstone.explain import behaviour, deadline, severity, symptom
 from touchstone.explain.lab import Lab
+from touchstone.numerics import derivation
 from touchstone.numerics.refusals import Refused
+from touchstone.oracle.answer import GraphRunner
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Cuttable, Piece
@@ -139,7 +141,7 @@ class Reduction:
         mismatch = self.symptom.result.verdict is Verdict.MISMATCH
         try:
             case = piece.draft(folder)
-            if mismatch and self.lab.reuses_fork and self._looks_right(piece, case):
+            if mismatch and self.lab.reuses_fork and self._is_surely_right(piece, case):
                 return None
             if mismatch:
                 case = piece.complete(case)
@@ -153,15 +155,18 @@ class Reduction:
                 case = piece.complete(case)
         return Failure(case, result, piece) if self.is_cured(case) else None
 
-    def _looks_right(self, piece: Piece, draft: Case) -> bool:
-        """Most pieces pass, and this spares their goldens. It may overlook a tiny fault."""
-        if not isinstance(piece, OnnxPiece):
+    def _is_surely_right(self, piece: Piece, draft: Case) -> bool:
+        """A quick screen, which spares the goldens of the many pieces that pass.
+
+        It looks only at the outputs of one run, so it cannot clear a piece of a session's fault.
+        """
+        if not isinstance(piece, OnnxPiece) or behaviour.session_faults(self.symptom.result):
             return False
         try:
             (actual,) = self.lab.run(draft)
         except RunFailed:
             return False
-        return glance.are_near(actual, Evaluator(piece.model).run(piece.inputs))
+        return derivation.is_surely_right(GraphRunner(Evaluator(piece.model), piece.inputs), actual)
 
     def _is_faithful(self, failure: Failure) -> bool:
         valid = bool(failure.case.answers) or not self.best.case.answers

@@ -1,19 +1,43 @@
-"""Explains a failure of a lifted case that lies in the backend's own random generators."""
+"""Explains failures that lie in how a backend's session behaves.
+
+A session may draw wrong random numbers, keep state from one run for the next, or overwrite an
+input.
+"""
 
 import dataclasses
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.check import generators, own_noise
+from touchstone.check import generators, own_noise, state
 from touchstone.explain import optimizer
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab
 from touchstone.reduce.pieces import Node
 from touchstone.verdicts.result import Result
 
+# What the message of such a failure holds, and the evidence that it gives.
+_SESSION_FAULTS = {
+    state.AFTER_ANOTHER_RUN: (
+        "The session keeps state from one run for the next: its first run is right, and a later "
+        "one is not."
+    ),
+    "the backend overwrote": "The backend overwrites an input that the model does not write to.",
+}
 
-def narrow(case: Case, result: Result, lab: Lab, found: Explanation) -> tuple[Case, Result] | None:
-    """The model that fails, lifted or as it was written, and how. None if nothing is left."""
+
+def session_faults(result: Result) -> list[str]:
+    """A sentence for each fault in a result that the outputs of a first run do not show."""
+    return [sentence for mark, sentence in _SESSION_FAULTS.items() if mark in result.message]
+
+
+def examine_noise(
+    case: Case, result: Result, lab: Lab, found: Explanation
+) -> tuple[Case, Result] | None:
+    """For a model with random nodes, finds whether it fails even with its noise as inputs.
+
+    Returns the form of the case to go on with, and its result. Returns None if the backend's own
+    random numbers are wrong, which leaves nothing to cut.
+    """
     if not case.original or result.verdict in (Verdict.PASS, Verdict.UNAVAILABLE):
         return case, result
     lifted = dataclasses.replace(case, original=None)
