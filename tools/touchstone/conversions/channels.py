@@ -13,14 +13,14 @@ import numpy as np
 from touchstone.numerics.floats import finite
 from touchstone.numerics.values import Tensor
 
-# A channel's error may be this many times its noise; and more, the less certain that size is.
+# A channel's error may be this many times its noise, plus this many times the noise's spread.
 _MARGIN, _PER_SPREAD = 4, 20
-# It must also be these shares of the channel's own size, and of the usual channel's.
+# To count, the error must also be these shares of the channel's size and of the median channel's.
 _OF_ITSELF, _OF_USUAL = 0.05, 1e-3
-# And be in this share of its elements: a few may have been clipped, or tipped at a tie.
+# This share of a channel's elements must be wrong, since a few may be clipped or lie at a tie.
 _WIDESPREAD = 0.25
 # To move every code by a step makes this many times the error of rounding.
-_FULL_SHAKE = math.sqrt(12)
+_FULL_PERTURBATION = math.sqrt(12)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Channels:
     noises: Tensor
 
     def tried(self, noise: Tensor) -> "Channels":
-        """Those that are still unexplained after one more draw that moved every code."""
-        sizes = _sizes(noise.reshape(self.shape), self.axis)[self.indices] / _FULL_SHAKE
+        """The channels that are still unexplained after one more draw that moved every code."""
+        sizes = _sizes(noise.reshape(self.shape), self.axis)[self.indices] / _FULL_PERTURBATION
         noises = np.vstack([self.noises, sizes])
         most = _MARGIN * np.sqrt(np.square(noises).mean(0)) + _PER_SPREAD * noises.std(0)
         left = self.errors > most
@@ -49,7 +49,7 @@ class Channels:
         )
 
     def mask(self) -> Tensor:
-        """Which of the tensor's flat elements are in them."""
+        """Which of the tensor's flat elements are in these channels."""
         mask = np.zeros(self.shape, bool)
         np.moveaxis(mask, self.axis, 0)[self.indices] = True
         return mask.ravel()
@@ -60,7 +60,10 @@ class Channels:
 
 
 def suspects(values: Tensor, errors: Tensor, noises: Sequence[Tensor]) -> Iterator[Channels]:
-    """Along each axis, those whose errors are far over the noise. It takes absolute values."""
+    """Along each axis, the channels whose errors are far over the noise.
+
+    `values` and `errors` are absolute values.
+    """
     values, errors = finite(values), finite(errors).reshape(values.shape)
     for axis in (axis for axis, length in enumerate(values.shape) if length > 1):
         signals, wrong = _sizes(values, axis), _sizes(errors, axis)
@@ -80,7 +83,10 @@ def suspects(values: Tensor, errors: Tensor, noises: Sequence[Tensor]) -> Iterat
 
 
 def _is_widespread(values: Tensor, errors: Tensor, axis: int, index: int) -> bool:
-    """Among the elements that are not zero in both models, as half may be after a Relu."""
+    """Whether many of a channel's elements are wrong.
+
+    Those that are zero in both models do not count, since half may be so after a Relu.
+    """
     own, wrong = (np.moveaxis(x, axis, 0)[index, ...] for x in (values, errors))
     sizes = wrong[(own > 0) | (wrong > 0)]
     return bool(np.mean(sizes > np.sqrt(np.mean(sizes**2)) / 2) >= _WIDESPREAD)

@@ -7,7 +7,7 @@ from typing import Any
 VERSION = 1
 # In decibels. JSON has no infinity, so this stands for no error, and its negative for no number.
 BEST_SNR = 300.0
-# How the note starts whose code must be run before `keep_precise` can work.
+# Starts the note with the code that names nameless nodes, without which `keep_precise` cannot work.
 NAME_THEM = "name the nodes first: "
 
 

@@ -28,25 +28,28 @@ class Constant:
 
 
 @dataclasses.dataclass(frozen=True)
-class Difference:
-    """`clamped_to` is the type, if all that differs is too large or too small for one."""
+class ConstantDifference:
+    """How a constant differs, in words that follow "which".
+
+    If all the values that differ are too large or too small for a type, `clamped_to` is that type.
+    """
 
     words: str
     clamped_to: DType | None = None
 
 
-def find(flow: Flow, name: str) -> Constant | None:
+def find(graph: Flow, name: str) -> Constant | None:
     """Numbers that are stored, seen through the nodes that only convert them."""
-    node = flow.nodes[flow.maker[name]] if name in flow.maker else onnx.NodeProto()
-    stored = node.attribute[0].t if node.op_type == "Constant" else flow.stored.get(name)
+    node = graph.nodes[graph.maker[name]] if name in graph.maker else onnx.NodeProto()
+    stored = node.attribute[0].t if node.op_type == "Constant" else graph.stored.get(name)
     if stored and stored.data_type:
         values = read_tensor(stored)
         return None if values.dtype.kind in "Oc" else Constant(values.astype(float), values.dtype)
     if node.op_type in ("Cast", "Identity", "Reshape"):
-        return find(flow, node.input[0])
+        return find(graph, node.input[0])
     if node.op_type != "DequantizeLinear":
         return None
-    parts = [part for each in node.input if (part := find(flow, each))]
+    parts = [part for each in node.input if (part := find(graph, each))]
     if len(parts) != len(node.input):
         return None
     codes, *levels = (part.values for part in parts)
@@ -56,8 +59,8 @@ def find(flow: Flow, name: str) -> Constant | None:
     return Constant(np.asarray(values), parts[1].dtype, np.abs(above - values).ravel())
 
 
-def difference(original: Constant, converted: Constant) -> Difference | None:
-    """None also if they cannot be compared. The words follow "which"."""
+def difference(original: Constant, converted: Constant) -> ConstantDifference | None:
+    """How two constants differ. None if they do not, or if they cannot be compared."""
     a, b = original.values.ravel(), converted.values.ravel()
     if a.size != b.size or is_float(original.dtype) != is_float(converted.dtype):
         return None
@@ -65,13 +68,13 @@ def difference(original: Constant, converted: Constant) -> Difference | None:
         return None
     if original.values.ndim > 1 and not _are_apart(original.values.swapaxes(0, 1), converted).any():
         is_square = original.values.shape == converted.values.shape
-        return Difference("is the original's, transposed") if is_square else None
+        return ConstantDifference("is the original's, transposed") if is_square else None
     if a.size > 1 and not b.any():
-        return Difference("is all zeros, unlike the original's")
+        return ConstantDifference("is all zeros, unlike the original's")
     gain = fidelity.gain(a, b) if a.size > 1 else None
     at = int(np.argmax(np.where(is_wrong, np.abs(fidelity.errors(a, b)), 0)))
     if gain is not None and is_wrong.mean() > 0.5:
-        return Difference(f"is {gain:.6g} times the original's")
+        return ConstantDifference(f"is {gain:.6g} times the original's")
     narrow = (
         converted.dtype if is_float(converted.dtype) and converted.dtype.itemsize < 4 else _HALF
     )
@@ -81,7 +84,7 @@ def difference(original: Constant, converted: Constant) -> Difference | None:
     is_cut = is_out_of_range or (a.size > 1 and (theirs == np.abs(b).max()).all())
     count = f", and differs in {ours.size} of {a.size} elements" * (a.size > 1)
     verb = "is clamped to" if is_cut else "holds"
-    return Difference(
+    return ConstantDifference(
         f"{verb} {b[at]:.6g}, where the original has {a[at]:.6g}{count}",
         narrow if is_out_of_range and is_float(converted.dtype) else None,
     )

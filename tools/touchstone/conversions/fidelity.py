@@ -1,4 +1,4 @@
-"""How near one tensor is to another."""
+"""How near one tensor, or one set of outputs, is to another."""
 
 import dataclasses
 import math
@@ -8,7 +8,7 @@ import numpy as np
 
 from touchstone.conversions.comparison import BEST_SNR, Output
 from touchstone.numerics.floats import finite
-from touchstone.numerics.values import Tensor, is_inexact
+from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
 
 # An element this many times the usual size, such as a masked score, would hide all the others.
 _HUGE = 1000
@@ -17,7 +17,10 @@ _VOCABULARY = 5000  # No hidden state that is an output is as wide as this.
 
 
 def errors(reference: Tensor, actual: Tensor) -> Tensor:
-    """Infinite where only one is a number. A wrong label, index or string counts as 1."""
+    """The difference in each element, which is infinite where only one side is a number.
+
+    A wrong label, index or string counts as 1.
+    """
     if not is_inexact(reference.dtype):
         return np.asarray(actual != reference, np.float64)
     with np.errstate(all="ignore"):
@@ -29,6 +32,7 @@ def errors(reference: Tensor, actual: Tensor) -> Tensor:
 
 
 def size(values: Tensor) -> float:
+    """The Euclidean norm."""
     with np.errstate(over="ignore"):
         return float(
             np.linalg.norm(values.ravel().astype(np.result_type(values, float), copy=False))
@@ -58,7 +62,7 @@ def views(reference: Tensor) -> list[slice | Tensor]:
 
 
 def decibels(signal: float, error: float) -> float:
-    """Of two sizes, and no further from 0 than BEST_SNR."""
+    """The ratio of two norms in decibels, no further from 0 than BEST_SNR."""
     if not error:
         return BEST_SNR
     if not signal or not math.isfinite(error):
@@ -125,3 +129,38 @@ class Tally:
         if y.dtype.kind != "f" or not y.ndim or y.shape[-1] < 2:
             return False
         return y.ndim == 2 or y.shape[-1] >= _VOCABULARY or bool(_SCORES.search(self.name))
+
+
+class ErrorMetric:
+    """Measures the errors of outputs against the original's.
+
+    The errors are a vector, with an entry for each of the `views` of each output.
+    """
+
+    def __init__(self, reference: Values) -> None:
+        self.reference = dict(leaves(reference))
+        self._views = [(n, view) for n, y in self.reference.items() for view in views(y)]
+        self.labels = [label for label, _ in self._views]
+        self.is_whole = np.array([isinstance(view, slice) for _, view in self._views], bool)
+        self.counts = np.array([self.reference[n].ravel()[view].size for n, view in self._views])
+        self.signals = np.array(
+            [signal(self.reference[label].ravel()[view]) for label, view in self._views]
+        )
+
+    def errors(self, outputs: Values) -> Tensor:
+        actual = dict(leaves(outputs))
+        wrong = {
+            label: errors(y, actual[label]).ravel()
+            for label, y in self.reference.items()
+            if label in actual and actual[label].shape == y.shape
+        }
+        return np.array(
+            [size(wrong[n][view]) if n in wrong else math.inf for n, view in self._views]
+        )
+
+    def relative(self, errors: Tensor) -> Tensor:
+        return np.asarray(errors / np.where(self.signals > 0, self.signals, 1))
+
+    def loss(self, errors: Tensor) -> float:
+        """One number, in which independent errors add up."""
+        return float(np.square(np.minimum(self.relative(errors), 1e9))[self.is_whole].sum())

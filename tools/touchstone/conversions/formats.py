@@ -31,14 +31,14 @@ _to_declared_types = hook_for(runs.stepwise_run)
 _ODDS = 12
 # Calibration sees only some inputs, so others may take a tensor this many times as far.
 MILD_CLIP = 2
-_MILD_CLIPPING = {MILD_CLIP: 0.01, 1.5: 0.25}  # In what share of its elements.
+_MILD_CLIPPING = {MILD_CLIP: 0.01, 1.5: 0.25}  # For each reach, the share that may clip.
 
 # MatMulBnb4's FP4 codes, from the least value to the greatest. Those of its NF4 are in order.
 _FP4 = np.array([11, 10, 13, 12, 15, 14, 9, 8, 0, 1, 6, 7, 4, 5, 2, 3], np.uint8)
 
 
-class Shaker(np.random.Generator):
-    """Draws which codes move. If it `is_full`, every one does."""
+class Perturbation(np.random.Generator):
+    """Draws which codes move by a step. With `is_full`, every code does."""
 
     def __init__(self, seed: int, *, is_full: bool = False) -> None:
         super().__init__(np.random.PCG64(seed))
@@ -66,14 +66,17 @@ class Storage:
         return np.asarray((codes.astype(np.float64) - self.zero) * self.scale)
 
     def rounded(self, values: Tensor) -> Tensor:
-        """The real values that it would hold for these."""
+        """The real values that these become when they are stored in this way."""
         codes = values / self.scale + self.zero
         if not is_float(self.dtype):
             codes = np.clip(np.rint(codes), limits(self.dtype).min, limits(self.dtype).max)
         return self.real(round_to(codes, self.dtype))
 
     def clips_mildly(self, overshoots: Tensor) -> bool:
-        """`overshoots` say how far past the span each element of a tensor is."""
+        """Whether the clipping is no worse than honest calibration can give.
+
+        `overshoots` say how far past the span each element of a tensor is.
+        """
         reach = 1 + overshoots.max(initial=0) / max(map(abs, self.span))
         count = np.count_nonzero(overshoots > self.scale)
         return any(
@@ -131,23 +134,23 @@ class Formats:
 
     @property
     def has_codes(self) -> bool:
-        """Whether it is quantised."""
+        """Whether the model is quantised."""
         weights = (dtype_of(tensor.data_type) for tensor, _ in self._rounded(self._model))
         operators = map(traits.of, graphs.operators(self._model))
         return any(each.has_scales for each in operators) or any(map(is_code, weights))
 
-    def shaken(self, rng: Shaker) -> onnx.ModelProto:
+    def perturbed(self, rng: Perturbation) -> onnx.ModelProto:
         """A copy whose narrow weights are as far from the model's as those are from the truth."""
         model = onnx.ModelProto()
         model.CopyFrom(self._model)
         for tensor, reader in self._rounded(model):
             codes = read_tensor(tensor)
             if is_float(codes.dtype):
-                codes = _shake_floats(codes, rng)
+                codes = _perturb_floats(codes, rng)
             elif reader and traits.of(reader.op_type).bits_attribute and codes.dtype == np.uint8:
-                codes = _shake_packed(codes, reader, rng)
+                codes = _perturb_packed(codes, reader, rng)
             elif (codes != codes.flat[:1]).any():  # One number is exact, whatever its scale.
-                codes = _shake(codes, rng, int(limits(codes.dtype).min), limits(codes.dtype).max)
+                codes = _perturb(codes, rng, int(limits(codes.dtype).min), limits(codes.dtype).max)
             tensor.CopyFrom(numpy_helper.from_array(codes, tensor.name))
         return model
 
@@ -165,8 +168,8 @@ class Formats:
         return is_float(dtype) and dtype.itemsize < self._wide_bytes
 
 
-def rounded_otherwise(step: Step, rng: Shaker) -> list[Value]:
-    """A step's floats unrounded, and its codes shaken. What leaves its range is still lost."""
+def rounded_otherwise(step: Step, rng: Perturbation) -> list[Value]:
+    """A step's results with floats unrounded and codes perturbed. Values out of range stay lost."""
     op_traits = traits.of(step.node.op_type)
     is_quantiser = op_traits.quantises and op_traits.has_scales
     outputs = list(_to_declared_types(step))
@@ -175,16 +178,16 @@ def rounded_otherwise(step: Step, rng: Shaker) -> list[Value]:
         if not isinstance(y, np.ndarray) or not isinstance(exact, np.ndarray) or dtype is None:
             continue
         if index == 0 and is_code(dtype) and _rounds_to_codes(step):
-            outputs[0] = _shake_result(step, y, rng)
+            outputs[0] = _perturb_result(step, y, rng)
         elif index == 0 and is_quantiser and dtype.itemsize == 1 and is_float(dtype):
-            outputs[0] = _shake_floats(round_to(y, dtype), rng)
+            outputs[0] = _perturb_floats(round_to(y, dtype), rng)
         elif is_float(dtype) and exact is not y:
             outputs[index] = np.where(np.isfinite(y) & (y != 0), exact, y)
     return outputs
 
 
 def exact_outputs(step: Step) -> list[Value]:
-    """Its results before any rounding, which a cast does by itself."""
+    """A step's results before any rounding. For a cast between floats, that is its operand."""
     dtypes = (*step.input_dtypes[:1], *step.output_dtypes)
     if step.node.op_type in ("Cast", "CastLike") and all(
         d is not None and is_float(d) for d in dtypes
@@ -211,50 +214,50 @@ def is_code(dtype: DType) -> bool:
     return "int" in dtype.name and dtype.itemsize <= 2
 
 
-def _shake(codes: Tensor, rng: Shaker, low: int, high: int) -> Tensor:
+def _perturb(codes: Tensor, rng: Perturbation, low: int, high: int) -> Tensor:
     """Moves one code in twelve, or about one of fewer, by a step, which is inwards at the ends."""
     odds = 1 if rng.is_full else int(np.clip(codes.size, 1, _ODDS))
     draws = rng.integers(2 * odds, size=codes.size, dtype=np.uint8)
-    places, shaken = np.flatnonzero(draws < 2), codes.flatten()
-    old = shaken[places].astype(np.int64)
+    places, perturbed = np.flatnonzero(draws < 2), codes.flatten()
+    old = perturbed[places].astype(np.int64)
     new = old + 2 * draws[places].astype(np.int64) - 1
-    shaken[places] = np.where((new < low) | (new > high), 2 * old - new, new)
-    return shaken.reshape(codes.shape)
+    perturbed[places] = np.where((new < low) | (new > high), 2 * old - new, new)
+    return perturbed.reshape(codes.shape)
 
 
-def _shake_result(step: Step, codes: Tensor, rng: Shaker) -> Tensor:
-    """A code at either end has most likely been clipped, as by a Relu, and not rounded."""
+def _perturb_result(step: Step, codes: Tensor, rng: Perturbation) -> Tensor:
+    """Perturbs a node's codes, but for those at either end, which were most likely clipped."""
     low, high = int(limits(codes.dtype).min), int(limits(codes.dtype).max)
     if rng.is_full:
-        return _shake(codes, rng, low, high)
-    shaken = np.where((codes == low) | (codes == high), codes, _shake(codes, rng, low, high))
+        return _perturb(codes, rng, low, high)
+    perturbed = np.where((codes == low) | (codes == high), codes, _perturb(codes, rng, low, high))
     x, scale = step.inputs[0], [*step.outputs[1:], *step.inputs[1:], None][0]
     if isinstance(x, np.ndarray) and is_wide(x) and getattr(scale, "size", 0) == 1:
         # But a plain quantiser shows which values were only too small for its first step.
         steps = np.where(codes == low, np.clip(x / scale, 0, 0.5), 0)
-        shaken[rng.random(x.shape, np.float32) < steps**2] = low + 1
-    return shaken
+        perturbed[rng.random(x.shape, np.float32) < steps**2] = low + 1
+    return perturbed
 
 
-def _shake_floats(values: Tensor, rng: Shaker) -> Tensor:
-    """A float's neighbours are those of its bits. Whole numbers, such as exponents, are exact."""
+def _perturb_floats(values: Tensor, rng: Perturbation) -> Tensor:
+    """Moves some floats to their neighbours. Whole numbers, such as exponents, count as exact."""
     bits = values.view(f"u{values.itemsize}")
-    shaken = _shake(bits, rng, 0, np.iinfo(bits.dtype).max)
-    moved = np.flatnonzero(shaken != bits)
-    old, new = (x.ravel()[moved].view(values.dtype).astype(np.float64) for x in (bits, shaken))
+    perturbed = _perturb(bits, rng, 0, np.iinfo(bits.dtype).max)
+    moved = np.flatnonzero(perturbed != bits)
+    old, new = (x.ravel()[moved].view(values.dtype).astype(np.float64) for x in (bits, perturbed))
     is_whole = (old == np.rint(old)).all()
     undone = moved[is_whole | (old == 0) | ~np.isfinite(old) | ~np.isfinite(new)]
-    shaken.flat[undone] = bits.flat[undone]
-    return shaken.view(values.dtype)
+    perturbed.flat[undone] = bits.flat[undone]
+    return perturbed.view(values.dtype)
 
 
-def _shake_packed(packed: Tensor, reader: onnx.NodeProto, rng: Shaker) -> Tensor:
+def _perturb_packed(packed: Tensor, reader: onnx.NodeProto, rng: Perturbation) -> Tensor:
     attributes = {each.name: each.i for each in reader.attribute}
     bits = attributes.get(traits.of(reader.op_type).bits_attribute or "", 4)
     codes = unpack(packed.reshape(-1, 1), bits)
     if reader.op_type == "MatMulBnb4" and not attributes.get("quant_type"):
-        codes = _FP4[_shake(np.argsort(_FP4)[codes], rng, 0, 15)]
+        codes = _FP4[_perturb(np.argsort(_FP4)[codes], rng, 0, 15)]
     else:
-        codes = _shake(codes, rng, 0, 2**bits - 1)
+        codes = _perturb(codes, rng, 0, 2**bits - 1)
     shifted = (codes[:, i] << (i * bits) for i in range(codes.shape[1]))
     return np.asarray(sum(shifted), np.uint8).reshape(packed.shape)

@@ -11,6 +11,8 @@ from touchstone.conversions.comparison import BEST_SNR, Output
 
 @dataclasses.dataclass(frozen=True)
 class Gates:
+    """The least SNR and cosine that the user accepts of each output."""
+
     min_snr: float | None = None
     min_cosine: float | None = None
 
@@ -23,7 +25,7 @@ class Gates:
                 )
 
     def apply(self, outputs: Sequence[Output]) -> tuple[list[str], dict[str, float]]:
-        """What is missed; and, by output, to what share of itself the error must shrink."""
+        """The thresholds that are missed; and, by output, the factor to shrink the error by."""
         missed, shrinks = [], dict[str, float]()
         for output in outputs:
             for words, shrink in self._misses(output):

@@ -1,4 +1,4 @@
-"""Takes a pair through its input sets, and keeps the sums and the one set that says most."""
+"""Decides a pair's outcome over its input sets, and whether it meets the user's thresholds."""
 
 import collections
 import dataclasses
@@ -8,7 +8,7 @@ import numpy as np
 from touchstone.cases.golden import NoteKind
 from touchstone.conversions.comparison import Outcome
 from touchstone.conversions.fidelity import Tally
-from touchstone.conversions.originals import Trial
+from touchstone.conversions.originals import InputSet
 from touchstone.conversions.study import Study
 from touchstone.numerics.values import Tensor, is_inexact, leaves
 
@@ -24,44 +24,46 @@ _MOST_NAMED = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Finding:
+class SetOutcome:
+    """The outcome on one input set."""
+
     outcome: Outcome
     study: Study
     input_set: int
 
     def severity(self) -> tuple[int, float]:
-        return list(Outcome).index(self.outcome), self.study.gauge.loss(self.study.observed)
+        return list(Outcome).index(self.outcome), self.study.metric.loss(self.study.observed)
 
 
 class Judge:
-    """Holds nothing of an input set but its sums, unless it is the worst.
+    """Adds up the figures of each input set, and keeps the study of the worst set alone.
 
     Attributes:
-        weak: Why the first set could not have shown a fault; but empty once any set could.
+        weak: Why the first set could not have shown a fault. It is emptied once any set could.
     """
 
     def __init__(self) -> None:
         self.tallies: dict[str, Tally] = {}
         self.input_sets = 0
-        self.worst: Finding | None = None
+        self.worst: SetOutcome | None = None
         self.weak: list[str] = []
         self._records: dict[tuple[str, bool], Tensor] = collections.defaultdict(lambda: np.zeros(2))
 
-    def add(self, trial: Trial, study: Study) -> None:
+    def add(self, input_set: InputSet, study: Study) -> None:
         actual = dict(leaves(study.actual))
-        for label, y in study.gauge.reference.items():
+        for label, y in study.metric.reference.items():
             self.tallies.setdefault(label, Tally(label)).add(y, actual.get(label))
-        if outcome := self._outcome(trial, study):
-            found = Finding(outcome, study, self.input_sets)
+        if outcome := self._outcome(input_set, study):
+            found = SetOutcome(outcome, study, self.input_sets)
             if not self.worst or found.severity() > self.worst.severity():
                 self.worst = found
         if self.weak or not self.input_sets:
-            reasons = _weaknesses(trial, study, outcome)
+            reasons = _weaknesses(input_set, study, outcome)
             self.weak = reasons and (self.weak or reasons)
         self.input_sets += 1
 
-    def _outcome(self, trial: Trial, study: Study) -> Outcome | None:
-        """None for a set that can add nothing to what is known."""
+    def _outcome(self, input_set: InputSet, study: Study) -> Outcome | None:
+        """The outcome on one input set, or None if the set can add nothing to what is known."""
         so_far, is_narrow = self.worst and self.worst.outcome, study.pair.formats.are_narrow
         if so_far is Outcome.DIFFERENT:
             return None
@@ -70,50 +72,50 @@ class Judge:
         is_settled = is_narrow and so_far is Outcome.LOSSY
         if not self._is_record(study) and is_settled and not self.weak:
             return None
-        is_equivalent = not is_settled and _is_equivalent(trial, study)
+        is_equivalent = not is_settled and _is_equivalent(input_set, study)
         if not (is_equivalent and so_far):
-            for index in np.flatnonzero(study.gauge.is_whole):
-                tally = self.tallies[study.gauge.labels[index]]
-                tally.add_prediction(study.gauge.signals[index], study.predicted[index])
+            for index in np.flatnonzero(study.metric.is_whole):
+                tally = self.tallies[study.metric.labels[index]]
+                tally.add_prediction(study.metric.signals[index], study.predicted[index])
         if is_equivalent:
             return Outcome.EQUIVALENT
         # With no narrow format, only rounding can be lossy, which exact arithmetic undoes.
-        if study.is_further.any() or not (is_narrow or trial.allows(study.unrounded())):
+        if study.is_further.any() or not (is_narrow or input_set.allows(study.unrounded())):
             return Outcome.DIFFERENT
         return Outcome.DIFFERENT if is_narrow and study.wrong_channels else Outcome.LOSSY
 
     def _is_record(self, study: Study) -> bool:
-        """By the error of any output, for each element or against its signal."""
-        gauge = study.gauge
-        counts = np.maximum(gauge.counts, 1)
-        errors = np.stack([study.observed / np.sqrt(counts), gauge.relative(study.observed)], 1)
-        new = dict(zip(zip(gauge.labels, gauge.is_whole, strict=True), errors, strict=True))
+        """Whether any output's error, absolute or relative, is well over the largest so far."""
+        metric = study.metric
+        counts = np.maximum(metric.counts, 1)
+        errors = np.stack([study.observed / np.sqrt(counts), metric.relative(study.observed)], 1)
+        new = dict(zip(zip(metric.labels, metric.is_whole, strict=True), errors, strict=True))
         if is_record := any((new[key] > _WORSE * self._records[key]).any() for key in new):
             self._records |= {key: np.maximum(self._records[key], new[key]) for key in new}
         return is_record
 
 
-def _is_equivalent(trial: Trial, study: Study) -> bool:
+def _is_equivalent(input_set: InputSet, study: Study) -> bool:
     if not study.observed.any():
         return True
-    is_float = [is_inexact(study.gauge.reference[label].dtype) for label in study.gauge.labels]
-    is_far = (study.gauge.relative(study.observed) > _FAR) & study.gauge.is_whole & is_float
-    return not (study.pair.is_narrowed and is_far.any()) and trial.allows(study.actual)
+    is_float = [is_inexact(study.metric.reference[label].dtype) for label in study.metric.labels]
+    is_far = (study.metric.relative(study.observed) > _FAR) & study.metric.is_whole & is_float
+    return not (study.pair.is_narrowed and is_far.any()) and input_set.allows(study.actual)
 
 
-def _weaknesses(trial: Trial, study: Study, outcome: Outcome | None) -> list[str]:
+def _weaknesses(input_set: InputSet, study: Study, outcome: Outcome | None) -> list[str]:
     if outcome is Outcome.EQUIVALENT:
-        return [note.detail for note in trial.golden.notes if note.kind is NoteKind.WEAK_GOLDEN]
+        return [note.detail for note in input_set.golden.notes if note.kind is NoteKind.WEAK_GOLDEN]
     if outcome is not Outcome.LOSSY:
         return []
-    gauge, reasons = study.gauge, []
-    if (gauge.relative(study.predicted)[gauge.is_whole] > _COARSE).any():
+    metric, reasons = study.metric, []
+    if (metric.relative(study.predicted)[metric.is_whole] > _COARSE).any():
         reasons += [*study.traces[1].wasted_ranges.values()][:_MOST_NAMED]
-    for index in np.flatnonzero(gauge.is_whole):
-        label = gauge.labels[index]
-        y = gauge.reference[label]
+    for index in np.flatnonzero(metric.is_whole):
+        label = metric.labels[index]
+        y = metric.reference[label]
         if y.size > 1 and (y == y.flat[0]).all():
             reasons.append(f"output {label!r} has one value throughout")
-        elif study.predicted[index] > _DROWNS * gauge.signals[index]:
+        elif study.predicted[index] > _DROWNS * metric.signals[index]:
             reasons.append(f"the formats alone may all but drown output {label!r}")
     return reasons

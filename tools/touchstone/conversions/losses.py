@@ -16,21 +16,22 @@ import numpy as np
 from touchstone.conversions import channels, constants, fidelity, formats
 from touchstone.conversions.channels import Channels
 from touchstone.conversions.flow import Flow
-from touchstone.conversions.pair import Pair
-from touchstone.conversions.sites import Site
-from touchstone.conversions.trace import Trace, at_sites
+from touchstone.conversions.pair import ModelPair
+from touchstone.conversions.sites import MatchedSite
+from touchstone.conversions.trace import ModelTrace, at_sites
 from touchstone.numerics.floats import finite
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Tensor, Value, Values, is_float
 from touchstone.oracle.graph.evaluator import Evaluator
 
-# A site's error may be this many times its noise; and more, the less certain the noise's size is.
+# A site's error may be this many times its noise. The margin grows with the spread between draws,
+# and for a tensor of few elements.
 _MARGIN, _PER_SPREAD, _PER_ROOT = 1.5, 3, 4
-_GLARING = 3
-_FULL_SHAKES = 8
-# To add a difference so much larger than its result would lose that result.
+_GLARING = 3  # An error of this many times the most that is explained leaves no doubt.
+_FULL_PERTURBATIONS = 8
+# A difference this many times its result would cancel that result's digits, so it is not added.
 _CANCELS = 1e3
-_MASKED = -1e4
+_MASKED = -1e4  # A score under this is a mask.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,8 +50,8 @@ class Change:
 
 
 @dataclasses.dataclass(frozen=True)
-class Loss:
-    """What happens at one site.
+class SiteLoss:
+    """The error that the converted model adds at one site.
 
     Attributes:
         change: Turns the original's result into the converted model's. None if they are the same.
@@ -66,7 +67,7 @@ class Loss:
         suspects: The channels that seem far further off than the formats explain.
     """
 
-    site: Site
+    site: MatchedSite
     snr_db: float
     predicted_snr_db: float
     change: Change | None = None
@@ -87,18 +88,22 @@ class Loss:
 
     @property
     def is_glaring(self) -> bool:
-        """Far past any doubt, and no mere matter of how negative a mask is."""
+        """Whether the error is far past what is explained, and not only in the size of a mask."""
         return self.excess > _GLARING and not self.is_of_masks
 
 
 def measure(
-    pair: Pair, inputs: Values, traces: tuple[Trace, Trace], sites: Sequence[Site], runs: int
-) -> list[Loss]:
-    """One for each site that the original reaches. `runs` is how often the noise is drawn."""
+    pair: ModelPair,
+    inputs: Values,
+    traces: tuple[ModelTrace, ModelTrace],
+    sites: Sequence[MatchedSite],
+    runs: int,
+) -> list[SiteLoss]:
+    """The loss at each site that the original reaches. `runs` is how often the noise is drawn."""
     converted = traces[1]
     twins = {site.original: site for site in sites if site.converted in converted.tensors}
-    shakers = map(formats.Shaker, range(runs))
-    noises = [_noise(pair, inputs, converted, [*twins.values()], rng) for rng in shakers]
+    perturbations = map(formats.Perturbation, range(runs))
+    noises = [_noise(pair, inputs, converted, [*twins.values()], rng) for rng in perturbations]
     losses = []
 
     def force(name: str, ours: Tensor) -> Tensor:
@@ -106,7 +111,7 @@ def measure(
         if (theirs := converted.in_place_of(site.converted, ours)) is ours:
             return ours
         drawn = [each.pop(site.converted).ravel() for each in noises if site.converted in each]
-        losses.append(_Meeting(site, traces, ours, theirs, drawn).loss())
+        losses.append(_SiteComparison(site, traces, ours, theirs, drawn).loss())
         return theirs
 
     with contextlib.suppress(Refused):  # It may have no result for a faulty model's values.
@@ -115,13 +120,13 @@ def measure(
 
 
 def wrong_channels(
-    pair: Pair, inputs: Values, converted: Trace, losses: Sequence[Loss]
-) -> dict[Site, Channels]:
-    """Of the suspects, those that no further draw of the noise explains. Few last two draws."""
+    pair: ModelPair, inputs: Values, converted: ModelTrace, losses: Sequence[SiteLoss]
+) -> dict[MatchedSite, Channels]:
+    """The suspect channels that no further draw of the noise explains. Few last two draws."""
     left = [(loss.site, each) for loss in losses for each in loss.suspects]
-    for seed in range(_FULL_SHAKES):
+    for seed in range(_FULL_PERTURBATIONS):
         if left:
-            rng = formats.Shaker(seed, is_full=True)
+            rng = formats.Perturbation(seed, is_full=True)
             noise = _noise(pair, inputs, converted, [loss.site for loss in losses], rng)
             left = [(s, each.tried(noise[s.converted])) for s, each in left if s.converted in noise]
             left = [(site, each) for site, each in left if each.indices.size]
@@ -130,14 +135,18 @@ def wrong_channels(
 
 
 def _noise(
-    pair: Pair, inputs: Values, converted: Trace, sites: Sequence[Site], rng: formats.Shaker
+    pair: ModelPair,
+    inputs: Values,
+    converted: ModelTrace,
+    sites: Sequence[MatchedSite],
+    rng: formats.Perturbation,
 ) -> dict[str, Tensor]:
     found = {}
 
-    def force(name: str, shaken: Tensor) -> Tensor:
+    def force(name: str, perturbed: Tensor) -> Tensor:
         held = converted.tensors[name]
-        if held.shape == shaken.shape:
-            noise = fidelity.errors(converted.real(name, held), converted.real(name, shaken))
+        if held.shape == perturbed.shape:
+            noise = fidelity.errors(converted.real(name, held), converted.real(name, perturbed))
             found[name] = finite(noise.real.astype(np.float32))
         return held
 
@@ -145,13 +154,16 @@ def _noise(
     hook = at_sites(names, force, lambda step: formats.rounded_otherwise(step, rng))
     with contextlib.suppress(Refused):
         fed = {name: _mirrored(name, x, converted) for name, x in pair.feed(inputs).items()}
-        Evaluator(pair.formats.shaken(rng)).run_wide(fed, hook)
+        Evaluator(pair.formats.perturbed(rng)).run_wide(fed, hook)
     return found
 
 
-def _mirrored(name: str, x: Value, converted: Trace) -> Value:
-    """An input is no site, so mild clipping of it counts as noise: it is put as far inside."""
-    readers = (converted.flow.nodes[index] for index in converted.flow.readers[name])
+def _mirrored(name: str, x: Value, converted: ModelTrace) -> Value:
+    """An input with its mildly clipped values put as far inside the range as they were outside.
+
+    An input is no site, so this is how its clipping comes to count as noise.
+    """
+    readers = (converted.graph.nodes[index] for index in converted.graph.readers[name])
     for node in (node for node in readers if node.op_type == "QuantizeLinear"):
         if (storage := converted.levels.get(node.output[0])) and isinstance(x, np.ndarray):
             overshoots = x - np.clip(x, *storage.span)
@@ -159,13 +171,13 @@ def _mirrored(name: str, x: Value, converted: Trace) -> Value:
     return x
 
 
-class _Meeting:
+class _SiteComparison:
     """The two models' values at one site, from the same values at the sites before it."""
 
     def __init__(
         self,
-        site: Site,
-        traces: tuple[Trace, Trace],
+        site: MatchedSite,
+        traces: tuple[ModelTrace, ModelTrace],
         ours: Tensor,
         theirs: Tensor,
         noises: Sequence[Tensor],
@@ -175,14 +187,14 @@ class _Meeting:
         self._errors = fidelity.errors(self._ours, self._theirs)
         self._sketches = [t.sketches.get(name) for t, name in zip(traces, site, strict=True)]
         self._storage = self._sketches[1].storage if self._sketches[1] else None
-        self._bounds = _bounds(traces[0].flow, site.original)
+        self._bounds = _bounds(traces[0].graph, site.original)
         self._dtype = traces[0].dtypes.get(site.original, np.dtype(np.float32))
 
-    def loss(self) -> Loss:
+    def loss(self) -> SiteLoss:
         signal, error = fidelity.signal(self._ours), fidelity.size(self._errors)
         noise = _mean_size([fidelity.size(each) for each in self._noises])
         snr, predicted = fidelity.decibels(signal, error), fidelity.decibels(signal, noise)
-        plain = Loss(self._site, snr, predicted)
+        plain = SiteLoss(self._site, snr, predicted)
         if not is_float(self._ours.dtype):
             places = np.flatnonzero(self._errors)
             change = Change(None, places, self._theirs[places]) if error else None
@@ -196,7 +208,7 @@ class _Meeting:
         )
         return self._with_error(plain, error, shrink) if error else plain
 
-    def _with_error(self, plain: Loss, error: float, shrink: float) -> Loss:
+    def _with_error(self, plain: SiteLoss, error: float, shrink: float) -> SiteLoss:
         is_clipped, is_excused = self._clipping()
         errors = np.where(is_excused, 0, self._errors)
         is_masked = (self._ours <= _MASKED) & (self._theirs <= _MASKED)
@@ -270,7 +282,7 @@ class _Meeting:
         return is_felt, is_clipped if is_mild else is_clipped & ~is_felt
 
     def _shrink(self) -> float:
-        """Errors grow with values that a fault has blown up. This takes that growth out again."""
+        """The factor that undoes the growth of errors where an earlier fault inflated values."""
         ours, theirs = (
             float(np.quantile(np.abs(finite(s.sample)), 0.9)) if s else 0 for s in self._sketches
         )
@@ -294,15 +306,15 @@ class _Meeting:
         )
 
 
-def _bounds(flow: Flow, name: str) -> tuple[float, float]:
-    """Those to which a tensor's only reader cuts it."""
-    readers = [flow.nodes[index] for index in flow.readers[name]]
+def _bounds(graph: Flow, name: str) -> tuple[float, float]:
+    """The bounds that a tensor is cut to, if its only reader is a Relu or a Clip."""
+    readers = [graph.nodes[index] for index in graph.readers[name]]
     if len(readers) != 1 or readers[0].op_type not in ("Relu", "Clip"):
         return -math.inf, math.inf
     ends = {"min": 0 if readers[0].op_type == "Relu" else -math.inf, "max": math.inf}
     ends |= {each.name: each.f for each in readers[0].attribute}
     for end, given in zip(("min", "max"), readers[0].input[1:], strict=False):
-        if constant := constants.find(flow, given):
+        if constant := constants.find(graph, given):
             ends[end] = constant.values.item()
     return ends["min"], ends["max"]
 

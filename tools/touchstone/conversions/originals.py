@@ -15,7 +15,7 @@ from touchstone.cases.graphs import declare
 from touchstone.cases.io import model_files, tensor_files
 from touchstone.cases.signature import Port
 from touchstone.check.subjects import Subject
-from touchstone.conversions.pair import Side
+from touchstone.conversions.pair import LoadedModel
 from touchstone.goldens import golden
 from touchstone.numerics.floats import round_to
 from touchstone.numerics.refusals import Refused
@@ -23,7 +23,7 @@ from touchstone.numerics.values import Value, Values, is_inexact, leaves
 from touchstone.verdicts import outputs
 
 
-class Trial:
+class InputSet:
     """One input set. Its allowance costs a dozen runs, so it is found only when it is needed."""
 
     def __init__(self, subject: Subject, case: Case, index: int) -> None:
@@ -33,7 +33,7 @@ class Trial:
 
     @functools.cached_property
     def golden(self) -> Case:
-        """With this input set alone. Raises Refused."""
+        """The original's golden for this input set alone. Raises Refused."""
         case = self.case
         answers = case.answers[self._index :][:1]
         alone = dataclasses.replace(case, input_sets=(self.inputs,), answers=answers)
@@ -48,33 +48,33 @@ class Trial:
         return not outputs.compare(self.golden, [typed], None)
 
 
-def trials(
+def input_sets(
     subject: Subject, more: Iterable[Sequence[tensor_files.Source]], *, may_redraw: bool
-) -> Iterator[Trial]:
+) -> Iterator[InputSet]:
     """The subject's own input sets, and then those of `more`, which are read one by one.
 
     Args:
         may_redraw: Whether drawn inputs may be made more searching, as they are for a golden.
     """
     draft = subject.draft
-    yield from _trials(subject, draft, may_redraw)
+    yield from _input_sets(subject, draft, may_redraw)
     inputs = ports(draft)[0]
     for sources in more:
         for each in tensor_files.read_sets(sources, inputs, "input"):
-            yield from _trials(subject, dataclasses.replace(draft, input_sets=(each,)), False)
+            yield from _input_sets(subject, dataclasses.replace(draft, input_sets=(each,)), False)
 
 
-def _trials(subject: Subject, draft: Case, may_redraw: bool) -> Iterator[Trial]:
+def _input_sets(subject: Subject, draft: Case, may_redraw: bool) -> Iterator[InputSet]:
     if not (may_redraw or draft.is_from_torch):
         case = golden.with_steps(golden.lifted(draft))
     else:
         freedom = draft.freedom if may_redraw else Freedom()
         case = subject.complete(dataclasses.replace(draft, freedom=freedom))
-    return (Trial(subject, case, index) for index in range(len(case.input_sets)))
+    return (InputSet(subject, case, index) for index in range(len(case.input_sets)))
 
 
 def ports(case: Case) -> tuple[list[Port], list[Port]]:
-    """Its inputs and its outputs."""
+    """A case's inputs and its outputs."""
     if case.is_from_torch:
         given = case.input_sets[0].items()
         inputs = [Port(n, dtype=x.dtype, shape=(None,) * x.ndim) for n, x in leaves(dict(given))]
@@ -83,24 +83,24 @@ def ports(case: Case) -> tuple[list[Port], list[Port]]:
     return signature.all_inputs(model), signature.outputs(model)
 
 
-def export(trial: Trial) -> onnx.ModelProto | None:
+def export(input_set: InputSet) -> onnx.ModelProto | None:
     """A torch module's ONNX export, if that gives the module's own outputs."""
-    if Format.ONNX not in trial.case.models:
+    if Format.ONNX not in input_set.case.models:
         return None
-    model = model_files.outline(trial.case.models[Format.ONNX])
+    model = model_files.outline(input_set.case.models[Format.ONNX])
     try:
-        side = Side(model)
-        is_right = trial.allows(side.evaluator.run_wide(side.taken(trial.inputs)))
+        side = LoadedModel(model)
+        is_right = input_set.allows(side.evaluator.run_wide(side.taken(input_set.inputs)))
     except Refused:
         return None
     return model if is_right else None
 
 
-def stand_in(trial: Trial) -> onnx.ModelProto:
+def stand_in(input_set: InputSet) -> onnx.ModelProto:
     """A graph that gives a torch module's outputs for one input set, whatever it is fed."""
-    given = [declare(name, x) for name, x in trial.inputs.items()]
+    given = [declare(name, x) for name, x in input_set.inputs.items()]
     graph = helper.make_graph([], "module", given, [])
-    for name, y in trial.golden.answers[0].expected.items():
+    for name, y in input_set.golden.answers[0].expected.items():
         if not isinstance(y, np.ndarray):
             raise InputError(f"output {name!r} of the original is no tensor")
         value = numpy_helper.from_array(y)

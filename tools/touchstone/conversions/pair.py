@@ -1,4 +1,4 @@
-"""Two models, with each input and output of the original tied to one of the converted model's."""
+"""Two models, with each input and output of the original paired with one of the other's."""
 
 import dataclasses
 import itertools
@@ -19,19 +19,19 @@ from touchstone.numerics.values import Values, describe, is_float
 from touchstone.oracle.graph.evaluator import Evaluator
 
 
-class Side:
-    """Raises Refused."""
+class LoadedModel:
+    """One model of a pair, ready to run on the oracle. Raises Refused."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.model, self.flow, self.evaluator = model, Flow(model), Evaluator(model)
+        self.model, self.graph, self.evaluator = model, Flow(model), Evaluator(model)
 
     def taken(self, inputs: Values) -> Values:
-        """An exporter drops the inputs that nothing reads."""
+        """Those of the inputs that the model has. An exporter drops any that nothing reads."""
         return {i.name: inputs[i.name] for i in self.model.graph.input if i.name in inputs}
 
 
 @dataclasses.dataclass(frozen=True)
-class Ties:
+class PortPairing:
     """The converted model's port for each name of the original's, with notes on them."""
 
     inputs: dict[str, Port]
@@ -39,31 +39,38 @@ class Ties:
     notes: list[str]
 
 
-class Pair:
-    """The converted model gets a node in front of each input whose type has changed."""
+class ModelPair:
+    """The original and the converted model, which take the same inputs.
+
+    The converted model gets a node in front of each input whose type has changed.
+    """
 
     def __init__(
-        self, original: onnx.ModelProto, converted: onnx.ModelProto, ties: Ties, own_inputs: Values
+        self,
+        original: onnx.ModelProto,
+        converted: onnx.ModelProto,
+        pairing: PortPairing,
+        own_inputs: Values,
     ) -> None:
         """`own_inputs` are those that the converted model does not share."""
-        self._ties, self._own_inputs = ties, own_inputs
-        self.inputs = {name: port.name for name, port in ties.inputs.items()}
-        self.outputs = {name: port.name for name, port in ties.outputs.items()}
+        self._pairing, self._own_inputs = pairing, own_inputs
+        self.inputs = {name: port.name for name, port in pairing.inputs.items()}
+        self.outputs = {name: port.name for name, port in pairing.outputs.items()}
         model = onnx.ModelProto()
         model.CopyFrom(converted)
         for ours in signature.inputs(original):
-            theirs = ties.inputs.get(ours.name)
+            theirs = pairing.inputs.get(ours.name)
             if theirs and ours.dtype is not None and theirs.dtype != ours.dtype:
                 self.inputs[ours.name] = _convert_input(model, theirs, ours.dtype)
-        self.original = Side(original)
+        self.original = LoadedModel(original)
         with files.blame("the oracle refuses the converted model", Refused):
-            self.converted = Side(model)
+            self.converted = LoadedModel(model)
         self.formats = Formats(model, original)
         self.is_narrowed = self.formats.are_narrow and not Formats(original, original).are_narrow
 
     def feed(self, inputs: Values) -> Values:
         """The original's inputs, for the converted model."""
-        for name, port in self._ties.inputs.items():
+        for name, port in self._pairing.inputs.items():
             if name in inputs and not dataclasses.replace(port, dtype=None).fits(inputs[name]):
                 found = describe(inputs[name])
                 raise InputError(f"input {name!r} is {found}, but the converted model takes {port}")
@@ -71,24 +78,26 @@ class Pair:
         return shared | self._own_inputs
 
 
-def tie(ours: tuple[Sequence[Port], Sequence[Port]], converted: onnx.ModelProto) -> Ties:
-    """`ours` are the original's inputs and outputs. Raises InputError."""
+def pair_ports(
+    ours: tuple[Sequence[Port], Sequence[Port]], converted: onnx.ModelProto
+) -> PortPairing:
+    """Pairs the original's inputs and outputs, `ours`, with the other's. Raises InputError."""
     theirs = signature.all_inputs(converted), signature.outputs(converted)
-    ties = Ties({}, {}, [])
+    pairing = PortPairing({}, {}, [])
     try:
-        _tie("input", ours[0], theirs[0], ties.inputs, ties.notes)
-        _tie("output", ours[1], theirs[1], ties.outputs, ties.notes)
+        _pair_role("input", ours[0], theirs[0], pairing.inputs, pairing.notes)
+        _pair_role("output", ours[1], theirs[1], pairing.outputs, pairing.notes)
     except InputError as error:
         table = _side_by_side(ours, theirs)
         raise InputError(f"the models cannot be paired: {error}\n{table}") from None
-    return ties
+    return pairing
 
 
-def fixed_sizes(ours: Sequence[Port], ties: Ties) -> list[str]:
+def fixed_sizes(ours: Sequence[Port], pairing: PortPairing) -> list[str]:
     """As `--shape` flags, the sizes that only the converted model fixes."""
     flags = {}
     for port in ours:
-        theirs = ties.inputs[port.name].shape if port.name in ties.inputs else None
+        theirs = pairing.inputs[port.name].shape if port.name in pairing.inputs else None
         for size, fixed in zip(port.shape or (), theirs or (), strict=False):
             if isinstance(size, str) and isinstance(fixed, int):
                 flags[size] = str(fixed)
@@ -97,19 +106,23 @@ def fixed_sizes(ours: Sequence[Port], ties: Ties) -> list[str]:
     return [f"{name}={size}" for name, size in flags.items()]
 
 
-def _tie(
-    role: str, ours: Sequence[Port], theirs: Sequence[Port], tied: dict[str, Port], notes: list[str]
+def _pair_role(
+    role: str,
+    ours: Sequence[Port],
+    theirs: Sequence[Port],
+    paired: dict[str, Port],
+    notes: list[str],
 ) -> None:
     by_name = {port.name: port for port in theirs}
-    tied |= {port.name: by_name[port.name] for port in ours if port.name in by_name}
+    paired |= {port.name: by_name[port.name] for port in ours if port.name in by_name}
     left, right = (
-        [port for port in signature.required(side) if port.name not in tied]
+        [port for port in signature.required(side) if port.name not in paired]
         for side in (ours, theirs)
     )
     names = ", ".join(repr(port.name) for port in left or right)
     if left and len(left) == len(right):
-        tied |= {a.name: b for a, b in zip(left, right, strict=True)}
-        pairs = ", ".join(f"{a.name!r} with {tied[a.name].name!r}" for a in left)
+        paired |= {a.name: b for a, b in zip(left, right, strict=True)}
+        pairs = ", ".join(f"{a.name!r} with {paired[a.name].name!r}" for a in left)
         notes.append(f"{role}s are paired by position: {pairs}")
     elif role == "input" and left and not right:  # Simplifiers drop those that nothing reads.
         notes.append(f"the converted model does not take {names}")
@@ -120,7 +133,7 @@ def _tie(
         raise InputError(f"the original has {next(counts)} {role}s, and the other {next(counts)}")
     changes: dict[str, list[str]] = {}
     for port in ours:
-        if (twin := tied.get(port.name)) and not _agree(port, twin):
+        if (twin := paired.get(port.name)) and not _agree(port, twin):
             raise InputError(f"{role} {port.name!r} is {port} in one, and {twin} in the other")
         if twin and port.dtype is not None and twin.dtype is not None and twin.dtype != port.dtype:
             changes.setdefault(f"from {port.dtype} to {twin.dtype}", []).append(port.name)

@@ -1,4 +1,4 @@
-"""Cuts the guilty nodes out of both models, as a small pair to compare."""
+"""Cuts the nodes at fault out of both models, as a small pair to compare."""
 
 import os
 from collections.abc import Sequence
@@ -13,9 +13,9 @@ from touchstone.cases import traits
 from touchstone.cases.errors import InputError
 from touchstone.cases.graphs import declare
 from touchstone.cases.io import model_files, publish, seals, stored_weights, tensor_files
-from touchstone.conversions.sites import Site
+from touchstone.conversions.sites import MatchedSite
 from touchstone.conversions.study import Study
-from touchstone.conversions.trace import Trace
+from touchstone.conversions.trace import ModelTrace
 from touchstone.numerics.floats import round_to
 from touchstone.numerics.values import Values
 
@@ -24,7 +24,7 @@ _HEADS = (publish.Head(INPUTS, seals.add_to_zip),)
 
 
 def check_destination(out: Path, models: Sequence[object], *, force: bool) -> None:
-    """Refuses, before any work, to write over the user's files or over the very pair."""
+    """Refuses, before any work, to write over the user's files or over the two models."""
     paths = [out / name for name in (ORIGINAL, CONVERTED, INPUTS)]
     given = {Path(each).resolve() for each in models if isinstance(each, str | os.PathLike)}
     if not given.isdisjoint(map(Path.resolve, paths)):
@@ -36,16 +36,16 @@ def staging(out: Path, *, force: bool) -> AbstractContextManager[Path]:
     return publish.staging(out, _HEADS, force=force)
 
 
-def write(study: Study, site: Site | None, folder: Path) -> None:
-    """The nodes that lead to `site` from the sites before it; or, with no site, both models."""
-    given = [Site(*each) for each in study.pair.inputs.items() if each[0] in study.inputs]
-    ends = [site] if site else [Site(*each) for each in study.pair.outputs.items()]
+def write(study: Study, site: MatchedSite | None, folder: Path) -> None:
+    """Writes the nodes that lead to `site` from the sites before it; with no site, both models."""
+    given = [MatchedSite(*each) for each in study.pair.inputs.items() if each[0] in study.inputs]
+    ends = [site] if site else [MatchedSite(*each) for each in study.pair.outputs.items()]
     stops = [each for each in study.sites if site and each != site and _can_feed(study, each)]
     cuts, reads = [], []
     for side, trace in enumerate(study.traces):
         names = {stop[side] for stop in stops}
-        cuts.append(sorted({i for end in ends for i in trace.flow.behind(end[side], names)}))
-        reads.append(set(trace.flow.read_by(cuts[-1])))
+        cuts.append(sorted({i for end in ends for i in trace.graph.behind(end[side], names)}))
+        reads.append(set(trace.graph.read_by(cuts[-1])))
 
     ours: Values = {}
     theirs: Values = {}
@@ -66,11 +66,11 @@ def write(study: Study, site: Site | None, folder: Path) -> None:
         model_files.save(piece, folder / name)
 
 
-def _can_feed(study: Study, site: Site) -> bool:
+def _can_feed(study: Study, site: MatchedSite) -> bool:
     """Whether the original's value there can be turned into the converted model's."""
     ours, theirs = (t.sketches.get(name) for t, name in zip(study.traces, site, strict=True))
-    flow = study.traces[1].flow
-    readers = (traits.of(flow.nodes[index].op_type) for index in flow.readers[site.converted])
+    graph = study.traces[1].graph
+    readers = (traits.of(graph.nodes[index].op_type) for index in graph.readers[site.converted])
     has_levels = site.converted not in study.traces[1].levels or any(
         each.has_scales for each in readers
     )
@@ -78,10 +78,10 @@ def _can_feed(study: Study, site: Site) -> bool:
 
 
 def _piece(
-    trace: Trace, cut: Sequence[int], inputs: Values, ends: Sequence[str]
+    trace: ModelTrace, cut: Sequence[int], inputs: Values, ends: Sequence[str]
 ) -> onnx.ModelProto:
-    declared = {info.name: info for info in trace.flow.model.graph.output}
-    model = trace.flow.extract(
+    declared = {info.name: info for info in trace.graph.model.graph.output}
+    model = trace.graph.extract(
         cut,
         [declare(name, x) for name, x in inputs.items()],
         [declared.get(name) or _declare_output(trace, name) for name in ends],
@@ -92,7 +92,7 @@ def _piece(
     return model
 
 
-def _declare_output(trace: Trace, name: str) -> onnx.ValueInfoProto:
+def _declare_output(trace: ModelTrace, name: str) -> onnx.ValueInfoProto:
     return declare(
         name, np.broadcast_to(np.zeros((), trace.dtypes[name]), trace.sketches[name].shape)
     )

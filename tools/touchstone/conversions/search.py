@@ -14,8 +14,8 @@ import numpy as np
 from touchstone.cases import traits
 from touchstone.cases.case import Case
 from touchstone.cases.input_hints import Hints
-from touchstone.conversions.pair import Pair
-from touchstone.conversions.study import Gauge
+from touchstone.conversions.fidelity import ErrorMetric
+from touchstone.conversions.pair import ModelPair
 from touchstone.goldens.candidates import Recipe
 from touchstone.numerics.blind_spots import WORK
 from touchstone.numerics.fault_runs import FaultRuns
@@ -23,7 +23,7 @@ from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Values, is_float
 from touchstone.oracle.graph.fault_sites import FaultyGraph
 
-# A set is worth judging if its error is this many times that of the first, and past float64's own.
+# A set is worth judging if its error is this many times the first set's, and over this least error.
 _FURTHER, _LEAST = 4, 1e-9
 _FEWEST_TRIES, _MOST_PICKED = 3, 3
 # The widest draw is also tried at this many times its size.
@@ -31,9 +31,9 @@ _BEYOND = 16
 
 
 class Search:
-    """Both models run in exact arithmetic, so that no rounding or overflow decides the choice."""
+    """Tries drawn inputs. Both models run exactly, so that no rounding decides the choice."""
 
-    def __init__(self, pair: Pair, draft: Case, first: Values) -> None:
+    def __init__(self, pair: ModelPair, draft: Case, first: Values) -> None:
         """`draft` says what may be drawn, in place of the inputs `first`. Raises Refused."""
         self._pair, self._draft, self._first = pair, draft, first
         self._subjects = (
@@ -71,7 +71,7 @@ class Search:
 
     @functools.cached_property
     def _recipes(self) -> list[Recipe]:
-        """The widest first, since a large model gets only a few tries."""
+        """The ways to draw, widest first, since a large model gets only a few tries."""
         return sorted(Recipe.all(), key=lambda recipe: -self._peak(self._draw(recipe)))
 
     def _peak(self, inputs: Values) -> float:
@@ -79,7 +79,7 @@ class Search:
         return max((float(np.abs(x).max(initial=0)) for x in floats), default=0)
 
     def _draw(self, recipe: Recipe) -> Values:
-        """At the sizes of the first set, which both models are known to take."""
+        """Draws at the sizes of the first set, which both models are known to take."""
         names = dict.fromkeys(self._draft.freedom.inputs, ())
         freedom = dataclasses.replace(self._draft.freedom, inputs=names)
         constants = self._views[0].constants | self._views[1].constants
@@ -87,7 +87,7 @@ class Search:
         return recipe.draw(draft, self._first, self._hints, constants)
 
     def _try(self, inputs: Values) -> float | None:
-        """None for inputs on which the original has no result, or a new NaN or overflow."""
+        """The models' distance. None if the original has no result, or a new NaN or overflow."""
         with contextlib.suppress(Refused):
             ours = self._view(0, inputs, self._views[0])
             if ours.out_of_range <= self._views[0].out_of_range:
@@ -103,14 +103,14 @@ class Search:
         return FaultRuns(self._subjects[side], fed, all_kinds=False, only=(), most_steps=most_steps)
 
     def _distance(self, ours: FaultRuns, theirs: FaultRuns) -> float:
-        gauge = Gauge(ours.outputs)
+        metric = ErrorMetric(ours.outputs)
         actual = {name: theirs.outputs[twin] for name, twin in self._pair.outputs.items()}
-        return float(gauge.relative(gauge.errors(actual)).max(initial=0))
+        return float(metric.relative(metric.errors(actual)).max(initial=0))
 
 
-def is_calibrated(pair: Pair) -> bool:
+def is_calibrated(pair: ModelPair) -> bool:
     """Whether the converted model has fixed ranges, which hold only for inputs like its own."""
-    flow = pair.converted.flow
-    operators = {node.op_type for index, node in enumerate(flow.nodes) if flow.varies(index)}
+    graph = pair.converted.graph
+    operators = {node.op_type for index, node in enumerate(graph.nodes) if graph.varies(index)}
     static = map(traits.of, operators - {"DynamicQuantizeLinear"})
     return any(each.quantises and each.has_scales for each in static)

@@ -1,4 +1,4 @@
-"""`compare`, from two models to what is said of them."""
+"""One run of `compare`: from two models to a `Comparison`."""
 
 import contextlib
 import copy
@@ -27,10 +27,10 @@ from touchstone.conversions.comparison import Comparison, Outcome
 from touchstone.conversions.diagnosis import Diagnosis
 from touchstone.conversions.formats import Formats
 from touchstone.conversions.gates import Gates
-from touchstone.conversions.judge import Finding, Judge
-from touchstone.conversions.mishaps import Cause, Kind
-from touchstone.conversions.originals import Trial
-from touchstone.conversions.pair import Pair
+from touchstone.conversions.judge import Judge, SetOutcome
+from touchstone.conversions.node_anomalies import Anomaly, AnomalyKind
+from touchstone.conversions.originals import InputSet
+from touchstone.conversions.pair import ModelPair
 from touchstone.conversions.study import Study
 from touchstone.goldens import golden
 from touchstone.numerics.refusals import Refused, Undefined
@@ -49,29 +49,29 @@ class Settings:
 
 
 class Session:
-    """Raises InputError, also if the oracle cannot run either model."""
+    """Compares two models. Raises InputError, also if the oracle cannot run either of them."""
 
     def __init__(self, subject: Subject, converted: onnx.ModelProto, settings: Settings) -> None:
         self._subject, self._settings = subject, settings
         self._converted = converted
         self._notes = [note.detail for note in precision_notes(converted)]
-        self._pair: Pair | None = None
-        self._first: Trial | None = None
+        self._pair: ModelPair | None = None
+        self._first: InputSet | None = None
         self._judge = Judge()
         self._weak: list[str] = []
 
     @np.errstate(all="ignore")  # Infinities and NaN are findings like any other.
     def run(self, more_inputs: Iterable[Sequence[tensor_files.Source]]) -> Comparison:
         draft = self._subject.draft
-        # Searching inputs would overflow and clip where the user's own never do.
+        # Redrawn inputs could overflow and clip where the user's own never do.
         may_redraw = not Formats(self._converted, onnx.ModelProto()).are_narrow
-        trials = originals.trials(self._subject, more_inputs, may_redraw=may_redraw)
+        input_sets = originals.input_sets(self._subject, more_inputs, may_redraw=may_redraw)
         try:
             while True:
                 with self._settings.progress(f"Comparing on input set {self._judge.input_sets}"):
-                    if (trial := next(trials, None)) is None:
+                    if (input_set := next(input_sets, None)) is None:
                         break
-                    self._judge.add(trial, self._study(trial))
+                    self._judge.add(input_set, self._study(input_set))
             if draft.freedom.inputs:
                 with self._settings.progress("Drawing inputs for the converted model's nodes"):
                     self._search()
@@ -84,14 +84,18 @@ class Session:
         with self._settings.progress("Finding where the loss comes from"):
             return self._conclude(self._judge.worst)
 
-    def _study(self, trial: Trial) -> Study:
+    def _study(self, input_set: InputSet) -> Study:
         if not self._judge.input_sets:
-            self._first = trial
-            self._notes += [str(n) for n in trial.case.notes if n.kind is not NoteKind.WEAK_GOLDEN]
-        paired = self._pair_for(trial)
+            self._first = input_set
+            self._notes += [
+                str(n) for n in input_set.case.notes if n.kind is not NoteKind.WEAK_GOLDEN
+            ]
+        paired = self._pair_for(input_set)
         if not self._judge.input_sets:
-            paired.feed(trial.inputs)  # That it cannot take even the first is the user's mistake.
-        study = Study(paired, trial.inputs)
+            paired.feed(
+                input_set.inputs
+            )  # If even the first set does not fit, that is an InputError.
+        study = Study(paired, input_set.inputs)
         if study.refusal and not _is_its_fault(study.refusal):
             raise InputError(f"the oracle refuses the converted model: {study.refusal}")
         return study
@@ -103,8 +107,8 @@ class Session:
         paired = worst.study.pair
         if worst.outcome is Outcome.DIFFERENT or search.is_calibrated(paired):
             return
-        if draft.is_from_torch and paired.original.flow.varying.isdisjoint(paired.outputs):
-            return  # It has no right export, and so no graph to run on other inputs.
+        if draft.is_from_torch and paired.original.graph.varying.isdisjoint(paired.outputs):
+            return  # The module has no right export, and so no graph to run on other inputs.
         with contextlib.suppress(Refused):
             others = search.Search(paired, draft, worst.study.inputs)
             for inputs in others.furthest():
@@ -120,43 +124,53 @@ class Session:
                 if found := self._difference_on(inputs, paired):
                     self._weak.append(f"on far larger inputs than were drawn, {found[2]}")
 
-    def _difference_on(self, inputs: Values, paired: Pair) -> tuple[Trial, Study, Cause] | None:
-        """Not one that comes of a format's range, which the user's own inputs may never leave."""
+    def _difference_on(
+        self, inputs: Values, paired: ModelPair
+    ) -> tuple[InputSet, Study, Anomaly] | None:
+        """The difference that the models show on some inputs, if any.
+
+        One that comes of a format's range does not count, since the user's own inputs may never
+        leave that range.
+        """
         assert self._first and self._judge.worst
-        known = self._judge.worst.study.traces[1].mishaps
+        known = self._judge.worst.study.traces[1].anomalies
         case = dataclasses.replace(
             self._first.case, input_sets=(inputs,), answers=(), oracle=PENDING, freedom=Freedom()
         )
-        trial, judge = Trial(self._subject, case, 0), Judge()
+        input_set, judge = InputSet(self._subject, case, 0), Judge()
         with contextlib.suppress(Refused):
             study = Study(paired, inputs)
             if study.refusal and not _is_its_fault(study.refusal):
                 return None
-            mishaps = study.traces[1].mishaps.items()
-            if any(each.kind is Kind.RANGE and at not in known for at, each in mishaps):
+            anomalies = study.traces[1].anomalies.items()
+            if any(each.kind is AnomalyKind.RANGE and at not in known for at, each in anomalies):
                 return None
-            judge.add(trial, study)
+            judge.add(input_set, study)
             assert judge.worst
             cause = Diagnosis(judge.worst, {}, is_thorough=False).cause
-            if cause and (cause.kind in (Kind.OTHER, Kind.NO_NUMBER) or not paired.is_narrowed):
-                return trial, study, cause
+            if cause and (
+                cause.kind in (AnomalyKind.OTHER, AnomalyKind.NO_NUMBER) or not paired.is_narrowed
+            ):
+                return input_set, study, cause
         return None
 
-    def _pair_for(self, trial: Trial) -> Pair:
-        if self._pair and not trial.case.is_from_torch:
+    def _pair_for(self, input_set: InputSet) -> ModelPair:
+        if self._pair and not input_set.case.is_from_torch:
             return self._pair
-        if trial.case.is_from_torch:
-            graph = originals.export(trial)
+        if input_set.case.is_from_torch:
+            graph = originals.export(input_set)
             if not graph:
                 self._notes.append(
                     "the original has no right ONNX export, so only the outputs are compared"
                 )
         else:
-            graph = model_files.outline(trial.case.models[Format.ONNX])
-        converted, own_noise = self._with_noise_lifted(trial.case)
-        ties = pair.tie(originals.ports(trial.case), converted)
-        self._notes += ties.notes
-        self._pair = Pair(graph or originals.stand_in(trial), converted, ties, own_noise)
+            graph = model_files.outline(input_set.case.models[Format.ONNX])
+        converted, own_noise = self._with_noise_lifted(input_set.case)
+        pairing = pair.pair_ports(originals.ports(input_set.case), converted)
+        self._notes += pairing.notes
+        self._pair = ModelPair(
+            graph or originals.stand_in(input_set), converted, pairing, own_noise
+        )
         return self._pair
 
     def _with_noise_lifted(self, case: Case) -> tuple[onnx.ModelProto, Values]:
@@ -175,7 +189,7 @@ class Session:
         ]
         return lifted, {noise.name: noise.draw(np.random.default_rng(0)) for noise in others}
 
-    def _conclude(self, finding: Finding) -> Comparison:
+    def _conclude(self, finding: SetOutcome) -> Comparison:
         outputs = [tally.output() for tally in self._judge.tallies.values()]
         missed, shrinks = self._settings.gates.apply(outputs)
         found = Diagnosis(finding, shrinks, self._settings.is_thorough)
@@ -198,16 +212,16 @@ class Session:
             weak=[] if is_different else [*self._judge.weak, *self._weak],
         )
 
-    def _add_evidence(self, finding: Finding, found: Diagnosis) -> None:
-        """On which inputs a pair is different, and its repro."""
+    def _add_evidence(self, finding: SetOutcome, found: Diagnosis) -> None:
+        """Notes on which inputs a pair is different, and writes its repro."""
         if self._judge.input_sets > 1:
             self._notes.append(f"the difference shows on input set {finding.input_set}")
-        is_of_range = found.cause and found.cause.kind is not Kind.OTHER
+        is_of_range = found.cause and found.cause.kind is not AnomalyKind.OTHER
         if is_of_range and self._subject.draft.freedom.inputs:
             self._notes.append("the inputs were drawn, and real ones may have a smaller range")
         if staged := self._settings.staged:
-            repro.write(finding.study, found.guilty.site if found.guilty else None, staged)
-            if found.guilty and not _is_different(staged):
+            repro.write(finding.study, found.culprit.site if found.culprit else None, staged)
+            if found.culprit and not _is_different(staged):
                 repro.write(finding.study, None, staged)
 
 
@@ -221,9 +235,9 @@ def _is_its_fault(refusal: Refused) -> bool:
 
 
 def fixed_sizes(draft: Case, converted: onnx.ModelProto) -> list[str]:
-    """Those to draw inputs at, since the converted model takes no others. Raises InputError."""
+    """The sizes to draw inputs at, if the converted model takes no others. Raises InputError."""
     ports = originals.ports(draft)
-    sizes = pair.fixed_sizes(ports[0], pair.tie(ports, converted))
+    sizes = pair.fixed_sizes(ports[0], pair.pair_ports(ports, converted))
     return sizes if draft.freedom.inputs and not draft.is_from_torch else []
 
 
@@ -237,7 +251,7 @@ def load_converted(given: object) -> onnx.ModelProto:
 
 
 def _is_different(folder: Path) -> bool:
-    """Whether a repro is."""
+    """Whether the pair in a repro's folder still compares as different."""
     options = FileOptions(inputs=[folder / repro.INPUTS])
     path = folder / repro.ORIGINAL
     subject = Subject(file_case.declare("repro", path, options).draft(path), golden.onnx_golden)

@@ -5,18 +5,19 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from touchstone.cases.errors import InputError
-from touchstone.conversions import fidelity, formats, losses, resync
+from touchstone.conversions import formats, losses, sites
 from touchstone.conversions.channels import Channels
-from touchstone.conversions.losses import Change, Loss
-from touchstone.conversions.mishaps import Cause, Kind
-from touchstone.conversions.pair import Pair
-from touchstone.conversions.sites import Site
-from touchstone.conversions.trace import Trace, at_sites
+from touchstone.conversions.fidelity import ErrorMetric
+from touchstone.conversions.losses import Change, SiteLoss
+from touchstone.conversions.node_anomalies import Anomaly, AnomalyKind
+from touchstone.conversions.pair import ModelPair
+from touchstone.conversions.sites import MatchedSite
+from touchstone.conversions.trace import ModelTrace, at_sites
 from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.numerics.runs import HEAVY
 from touchstone.numerics.values import Tensor, Values, is_float, leaves
@@ -30,8 +31,8 @@ _FURTHER = 1.4
 # Or if a glaring loss is felt: without it, the error would be under this share of what it is.
 _FELT = 0.9
 _FEWEST = 32  # Fewer elements could do that by chance.
-# A loss that alone makes this share of that error is guilty.
-_GUILTY = 0.3
+# A loss that alone makes this share of that error is the culprit.
+_CULPRIT_SHARE = 0.3
 _MOST_SUSPECTS = 32
 # An error is told from the others at an output if it is this many times what they add by chance.
 _SURE = 6
@@ -40,37 +41,10 @@ _RUNS, _HEAVY_RUNS = 8, 2
 _SINGLE = np.dtype(np.float32)
 _TOGETHER = 8  # Experiments at once, each of which holds its own tensors.
 
-
-class Gauge:
-    """Measures outputs against the original's, as a row with an entry for each view of each."""
-
-    def __init__(self, reference: Values) -> None:
-        self.reference = dict(leaves(reference))
-        self._views = [(n, view) for n, y in self.reference.items() for view in fidelity.views(y)]
-        self.labels = [label for label, _ in self._views]
-        self.is_whole = np.array([isinstance(view, slice) for _, view in self._views], bool)
-        self.counts = np.array([self.reference[n].ravel()[view].size for n, view in self._views])
-        self.signals = np.array(
-            [fidelity.signal(self.reference[label].ravel()[view]) for label, view in self._views]
-        )
-
-    def errors(self, outputs: Values) -> Tensor:
-        actual = dict(leaves(outputs))
-        wrong = {
-            label: fidelity.errors(y, actual[label]).ravel()
-            for label, y in self.reference.items()
-            if label in actual and actual[label].shape == y.shape
-        }
-        return np.array(
-            [fidelity.size(wrong[n][view]) if n in wrong else math.inf for n, view in self._views]
-        )
-
-    def relative(self, errors: Tensor) -> Tensor:
-        return np.asarray(errors / np.where(self.signals > 0, self.signals, 1))
-
-    def loss(self, errors: Tensor) -> float:
-        """One number, in which independent errors add up."""
-        return float(np.square(np.minimum(self.relative(errors), 1e9))[self.is_whole].sum())
+# How many experiments a ranking gets. A heavy model's is quick, unless the whole is asked for.
+QUICK, THOROUGH = 12, 160
+_WAYS = 4  # A group of losses is split into this many.
+_NEGLIGIBLE = 0.01  # A group with a smaller share of the loss is not split.
 
 
 class Study:
@@ -78,13 +52,16 @@ class Study:
 
     Attributes:
         refusal: Why the converted model has none, in which case `actual` is empty.
-        observed: The converted model's errors, as `gauge` gives them.
+        observed: The converted model's errors, as `metric` gives them.
     """
 
-    def __init__(self, pair: Pair, inputs: Values) -> None:
+    def __init__(self, pair: ModelPair, inputs: Values) -> None:
         self.pair, self.inputs = pair, inputs
         self.own_inputs = pair.original.taken(inputs)
-        self.traces = Trace(pair.original.flow), Trace(pair.converted.flow, keeps_tensors=True)
+        self.traces = (
+            ModelTrace(pair.original.graph),
+            ModelTrace(pair.converted.graph, keeps_tensors=True),
+        )
         self.reference = self.traces[0].run(pair.original.evaluator, self.own_inputs)
         self.actual: Values = {}
         self.refusal: Refused | None = None
@@ -93,10 +70,10 @@ class Study:
             self.actual = {name: outputs[twin] for name, twin in pair.outputs.items()}
         except Refused as refusal:
             self.refusal = refusal
-        except InputError as misfit:  # It has fixed a size that the original leaves open.
+        except InputError as misfit:  # The converted model fixes a size that was open.
             self.refusal = Undefined(str(misfit))
-        self.gauge = Gauge(self.reference)
-        self.observed = self.gauge.errors(self.actual)
+        self.metric = ErrorMetric(self.reference)
+        self.observed = self.metric.errors(self.actual)
         self.is_heavy = self.traces[0].work > HEAVY
         self.is_finite = bool(np.isfinite(self.observed).all())
 
@@ -104,13 +81,15 @@ class Study:
     def has_outputs(self) -> bool:
         """Whether the converted model gives tensors of the original's shapes."""
         shapes = {label: y.shape for label, y in leaves(self.actual)}
-        return not self.refusal and shapes == {n: y.shape for n, y in self.gauge.reference.items()}
+        return not self.refusal and shapes == {n: y.shape for n, y in self.metric.reference.items()}
 
     @property
-    def lost_numbers(self) -> list[Cause]:
+    def lost_numbers(self) -> list[Anomaly]:
         """Where the converted model makes an infinity or a NaN, or a float vanishes."""
-        mishaps = self.traces[1].mishaps.values()
-        return [cause for cause in mishaps if cause.kind in (Kind.RANGE, Kind.NO_NUMBER)]
+        anomalies = self.traces[1].anomalies.values()
+        return [
+            cause for cause in anomalies if cause.kind in (AnomalyKind.RANGE, AnomalyKind.NO_NUMBER)
+        ]
 
     def unrounded(self) -> Values:
         """The converted model's outputs in exact arithmetic."""
@@ -118,11 +97,11 @@ class Study:
         return {name: outputs[twin] for name, twin in self.pair.outputs.items()}
 
     @functools.cached_property
-    def sites(self) -> list[Site]:
-        return resync.all_sites(self.pair, self.own_inputs, self.traces)
+    def sites(self) -> list[MatchedSite]:
+        return sites.all_sites(self.pair, self.own_inputs, self.traces)
 
     @functools.cached_property
-    def losses(self) -> list[Loss]:
+    def losses(self) -> list[SiteLoss]:
         runs = _HEAVY_RUNS if self.is_heavy else _RUNS
         return losses.measure(self.pair, self.inputs, self.traces, self.sites, runs)
 
@@ -139,14 +118,14 @@ class Study:
 
     @functools.cached_property
     def is_further(self) -> Tensor:
-        """For each entry of the gauge, whether it is further off than the formats explain."""
+        """For each entry of the errors, whether it is further off than the formats explain."""
         covered = {loss.site.original for loss in self.losses}
-        # An output that is no site has no noise of its own, so its type must speak for that.
+        # An output that is no site has no noise of its own, so its type's rounding stands in.
         uncovered = (twin for name, twin in self.pair.outputs.items() if name not in covered)
         dtypes = [self.traces[1].dtypes.get(name, _SINGLE) for name in uncovered]
         least = max(map(formats.fair_error, filter(is_float, [_SINGLE, *dtypes])))
         is_further = self.observed > _FURTHER * np.maximum(
-            self.predicted, least * self.gauge.signals
+            self.predicted, least * self.metric.signals
         )
         explained = [loss for loss in self.losses if not loss.is_unexplained]
         if not dtypes and len(explained) == len(self.losses):
@@ -160,7 +139,7 @@ class Study:
         """For each entry, whether it would be clearly better without one of the glaring losses.
 
         That is not so of a loss that a later one undoes, as when a scale is moved between layers.
-        Nor is clipping meant, which some calibration does on purpose.
+        Clipping does not count either, which some calibration does on purpose.
         """
         glaring = [x for x in self.losses if x.is_glaring and not x.is_clipping][: _TOGETHER - 1]
         if not glaring:
@@ -168,11 +147,11 @@ class Study:
         trials = ([x for x in self.losses if x is not each] for each in (None, *glaring))
         with_all, *without = self.effects(trials)
         is_better = np.min(without, axis=0) < _FELT * np.minimum(with_all, self.observed)
-        is_sure = (self.gauge.counts >= _FEWEST) & (self.observed > self.predicted)
+        is_sure = (self.metric.counts >= _FEWEST) & (self.observed > self.predicted)
         return np.asarray(is_better & is_sure)
 
     @functools.cached_property
-    def wrong_channels(self) -> tuple[Loss, Channels] | None:
+    def wrong_channels(self) -> tuple[SiteLoss, Channels] | None:
         """The first channels that are far off, and whose error gets through to the outputs."""
         found = losses.wrong_channels(self.pair, self.inputs, self.traces[1], self.losses)
         off = [loss for loss in self.losses if loss.is_unexplained or loss.site in found]
@@ -181,7 +160,7 @@ class Study:
                 return loss, found[loss.site]
         return None
 
-    def _does_harm(self, loss: Loss, part: Tensor, *, may_be_paired: bool) -> bool:
+    def _does_harm(self, loss: SiteLoss, part: Tensor, *, may_be_paired: bool) -> bool:
         """Whether a part of a loss adds to the outputs' error.
 
         A converter may move a channel's scale from one layer to another. The two losses then undo
@@ -195,18 +174,18 @@ class Study:
         )
         others = [each for each in self.losses if each is not loss]
         alone, with_it, without = self.effects([[own], [*others, loss], [*others, rest]])
-        is_felt = alone > formats.fair_error(_SINGLE) * self.gauge.signals
-        flow = self.pair.original.flow
-        maker = flow.maker[loss.site.original]
-        later = (flow.nodes[i].output[0] for i in flow.layers(range(maker + 1, len(flow.nodes))))
+        is_felt = alone > formats.fair_error(_SINGLE) * self.metric.signals
+        graph = self.pair.original.graph
+        maker = graph.maker[loss.site.original]
+        later = (graph.nodes[i].output[0] for i in graph.layers(range(maker + 1, len(graph.nodes))))
         held = self.traces[1].tensors[loss.site.converted].ravel()[part]
         is_dead = held.size > 1 and (held == held[0]).all()  # No scale brings that back.
-        if is_dead or not (may_be_paired or any(maker in flow.behind(name) for name in later)):
+        if is_dead or not (may_be_paired or any(maker in graph.behind(name) for name in later)):
             return bool(is_felt.any())
-        is_sure = alone * np.sqrt(self.gauge.counts) > _SURE * without
+        is_sure = alone * np.sqrt(self.metric.counts) > _SURE * without
         return bool((is_felt & is_sure & (with_it**2 - without**2 > alone**2 / 2)).any())
 
-    def guilty(self) -> Loss | None:
+    def culprit(self) -> SiteLoss | None:
         """The first unexplained loss that does much of the harm, or else that which does most."""
         if not self.is_further.any() and self.pair.formats.are_narrow and self.wrong_channels:
             return self.wrong_channels[0]
@@ -217,17 +196,17 @@ class Study:
         entries = self.is_further if self.is_further.any() else self.observed > 0
         # Where an output is lost, any effect of the size of its signal is as bad.
         harm = np.minimum(
-            self.observed, np.where(self.gauge.signals > 0, self.gauge.signals, np.inf)
+            self.observed, np.where(self.metric.signals > 0, self.metric.signals, np.inf)
         )
         shares: list[float] = []
         for batch in _batches(suspects, _TOGETHER // 2):
             for effect in self.effects([[loss] for loss in batch]):
                 shares.append(np.nan_to_num(effect[entries] / harm[entries], nan=1).max(initial=0))
-                if shares[-1] >= _GUILTY:
+                if shares[-1] >= _CULPRIT_SHARE:
                     return suspects[len(shares) - 1]
         return suspects[int(np.argmax(shares))]
 
-    def effects(self, groups: Iterable[Iterable[Loss]]) -> list[Tensor]:
+    def effects(self, groups: Iterable[Iterable[SiteLoss]]) -> list[Tensor]:
         """For each group, the errors at the original's outputs if it had only those losses."""
         return self._run([{x.site.original: x.change for x in each if x.change} for each in groups])
 
@@ -242,18 +221,46 @@ class Study:
 
     def _run(self, plans: Sequence[Mapping[str, Change]]) -> list[Tensor]:
         def follower(plan: Mapping[str, Change]) -> Follower:
-            flow = self.pair.original.flow
-            start = min((flow.maker[name] for name in plan), default=len(flow.nodes))
+            graph = self.pair.original.graph
+            start = min((graph.maker[name] for name in plan), default=len(graph.nodes))
             return Follower(at_sites(plan, lambda name, x: plan[name](x)), (start,))
 
         return self.follow([follower(plan) for plan in plans])
 
     def _errors(self, result: Callable[[], Values]) -> Tensor:
         try:
-            return self.gauge.errors(result())
+            return self.metric.errors(result())
         except (Refused, ValueError, IndexError):  # A change has tipped a size, or made a NaN.
-            return self.gauge.errors({})
+            return self.metric.errors({})
 
 
 def _batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+class LossGroup(NamedTuple):
+    """Losses by their indices in the study, and what they alone do to the outputs."""
+
+    members: tuple[int, ...]
+    loss: float
+
+
+def rank(study: Study, members: Sequence[int], experiments: int) -> list[LossGroup]:
+    """Shares out the loss at the outputs among groups of layers, the worst group first.
+
+    Each experiment tries one group's loss alone. The worst group is split for as long as the
+    experiments last.
+    """
+    whole = study.metric.loss(study.observed)
+    groups = [LossGroup(tuple(members), whole)] if members else []
+    while experiments > 0:
+        open_ = [g for g in groups if len(g.members) > 1 and g.loss >= _NEGLIGIBLE * whole]
+        if not open_:
+            break
+        groups.remove(worst := max(open_, key=lambda group: group.loss))
+        size = math.ceil(len(worst.members) / _WAYS)
+        parts = [worst.members[i : i + size] for i in range(0, len(worst.members), size)]
+        effects = study.effects([study.losses[index] for index in part] for part in parts)
+        groups += map(LossGroup, parts, map(study.metric.loss, effects))
+        experiments -= len(parts)
+    return sorted(groups, key=lambda group: -group.loss)

@@ -24,7 +24,7 @@ def text(found: Comparison) -> str:
 
 
 def cells(output: Output) -> tuple[str, ...]:
-    """Under HEADINGS."""
+    """An output's row of the table, in the order of HEADINGS."""
     return (
         output.name,
         decibels(output.snr_db),

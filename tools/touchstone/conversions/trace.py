@@ -1,4 +1,4 @@
-"""One run of a model in its declared types, with a record of its tensors and its mishaps."""
+"""One run of a model in its declared types, with a record of its tensors and its anomalies."""
 
 import dataclasses
 import functools
@@ -9,10 +9,9 @@ import onnx
 
 from touchstone.cases import traits
 from touchstone.conversions import formats
-from touchstone.conversions.codes import Codes, wasted_ranges
 from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Storage
-from touchstone.conversions.mishaps import Cause, out_of_range
+from touchstone.conversions.node_anomalies import Anomaly, Codes, out_of_range, wasted_ranges
 from touchstone.numerics.floats import DType
 from touchstone.numerics.values import Tensor, Value, Values, is_float
 from touchstone.oracle.graph.evaluator import Evaluator, Hook, Step
@@ -22,32 +21,32 @@ SAMPLE = 1024
 
 @dataclasses.dataclass(frozen=True)
 class Sketch:
-    """Enough of a tensor's real values to know it again."""
+    """Enough of a tensor's real values to recognise it in the other model."""
 
     shape: tuple[int, ...]
     sample: Tensor
     storage: Storage
 
 
-class Trace:
-    """Only tensors of the main graph that depend on an input are recorded.
+class ModelTrace:
+    """The record of one run. It has only tensors of the main graph that depend on an input.
 
     Attributes:
         tensors: Each as the model holds it, if they are kept.
         levels: What the codes of each quantised tensor stand for.
-        mishaps: The first at each node of the main graph, or inside it. Many do no harm.
+        anomalies: The first at each node of the main graph, or inside it. Many do no harm.
         wasted_ranges: By its name, words for each quantised tensor that uses few of its steps.
         work: How many elements the nodes read and made.
     """
 
-    def __init__(self, flow: Flow, *, keeps_tensors: bool = False) -> None:
-        self.flow = flow
+    def __init__(self, graph: Flow, *, keeps_tensors: bool = False) -> None:
+        self.graph = graph
         self.sketches: dict[str, Sketch] = {}
         self.tensors: dict[str, Tensor] = {}
         self.dtypes: dict[str, DType] = {}
         self._codes = Codes()
         self.levels = self._codes.levels
-        self.mishaps: dict[int, Cause] = {}
+        self.anomalies: dict[int, Anomaly] = {}
         self.wasted_ranges: dict[str, str] = {}
         self.work = 0
         self._keeps_tensors = keeps_tensors
@@ -78,13 +77,13 @@ class Trace:
         is_coded = not step.depth and traits.of(step.node.op_type).has_scales
         causes = [*self._codes.follow(step)] if is_coded else []
         if cause := next(iter(causes), None) or out_of_range(step, outputs):
-            self.mishaps.setdefault(int(step.place[0]), cause)
+            self.anomalies.setdefault(int(step.place[0]), cause)
         if step.depth:
             return outputs
         if self._keeps_tensors:
-            self.wasted_ranges |= wasted_ranges(step, self.flow)
+            self.wasted_ranges |= wasted_ranges(step, self.graph)
         for name, y, dtype in zip(step.node.output, outputs, step.output_dtypes, strict=True):
-            if name in self.flow.varying and isinstance(y, np.ndarray) and dtype is not None:
+            if name in self.graph.varying and isinstance(y, np.ndarray) and dtype is not None:
                 self._record(name, y, dtype, step.node)
         return outputs
 

@@ -12,7 +12,7 @@ from touchstone.check import generators, own_noise, state
 from touchstone.explain import optimizer
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab
-from touchstone.reduce.pieces import Node
+from touchstone.reduce.pieces import NodeLabel
 from touchstone.verdicts.result import Result
 
 # What the message of such a failure holds, and the evidence that it gives.
@@ -48,7 +48,7 @@ def examine_noise(
     if result.verdict is not Verdict.MISMATCH:
         return own_noise.as_written(case), result
     if isinstance(first := result.differences[0], generators.WrongDraws):
-        found.node = Node(first.op_type, first.name)
+        found.node = NodeLabel(first.op_type, first.name)
     if (off := optimizer.off(lab)) and optimizer.cured_by(lab, case, off):
         found.blame(Culprit.OPTIMIZER, "It passes with the optimiser off.")
         optimizer.find_passes(lab, case, found)

@@ -11,7 +11,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.io import model_files
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.numerics.values import describe, leaves
-from touchstone.reduce.pieces import Node
+from touchstone.reduce.pieces import NodeLabel
 from touchstone.verdicts.result import Result
 from touchstone.verdicts.terminal import printable
 
@@ -55,7 +55,7 @@ def markdown(
     return "\n\n".join(parts) + "\n"
 
 
-def _subject(node: Node | None, case: Case) -> str:
+def _subject(node: NodeLabel | None, case: Case) -> str:
     """The node that is blamed, by its name only if the repro has kept that."""
     if node is None:
         return ", ".join(_code(name) for name in case.operators[:8]) or "a torch program"
@@ -86,7 +86,7 @@ def _code(text: str) -> str:
 
 
 def _block(text: str, language: str = "text", limit: int = _MAX_CHARACTERS) -> str:
-    """Fenced with more backticks than the text has in a row, so that it stays text."""
+    """A code block, fenced with more backticks than the text has in a row."""
     shown = printable(text[:limit]).rstrip() + ("\n..." if len(text) > limit else "")
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
     return f"{fence}{language}\n{shown}\n{fence}"

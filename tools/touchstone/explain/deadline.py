@@ -1,6 +1,6 @@
 """A time limit for this thread's experiments.
 
-It is looked at between steps: the oracle's nodes, a backend's runs and the pieces of a search. To
+It is checked between steps: the oracle's nodes, a backend's runs and the pieces of a search. To
 break in anywhere, as a signal does, could leave the caller's torch in the middle of an export.
 """
 
@@ -37,7 +37,7 @@ def check() -> None:
 
 @contextlib.contextmanager
 def waiting(timeout: float) -> Iterator[float]:
-    """Gives how long the block may wait. If the limit cuts that short, it counts as no hang."""
+    """Gives how long the block may wait. A wait that the limit cuts short raises OutOfTime."""
     check()
     try:
         yield min(timeout, _ENDS.get() - time.monotonic())

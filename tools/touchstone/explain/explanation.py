@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from touchstone.numerics.floats import Precision
-from touchstone.reduce.pieces import Node
+from touchstone.reduce.pieces import NodeLabel
 from touchstone.verdicts.result import Result
 
 
@@ -34,12 +34,12 @@ class Repro:
 
 @dataclasses.dataclass
 class Explanation:
-    """The answer.
+    """Who is at fault for a failure, and the evidence.
 
     Attributes:
-        result: Of the case as it was given.
-        level: The lowest optimisation level at which it fails.
-        passes: Turning off all of these cures it, and none can be left out.
+        result: The result of the case as it was given.
+        level: The lowest optimisation level at which the case fails.
+        passes: Turning off all of these cures the case, and none can be left out.
         workaround: Options for the backend under which the case passes.
         workaround_text: The same, as the engine's own users would write it.
         precision: The float format whose rounding the mismatch is the size of.
@@ -49,7 +49,7 @@ class Explanation:
 
     result: Result | None = None
     culprit: Culprit = Culprit.UNKNOWN
-    node: Node | None = None
+    node: NodeLabel | None = None
     level: str | None = None
     passes: tuple[str, ...] = ()
     workaround: Mapping[str, object] = dataclasses.field(default_factory=dict)

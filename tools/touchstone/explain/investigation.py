@@ -10,10 +10,18 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import model_files
 from touchstone.cases.rewriting import single_sets
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import behaviour, expected, guilt, optimizer, precision, screen, severity
+from touchstone.explain import (
+    behaviour,
+    localize,
+    optimizer,
+    oracle_checks,
+    precision,
+    screen,
+    severity,
+)
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.lab import Lab, Options, control
-from touchstone.explain.reduction import Failure, Reduction
+from touchstone.explain.reduction import FailingCase, Reduction
 from touchstone.explain.symptom import Symptom
 from touchstone.numerics.refusals import Refused
 from touchstone.reduce.onnx_graph import OnnxGraph
@@ -21,7 +29,7 @@ from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Cuttable
 from touchstone.verdicts.result import Result
 
-# An error or a hang, by contrast, may be a fair answer to an invalid model.
+# These are the backend's fault whatever the model. An error or a hang may be fair if it is invalid.
 _ALWAYS_THE_BACKENDS = (Verdict.MISMATCH, Verdict.CRASH, Verdict.UNSUPPORTED)
 _INCONCLUSIVE = (
     "Rounding alone could give these outputs, so they show no fault of the backend, and rule none "
@@ -30,12 +38,12 @@ _INCONCLUSIVE = (
 
 
 class Investigation:
-    """It may be stopped at any moment, and leaves its best answer in the attributes.
+    """The search for a culprit. If it is stopped, its best answer so far is in the attributes.
 
     Attributes:
         found: That answer.
-        reduction: Of the failure, once there is one to show.
-        cause: See `Explanation.cause`.
+        reduction: The search for a small repro, once there is a failure to show.
+        cause: The same for a node whose wrong values make a later node fail.
     """
 
     def __init__(self, lab: Lab, found: Explanation, likely_passes: Sequence[str] = ()) -> None:
@@ -75,7 +83,7 @@ class Investigation:
 
     def keep_whole(self, case: Case, result: Result) -> None:
         """Makes the case itself the repro."""
-        self._reduce(Failure(case, result))
+        self._reduce(FailingCase(case, result))
 
     def _settled_on_oracle(self, case: Case, result: Result) -> bool:
         """Whether a failure is explained with no fault of the backend."""
@@ -103,14 +111,14 @@ class Investigation:
             found.evidence.append("With no model.pt2, the expected values cannot be checked.")
             return False
         try:
-            right = expected.model_outputs(case, source)
+            right = oracle_checks.model_outputs(case, source)
         except Refused as refusal:
             found.evidence.append(f"The oracle cannot check the expected values: {refusal}")
             return False
-        if not (departure := expected.departure(case, right, result.backend)):
+        if not (departure := oracle_checks.departure(case, right, result.backend)):
             return False
         found.blame(Culprit.GOLDEN, f"The oracle departs from the expected values: {departure}")
-        second = self._lab.check(expected.from_oracle(case, source))
+        second = self._lab.check(oracle_checks.from_oracle(case, source))
         if second.verdict is Verdict.PASS:
             found.evidence.append("The backend agrees with the oracle.")
         else:
@@ -122,8 +130,8 @@ class Investigation:
         return True
 
     def _export_is_wrong(self, case: Case, result: Result) -> bool:
-        outputs = expected.model_outputs(case, self._kind)
-        if not (departure := expected.departure(case, outputs, self._lab.backend.name)):
+        outputs = oracle_checks.model_outputs(case, self._kind)
+        if not (departure := oracle_checks.departure(case, outputs, self._lab.backend.name)):
             self.found.evidence.append(f"On the oracle, {self._kind.file_name} agrees with torch.")
             return False
         if case.has_supplied_values and Format.PT2 not in case.models:
@@ -140,7 +148,9 @@ class Investigation:
 
     def _departs_from_model(self, case: Case) -> bool:
         """Whether the backend is wrong about the very model that it ran."""
-        return self._lab.check(expected.from_oracle(case, self._kind)).verdict is not Verdict.PASS
+        return (
+            self._lab.check(oracle_checks.from_oracle(case, self._kind)).verdict is not Verdict.PASS
+        )
 
     def _export_is_undefined(self, case: Case) -> bool:
         """Whether torch runs the model, and yet the spec gives its export no result."""
@@ -148,7 +158,7 @@ class Investigation:
         if self._kind is not Format.ONNX or not case.answers:
             return False
         for index, single in enumerate(single_sets(case)):
-            if refusal := expected.why_undefined(single):
+            if refusal := oracle_checks.why_undefined(single):
                 because = f"torch runs input set {index}, but model.onnx has no result on it"
                 found.blame(Culprit.EXPORTER, f"{because}: {refusal}")
                 self._narrow_export(single)
@@ -170,8 +180,8 @@ class Investigation:
                 "Either the tolerance is too tight, or it asks for rare accuracy."
             )
         elif self._kind is Format.ONNX:
-            rounded = expected.graph_outputs(case, rounded=True)
-            if departure := expected.departure(case, rounded, backend):
+            rounded = oracle_checks.graph_outputs(case, rounded=True)
+            if departure := oracle_checks.departure(case, rounded, backend):
                 because = "The graph is right only in exact arithmetic. Rounded at each node"
                 found.blame(Culprit.EXPORTER, f"{because}: {departure}")
         return True
@@ -182,17 +192,16 @@ class Investigation:
         if Format.PT2 not in case.models:
             self.found.evidence.append("With no model.pt2 to cut, there is no repro.")
             return
-        from touchstone.explain import export_trial  # torch is optional.
-        from touchstone.reduce import torch_graph, torch_to_onnx
+        from touchstone.reduce import torch_graph, torch_to_onnx  # torch is optional.
 
         self._lab.tell("Exporting the torch program piece by piece")
         exporter = torch_to_onnx.Exporter.of(case)
-        for whole in export_trial.failures(single_sets(case)):
+        for whole in oracle_checks.failing_exports(single_sets(case)):
             graph = torch_graph.TorchGraph(whole.case, exporter)
             everything = range(len(graph.nodes))
-            if failure := export_trial.reproduce(graph.cut(everything), whole, self._lab):
+            if failure := oracle_checks.reproduce_export(graph.cut(everything), whole, self._lab):
                 symptom = Symptom(failure.result, graph.names)
-                self.reduction = Reduction(self._lab, failure, symptom, export_trial.judge)
+                self.reduction = Reduction(self._lab, failure, symptom, oracle_checks.judge_export)
                 kept = self.reduction.cut(graph, whole, everything)
                 how = "does not export" if case.export_failures else "is exported wrongly"
                 if kept:
@@ -203,9 +212,9 @@ class Investigation:
     def _examine_backend(self, whole: Case, result: Result) -> None:
         lab, found = self._lab, self.found
         found.evidence += behaviour.session_faults(result)
-        reduction = self._reduce(Failure(whole, result))
+        reduction = self._reduce(FailingCase(whole, result))
         if len(whole.input_sets) > 1:
-            attempts = (Failure(case, lab.check(case)) for case in single_sets(whole))
+            attempts = (FailingCase(case, lab.check(case)) for case in single_sets(whole))
             alike = (each for each in attempts if each.result.verdict is result.verdict)
             if result.verdict is Verdict.MISMATCH:
                 alone = max(alike, key=lambda failure: failure.severity, default=None)
@@ -239,7 +248,7 @@ class Investigation:
             self._blame_piece(graph, kept, reduction, case)
         self._find_node(graph, kept, tripping, reduction, case)
 
-    def _reduce(self, failure: Failure) -> Reduction:
+    def _reduce(self, failure: FailingCase) -> Reduction:
         self.reduction = Reduction(self._lab, failure, Symptom(failure.result), self._lab.check)
         return self.reduction
 
@@ -262,7 +271,10 @@ class Investigation:
         return True
 
     def _require_accepted(self, off: Options, failure: Result) -> None:
-        """A mistyped switch would otherwise read as a fault that the optimiser has no part in."""
+        """Raises InputError if the backend rejects the options that turn its optimiser off.
+
+        A mistyped switch would otherwise read as a fault that the optimiser has no part in.
+        """
         lab = self._lab
         if self._kind is Format.ONNX and lab.outputs(control()) and not lab.outputs(control(), off):
             raise InputError(f"{lab.backend.name} rejects its optimizer.off: {failure.message}")
@@ -308,7 +320,7 @@ class Investigation:
             found.culprit = Culprit.KERNEL
 
     def _blame_together(self, graph: Cuttable, kept: tuple[int, ...]) -> None:
-        """With no optimiser to turn off, a bad fusion looks just like kernels that are wrong."""
+        """Tells a bad fusion from wrong kernels, where the optimiser cannot be turned off."""
         lab, found = self._lab, self.found
         lab.tell("Making the values between those nodes outputs")
         with contextlib.suppress(Refused):
@@ -349,13 +361,13 @@ class Investigation:
             found.evidence.append(f"With the right value in its place, the model {outcome}.")
 
     def _gives_wrong_values(self, graph: Cuttable, index: int) -> bool:
-        """If it does, it becomes the cause."""
+        """Whether a node mismatches on its own. If so, it becomes the `cause`."""
         lab, piece = self._lab, graph.cut([index])
         with contextlib.suppress(Refused):
             case = piece.complete(piece.draft(lab.new_folder()))
             if (result := lab.check(case)).verdict is Verdict.MISMATCH:
                 self.cause = Reduction(
-                    lab, Failure(case, result, piece), Symptom(result), lab.check
+                    lab, FailingCase(case, result, piece), Symptom(result), lab.check
                 )
         return self.cause is not None
 
@@ -368,7 +380,7 @@ class Investigation:
             together = ", ".join(graph.nodes[index].op_type for index in kept)
             found.evidence.append(f"No node fails on its own, but these do together: {together}.")
             self._lab.tell("Looking for the guilty node among them")
-            index, because = guilt.find(graph, kept, reduction)
+            index, because = localize.faulty_node(graph, kept, reduction)
         found.node = graph.nodes[index]
         found.evidence.append(f"{found.node} {because}.")
         return index

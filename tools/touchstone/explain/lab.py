@@ -42,8 +42,8 @@ class Lab:
     """A backend's process and a scratch folder, within a `with` block.
 
     Attributes:
-        tell: Is given each line of progress.
-        reuses_fork: See `Process`. Searches then also take short cuts.
+        tell: A function that is given each line of progress.
+        reuses_fork: See `Process`. Searches then also screen pieces, and shrink less far.
         adapts: Whether a model may run at an older opset, or on constant inputs. Pieces and
             generated graphs may, since nobody ships them.
     """
@@ -70,7 +70,7 @@ class Lab:
         shutil.rmtree(self._scratch)
 
     def restart(self) -> None:
-        """Needed after a run was interrupted, since its answer may still come."""
+        """Starts a new process. An interrupted run needs that, since its answer may still come."""
         self._running.close()
         process = _TimedProcess(self.backend, self.timeout, self._start_timeout)
         self._process = self._running.enter_context(process)
@@ -121,7 +121,7 @@ class Lab:
         return result
 
     def judge(self, case: Case, options: Options | None = None) -> Result:
-        """As `touchstone check` would, but a case with no answers passes if it runs at all."""
+        """The result that `touchstone check` gives. A case with no answers passes if it runs."""
         with self._tuned(options or {}) as process:
             if case.answers:
                 return harness.check(case, process)
@@ -138,7 +138,7 @@ class Lab:
         return [note.detail for note in notes[len(result.notes) :]]
 
     def check_piece(self, piece: Piece, whole: Case | None = None) -> Result:
-        """Whether it runs, and gives what `whole` expects of the outputs that they share."""
+        """Whether a piece runs, and gives what `whole` expects of the outputs that they share."""
         with self._drafted(piece) as draft:
             if whole is None:
                 return self.check(draft)
@@ -159,12 +159,12 @@ class Lab:
                 return {}
 
     def run(self, case: Case, options: Options | None = None) -> list[Values]:
-        """Raises RunFailed."""
+        """The outputs for each input set. Raises RunFailed."""
         with self._tuned(options or {}) as process:
             return running.run(case, process).output_sets
 
     def run_all(self, cases: Sequence[Case]) -> Sequence[list[Values] | RunFailed | None]:
-        """ONNX cases, in one go. For a case that must be run by itself, it gives None."""
+        """Runs ONNX cases in one request. It gives None for a case that must be run by itself."""
         jobs = [Job(c.models[Format.ONNX], c.input_sets, c.output_names) for c in cases]
         with self._tuned({}) as process:
             outcomes = None if self.description.rewrites else process.run_all(jobs)
@@ -176,12 +176,12 @@ class Lab:
         ]
 
     def as_run(self, case: Case) -> Case:
-        """With any fallback applied, so that a repro runs without the harness."""
+        """The case with any fallback applied, so that a repro runs without the harness."""
         with self._tuned({}) as process:
             return running.as_run(case, process, self.new_folder())
 
     def restamp(self, model: onnx.ModelProto) -> None:
-        """Lowers its versions as the harness would, so that a repro runs without the harness."""
+        """Lowers a model's versions as the harness would, so that a repro runs without it."""
         with self._drafted(control(model)) as draft:
             try:
                 self._process.run(draft.models[Format.ONNX], draft.input_sets, draft.output_names)
@@ -195,7 +195,7 @@ class Lab:
 
     @contextlib.contextmanager
     def _tuned(self, options: Options) -> Iterator[Process]:
-        """The harness runs a case more than once, and each run must have the options."""
+        """The process, with the options set for every run that the block makes."""
         tuned = {**self.backend.options, **options}
         described = {**self.backend.described, **({"adapt": True} if self.adapts else {})}
         self._process.backend = dataclasses.replace(
@@ -209,13 +209,13 @@ class Lab:
 
 
 def names_in(listed: Values) -> list[str]:
-    """Of passes, which a runtime gives in place of outputs."""
+    """The names of passes, which a runtime gives in place of outputs when asked to list them."""
     items = (item for value in listed.values() for item in np.ravel(np.asarray(value)).tolist())
     return [item for item in items if isinstance(item, str)]
 
 
 def control(like: onnx.ModelProto | None = None) -> OnnxPiece:
-    """A model that any backend can run, unless it cannot run the versions of `like`."""
+    """A lone Identity, which any backend can run unless it lacks the versions of `like`."""
     x = np.ones(1, np.float32)
     nodes = [helper.make_node("Identity", ["x"], ["y"])]
     graph = helper.make_graph(nodes, "control", [declare("x", x)], [declare("y", x)])

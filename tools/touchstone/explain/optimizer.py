@@ -37,7 +37,10 @@ def cured_by(lab: Lab, case: Case, options: Options) -> bool:
 
 
 def find_passes(lab: Lab, case: Case, found: Explanation, likely: Sequence[str] = ()) -> None:
-    """For a case that passes with the optimiser off: where it starts to fail, and what cures it."""
+    """Records the lowest failing level and the passes to turn off.
+
+    The case must be one that passes with the optimiser off.
+    """
     switches = lab.description.optimizer
     assert switches
     _work_around(found, switches, switches.off)
@@ -68,7 +71,7 @@ def _find_passes(
     judged: dict[bytes, bool] = {}
 
     def cures(passes: Sequence[str]) -> bool:
-        """Most runs give one of two results, and to judge one can cost many runs."""
+        """Verdicts are kept by outputs, since most runs give the same few and judging is slow."""
         try:
             outputs = hashlib.sha256(pickle.dumps(lab.run(case, without(passes)))).digest()
         except RunFailed:

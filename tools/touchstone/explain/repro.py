@@ -138,14 +138,14 @@ def _drafts(
 
 
 def _has_other_version(library: str, symptom: Symptom) -> bool:
-    """If so, the plain script cannot be tried here."""
+    """Whether the backend's engine is another version than ours, so that no script can try it."""
     if (theirs := symptom.result.versions.get(library)) is None:
         return False
     return theirs not in [each.version for each in metadata.distributions(name=library)][:1]
 
 
 def _copy_models(case: Case, staged: Path) -> Case:
-    """With no answers, or nothing to run, there can be no case folder."""
+    """Copies only the models, for a case that can have no folder: it lacks answers or an export."""
     for kind, source in case.models.items():
         copy = model_files.copy if kind is Format.ONNX else shutil.copyfile
         copy(source, staged / kind.file_name)

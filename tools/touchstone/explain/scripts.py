@@ -1,7 +1,7 @@
-"""The text of a repro's script, which needs only numpy and the software at fault.
+"""Writes a repro's script and its data, and runs the script to see that it fails.
 
-Each script reads its data from its own folder, and fails as the case does. Its last words start
-with a newline, since the engine may have left a line of its own unfinished.
+A script needs only numpy and the software at fault, and reads its data from its own folder. Its
+last words start with a newline, since the engine may have left a line of its own unfinished.
 """
 
 import dataclasses
@@ -139,7 +139,10 @@ class Draft:
 def on_engine(
     script: Script, backend: Backend, workaround: str, interpreter: Interpreter | None
 ) -> Draft:
-    """It is for the backend's own Python, if the user chose one or the runtime has said which."""
+    """A script that calls the engine itself.
+
+    It runs in the backend's own Python, if the user chose one or the runtime has said which.
+    """
     start = _start(*script.imports, env=script.env)
     start += _LOAD_MODEL.format(file=backend.format.file_name)
     comment = f"# It passes with {workaround}\n" if workaround else ""
@@ -160,7 +163,7 @@ def with_written_inputs(script: Script, positions: Sequence[int]) -> Script:
 
 
 def of_export(dynamo: bool, opset: int) -> Draft:
-    """It runs the export on the default engine, unoptimised."""
+    """A script that exports the program, and runs the export on the default engine, unoptimised."""
     script, optimizer = ENGINES[DEFAULT].script, ENGINES[DEFAULT].optimizer
     assert script and optimizer
     start = _start("onnx", *script.imports, "torch", standard=("tempfile",), env=script.env)
@@ -170,7 +173,7 @@ def of_export(dynamo: bool, opset: int) -> Draft:
 
 
 def on_child(backend: Backend) -> Draft:
-    """For any runtime: it starts the backend's command, and speaks the child protocol."""
+    """A script for any runtime: it starts the backend's command, and speaks the child protocol."""
     start = _start(standard=("json", "subprocess", "tempfile"))
     # A repro is made to be sent to others, and any other variable may be a secret.
     kept = {name: backend.env[name] for name in ("PYTHONHOME", "PYTHONPATH") if name in backend.env}
@@ -183,7 +186,7 @@ def on_child(backend: Backend) -> Draft:
 def _start(
     *libraries: str, standard: tuple[str, ...] = (), env: Mapping[str, str] | None = None
 ) -> str:
-    """`env` is set before any library is imported, since that is when telemetry starts."""
+    """A script's first lines. `env` is set before any import, which is when telemetry starts."""
     parts = (
         [f"import {name}\n" for name in standard],
         [f"os.environ.setdefault({key!r}, {value!r})\n" for key, value in (env or {}).items()],

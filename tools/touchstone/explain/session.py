@@ -1,4 +1,4 @@
-"""One run of `explain`: an investigation within its time limit, and then the repro."""
+"""One run of `explain`: an investigation within its time limit, the repro, and the answer."""
 
 import dataclasses
 import tempfile
@@ -7,11 +7,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from touchstone.cases.case import Case
-from touchstone.explain import anonymize, deadline, repro
+from touchstone.explain import deadline, repro
 from touchstone.explain.explanation import Explanation, Repro
 from touchstone.explain.investigation import Investigation
 from touchstone.explain.lab import Lab
-from touchstone.explain.reduction import Reduction
+from touchstone.explain.reduction import Reduction, anonymize
 
 # However late the search ends, there is this long to write and try the repro.
 _REPRO_SECONDS = 60
@@ -75,7 +75,7 @@ def _write(reduction: Reduction, found: Explanation, settings: Settings) -> Repr
             found.evidence.append("No repro is written, since it would be the model itself.")
             return None
         reduction.lab.tell("Replacing names and weights")
-        found.evidence.append(anonymize.anonymize(reduction, reduction.best.piece))
+        found.evidence.append(anonymize(reduction, reduction.best.piece))
     reduction.lab.tell("Writing the repro, and running it")
     out = settings.out or Path(tempfile.mkdtemp(prefix="repro-"))
     return repro.write(reduction, found, out.absolute())

@@ -10,12 +10,12 @@ from touchstone.numerics.judge import Allowance
 from touchstone.numerics.values import Tensor, Values, describe, leaves
 from touchstone.verdicts.result import Result
 
-# An error that is this many times smaller than another counts as a different one.
+# A model may have a tiny fault beside a gross one. An error this many times smaller is another.
 SLACK = 4
 
 
 def of(case: Case, result: Result) -> float:
-    """The largest relative error, up to 1."""
+    """How gross a mismatch is: its largest relative error, up to 1."""
     return float(_errors(case, result, result.actual).max(initial=0))
 
 
@@ -49,7 +49,7 @@ def _relative(actual: Tensor, right: Tensor) -> Tensor:
     distance = judge.measure(actual, right, Allowance()).distance
     if right.dtype.kind == "O":
         return np.minimum(distance, 1)
-    size = np.nan_to_num(np.abs(right.astype(np.complex128)), nan=0, posinf=0)
+    size = judge.finite_sizes(right)
     scale = np.maximum(size, np.median(size[size > 0]) if size.any() else 0)
     with np.errstate(all="ignore"):
         return np.where(distance == 0, 0, np.minimum(distance / scale, 1))

@@ -9,6 +9,7 @@ from touchstone.verdicts import terminal
 
 
 def text(found: Explanation) -> str:
+    """An explanation for a terminal."""
     rows = [("culprit", found.culprit), ("node", found.node), ("passes", ", ".join(found.passes))]
     rows.append(("level", found.level and f"fails from {found.level} up"))
     rows.append(("workaround", found.workaround_text))
@@ -22,6 +23,7 @@ def text(found: Explanation) -> str:
 
 
 def record(found: Explanation) -> dict[str, Any]:
+    """An explanation as the fields of its JSON."""
     result = found.result
     return {
         "culprit": found.culprit,

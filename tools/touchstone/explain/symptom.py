@@ -1,4 +1,4 @@
-"""What it means to fail in the same way."""
+"""What it means to fail in the same way, and as grossly."""
 
 import dataclasses
 import re
@@ -33,7 +33,7 @@ class Symptom:
 
     @property
     def words(self) -> str:
-        """Of its message, without those that depend on the model."""
+        """The words of the failure's message, without those that depend on the model."""
         return self._words(self.result.message)
 
     def told_in(self, log: str) -> bool:
@@ -49,11 +49,11 @@ def as_clear(new: Result, old: Result) -> bool:
     """Whether a mismatch is still of the same kind: of shape, of NaN or infinity, or of value."""
     if old.verdict is not Verdict.MISMATCH:
         return True
-    (new_kind, new_excess), (old_kind, old_excess) = _severity(new), _severity(old)
+    (new_kind, new_excess), (old_kind, old_excess) = _kind_and_excess(new), _kind_and_excess(old)
     return new_kind == old_kind and new_excess >= min(old_excess, _CLEAR_EXCESS)
 
 
-def _severity(result: Result) -> tuple[str, float]:
+def _kind_and_excess(result: Result) -> tuple[str, float]:
     measured = [difference.errors for difference in result.differences if difference.errors]
     if not measured:
         return "shape", 0

@@ -16,7 +16,7 @@ from touchstone.reduce.onnx_piece import OnnxPiece, describe_node
 
 
 class OnnxGraph:
-    """See `pieces.Cuttable`.
+    """An ONNX model with the right value of each tensor. See `pieces.Cuttable`.
 
     Attributes:
         refused: The nodes that the oracle cannot evaluate.
@@ -43,7 +43,7 @@ class OnnxGraph:
             self._evaluate(index, stand_in)
 
     def cut(self, indices: Collection[int], shown: Collection[int] = ()) -> OnnxPiece:
-        """What the `shown` nodes make is an output too."""
+        """Those nodes as a piece. What the `shown` nodes make is an output too."""
         kept = self._with_ancestors(indices, lambda name: not self._can_feed(name))
         extra = set(filter(self._can_feed, self.made_by(shown)))
         leaving = [
@@ -129,7 +129,7 @@ class OnnxGraph:
         return {*indices, *self._graph.ancestors(self._graph.read_by(indices), follows)}
 
     def _piece(self, kept: set[int], outputs: list[str], *, connected: bool = True) -> OnnxPiece:
-        """Unless the nodes are `connected`, each is given right values even for the others'."""
+        """The nodes as a model. Unless they are `connected`, none reads another's result."""
         made = set(self.made_by(kept) if connected else ())
         needed = [name for name in self._graph.read_by(kept) if name not in made]
         inputs = {name: self._values.get(name) for name in needed if name in self._varying}
@@ -155,7 +155,7 @@ class OnnxGraph:
         return OnnxPiece(model, inputs)
 
     def _declare(self, output: str) -> onnx.ValueInfoProto:
-        """With no sizes, or a runtime might turn a wrong shape into an error."""
+        """Declares an output with no sizes, or a runtime might turn a wrong shape into an error."""
         value = self._values.get(output)
         if not isinstance(value, np.ndarray):
             return onnx.ValueInfoProto(name=output)

@@ -21,12 +21,12 @@ _REMARKS = ("doc_string", "metadata_props", "denotation")
 
 
 def local_names(model: onnx.ModelProto) -> Iterator[str]:
-    """Of its nodes, and of the tensors that they read and write."""
+    """The names of a model's nodes, and of the tensors that they read and write."""
     for node in graphs.all_nodes(model):
         yield from filter(None, (node.name, *node.input, *node.output))
 
 
-def replace(original: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, str]]:
+def with_neutral_names(original: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, str]]:
     """A copy with numbers for names and no remarks, and the new name of each tensor."""
     model = copy.deepcopy(original)
     given: dict[str, dict[str, str]] = {prefix: {} for prefix in "dgnt"}

@@ -18,9 +18,9 @@ secret_f (secret_a) => (secret_b) { secret_b = Neg(secret_a) }
 """
 
 
-class ReplaceTest(absltest.TestCase):
+class NeutralNamesTest(absltest.TestCase):
     def test_no_name_is_left_at_any_depth_and_the_model_means_the_same(self):
-        model, names = onnx_names.replace(onnx.parser.parse_model(MODEL))
+        model, names = onnx_names.with_neutral_names(onnx.parser.parse_model(MODEL))
         self.assertNotIn(b"secret", model.SerializeToString())
         outputs = Evaluator(model).run({names["secret_x"]: np.float32([1, -2])})
         self.assertEqual(outputs[names["secret_y"]].tolist(), [-1, 2])

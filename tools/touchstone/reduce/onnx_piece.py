@@ -1,4 +1,4 @@
-"""A small ONNX model with its inputs."""
+"""A small ONNX model with its inputs, and the ways to alter its tensors and its names."""
 
 import contextlib
 import copy
@@ -16,7 +16,7 @@ from touchstone.cases.graphs import declare
 from touchstone.goldens import golden
 from touchstone.numerics.values import Tensor, Values
 from touchstone.reduce import onnx_names, pieces
-from touchstone.reduce.pieces import Node
+from touchstone.reduce.pieces import NodeLabel
 
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
 
@@ -29,7 +29,7 @@ class OnnxPiece:
     inputs: Values
 
     @property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[NodeLabel]:
         return [describe_node(node) for node in self.model.graph.node]
 
     def tensors(self) -> dict[str, Tensor]:
@@ -54,14 +54,14 @@ class OnnxPiece:
         return piece
 
     def given(self, values: Values) -> "OnnxPiece":
-        """With any of those tensors that it takes in place of its own."""
+        """A copy in which `values` replace the inputs and weights of the same names."""
         own = self.tensors()
         return self.with_tensors(
             {name: x for name, x in values.items() if name in own and isinstance(x, np.ndarray)}
         )
 
     def with_computed(self, names: Collection[str]) -> "OnnxPiece":
-        """With those of its inputs made by a node: a Gather, which no optimiser sees through."""
+        """A copy in which those inputs come from a Gather, which no optimiser sees through."""
         model, inputs = copy.deepcopy(self.model), dict(self.inputs)
         for info in model.graph.input:
             if info.name in names and isinstance(x := inputs.get(name := info.name), np.ndarray):
@@ -75,7 +75,7 @@ class OnnxPiece:
         return OnnxPiece(model, inputs)
 
     def kept_apart(self) -> "OnnxPiece":
-        """Nodes read its float outputs through a product with a fed 1, which breaks patterns."""
+        """A copy whose nodes read each float output times a fed 1, so that none can be fused."""
         model, inputs = copy.deepcopy(self.model), dict(self.inputs)
         types = {info.name: info.type.tensor_type.elem_type for info in model.graph.output}
         nodes = []
@@ -98,7 +98,7 @@ class OnnxPiece:
         return self
 
     def renamed(self) -> "OnnxPiece":
-        model, names = onnx_names.replace(self.model)
+        model, names = onnx_names.with_neutral_names(self.model)
         return OnnxPiece(model, {names[name]: value for name, value in self.inputs.items()})
 
     def draft(self, folder: Path) -> Case:
@@ -112,8 +112,8 @@ class OnnxPiece:
         return golden.onnx_answers(draft)
 
 
-def describe_node(node: onnx.NodeProto) -> Node:
-    return Node(node.op_type, graphs.name_of(node))
+def describe_node(node: onnx.NodeProto) -> NodeLabel:
+    return NodeLabel(node.op_type, graphs.name_of(node))
 
 
 def _weights(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:

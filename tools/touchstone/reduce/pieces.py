@@ -12,7 +12,7 @@ NAME = "repro"
 
 
 @dataclasses.dataclass(frozen=True)
-class Node:
+class NodeLabel:
     """A node of an ONNX graph or a torch program. One without a name goes by its first output."""
 
     op_type: str
@@ -26,16 +26,16 @@ class Piece(Protocol):
     """Some of a model's nodes, as a model of their own, with inputs."""
 
     @property
-    def nodes(self) -> Sequence[Node]: ...
+    def nodes(self) -> Sequence[NodeLabel]: ...
 
     def tensors(self) -> dict[str, Tensor]:
-        """Its inputs and weights."""
+        """The piece's inputs and weights."""
 
     def with_tensors(self, tensors: Mapping[str, Tensor]) -> Self:
-        """With some inputs and weights replaced, perhaps in other shapes."""
+        """A copy with some inputs and weights replaced, perhaps in other shapes."""
 
     def renamed(self) -> Self:
-        """With none of the names or remarks that its author gave it."""
+        """A copy with none of the names or remarks that the model's author chose."""
 
     def draft(self, folder: Path) -> Case:
         """Writes its model into `folder`. Raises Refused if there can be none."""
@@ -48,11 +48,11 @@ class Cuttable(Protocol):
     """A model with one input set. Its nodes are in the order in which they run."""
 
     @property
-    def nodes(self) -> Sequence[Node]: ...
+    def nodes(self) -> Sequence[NodeLabel]: ...
 
     @property
     def names(self) -> Collection[str]:
-        """Of its nodes and tensors."""
+        """The names of the model's nodes and tensors."""
 
     def cut(self, indices: Collection[int]) -> Piece:
         """Those nodes, fed the right values in place of the others.

@@ -20,14 +20,14 @@ class Candidate:
     """A piece to try.
 
     Attributes:
-        indices: Of its nodes in the graph, if it was cut from that and not altered since.
+        indices: Those of the piece's nodes in the graph. Empty if it was altered after the cut.
     """
 
     piece: Piece
     indices: Indices = ()
 
 
-# Gives what shows that it is true of a candidate, or None if it is not.
+# Gives the proof that a candidate has the property to keep, or None if it does not have it.
 Predicate: TypeAlias = Callable[[Candidate], Proof | None]
 
 
@@ -38,7 +38,7 @@ class Best(Generic[Proof]):
 
 
 class Shrinker(Generic[Proof]):
-    """It may be stopped at any moment, as by a predicate that raises.
+    """Searches for a small piece. It may be stopped at any moment, as by a predicate that raises.
 
     Attributes:
         best: The last piece of which a predicate was true.
@@ -67,7 +67,7 @@ class Shrinker(Generic[Proof]):
         indices: Sequence[int],
         suspects: Sequence[int] = (),
     ) -> Indices:
-        """Some of those nodes, none of which can be spared or will do alone; or none at all.
+        """A set of those nodes that has the property and can spare none. Empty if there is none.
 
         Args:
             suspects: Nodes to try alone before any search.
@@ -94,7 +94,10 @@ class Shrinker(Generic[Proof]):
 
 
 def _halved(tensors: Mapping[str, Tensor]) -> Iterator[dict[str, Tensor]]:
-    """Axes of one size often have to agree, so they are cut together first, and then one by one."""
+    """Ways to halve some tensors.
+
+    Axes of one size often have to agree, so they are cut together first, and then one by one.
+    """
     sizes = {size for tensor in tensors.values() for size in tensor.shape if size > 1}
     for size in sorted(sizes, reverse=True):
         axes = [(k, i) for k, x in tensors.items() for i, n in enumerate(x.shape) if n == size]

@@ -1,4 +1,4 @@
-"""Cuts pieces out of a `torch.export` program."""
+"""Cuts pieces out of a `torch.export` program, and exports them to ONNX as the whole was."""
 
 import contextlib
 import dataclasses
@@ -21,7 +21,7 @@ from touchstone.goldens import torch_golden
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Tensor, Values
 from touchstone.reduce import pieces
-from touchstone.reduce.pieces import Node
+from touchstone.reduce.pieces import NodeLabel
 from touchstone.reduce.torch_to_onnx import Exporter
 
 
@@ -41,7 +41,7 @@ class TorchPiece:
     exporter: Exporter | None
 
     @property
-    def nodes(self) -> list[Node]:
+    def nodes(self) -> list[NodeLabel]:
         return [_describe(node) for node in _calls(self.module)]
 
     def tensors(self) -> dict[str, Tensor]:
@@ -185,8 +185,8 @@ def _calls(module: fx.GraphModule) -> list[fx.Node]:
     return [node for node in module.graph.nodes if node.op == "call_function"]
 
 
-def _describe(node: fx.Node) -> Node:
+def _describe(node: fx.Node) -> NodeLabel:
     is_operator = isinstance(node.target, torch._ops.OpOverload)
-    return Node(
+    return NodeLabel(
         str(node.target) if is_operator else getattr(node.target, "__name__", ""), node.name
     )

@@ -15,12 +15,14 @@ from touchstone.cases.torch_tensors import from_numpy
 
 @dataclasses.dataclass(frozen=True)
 class Exporter:
+    """One of torch's two ONNX exporters, and the opset that it is asked for."""
+
     dynamo: bool
     opset: int
 
     @classmethod
     def of(cls, case: Case) -> "Exporter":
-        """The one that made the case's ONNX model, or failed to."""
+        """The exporter that made the case's ONNX model, or failed to."""
         if Format.ONNX not in case.models:
             suffix = re.search(r"_opset(\d+)$", case.name)  # As a source names such variants.
             return cls(False, int(suffix[1])) if suffix else cls(True, DEFAULT_OPSET)

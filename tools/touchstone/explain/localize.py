@@ -1,4 +1,4 @@
-"""Picks the guilty node among several that fail only together."""
+"""Picks the node at fault among several that fail only together."""
 
 import contextlib
 from collections.abc import Sequence
@@ -18,8 +18,11 @@ _FIRST_WRONG = "is the first whose output is wrong"
 _CURES = "is the first whose replacement by its right value cures them"
 
 
-def find(graph: Cuttable, kept: Sequence[int], reduction: Reduction) -> tuple[int, str]:
-    """The node, and what is true of it. The others may only be the setting that a fault needs."""
+def faulty_node(graph: Cuttable, kept: Sequence[int], reduction: Reduction) -> tuple[int, str]:
+    """The node's index, and words that say why it was picked.
+
+    The other nodes may only be the setting that the fault needs.
+    """
     if isinstance(graph, OnnxGraph):
         return _in_onnx(graph, kept, reduction)
     return _in_torch(cast("TorchGraph", graph), kept, reduction)
@@ -28,7 +31,7 @@ def find(graph: Cuttable, kept: Sequence[int], reduction: Reduction) -> tuple[in
 def _in_torch(graph: "TorchGraph", kept: Sequence[int], reduction: Reduction) -> tuple[int, str]:
     for index in filter(graph.writes, kept):
         return index, "writes in place, to a tensor that the others share"
-    if graph.exporter:  # Its judge does not round, so no node inherits an error.
+    if graph.exporter:  # An export is judged without rounding, so no node inherits an error.
         for end, index in enumerate(kept, 1):
             if reduction.is_shown_by(graph.cut_open(kept[:end])):
                 return index, _FIRST_WRONG
@@ -37,7 +40,7 @@ def _in_torch(graph: "TorchGraph", kept: Sequence[int], reduction: Reduction) ->
 
 def _in_onnx(graph: OnnxGraph, kept: Sequence[int], reduction: Reduction) -> tuple[int, str]:
     shown: list[int] = []
-    for index in kept:  # To look at a node's output may stop the fusion that it is part of.
+    for index in kept:  # Exposing a node's output may stop the fusion that the node is part of.
         if reduction.is_shown_by(graph.cut(kept, [*shown, index])):
             shown.append(index)
     if (wrong := _first_wrong(graph, kept, shown, reduction)) is not None:
@@ -54,7 +57,7 @@ def _in_onnx(graph: OnnxGraph, kept: Sequence[int], reduction: Reduction) -> tup
 def _first_wrong(
     graph: OnnxGraph, kept: Sequence[int], shown: Sequence[int], reduction: Reduction
 ) -> int | None:
-    """Each node is judged on the backend's own inputs, so that none inherits an error."""
+    """The first node that is wrong on the backend's own inputs to it, and so inherits no error."""
     lab = reduction.lab
     if reduction.symptom.result.verdict is not Verdict.MISMATCH:
         return None
