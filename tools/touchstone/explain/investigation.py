@@ -200,8 +200,8 @@ class Investigation:
             graph = torch_graph.TorchGraph(whole.case, exporter)
             everything = range(len(graph.nodes))
             if failure := oracle_checks.reproduce_export(graph.cut(everything), whole, self._lab):
-                symptom = Symptom(failure.result, graph.names)
-                self.reduction = Reduction(self._lab, failure, symptom, oracle_checks.judge_export)
+                alike = Symptom(failure.result, graph.names)
+                self.reduction = Reduction(self._lab, failure, alike, oracle_checks.judge_export)
                 kept = self.reduction.cut(graph, whole, everything)
                 how = "does not export" if case.export_failures else "is exported wrongly"
                 if kept:
