@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.unseen_graphs.builder import (
+from benchmarks.blind_spots.graphs.builder import (
     INT32,
+    GraphFamily,
     Input,
-    Kind,
     Term,
     cast,
     floats,
@@ -18,7 +18,7 @@ from benchmarks.unseen_graphs.builder import (
     w,
 )
 
-GRAPHS = add = Kind("quantised")
+GRAPHS = add = GraphFamily("quantised")
 X, IMAGE = floats(4, 16), floats(1, 3, 8, 8)
 ZERO, MIDDLE = np.int8(0), np.uint8(128)
 

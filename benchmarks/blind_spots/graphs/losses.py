@@ -1,8 +1,19 @@
 """Losses and metrics, most of which end in a single number."""
 
-from benchmarks.unseen_graphs.builder import Kind, cast, floats, ints, let, mask, mean, op, total, w
+from benchmarks.blind_spots.graphs.builder import (
+    GraphFamily,
+    cast,
+    floats,
+    ints,
+    let,
+    mask,
+    mean,
+    op,
+    total,
+    w,
+)
 
-GRAPHS = add = Kind("losses")
+GRAPHS = add = GraphFamily("losses")
 X = floats(8, 6)
 LABELS = ints(6, 8)
 

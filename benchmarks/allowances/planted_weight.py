@@ -12,7 +12,6 @@ unless the clean model passes and a fault of `--size` is caught in every weight 
 
 import argparse
 import fnmatch
-import json
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -21,14 +20,13 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks import planted_weight_runtime
 from touchstone import api
 from touchstone.cases import graphs
 from touchstone.cases.case import Format
 from touchstone.cases.io import folder, model_files
 from touchstone.cli import arguments, keywords
+from touchstone.explain import testing as planting
 from touchstone.numerics.values import is_float
-from touchstone.runtimes import backend
 
 SIZES = (1e-6, 1e-5, 1e-4, 1e-3, 2e-3, 5e-3, 1e-2, 2e-2, 5e-2, 0.1, 0.2, 0.5, 1)
 
@@ -53,16 +51,16 @@ def main(argv: Sequence[str]) -> int:
         weights = _spread(_weights(case, own.weight), own.count)
         if not weights:
             parser.error(f"no float weight matches {own.weight!r}")
-        return _report(case, _faulty_backend(Path(scratch)), weights, own.size, dict(args.option))
+        faulty = planting.backend_file(Path(scratch), "weight", weights[0], name="onnxruntime")
+        return _report(case, faulty, weights, own.size, dict(args.option))
 
 
 def _report(
     case: Path, faulty: Path, weights: Sequence[str], wanted: float, options: dict[str, object]
 ) -> int:
     def check(weight: str, size: float) -> api.Result:
-        (result,) = api.check(
-            case, backends=faulty, options={**options, "weight": weight, "factor": 1 + size}
-        )
+        fault = {"fault": "weight", "at": weight, "amount": 1 + size}
+        (result,) = api.check(case, backends=faulty, options={**options, **fault})
         return result
 
     clean = check(weights[0], 0)
@@ -107,25 +105,12 @@ def _weights(case: Path, glob: str) -> list[str]:
     used = dict.fromkeys(name for node in graphs.all_nodes(model) for name in node.input if name)
     names = [name for name in used if name in ranks and fnmatch.fnmatchcase(name, glob)]
     names = [name for name in names if ranks[name] > 1 or glob != "*"] or names
-    return names + fnmatch.filter(planted_weight_runtime.in_attributes(model), glob)
+    return names + fnmatch.filter(planting.attribute_weights(model), glob)
 
 
 def _spread(names: Sequence[str], count: int) -> list[str]:
     places = np.linspace(0, len(names) - 1, min(count, len(names)))
     return [names[round(place)] for place in places]
-
-
-def _faulty_backend(scratch: Path) -> Path:
-    real = backend.resolve("onnxruntime")
-    fields = {
-        "version": backend.VERSION,
-        "name": real.name,
-        "command": [*real.command[:-1], "benchmarks.planted_weight_runtime"],
-        "env": real.env,
-    }
-    path = scratch / "faulty.json"
-    path.write_text(json.dumps(fields))
-    return path
 
 
 if __name__ == "__main__":

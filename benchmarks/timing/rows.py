@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.speed_checkout import pinned_to
+from benchmarks.timing.checkout import pinned_to
 
 TOUCHSTONE = ("-m", "touchstone.cli.main")
 POLYGRAPHY = ("-c", "import sys; from polygraphy.tools._main import main; sys.exit(main())")

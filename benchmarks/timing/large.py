@@ -11,8 +11,8 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from benchmarks.speed_checkout import Checkout
-from benchmarks.speed_rows import (
+from benchmarks.timing.checkout import Checkout
+from benchmarks.timing.rows import (
     POLYGRAPHY,
     TOUCHSTONE,
     Cost,

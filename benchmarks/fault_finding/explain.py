@@ -44,7 +44,7 @@ MAX_NODES = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
+class Attempt:
     fault: str
     node: str
     verdict: str
@@ -75,7 +75,7 @@ def plantings(case_folder: Path, rng: random.Random) -> Iterator[tuple[str, str]
             yield rng.choice(faults), node
 
 
-def run_trial(case_folder: Path, fault: str, node: str) -> Trial:
+def run_trial(case_folder: Path, fault: str, node: str) -> Attempt:
     with tempfile.TemporaryDirectory() as scratch:
         backend = testing.backend_file(Path(scratch), fault, node)
         command = [sys.executable, "-m", "touchstone.cli.main", "explain", str(case_folder)]
@@ -88,13 +88,13 @@ def run_trial(case_folder: Path, fault: str, node: str) -> Trial:
         raise RuntimeError(f"{fault} at {node}: {run.stderr}")
     answer = json.loads(run.stdout)
     found = (answer["culprit"], answer["node"], answer["script_fails"]) == ("kernel", node, True)
-    return Trial(fault, node, answer["verdict"], found, answer["repro_nodes"] or 0, seconds)
+    return Attempt(fault, node, answer["verdict"], found, answer["repro_nodes"] or 0, seconds)
 
 
 def main(argv: Sequence[str]) -> int:
     if len(argv) != 2:
         raise app.UsageError("give one case folder")
-    trials: list[Trial] = []
+    trials: list[Attempt] = []
     unseen = 0
     for fault, node in plantings(Path(argv[1]), random.Random(_SEED.value)):
         trial = run_trial(Path(argv[1]), fault, node)

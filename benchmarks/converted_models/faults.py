@@ -9,6 +9,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.conversions.flow import Flow
+from touchstone.explain import testing as planting
 from touchstone.numerics.values import Tensor
 
 # Plants a fault, and gives the nodes that it is in.
@@ -114,7 +115,7 @@ class Planter:
         return {self.flow.nodes[index].name for index in found}
 
     def _is_of_activation(self, name: str) -> bool:
-        """Whether a scale or a zero point is."""
+        """Whether a scale or a zero point belongs to an activation, and not to a weight."""
         for node in (self.flow.nodes[index] for index in self.flow.readers[name]):
             position = list(node.input).index(name) - name.endswith("point")
             owner = node.input[position - 1]
@@ -131,11 +132,10 @@ class Planter:
         suits: Callable[[str, Tensor], bool],
     ) -> Iterator[Plant]:
         for name, tensor in self.flow.stored.items():
-            if self.flow.readers[name] and suits(name, x := numpy_helper.to_array(tensor)):
+            if self.flow.readers[name] and suits(name, numpy_helper.to_array(tensor)):
 
-                def plant(rng: np.random.Generator, x: Tensor = x, name: str = name) -> list[int]:
-                    changed = np.asarray(change(x, rng)).astype(x.dtype)
-                    self.flow.stored[name].CopyFrom(numpy_helper.from_array(changed, name))
+                def plant(rng: np.random.Generator, name: str = name) -> list[int]:
+                    planting.change_constant(self.flow.stored[name], lambda x: change(x, rng))
                     return self.flow.readers[name]
 
                 yield plant
@@ -169,10 +169,11 @@ def add_detour(original: onnx.ModelProto, rng: np.random.Generator) -> None:
 
 
 def _detour(graph: onnx.GraphProto, index: int, gain: Tensor) -> None:
-    result, graph.node[index].output[0] = graph.node[index].output[0], "plain"
+    result = graph.node[index].output[0]
     graph.initializer.append(numpy_helper.from_array(gain, "gain"))
-    graph.node.insert(index + 1, helper.make_node("Mul", ["plain", "gain"], ["large"], "up"))
-    graph.node.insert(index + 2, helper.make_node("Div", ["large", "gain"], [result], "down"))
+    up = helper.make_node("Mul", ["plain", "gain"], ["large"], "up")
+    down = helper.make_node("Div", ["large", "gain"], [result], "down")
+    planting.insert_after(graph, result, "plain", [up, down])
 
 
 def rename_tensors(model: onnx.ModelProto) -> None:

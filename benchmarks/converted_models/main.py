@@ -18,10 +18,10 @@ import numpy as np
 import onnx
 from absl import app, flags
 
-from benchmarks import conversions_faults, conversions_models, conversions_tools
-from benchmarks.conversions_faults import Planter
-from benchmarks.conversions_models import Original
-from benchmarks.conversions_tools import Job
+from benchmarks.converted_models import converters
+from benchmarks.converted_models.converters import ConversionJob
+from benchmarks.converted_models.faults import KINDS, Planter, add_detour, rename_tensors
+from benchmarks.converted_models.originals import Original, decoder, minilm, resnet18
 from touchstone import api
 
 _PARTS = flags.DEFINE_list("parts", ["healthy", "faults", "keep_precise"], "Which parts to run.")
@@ -35,10 +35,10 @@ _BETTER = 1.5  # The threshold to meet, in decibels over what the conversion giv
 
 
 @dataclasses.dataclass(frozen=True)
-class Conversion:
+class ConvertedModel:
     name: str
-    job: Job
-    tool: Callable[[Job], None]
+    job: ConversionJob
+    tool: Callable[[ConversionJob], None]
 
     @functools.cached_property
     def rng(self) -> np.random.Generator:
@@ -58,20 +58,20 @@ class Conversion:
         return self.job.target.with_name(f"scratch_{os.getpid()}.onnx")
 
 
-def conversions(originals: Sequence[Original], work: Path) -> Iterator[Conversion]:
+def conversions(originals: Sequence[Original], work: Path) -> Iterator[ConvertedModel]:
     for original in originals:
         if not (source := work / f"{original.name}.onnx").exists():
             onnx.save(original.build(), source)
-        for tool_name, tool in conversions_tools.for_model(original, onnx.load(source)).items():
+        for tool_name, tool in converters.for_model(original, onnx.load(source)).items():
             name = f"{original.name}, {tool_name}"
-            job = Job(original, source, work / f"{name}.onnx")
+            job = ConversionJob(original, source, work / f"{name}.onnx")
             if _ONLY.value in name:
                 if not job.target.exists():
                     tool(job)
-                yield Conversion(name, job, tool)
+                yield ConvertedModel(name, job, tool)
 
 
-def healthy(each: Conversion, counts: collections.Counter[str]) -> None:
+def healthy(each: ConvertedModel, counts: collections.Counter[str]) -> None:
     found = api.compare(each.job.source, each.job.target, each.inputs)
     first = found.outputs[0]
     counts.update(healthy=1, alarms=int(found.outcome == "different"))
@@ -79,8 +79,8 @@ def healthy(each: Conversion, counts: collections.Counter[str]) -> None:
     print(f"{each.name}: {found.outcome}, {figures} {found.cause or ''}", *found.notes, flush=True)
 
 
-def faults(each: Conversion, counts: collections.Counter[str]) -> None:
-    for kind in conversions_faults.KINDS:
+def faults(each: ConvertedModel, counts: collections.Counter[str]) -> None:
+    for kind in KINDS:
         planter = Planter(model := onnx.load(each.job.target))
         if not (places := list(kind(planter))):
             continue
@@ -89,7 +89,7 @@ def faults(each: Conversion, counts: collections.Counter[str]) -> None:
         guilty = places[each.rng.integers(len(places))](each.rng)
         names = planter.layers(guilty)
         if is_renamed := each.rng.random() < 0.5:
-            conversions_faults.rename_tensors(model)
+            rename_tensors(model)
         onnx.save(model, each.scratch)
         found = api.compare(each.job.source, each.scratch, each.inputs[0])
         pairs = zip(each.healthy.outputs, found.outputs, strict=True)
@@ -115,15 +115,15 @@ def faults(each: Conversion, counts: collections.Counter[str]) -> None:
         )
 
 
-def keep_precise(each: Conversion, counts: collections.Counter[str]) -> None:
+def keep_precise(each: ConvertedModel, counts: collections.Counter[str]) -> None:
     """Hands the nodes back to the converter, for a threshold; and for float16, for an overflow."""
     if each.healthy.outcome != "lossy" or "fused" in each.name or "inputs too" in each.name:
         return
     least = min(output.snr_db for output in each.healthy.outputs) + _BETTER
     _hand_back(each, each.job, least, counts)
-    if each.tool is conversions_tools.float16:
+    if each.tool is converters.float16:
         model = onnx.load(each.job.source)
-        conversions_faults.add_detour(model, each.rng)
+        add_detour(model, each.rng)
         job = dataclasses.replace(
             each.job, source=each.scratch.with_suffix(".loud.onnx"), target=each.scratch
         )
@@ -133,7 +133,7 @@ def keep_precise(each: Conversion, counts: collections.Counter[str]) -> None:
 
 
 def _hand_back(
-    each: Conversion, job: Job, least: float | None, counts: collections.Counter[str]
+    each: ConvertedModel, job: ConversionJob, least: float | None, counts: collections.Counter[str]
 ) -> None:
     before = api.compare(job.source, job.target, each.inputs[0], min_snr=least)
     keep = ast.literal_eval(before.argument.partition("=")[2]) if before.argument else []
@@ -153,11 +153,11 @@ def _hand_back(
 
 def main(argv: Sequence[str]) -> int:
     logging.disable(logging.WARNING)  # The converters have much to say.
-    minilm, resnet, decoder = map(Path, argv[1:4])
+    encoder, resnet, config = map(Path, argv[1:4])
     originals = (
-        conversions_models.minilm(minilm),
-        conversions_models.resnet18(resnet),
-        conversions_models.decoder(decoder.parent),
+        minilm(encoder),
+        resnet18(resnet),
+        decoder(config.parent),
     )
     n = collections.Counter[str]()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,8 +1,8 @@
 """Blocks in half precision, whose allowances are a thousand times as wide."""
 
-from benchmarks.unseen_graphs.builder import (
+from benchmarks.blind_spots.graphs.builder import (
     HALF,
-    Kind,
+    GraphFamily,
     cast,
     halves,
     ints,
@@ -15,7 +15,7 @@ from benchmarks.unseen_graphs.builder import (
     w,
 )
 
-GRAPHS = add = Kind("float16")
+GRAPHS = add = GraphFamily("float16")
 X, TOKENS, IMAGE = halves(4, 16), halves(2, 6, 8), halves(1, 3, 8, 8)
 
 add("perceptron", lambda x: op.Relu(x @ w(16, 16) + w(16)) @ w(16, 4), x=X)

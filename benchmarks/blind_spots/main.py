@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from absl import app, flags
 
-from benchmarks.unseen_graphs import (
+from benchmarks.blind_spots.graphs import (
     control_flow,
     detection,
     float16,
@@ -25,8 +25,8 @@ from benchmarks.unseen_graphs import (
     masks,
     quantised,
 )
-from benchmarks.unseen_graphs.builder import Graph, Input
-from benchmarks.unseen_mutants import mutants
+from benchmarks.blind_spots.graphs.builder import Input, WrittenGraph
+from benchmarks.blind_spots.mutants import mutants
 from touchstone.authoring import file_case
 from touchstone.cases.case import Case, Format
 from touchstone.cases.golden import NoteKind
@@ -50,10 +50,10 @@ _GROSS = 0.05
 _COLUMNS = ("graphs", "noted graphs", "alarms", "mutants", "caught", "noted", "missed")
 
 
-class Trial:
+class GraphResult:
     """One graph and its mutants, on onnxruntime."""
 
-    def __init__(self, graph: Graph, process: Process, scratch: Path) -> None:
+    def __init__(self, graph: WrittenGraph, process: Process, scratch: Path) -> None:
         self._graph, self._process = graph, process
         self._path, self._mutant_path = scratch / "model.onnx", scratch / "mutant.onnx"
         onnx.save(graph.model, self._path)
@@ -122,7 +122,7 @@ def _alike(right: Values, other: Values) -> bool:
     return True
 
 
-def _chosen() -> list[Graph]:
+def _chosen() -> list[WrittenGraph]:
     half = {None: slice(None), "tuned": slice(0, None, 2), "held_out": slice(1, None, 2)}
     graphs = [graph for kind in _KINDS for graph in kind.GRAPHS[half[_HALF.value]]]
     return [graph for graph in graphs if re.search(_FILTER.value, f"{graph.kind}/{graph.name}")]
@@ -134,7 +134,7 @@ def main(argv: Sequence[str]) -> int:
     counts: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)
     with Process(backend.resolve("onnxruntime")) as process, tempfile.TemporaryDirectory() as name:
         for graph in graphs:
-            for outcome, detail in Trial(graph, process, Path(name)).outcomes():
+            for outcome, detail in GraphResult(graph, process, Path(name)).outcomes():
                 counts[graph.kind][outcome] += 1
                 if detail:
                     print(f"{outcome}: {graph.kind}/{graph.name}: {detail}", flush=True)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from benchmarks.unseen_graphs.builder import (
+from benchmarks.blind_spots.graphs.builder import (
     BOOL,
     INT64,
-    Kind,
+    GraphFamily,
     bools,
     cast,
     floats,
@@ -19,7 +19,7 @@ from benchmarks.unseen_graphs.builder import (
     w,
 )
 
-GRAPHS = add = Kind("masks")
+GRAPHS = add = GraphFamily("masks")
 X = floats(2, 8, 4)
 LOWEST = float(np.finfo(np.float32).min)
 

@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 from absl import app, flags
 
-from benchmarks import tolerance_faults as faults
-from benchmarks.tolerance_trials import DERIVED, RULES, Count, Trials, trials
+from benchmarks.allowances import faults
+from benchmarks.allowances.trials import DERIVED, RULES, Count, Trials, trials
 from touchstone.cases import graphs
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
@@ -41,7 +41,7 @@ SMALL_BYTES = 10_000_000
 
 
 @dataclasses.dataclass(frozen=True)
-class Cost:
+class GoldenCost:
     """Of one golden, in a process of its own."""
 
     seconds: float
@@ -76,11 +76,11 @@ def oracle_for(case: Case) -> Callable[[Sequence[Values]], list[Answer]]:
     return functools.partial(torch_answer, module, output_names=case.output_names, export=model)
 
 
-def timed_answer(case: Case, inputs: Values) -> tuple[Answer, Cost]:
+def timed_answer(case: Case, inputs: Values) -> tuple[Answer, GoldenCost]:
     started = time.process_time()
     (answer,) = oracle_for(case)([inputs])
     peak = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())[0]
-    return answer, Cost(time.process_time() - started, int(peak) / 1024)
+    return answer, GoldenCost(time.process_time() - started, int(peak) / 1024)
 
 
 def with_answer(case: Case, inputs: Values, answer: Answer) -> Case:
@@ -130,7 +130,7 @@ def try_small(case: Case, rng: np.random.Generator, results: Trials) -> None:
                 results.faulty(baseline, fault, rng, [SMALL, f"  {name}", f"  inputs x {scale}"])
 
 
-def try_pretrained(case: Case, rng: np.random.Generator, results: Trials) -> Cost:
+def try_pretrained(case: Case, rng: np.random.Generator, results: Trials) -> GoldenCost:
     costs = []
     for index in range(_INPUTS.value):
         inputs = fresh_inputs(case, rng)
@@ -144,14 +144,14 @@ def try_pretrained(case: Case, rng: np.random.Generator, results: Trials) -> Cos
         if baseline and is_encoder(case.name):
             for name, fault in faults.ENCODER.items():
                 results.faulty(baseline, fault, rng, [f"{case.name}: {name}"])
-    return Cost(max(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
+    return GoldenCost(max(cost.seconds for cost in costs), max(cost.megabytes for cost in costs))
 
 
 def is_encoder(name: str) -> bool:
     return "minilm" in name.lower()
 
 
-def targets(results: Trials, costs: Mapping[str, Cost]) -> Iterator[tuple[str, bool]]:
+def targets(results: Trials, costs: Mapping[str, GoldenCost]) -> Iterator[tuple[str, bool]]:
     if SMALL in results.alarms:
         yield "at least 90% of small faults caught", results.catches[SMALL].share() >= 0.9
         runs, true = results.alarms[SMALL], sum(results.true_alarms.values())

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks import tolerance_faults as faults
+from benchmarks.allowances import faults
 from touchstone.cases.case import Case, Format, Tolerance
 from touchstone.cases.io import model_files
 from touchstone.check import inner_tensors, replays

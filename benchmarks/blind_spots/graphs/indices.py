@@ -2,9 +2,19 @@
 
 import numpy as np
 
-from benchmarks.unseen_graphs.builder import Kind, cast, floats, ints, let, mean, op, total, w
+from benchmarks.blind_spots.graphs.builder import (
+    GraphFamily,
+    cast,
+    floats,
+    ints,
+    let,
+    mean,
+    op,
+    total,
+    w,
+)
 
-GRAPHS = add = Kind("indices")
+GRAPHS = add = GraphFamily("indices")
 
 add(
     "rows_of_result",

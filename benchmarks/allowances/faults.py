@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from touchstone.explain import testing as planting
 from touchstone.numerics.values import Values
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ def scale_weight(
         name for node in model.graph.node if node.op_type == "Resize" for name in node.input[1:]
     }
     weights = [tensor for name, tensor in _float_constants(model).items() if name not in geometry]
-    _rewrite(_one_of(weights, rng), lambda values: values * factor)
+    planting.scale_constant(_one_of(weights, rng), factor)
 
 
 def scale_matrix(
@@ -44,7 +45,7 @@ def scale_matrix(
         for name in [node.input[1].replace("_quantized", "_scale")]
         if name in constants
     ]
-    _rewrite(constants[_one_of(matrices, rng)], lambda values: values * factor)
+    planting.scale_constant(constants[_one_of(matrices, rng)], factor)
 
 
 def scale_attribute(model: onnx.ModelProto, _: Values, rng: np.random.Generator) -> None:
@@ -64,14 +65,9 @@ def scale_element(
     name = _one_of(list(shapes), rng)
     factors = np.ones(shapes[name], np.float32)
     factors.flat[rng.integers(factors.size)] = factor
-    _insert_after(
-        model,
-        name,
-        [
-            _constant("fault_factors", factors),
-            helper.make_node("Mul", [_RAW, "fault_factors"], [name]),
-        ],
-    )
+    if not any(name in node.output for node in model.graph.node):
+        raise NotApplicable
+    planting.apply_operator(model.graph, name, "Mul", factors)
 
 
 def float16_step(model: onnx.ModelProto, _: Values, rng: np.random.Generator) -> None:
@@ -83,12 +79,7 @@ def float16_step(model: onnx.ModelProto, _: Values, rng: np.random.Generator) ->
         if info.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
     }
     results = [name for node in model.graph.node if node.input for name in node.output]
-    name = _one_of([name for name in results if name in floats], rng)
-    casts = [
-        helper.make_node("Cast", [_RAW], ["fault_half"], to=onnx.TensorProto.FLOAT16),
-        helper.make_node("Cast", ["fault_half"], [name], to=onnx.TensorProto.FLOAT),
-    ]
-    _insert_after(model, name, casts)
+    planting.round_to_float16(model.graph, _one_of([x for x in results if x in floats], rng))
 
 
 def change_epsilon(
@@ -102,7 +93,7 @@ def change_epsilon(
     ]
     chosen = _one_of(epsilons, rng)
     for tensor in epsilons if every else [chosen]:
-        _rewrite(tensor, lambda _: np.array(1e-5))
+        planting.change_constant(tensor, lambda _: np.array(1e-5))
 
 
 def tanh_gelu(model: onnx.ModelProto, _: Values, rng: np.random.Generator) -> None:
@@ -113,15 +104,15 @@ def tanh_gelu(model: onnx.ModelProto, _: Values, rng: np.random.Generator) -> No
     for z, result in erfs:
         a, b, square, cubic, factor, inner = (f"{result}_fault_{i}" for i in range(6))
         nodes = [
-            _constant(a, np.array(linear, np.float32)),
-            _constant(b, np.array(linear * 2 * 0.044715, np.float32)),
+            planting.constant(a, np.array(linear, np.float32)),
+            planting.constant(b, np.array(linear * 2 * 0.044715, np.float32)),
             helper.make_node("Mul", [z, z], [square]),
             helper.make_node("Mul", [square, b], [cubic]),
             helper.make_node("Add", [cubic, a], [factor]),
             helper.make_node("Mul", [factor, z], [inner]),
             helper.make_node("Tanh", [inner], [result]),
         ]
-        _insert_after(model, result, nodes, raw=f"{result}_unused")
+        planting.insert_after(model.graph, result, f"{result}_unused", nodes)
 
 
 SMALL: dict[str, Fault] = {
@@ -143,8 +134,6 @@ ENCODER: dict[str, Fault] = {
     "one element x 1.0001": functools.partial(scale_element, 1.0001),
 }
 
-_RAW = "fault_raw"
-
 
 def _one_of(items: Sequence[T], rng: np.random.Generator) -> T:
     if not items:
@@ -158,25 +147,3 @@ def _float_constants(model: onnx.ModelProto) -> dict[str, onnx.TensorProto]:
         n.output[0]: n.attribute[0].t for n in model.graph.node if n.op_type == "Constant"
     }
     return {name: t for name, t in constants.items() if t.data_type == onnx.TensorProto.FLOAT}
-
-
-def _rewrite(tensor: onnx.TensorProto, change: Callable[[np.ndarray], np.ndarray]) -> None:
-    values = change(numpy_helper.to_array(tensor).astype(np.float64))
-    tensor.CopyFrom(numpy_helper.from_array(np.asarray(values, np.float32), tensor.name))
-
-
-def _constant(name: str, values: np.ndarray) -> onnx.NodeProto:
-    return helper.make_node("Constant", [], [name], value=numpy_helper.from_array(values))
-
-
-def _insert_after(
-    model: onnx.ModelProto, name: str, nodes: Sequence[onnx.NodeProto], raw: str = _RAW
-) -> None:
-    """Renames the value `name` to `raw` where it is made, and lets `nodes` make `name`."""
-    makers = [index for index, node in enumerate(model.graph.node) if name in node.output]
-    if not makers:
-        raise NotApplicable
-    outputs = model.graph.node[makers[0]].output
-    outputs[list(outputs).index(name)] = raw
-    for offset, node in enumerate(nodes, 1):
-        model.graph.node.insert(makers[0] + offset, node)

@@ -2,9 +2,19 @@
 
 from typing import Any
 
-from benchmarks.unseen_graphs.builder import Kind, Term, cast, floats, ints, let, op, total, w
+from benchmarks.blind_spots.graphs.builder import (
+    GraphFamily,
+    Term,
+    cast,
+    floats,
+    ints,
+    let,
+    op,
+    total,
+    w,
+)
 
-GRAPHS = add = Kind("detection")
+GRAPHS = add = GraphFamily("detection")
 BOXES, SCORES, MAP = floats(1, 40, 4), floats(1, 2, 40), floats(1, 3, 8, 8)
 
 

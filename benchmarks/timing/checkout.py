@@ -17,7 +17,7 @@ MAIN_JOB = "//backends/..."
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class BazelRun:
     """One Bazel command.
 
     Attributes:
@@ -48,7 +48,7 @@ class Checkout:
         self.bazel("build", "--nobuild", *targets)
         self.bazel("shutdown")
 
-    def timed(self, verb: str, *arguments: str) -> Run:
+    def timed(self, verb: str, *arguments: str) -> BazelRun:
         profile = self.root.parent / "profile.json"
         flags = [f"--profile={profile}", "--experimental_profile_include_target_label"]
         os.sync()  # Else this command pays for writing out what the last one made or deleted.
@@ -56,7 +56,7 @@ class Checkout:
             started = time.monotonic()
             self.bazel(verb, *flags, "--noslim_profile", *arguments)
             seconds = time.monotonic() - started
-        return Run(seconds, _executed(profile), dict(peaks))
+        return BazelRun(seconds, _executed(profile), dict(peaks))
 
     def append(self, name: str, text: str) -> None:
         with (self.root / name).open("a") as file:

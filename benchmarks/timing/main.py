@@ -14,9 +14,9 @@ from pathlib import Path
 
 from absl import app, flags
 
-from benchmarks.speed_checkout import MAIN_JOB, Checkout, Run, checkout, empty_cache
-from benchmarks.speed_large import large, pretrained
-from benchmarks.speed_rows import POLYGRAPHY, TOUCHSTONE, Row, in_turns, python, speedup
+from benchmarks.timing.checkout import MAIN_JOB, BazelRun, Checkout, checkout, empty_cache
+from benchmarks.timing.large import large, pretrained
+from benchmarks.timing.rows import POLYGRAPHY, TOUCHSTONE, Row, in_turns, python, speedup
 
 _PARTS = ("cores", "caching", "exports", "node_cases", "check", "scale", "large", "pretrained")
 _CHOSEN = flags.DEFINE_list("parts", list(_PARTS), "Which parts to run.")
@@ -56,28 +56,28 @@ load("//tools:defs.bzl", "backend_test", "goldens", "onnx_models")
 """
 
 
-def share(work: str, run: Run, cold: Run, percent: int, seconds: int) -> Row:
+def share(work: str, run: BazelRun, cold: BazelRun, percent: int, seconds: int) -> Row:
     ratio = 100 * run.seconds / cold.seconds
     met = ratio <= percent or run.seconds <= seconds
     return Row(work, f"{run.seconds:.1f} s, {ratio:.1f}%", f"{percent}% or {seconds} s", met)
 
 
-def only(work: str, run: Run, allowed: str) -> Row:
+def only(work: str, run: BazelRun, allowed: str) -> Row:
     others = sorted(label for _, label in run.executed if not re.search(allowed, label))
     measured = f"{len(run.executed)} actions ran, {len(others)} of them others' {others[:3] or ''}"
     return Row(work, measured, "only its own", bool(run.executed) and not others)
 
 
-def main_job(copy: Checkout) -> Run:
+def main_job(copy: Checkout) -> BazelRun:
     return copy.timed("test", "--config=ci", MAIN_JOB)
 
 
-def cold_job(copy: Checkout) -> Run:
+def cold_job(copy: Checkout) -> BazelRun:
     copy.install(MAIN_JOB)
     return main_job(copy)
 
 
-def where_the_time_goes(cold: Run) -> Iterator[Row]:
+def where_the_time_goes(cold: BazelRun) -> Iterator[Row]:
     kinds: dict[str, float] = collections.defaultdict(float)
     for (mnemonic, label), seconds in cold.executed.items():
         backend = re.search("(onnxruntime|torch|torch_export|conversion_check)$", label)
@@ -87,7 +87,7 @@ def where_the_time_goes(cold: Run) -> Iterator[Row]:
         yield Row(f"  {kind}", f"{100 * seconds / sum(kinds.values()):.0f}% of its actions' time")
 
 
-def caching(copy: Checkout, cold: Run, cache: str) -> Iterator[Row]:
+def caching(copy: Checkout, cold: BazelRun, cache: str) -> Iterator[Row]:
     with checkout(cache) as fresh:
         yield share("A fresh checkout and a warm remote cache", cold_job(fresh), cold, 15, 20)
     copy.append("models/nn_linear.py", _NEW_CASE)
@@ -109,7 +109,7 @@ def exports(copy: Checkout) -> Iterator[Row]:
     copy.bazel("clean")
     copy.install(*targets)
     ours = copy.timed("build", *targets).seconds
-    plain = ["-m", "benchmarks.speed_plain_export"]
+    plain = ["-m", "benchmarks.timing.plain_export"]
     loop = json.loads(python(copy.root, *plain, *sources).printed.splitlines()[-1])
     yield speedup("Exporting the torch.nn cases, against a warm loop", ours, loop["seconds"], 2)
     sample = loop["cases"][::_EXPORT_SAMPLE]
@@ -147,7 +147,7 @@ def check(copy: Checkout) -> Iterator[Row]:
 
 
 def scale(copy: Checkout) -> Iterator[Row]:
-    def synthetic(suites: int, cases: int) -> Run:
+    def synthetic(suites: int, cases: int) -> BazelRun:
         package = Path(tempfile.mkdtemp(prefix="synthetic_", dir=copy.root))
         names = [f"suite_{index}" for index in range(suites)]
         for name in names:

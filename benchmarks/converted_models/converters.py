@@ -15,14 +15,14 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from onnxruntime.transformers import optimizer
 from onnxruntime.transformers.onnx_model import OnnxModel
 
-from benchmarks.conversions_models import Original
+from benchmarks.converted_models.originals import Original
 from touchstone.numerics.values import Values
 
 _CALIBRATION_SETS = 8
 
 
 @dataclasses.dataclass(frozen=True)
-class Job:
+class ConversionJob:
     original: Original
     source: Path
     target: Path
@@ -40,7 +40,7 @@ class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
         return next(self._sets, None)
 
 
-def float16(job: Job, *, keep_io_types: bool = True) -> None:
+def float16(job: ConversionJob, *, keep_io_types: bool = True) -> None:
     model = OnnxModel(onnx.load(job.source))
     model.convert_float_to_float16(
         use_symbolic_shape_infer=False,
@@ -50,13 +50,13 @@ def float16(job: Job, *, keep_io_types: bool = True) -> None:
     model.save_model_to_file(str(job.target))
 
 
-def dynamic(job: Job) -> None:
+def dynamic(job: ConversionJob) -> None:
     quantization.quantize_dynamic(
         job.source, job.target, weight_type=QuantType.QUInt8, nodes_to_exclude=list(job.keep)
     )
 
 
-def static(job: Job, form: QuantFormat, *, per_channel: bool) -> None:
+def static(job: ConversionJob, form: QuantFormat, *, per_channel: bool) -> None:
     nodes = onnx.load(job.source).graph.node
     # No scale can hold an attention mask's -3e38, so a transformer gets only its products done.
     is_transformer = any(node.op_type == "Softmax" for node in nodes)
@@ -72,7 +72,7 @@ def static(job: Job, form: QuantFormat, *, per_channel: bool) -> None:
     )
 
 
-def four_bits(job: Job) -> None:
+def four_bits(job: ConversionJob) -> None:
     quantiser = MatMulNBitsQuantizer(
         onnx.load(job.source), block_size=32, nodes_to_exclude=list(job.keep)
     )
@@ -80,32 +80,34 @@ def four_bits(job: Job) -> None:
     onnx.save(quantiser.model.model, job.target)
 
 
-def session_optimiser(job: Job) -> None:
+def session_optimiser(job: ConversionJob) -> None:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(job.target)
     onnxruntime.InferenceSession(job.source, options)
 
 
-def transformer_optimiser(job: Job, *, in_float16: bool = False) -> None:
+def transformer_optimiser(job: ConversionJob, *, in_float16: bool = False) -> None:
     fused = optimizer.optimize_model(str(job.source), job.original.family)
     if in_float16:
         fused.convert_float_to_float16(keep_io_types=False)
     fused.save_model_to_file(str(job.target))
 
 
-def slim(job: Job) -> None:
+def slim(job: ConversionJob) -> None:
     onnx.save(onnxslim.slim(onnx.load(job.source)), job.target)
 
 
-def newer_opset(job: Job) -> None:
+def newer_opset(job: ConversionJob) -> None:
     onnx.save(onnx.version_converter.convert_version(onnx.load(job.source), 21), job.target)
 
 
-def for_model(original: Original, model: onnx.ModelProto) -> dict[str, Callable[[Job], None]]:
+def for_model(
+    original: Original, model: onnx.ModelProto
+) -> dict[str, Callable[[ConversionJob], None]]:
     """Those that can change it."""
     opset = max(each.version for each in model.opset_import if not each.domain)
-    tools: dict[str, Callable[[Job], None]] = {
+    tools: dict[str, Callable[[ConversionJob], None]] = {
         "float16": float16,
         "float16, its inputs too": functools.partial(float16, keep_io_types=False),
         "dynamic int8": dynamic,

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from benchmarks.unseen_graphs.builder import (
+from benchmarks.blind_spots.graphs.builder import (
     BOOL,
     FLOAT,
     INT64,
-    Kind,
+    GraphFamily,
     Term,
     bools,
     cast,
@@ -20,7 +20,7 @@ from benchmarks.unseen_graphs.builder import (
     w,
 )
 
-GRAPHS = add = Kind("control flow")
+GRAPHS = add = GraphFamily("control flow")
 X, STEPS = floats(3, 4), floats(6, 4)
 TURNS = ints(6)
 

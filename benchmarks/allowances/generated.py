@@ -1,4 +1,4 @@
-"""Turns generated graphs on our own verdicts: each gets its whole golden, and two engines.
+"""Counts false alarms on generated graphs: each gets its whole golden, and two engines.
 
 It lists every failure that no optimiser accounts for, grouped by who fails and at which operator.
 Where both engines fail, or torch alone, the fault is most likely ours.
@@ -14,11 +14,11 @@ from absl import app, flags
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.lab import Lab
-from touchstone.hunt import screen, steering
+from touchstone.hunt import knobs
 from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.source import Graphs
-from touchstone.hunt.knobs import Invalid
-from touchstone.hunt.triage import Failure, Triage
+from touchstone.hunt.knobs import InvalidChoices
+from touchstone.hunt.triage import FailedTrial, Triage
 from touchstone.hunt.trials import Trial
 from touchstone.numerics.refusals import Refused
 from touchstone.runtimes import backend
@@ -28,6 +28,7 @@ _SEED = flags.DEFINE_integer("seed", 0, "The hunt whose graphs they are.")
 
 _ENGINES = ("onnxruntime", "torch")
 _EXAMPLES = 3
+_CLEAR = 4  # An error of fewer times its allowance is listed as narrow.
 
 
 def main(argv: Sequence[str]) -> None:
@@ -37,7 +38,7 @@ def main(argv: Sequence[str]) -> None:
         labs = [stack.enter_context(Lab(backend.resolve(name), 60)) for name in _ENGINES]
         for lab in labs:
             lab.reuses_fork = True
-        triages = [Triage(lab, source, lambda slip: None) for lab in labs]
+        triages = [Triage(lab, source, lambda other: None) for lab in labs]
         for trial, golden in itertools.islice(_goldens(source), _COUNT.value):
             failures = {}
             for name, triage in zip(_ENGINES, triages, strict=True):
@@ -55,29 +56,30 @@ def main(argv: Sequence[str]) -> None:
         print(f"{key} {count:,}")
 
 
-def _place(triage: Triage, failure: Failure) -> str:
+def _place(triage: Triage, failure: FailedTrial) -> str:
     """A mismatch that no operator gives alone goes by its pattern, or else by all its operators."""
     trial, result = failure.trial, failure.result
     if result.verdict is not Verdict.MISMATCH:
         return failure.gist
     is_random = trial.recipe.subject == growing.RANDOM
     whole = " ".join(trial.draft.operators) if is_random else trial.recipe.subject
-    narrowly = "" if screen.is_clear(result.differences) else ", narrowly"
+    is_clear = any(not x.errors or x.errors.excess.max() >= _CLEAR for x in result.differences)
+    narrowly = "" if is_clear else ", narrowly"
     return (triage.wrong_operator(failure) or whole) + narrowly
 
 
 def _goldens(source: Graphs) -> Iterator[tuple[Trial, Case]]:
-    for plan in steering.steer(source.plan, _SEED.value):
-        with contextlib.suppress(Invalid, Refused):
+    for plan in knobs.steer(source.plan, _SEED.value):
+        with contextlib.suppress(InvalidChoices, Refused):
             trial = source.make(plan.choices)
             yield trial, trial.complete()
 
 
-def _outcome(triage: Triage, trial: Trial, golden: Case) -> tuple[str, Failure | None]:
+def _outcome(triage: Triage, trial: Trial, golden: Case) -> tuple[str, FailedTrial | None]:
     result = triage.lab.check(golden)
     if result.verdict is Verdict.PASS:
         return "pass", None
-    failure = Failure.of(trial, result)
+    failure = FailedTrial.of(trial, result)
     if triage.is_declined(failure):
         return "unsupported", None
     switches = triage.lab.description.optimizer

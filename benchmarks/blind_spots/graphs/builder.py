@@ -45,7 +45,7 @@ def mask(*shape: int | str, element: int = FLOAT) -> Input:
 
 
 @dataclasses.dataclass(frozen=True)
-class Graph:
+class WrittenGraph:
     kind: str
     name: str
     model: onnx.ModelProto
@@ -131,7 +131,7 @@ op = _Writer()
 w = op.weight
 
 
-class Kind(list[Graph]):
+class GraphFamily(list[WrittenGraph]):
     """The graphs of one kind."""
 
     def __init__(self, name: str) -> None:
@@ -148,7 +148,7 @@ class Kind(list[Graph]):
         inferred = onnx.shape_inference.infer_shapes(model, strict_mode=True).graph.output
         for output, found in zip(model.graph.output, inferred, strict=True):
             output.type.tensor_type.elem_type = found.type.tensor_type.elem_type
-        self.append(Graph(self._name, name, model, inputs))
+        self.append(WrittenGraph(self._name, name, model, inputs))
 
 
 def let(*values_and_use: Any) -> Any:
