@@ -63,8 +63,9 @@ class CommandTest(parameterized.TestCase):
 
     def test_other_inputs_find_what_drawn_ones_miss(self):
         self.assertEqual(api.check("tail.onnx")[0].verdict, "pass")
-        (finding,) = api.hunt("tail.onnx", count=100, out="found").findings
+        finding, underflow = api.hunt("tail.onnx", count=100, out="found").findings
         self.assertEqual((finding.culprit, finding.op_type), ("kernel", "Sigmoid"))
+        self.assertEqual(underflow.verdict, "inconclusive")
         again = api.hunt("tail.onnx", count=200, seed=1, known="found", out="again")
         self.assertEqual((again.findings, bool(again.known[0].count)), ([], True))
         self.touchstone("hunt tail.onnx --range x=-2:2 --count 100 --out found", 0)
@@ -101,14 +102,14 @@ class CommandTest(parameterized.TestCase):
         model = testing.model(TAIL)
         model.graph.node[0].name = "<script>"
         api.hunt(model, count=100, out="found")
-        self.assertIn("1 new finding", self.touchstone("report found --out page.html", 1))
+        self.assertIn("2 new findings", self.touchstone("report found --out page.html", 1))
         page = Path("page.html").read_text()
         self.assertNotIn("<script>", page)
         for text in ("&lt;script&gt;", "kernel Sigmoid", "Operators reached", "<li>Log <span>100"):
             self.assertIn(text, page)
 
     def test_nothing_of_the_users_is_lost(self):
-        (finding,) = api.hunt("tail.onnx", count=100, out="found").findings
+        finding, _ = api.hunt("tail.onnx", count=100, out="found").findings
         for keywords in ({"model": finding.repro}, {"model": "tail.onnx", "known": "found"}):
             with self.assertRaisesRegex(api.InputError, "of the earlier hunt"):
                 api.hunt(count=1, out="found", **keywords)
@@ -136,9 +137,14 @@ class CommandTest(parameterized.TestCase):
         self.assertFalse(Path("found").exists())
 
     def test_a_later_version_of_the_file_is_refused(self):
-        Path("later.json").write_text('{"version": 2, "known": []}')
-        with self.assertRaisesRegex(api.InputError, "version 2"):
+        Path("later.json").write_text('{"version": 3, "known": []}')
+        with self.assertRaisesRegex(api.InputError, "version 3"):
             api.hunt(known="later.json", out="found")
+
+    def test_the_first_version_of_the_file_still_opens(self):
+        Path("first.json").write_text('{"version": 1, "known": [{"name": "a", "causes": []}]}')
+        found = api.hunt("tail.onnx", count=1, known="first.json", out="found")
+        self.assertEqual((found.version, found.known[0].name), (2, "a"))
 
     def test_to_judge_nothing_is_no_pass(self):
         testing.save(Path(), "g (double[2] x) => (double[2] y) { y = Det(x) }", "bad.onnx")

@@ -14,9 +14,8 @@ from touchstone.hunt import findings, session, summary
 from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.graphs.source import Graphs
-from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.knobs import RIVALS, InvalidChoices, Knobs, Plan, Recipe
 from touchstone.hunt.outcome import Outcome
-from touchstone.hunt.steering import RIVALS, Plan
 from touchstone.runtimes import backend
 
 HEALTHY = Recipe("mish")
@@ -39,7 +38,7 @@ def turned(pattern, **options):
         name = name.replace("__", ".").replace("_", " ")
         for knobs[name] in range(1, 200):
             choices = Knobs(Recipe(pattern, knobs))
-            with contextlib.suppress(Invalid):
+            with contextlib.suppress(InvalidChoices):
                 growing.build(choices)
             if str(choices.chosen.get(name)) == str(option):
                 break

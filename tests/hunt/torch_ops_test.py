@@ -15,7 +15,7 @@ from tests.hunt import testing as planted
 from touchstone import api
 from touchstone.authoring.torch import exporters
 from touchstone.cases.case import Format
-from touchstone.hunt import steering
+from touchstone.hunt import knobs
 from touchstone.hunt.knobs import Knobs, Recipe
 from touchstone.hunt.torch_ops import table, unspecified
 from touchstone.hunt.torch_ops.source import TorchOps
@@ -84,7 +84,7 @@ class SourceTest(parameterized.TestCase):
         source = TorchOps(Format.PT2, globs)
 
         def subjects(seed):
-            plans = steering.steer(source.plan, seed)
+            plans = knobs.steer(source.plan, seed)
             return [next(plans).choices.recipe.subject for _ in range(30)]
 
         self.assertLen(set(subjects(0)), 30)
@@ -112,7 +112,7 @@ class SourceTest(parameterized.TestCase):
     )
     def test_only_what_is_specified_is_judged(self, name, values, keywords, outputs):
         sample = table.Sample((torch.tensor(values),), keywords)
-        module = table.Call(unspecified.specified(table.entries()[name], sample), sample)
+        module = table.SampleModule(unspecified.specified(table.entries()[name], sample), sample)
         self.assertLen(module(*sample.tensors), outputs)
 
     @parameterized.parameters(

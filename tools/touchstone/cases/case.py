@@ -86,7 +86,7 @@ class OpenSizes:
     """How to draw one input set again at other sizes.
 
     Attributes:
-        draws: For each drawn input. Every dimension that is not fixed has a name.
+        draws: How each input is drawn. Every dimension that is not fixed has a name.
         stated: The sizes that the author gave, by those names.
         chosen: The sizes that were left to Touchstone.
     """
@@ -101,9 +101,9 @@ class Freedom:
     """What a draft's author left open, which may be drawn again to make a better golden.
 
     Attributes:
-        inputs: Those with no value or range, each with the axes whose size was chosen to be 1.
+        inputs: The inputs with no value or range, each with the axes whose size was chosen to be 1.
         more_sets: Whether input sets may be added, and not only replaced.
-        sizes: By the index of each input set in which a size was chosen.
+        sizes: The open sizes of each input set in which one was chosen, by the set's index.
     """
 
     inputs: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import onnx
 
-from touchstone.cases import contrib_hints, graphs, signature, traits
+from touchstone.cases import graphs, signature, traits
 from touchstone.cases.case import OpenSizes
 from touchstone.cases.decoding import decoder, first
 from touchstone.cases.draws import AtLeast, Draw, Indices, Lengths, Mask, Shape
@@ -33,6 +33,32 @@ _SMALL = 64
 
 _Shapes = Mapping[str, Sequence[Dimension]]
 _Use = tuple[onnx.NodeProto, int]
+
+_MICROSOFT = "com.microsoft"
+# The rest is about that domain's operators. For each index input, the input whose rows it picks.
+_TABLES = {
+    "EmbedLayerNormalization": {0: 2, 1: 4, 8: 3},
+    "QEmbedLayerNormalization": {0: 2, 1: 4},
+    "GatherBlockQuantized": {1: 0},
+    "GroupQueryAttention": {9: 7},
+    "RotaryEmbedding": {1: 2},
+}
+# The input that says which keys are padding: by a mask, or by their number in each row.
+_PADDING = {
+    **dict.fromkeys(("EmbedLayerNormalization", "QEmbedLayerNormalization"), 7),
+    "Attention": 3,
+    "MultiHeadAttention": 4,
+    "QAttention": 5,
+}
+# The input with the cache, and its axis of tokens.
+_PAST = {
+    "Attention": (4, 3),
+    "QAttention": (8, 3),
+    "MultiHeadAttention": (6, 2),
+    "GroupQueryAttention": (3, 2),
+}
+_PAST_LENGTH = {"Attention": 6, "MultiHeadAttention": 8}
+_LAST_PLACE, _TOTAL_LENGTH = 5, 6  # Of GroupQueryAttention.
 
 
 def make(
@@ -80,7 +106,7 @@ def for_decoder(
 def open_sizes(
     plan: InputPlan, ports: Sequence[Port], made: Sequence[Values], model: onnx.ModelProto
 ) -> dict[int, OpenSizes]:
-    """As `plan.open_sizes`. A decoder's other sizes follow from its batch and its prompt."""
+    """As `plan.open_sizes`; but of a decoder, only its batch and its prompt's length vary."""
     found = plan.open_sizes(ports, made)
     if not (with_cache := decoder.of_model(model)):
         return found
@@ -110,21 +136,21 @@ class Hints:
                 self._uses[name].append((node, position))
 
     def for_inputs(self, input_shapes: Mapping[str, Shape]) -> dict[str, Draw]:
-        """Infers the shapes of the other values, if an index or a length needs them."""
+        """The draws at those input shapes. Inner shapes are inferred if a hint needs them."""
         draws = self.draws({})
         if any(_is_all_zeros(d) or isinstance(d, Lengths) for d in draws.values()):
             return self.draws({**_inferred_shapes(self._model, input_shapes), **input_shapes})
         return draws
 
     def draws(self, known: _Shapes) -> dict[str, Draw]:
-        """By input name, given the shapes of some values beyond what the model declares."""
+        """The draw of each input that has a hint. `known` adds to the model's declared shapes."""
         shapes = {**self._declared, **known}
         draws = dict(self._tables)
         for port in signature.inputs(self._model):
             if port.dtype is None or port.dtype.kind == "O" or port.name in draws:
                 continue
             uses = [] if is_inexact(port.dtype) else list(self._final_uses(port.name))
-            hinted = [contrib_hints.draw(node, position, shapes) for node, position in uses]
+            hinted = [_contrib_draw(node, position, shapes) for node, position in uses]
             indices = [_indices(node, shapes) for node, at in uses if _is_index(node, at)]
             indices += [each for each in hinted if isinstance(each, Indices)]
             lengths = [each for each in hinted if isinstance(each, Lengths)]
@@ -213,3 +239,60 @@ def _inferred_shapes(model: onnx.ModelProto, input_shapes: Mapping[str, Shape]) 
         inferred = _shapes(onnx.shape_inference.infer_shapes(light, data_prop=True))
         return {name: shape for name, shape in inferred.items() if all(shape)}
     return {}
+
+
+def _contrib_draw(node: onnx.NodeProto, position: int, shapes: _Shapes) -> Draw | None:
+    """How to draw one input of a com.microsoft operator, unless any integer will do."""
+    if node.domain != _MICROSOFT:
+        return None
+    use, name = _ContribNode(node, shapes), node.op_type
+    if position in _TABLES.get(name, {}):
+        return use.rows(position, _TABLES[name][position])
+    if position == _PADDING.get(name):
+        return use.padding(position)
+    if position == _PAST_LENGTH.get(name):
+        return Lengths(*[max(use.past - use.new, 0) // 2] * 2)
+    if name == "GroupQueryAttention" and position in (_LAST_PLACE, _TOTAL_LENGTH):
+        total = max(use.past, use.new) if use.is_buffered else use.past + use.new
+        return Lengths(*[total - (position == _LAST_PLACE)] * 2)
+    return None
+
+
+class _ContribNode:
+    """The sizes of a com.microsoft node's operands. One that is not known counts as the least."""
+
+    def __init__(self, node: onnx.NodeProto, shapes: _Shapes) -> None:
+        self._node, self._shapes = node, shapes
+        self.new = self._size(0, 1) or 1
+        self.past = self._size(*_PAST[node.op_type]) if node.op_type in _PAST else 0
+
+    @property
+    def is_buffered(self) -> bool:
+        """Whether the cache that it returns is declared to be no longer than the one it takes."""
+        present = self._shapes.get([*self._node.output, ""][1], ())
+        return tuple(present[2:3]) == (self.past,)
+
+    def rows(self, position: int, table: int) -> Indices:
+        axis = next((a.i for a in self._node.attribute if a.name == "gather_axis"), 0)
+        end = self._size(table, axis)
+        if self._node.op_type == "RotaryEmbedding" and len(self._shape(position)) < 2:
+            end -= (self._size(0, -2) or end) - 1  # It is the first of as many as there are tokens.
+        return Indices((max(end, 1),))
+
+    def padding(self, position: int) -> Draw:
+        if len(self._shape(position)) != 1:
+            return Mask()
+        new = self.new
+        if self._node.op_type == "MultiHeadAttention":  # Its keys may be another sequence's.
+            new = self._size(1, 2 if len(self._shape(1)) == 4 else 1) or new
+        keys = self.past + new
+        return Lengths((keys + 1) // 2, max(keys - 1, 1), rows=self._size(0, 0) or None)
+
+    def _shape(self, position: int) -> Sequence[Dimension]:
+        inputs = self._node.input
+        return self._shapes.get(inputs[position], ()) if position < len(inputs) else ()
+
+    def _size(self, position: int, axis: int) -> int:
+        shape = self._shape(position)
+        size = shape[axis] if -len(shape) <= axis < len(shape) else None
+        return size if isinstance(size, int) else 0

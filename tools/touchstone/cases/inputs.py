@@ -32,7 +32,7 @@ class InputPlan:
     """How to make a case's input sets.
 
     Attributes:
-        specs: One for all sets, or one for each. An input that is not mentioned is drawn.
+        specs: One spec for all sets, or one for each. An input that is not mentioned is drawn.
         dims: The size of each named dimension, for all sets or for each.
         sets: How many sets to make, where `specs` and `dims` do not say.
         first_axis: The size of a dynamic first axis that nothing sets. Models that claim a dynamic
@@ -93,7 +93,7 @@ class InputPlan:
         return Freedom({port.name: [] if is_sized else open_axes(port) for port in free})
 
     def open_sizes(self, ports: Sequence[Port], made: Sequence[Values]) -> dict[int, OpenSizes]:
-        """By index, for those of the sets that it made in which it chose a size."""
+        """The open sizes of each set in `made` for which this plan chose a size, by its index."""
         each = zip(self.each(), made, strict=False)
         found = (_open_sizes(ports, spec, stated, inputs) for (spec, stated), inputs in each)
         return {index: sizes for index, sizes in enumerate(found) if sizes and sizes.chosen}
@@ -102,7 +102,7 @@ class InputPlan:
 def _open_sizes(
     ports: Sequence[Port], spec: InputSpec, stated: Mapping[str, int], made: Values
 ) -> OpenSizes | None:
-    """None if an input is drawn by a law of its author's own, which a draft cannot hold."""
+    """None if an input has its author's own subclass of Draw, which a draft cannot store."""
     drawn, used, stated = {}, dict[str, int](), dict(stated)
     for port in (port for port in ports if isinstance(made.get(port.name), np.ndarray)):
         given, tensor = spec.get(port.name, Draw()), np.asarray(made[port.name])
@@ -128,7 +128,7 @@ def _axis_name(port: Port, axis: int) -> str:
 
 
 def stream(seed: Sequence[int], name: str) -> np.random.Generator:
-    """One for each input, so that changing one input leaves the others as they were."""
+    """A generator for one input, so that changing an input leaves the others as they were."""
     return np.random.default_rng([*seed, zlib.crc32(name.encode())])
 
 
@@ -150,7 +150,7 @@ def as_value(given: Any, port: Port) -> Value:
 
 
 def _as_map(given: Mapping[Any, Any], port: Port) -> Map:
-    """Also from JSON, whose keys are all text."""
+    """A map with the port's types. Its keys may be text, as they are in JSON."""
     if not port.entries:
         raise InputError(f"a map is given for {port.name!r}, which is {port}")
     key_type, value_type = port.entries
@@ -221,6 +221,6 @@ class _SetMaker:
         if name in self.sizes:
             return self.sizes[name]
         result = sizes.evaluate(name, self.dimensions, lambda part: self._size(port, part, axis))
-        if result is None:  # Images survive 32.
+        if result is None:  # Most image models take a side of 32.
             result = self.sizes[name] = self.chosen[name] = 32 if axis else self.first_axis
         return result

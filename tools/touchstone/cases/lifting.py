@@ -44,7 +44,7 @@ class Noise:
 
     @property
     def ends(self) -> tuple[float, float]:
-        """As far as any generator goes."""
+        """The least and the greatest value that any generator would give."""
         first, second = self.parameters
         if self.law == "uniform":
             return first, second - (second - first) * 2**-24

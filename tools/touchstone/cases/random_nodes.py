@@ -26,11 +26,11 @@ class RandomNode:
     """A node that draws.
 
     Attributes:
-        graph: The one that holds it.
+        graph: The graph that holds the node.
         turns: The names of the turn counters of the loops around it.
         operand_type: The element type of its first input: float32, if nothing tells.
-        shape: Of that input, or else of its result. None stands for what may differ between runs.
-        ratio: A Dropout's, if it is a constant.
+        shape: The shape of that input, or else of the result. None is what may differ by run.
+        ratio: A Dropout's ratio, if it is a constant.
     """
 
     node: onnx.NodeProto
@@ -90,7 +90,7 @@ def inlined(model: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def find(model: onnx.ModelProto) -> list[RandomNode]:
-    """Those of the graph and its subgraphs, in order. A Dropout counts unless it cannot drop."""
+    """The random nodes, with those of subgraphs. A Dropout counts unless it cannot drop."""
     if not any(map(_may_draw, graphs.all_nodes(model))):
         return []
     return list(_within(model.graph, _inferred(model).graph, {}, {}, ()))
@@ -151,7 +151,7 @@ def _scalars(graph: onnx.GraphProto) -> Iterator[tuple[str, float]]:
 
 
 def _inferred(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With types, and the shapes that follow from its inputs. Stated ones may be out of date."""
+    """The model with inferred types and shapes, since the stated shapes may be out of date."""
     graph, bare = model.graph, onnx.GraphProto(name="bare")
     bare.node.extend(graph.node)
     bare.input.extend(graph.input)

@@ -1,4 +1,7 @@
-"""What a model declares about an input or output, and whether a value fits that."""
+"""What a model declares about an input or output, and whether a value fits that.
+
+The name of a dimension may be a formula of others, such as `past_sequence_length + 1`.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -88,7 +91,7 @@ def inputs(model: onnx.ModelProto) -> list[Port]:
 
 
 def all_inputs(model: onnx.ModelProto) -> list[Port]:
-    """Those with an initializer too."""
+    """The inputs, including those that have an initializer."""
     real = {value.name for value in graphs.real_inputs(model)}
     ports = map(Port.of, model.graph.input)
     return [dataclasses.replace(port, has_default=port.name not in real) for port in ports]

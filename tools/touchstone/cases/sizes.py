@@ -5,8 +5,8 @@ import contextlib
 import operator
 from collections.abc import Callable, Collection, Mapping
 
-_LONGEST = 200
-_OPERATORS: Mapping[type, Callable[[int, int], int]] = {
+_LONGEST_FORMULA = 200
+_ARITHMETIC: Mapping[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
     ast.Mult: operator.mul,
@@ -16,7 +16,7 @@ _OPERATORS: Mapping[type, Callable[[int, int], int]] = {
 
 
 def is_formula(name: str, dimensions: Collection[str]) -> bool:
-    """Whether the size that `name` stands for follows from those of other `dimensions`."""
+    """Whether a dimension's name is a formula of other `dimensions`, such as `2*s0`."""
     return evaluate(name, dimensions, lambda other: 2) is not None
 
 
@@ -29,11 +29,11 @@ def evaluate(name: str, dimensions: Collection[str], size_of: Callable[[str], in
                 return number
             case ast.Name(other) if other in dimensions:
                 return size_of(other)
-            case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
-                return _OPERATORS[type(op)](value(left), value(right))
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return _ARITHMETIC[type(op)](value(left), value(right))
         raise ValueError(name)
 
     with contextlib.suppress(SyntaxError, ValueError, ZeroDivisionError):
-        if len(name) <= _LONGEST and any(sign in name for sign in "+-*/"):
+        if len(name) <= _LONGEST_FORMULA and any(sign in name for sign in "+-*/"):
             return value(ast.parse(name.strip(), mode="eval").body)
     return None

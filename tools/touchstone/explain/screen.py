@@ -1,6 +1,7 @@
 """A quick look at every node at once, which spares most of the search for a wrong kernel.
 
-It only points: whatever it suspects is then judged alone, under the oracle's allowance.
+Its coarse bound only orders that search, and decides nothing. A suspect is then judged alone, under
+the oracle's allowance; and if no suspect fails so, every node is searched.
 """
 
 import ml_dtypes
@@ -20,11 +21,15 @@ def suspects(graph: OnnxGraph, lab: Lab) -> list[int]:
     """The first nodes that look wrong when each is given right inputs."""
     piece, right = graph.side_by_side()
     actual = lab.outputs(piece)
-    off = (i for name, (i, value) in right.items() if name in actual and _off(actual[name], value))
+    off = (
+        i
+        for name, (i, value) in right.items()
+        if name in actual and _looks_wrong(actual[name], value)
+    )
     return list(dict.fromkeys(off))[:_MAX_SUSPECTS]
 
 
-def _off(actual: Value, right: Value) -> bool:
+def _looks_wrong(actual: Value, right: Value) -> bool:
     if describe(actual) != describe(right):
         return True
     assert isinstance(actual, np.ndarray) and isinstance(right, np.ndarray)

@@ -23,7 +23,7 @@ _OTHER_DRAWS = 3
 
 @dataclasses.dataclass(frozen=True)
 class Fingerprint:
-    """Of one case's expected values, over all its outputs and input sets.
+    """A summary of one case's expected values, over all its outputs and input sets.
 
     Attributes:
         exact: A hash of names, shapes, types, integers, strings, and where NaN and infinities are.

@@ -17,10 +17,13 @@ from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import folder, model_files
 from touchstone.cases.rewriting import Unfit
 from touchstone.check import weak_golden
-from touchstone.goldens import graph_fit, redraw, sizes, supplied
+from touchstone.goldens import redraw, sizes
+from touchstone.numerics import judge
 from touchstone.numerics.fault_runs import FaultyModel
+from touchstone.numerics.floats import finite, precision
+from touchstone.numerics.judge import Allowance
 from touchstone.numerics.refusals import RandomModel, Refused
-from touchstone.numerics.values import Values, is_inexact
+from touchstone.numerics.values import Tensor, Values, describe, is_inexact, leaves
 from touchstone.oracle import fixed
 from touchstone.oracle.answer import onnx_answer, precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
@@ -29,9 +32,13 @@ from touchstone.verdicts import outputs
 
 _ONNX_ORACLE = "onnx.reference in float64, corrected"
 
+# However much a model magnifies rounding, an error of this share of a supplied value is too large.
+_FAR = 1 / 16
+_LAST_PLACES = 32
+
 
 def onnx_golden(draft: Case) -> Case:
-    """Raises Refused if there is no answer that the oracle can stand by."""
+    """The golden of an ONNX draft. Raises Refused if the oracle can stand by no answer."""
     try:
         return _onnx_golden(draft)
     except RandomModel:
@@ -71,10 +78,10 @@ def _onnx_golden(draft: Case) -> Case:
         except RandomModel:
             if not draft.has_supplied_values:
                 raise
-        return noiseless_answers(model(), input_sets)  # Nobody knows the noise that they are for.
+        return noiseless_answers(model(), input_sets)  # Their noise is not known.
 
     if draft.steps or (draft.freedom.sizes and not draft.keeps_its_inputs):
-        draft = sizes.settled(draft, graph_fit.Graph(graph()), lambda x: with_steps(x, graph()))
+        draft = sizes.settled(draft, sizes.OnnxModel(graph()), lambda x: with_steps(x, graph()))
     if notes := precision_notes(model()):
         draft = dataclasses.replace(draft, notes=tuple(dict.fromkeys((*draft.notes, *notes))))
     try:
@@ -104,8 +111,8 @@ def complete(
     """The golden, with its notes on what a pass of it could not see.
 
     Args:
-        graph: Gives the draft's ONNX model, and is called only if it has one.
-        module: Gives its torch module, in which faults are planted if no export will do.
+        graph: Gives the draft's ONNX model, and is called only if the draft has one.
+        module: Gives the draft's torch module, in which faults are planted if no export will do.
     """
     if draft.oracle != PENDING:
         golden = _with_supplied_values(draft, oracle)
@@ -155,7 +162,7 @@ def _with_supplied_values(draft: Case, oracle: redraw.Oracle) -> Case:
     if _all_hand_set(draft) and not maybe_random:
         return draft
     try:
-        allowed = functools.partial(supplied.allowed_for, by_user=draft.oracle == SUPPLIED)
+        allowed = functools.partial(_allowed_for, by_user=draft.oracle == SUPPLIED)
         answers = tuple(map(allowed, draft.answers, oracle(draft.input_sets)))
     except RandomModel as refusal:
         note = Note(NoteKind.RANDOM_MODEL, f"{refusal}; only the same generator gives these values")
@@ -174,3 +181,43 @@ def _tolerance_for_other_runners(case: Case) -> tuple[float, float]:
 
 def _all_hand_set(case: Case) -> bool:
     return all(case.tolerance(name, None) for name in case.output_names)
+
+
+def _allowed_for(supplied: Answer, right: Answer, *, by_user: bool) -> Answer:
+    """The supplied values as they are, with allowances from the oracle's answer.
+
+    Args:
+        by_user: Whether they are the answer, and not only what some backend gave.
+    """
+    right_tensors = dict(leaves(right.expected))
+    allowances = {}
+    for label, tensor in leaves(supplied.expected):
+        if label in right.allowances and describe(tensor) == describe(right_tensors[label]):
+            allowance = right.allowances[label].without_overflow()
+            # The engine that the values came from rounded too, and perhaps the other way.
+            error = None if allowance.error is None else 2 * allowance.error
+            doubled = Allowance(error, allowance.alternatives)
+            others = _other_values(tensor, right_tensors[label], doubled)
+            if by_user and error is not None:
+                error = _capped(tensor, error)
+            allowances[label] = dataclasses.replace(allowance, error=error, alternatives=others)
+    return Answer(supplied.expected, allowances, is_large=right.is_large, writes=right.writes)
+
+
+def _other_values(supplied: Tensor, right: Tensor, allowance: Allowance) -> Tensor | None:
+    """Every right value where there are several, if the supplied one is among them."""
+    if allowance.alternatives is None:
+        return None
+    rights = np.concatenate([right[np.newaxis], allowance.alternatives])
+    undecided = np.any([judge.measure(y, right, Allowance()).wrong for y in rights], axis=0)
+    counts = undecided & ~judge.measure(supplied, right, allowance).wrong
+    return np.where(counts, rights, supplied) if counts.any() else None
+
+
+def _capped(supplied: Tensor, error: Tensor) -> Tensor:
+    """The allowed error, capped so that nothing far from the user's own values passes."""
+    size = np.abs(finite(supplied.astype(complex)))
+    size = np.maximum(size, judge.usual_size(size))
+    far = max(_FAR, _LAST_PLACES * precision(supplied.dtype).epsilon) * size
+    # Values that are all noise, as a difference that should be 0 is, have no size to go by.
+    return np.where(error < 4 * size, np.minimum(error, far), error).astype(error.dtype)

@@ -14,7 +14,7 @@ _lock = threading.RLock()
 
 
 class Visit:
-    """Global generators of its own, which go on from one block to the next."""
+    """Gives its blocks their own state of the global generators, kept from one to the next."""
 
     def __init__(self) -> None:
         self._states: dict[str, Any] = {}
@@ -44,5 +44,5 @@ def _restore(states: dict[str, Any]) -> None:
         np.random.set_state(states["numpy"])
     if "torch" in states:
         sys.modules["torch"].set_rng_state(states["torch"])
-    elif states and "torch" in sys.modules:  # It came in meanwhile, and would have had any seed.
+    elif states and "torch" in sys.modules:  # The block imported torch, so reseed it at random.
         sys.modules["torch"].default_generator.seed()

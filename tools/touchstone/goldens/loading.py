@@ -37,7 +37,7 @@ def load(
 ) -> Iterator[Subject]:
     """The cases, one at a time. Models that must be built go into `scratch`."""
     options = given or FileOptions()
-    torch = sys.modules.get("torch")  # Whoever has a module has imported it.
+    torch = sys.modules.get("torch")  # A caller who has a module has imported torch.
     if torch and isinstance(model, torch.nn.Module):
         yield from _as_guest(_from_module(model, options, scratch, choose))
         return
@@ -68,7 +68,7 @@ def load(
 def _from_source(
     path: Path, given: FileOptions | None, scratch: Path, choose: Choice
 ) -> Iterator[Subject]:
-    data.set_roots([str(Path.cwd())])  # The root of its repository, as under Bazel.
+    data.set_roots([str(Path.cwd())])  # A source's data is found as under Bazel.
     suite = source.load(path)
     names = [name for each in suite.declarations for name in each.case_names()]
     chosen = (subjects.only_one(choose) if given else choose)(names)

@@ -24,16 +24,16 @@ Oracle = Callable[[Sequence[Values]], Sequence[Answer]]
 
 MOST_ADDED = 5
 _FEWEST_TRIES = 3
-# The most telling of a batch comes first, but no batch before a plainer one.
+# Candidates are taken in batches of this size, plainest first. Within one, the most promising wins.
 _BATCH = 6
 
 
 def repaired(draft: Case, evaluator: Evaluator) -> Case:
-    """With other inputs in place of drawn ones that the model has no answer for. Raises Refused."""
+    """Replaces each drawn input set that the model has no answer for. Raises Refused."""
     hints = Hints(evaluator.model).draws({})
     input_sets, notes = [], []
     for index, first in enumerate(draft.input_sets):
-        others = (recipe.draw(draft, first, hints) for recipe in Recipe.all())
+        others = (attempt.draw(draft, first, hints) for attempt in Recipe.all())
         for values in itertools.chain([first], others):
             with contextlib.suppress(Refused):
                 evaluator.run(values)
@@ -47,7 +47,7 @@ def repaired(draft: Case, evaluator: Evaluator) -> Case:
 
 
 def improved(golden: Case, graph: Evaluator, oracle: Oracle) -> tuple[Case, BlindSpots]:
-    """With each further input set that shows a fault which the others miss. Raises Refused."""
+    """Adds input sets that show a planted fault which the others miss. Raises Refused."""
     spots = weak_golden.of_graph(golden, graph, all_kinds=True)
     most_sets = len(golden.input_sets) + MOST_ADDED
     candidates = _candidates(golden, graph.model, spots)
@@ -64,7 +64,7 @@ def improved(golden: Case, graph: Evaluator, oracle: Oracle) -> tuple[Case, Blin
 def _with_set(
     golden: Case, spots: BlindSpots, inputs: Values, view: FaultRuns, oracle: Oracle
 ) -> tuple[Case, BlindSpots]:
-    """With those inputs too, or in place of the others, if the case is then the better."""
+    """Adds those inputs, or puts them in place of the others, if the case then shows more."""
     try:
         (answer,) = oracle([inputs])
     except Exception:  # A torch module may check what its export does not.
@@ -97,19 +97,19 @@ def _candidates(
     only = {fault.place for fault in spots.missed} if golden.freedom.more_sets else None
     look = functools.partial(FaultRuns, spots.model, all_kinds=True, only=only)
     tries = max(WORK // 10 // first.work, _FEWEST_TRIES if spots.nodes else 0)
-    for recipe in itertools.islice(Recipe.all(), tries):
-        inputs = recipe.draw(golden, like, draws, first.constants)
+    for attempt in itertools.islice(Recipe.all(), tries):
+        inputs = attempt.draw(golden, like, draws, first.constants)
         with contextlib.suppress(Refused):
             view = look(inputs, most_steps=50 * first.steps + 5000)
             if draws and (wider := hints.draws(view.shapes)) != draws:
-                inputs = recipe.draw(golden, like, wider, first.constants)
+                inputs = attempt.draw(golden, like, wider, first.constants)
                 view = look(inputs, most_steps=2 * view.steps + 100)
             if view.out_of_range <= first.out_of_range:
                 yield inputs, view
 
 
 def _doubts(answer: Answer) -> tuple[bool, bool]:
-    """Whether it is weak; and whether it has ties of several ways, not all of which are known."""
+    """Whether the answer is weak, and whether several near ties meet in one of its tensors."""
     others = [a.alternatives for a in answer.allowances.values() if a.alternatives is not None]
     return bool(answer.notes), any(len(layers) > 1 for layers in others)
 

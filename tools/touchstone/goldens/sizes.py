@@ -8,19 +8,23 @@ import contextlib
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
+import onnx
 
+from touchstone.cases import input_hints, signature
 from touchstone.cases.case import Case, OpenSizes
+from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.inputs import MAX_INPUT_SETS, InputPlan
 from touchstone.cases.signature import Port
-from touchstone.numerics.values import Values
-
-Sizes = Mapping[str, int]
+from touchstone.goldens.input_space import InputSpace, Sizes
+from touchstone.numerics.refusals import RandomModel, Refused
+from touchstone.numerics.values import Value, Values, is_float
+from touchstone.oracle.graph.evaluator import Evaluator, Step
 
 # For the first axis, the second and so on. They differ, so that no axis can pass for another.
 _ODD = (3, 5, 7, 9)
@@ -31,6 +35,12 @@ _MOST_RUNS, _MOST_WORK = 200, 3 * 10**8
 # No input grows past so many elements.
 _LARGEST = 2**22
 
+# A node costs the oracle as much time as so many elements do.
+_NODE_WORK = 1000
+# A constant with more elements is no shape, and a larger number in one is no size.
+_LONGEST_SHAPE, _LARGEST_HINT = 8, 8192
+_WINDOWS = ("AveragePool", "Conv", "LpPool", "MaxPool", "Slice")
+
 
 class Fit(NamedTuple):
     """How well a model takes one input set.
@@ -40,7 +50,7 @@ class Fit(NamedTuple):
         misfits: How many nodes and outputs have too little to work on, or a shape that the model
             rules out.
         work: How many elements the run made.
-        hints: Sizes that the node at which it stopped may be asking for.
+        hints: Sizes that the node at which the run stopped may be asking for.
     """
 
     runs: bool
@@ -51,7 +61,7 @@ class Fit(NamedTuple):
 
     @property
     def rank(self) -> tuple[bool, int]:
-        """A higher one is nearer to fitting."""
+        """A higher rank is nearer to fitting."""
         return self.runs, -self.misfits if self.runs else self.nodes
 
 
@@ -68,17 +78,17 @@ def settled(draft: Case, model: Model, take_steps: Callable[[Case], Case]) -> Ca
     """The draft at sizes that fit, with its decoding steps and then an input set at odd sizes."""
     if not draft.freedom.sizes or draft.keeps_its_inputs:
         return take_steps(draft)
-    draft = _fitted(draft, model)
+    draft = fitted(draft, model)
     case = _with_odd_set(take_steps(draft), draft, model)
     return dataclasses.replace(case, freedom=dataclasses.replace(case.freedom, sizes={}))
 
 
-def _fitted(draft: Case, model: Model) -> Case:
+def fitted(draft: Case, model: Model) -> Case:
     """The draft, with other sizes in place of chosen ones that the model does not take."""
     input_sets, notes, found = list(draft.input_sets), list(draft.notes), dict[object, Sizes]()
     open_sizes = dict(draft.freedom.sizes)
     for index, first in draft.freedom.sizes.items():
-        search = _Search(draft, index, model)
+        search = _SizeSearch(draft, index, model)
         if (key := repr((first.stated, first.chosen))) not in found:
             found[key] = search.fitting()
         if (sizes := found[key]) != first.chosen:
@@ -103,7 +113,7 @@ def _with_odd_set(case: Case, draft: Case, model: Model) -> Case:
     is_full = len(case.input_sets) >= MAX_INPUT_SETS or not draft.freedom.more_sets
     if is_full or not draft.freedom.sizes:
         return case
-    search = _Search(draft, min(draft.freedom.sizes), model)
+    search = _SizeSearch(draft, min(draft.freedom.sizes), model)
     if (sizes := search.odd()) == search.first:
         return case
     note = _note(sizes, f"input set {len(case.input_sets)} has ")
@@ -119,7 +129,7 @@ def _note(sizes: Sizes, start: str = "") -> Note:
     return Note(NoteKind.CHOSEN_INPUT, start + ", ".join(f"{n} = {x}" for n, x in sizes.items()))
 
 
-class _Search:
+class _SizeSearch:
     """Tries one input set at other sizes."""
 
     def __init__(self, draft: Case, index: int, model: Model) -> None:
@@ -128,11 +138,15 @@ class _Search:
         self._seed = (draft.seed or 0) + MAX_INPUT_SETS + index
         self._tried: dict[tuple[int, ...], Fit] = {}
         self.first: Sizes = self._open.chosen
+        self._space = InputSpace(self._like, self._chosen_dimension)
 
     def draw(self, sizes: Sizes) -> Values:
-        """Raises InputError."""
-        draws = self._open.draws
-        tensors = {name: x for name, x in self._like.items() if isinstance(x, np.ndarray)}
+        """Draws by the case's own plan, which keeps a decoder's inputs in agreement.
+
+        Raises:
+            InputError: Such sizes cannot be drawn.
+        """
+        draws, tensors = self._open.draws, self._space.tensors
         ports = [
             Port(name, dtype=x.dtype, shape=tuple(draws.get(name, x).shape or ()))
             for name, x in tensors.items()
@@ -143,7 +157,7 @@ class _Search:
         return {**self._like, **self._model.draw(plan, ports)}
 
     def fitting(self) -> Sizes:
-        """Changes sizes while that takes the model further. The first ones, if it never runs."""
+        """Changes sizes while that takes the model further. If it never runs, they all stay."""
         sizes = self.first
         while (fit := self._fit(sizes)).rank < (True, 0):
             usual = () if fit.runs else _USUAL
@@ -190,16 +204,12 @@ class _Search:
         shapes = (list(draw.shape or ()) for draw in self._open.draws.values())
         return next(shape.index(name) for shape in shapes if name in shape)
 
+    def _chosen_dimension(self, name: str, axis: int) -> str | None:
+        shape = self._open.draws.get(name, Draw()).shape
+        return str(shape[axis]) if shape and shape[axis] in self.first else None
+
     def _is_small(self, sizes: Sizes) -> bool:
-        growth = (
-            (np.size(np.asarray(self._like[name])), [n for n in draw.shape or () if n in sizes])
-            for name, draw in self._open.draws.items()
-        )
-        return all(
-            size * math.prod(sizes[str(n)] / self.first[str(n)] for n in names)
-            <= max(size, _LARGEST)
-            for size, names in growth
-        )
+        return not self._space.oversized(self._space.shapes(sizes), 1, _LARGEST)
 
     def _fit(self, sizes: Sizes) -> Fit:
         key, spent = tuple(sizes.values()), sum(fit.work for fit in self._tried.values())
@@ -210,3 +220,83 @@ class _Search:
                 inputs = self._like if sizes == self.first else self.draw(sizes)
                 self._tried[key] = self._model.fit(inputs)
         return self._tried.get(key, Fit(False))
+
+
+class OnnxModel:
+    """A `Model` that is an ONNX graph."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator, self._model = evaluator, evaluator.model
+
+    def draw(self, plan: InputPlan, ports: Sequence[Port]) -> Values:
+        plan, _ = input_hints.for_decoder(plan, self._model, steps=0)
+        return input_hints.make(plan, ports, self._model)[0][0]
+
+    def fit(self, inputs: Values) -> Fit:
+        """Raises RandomModel, since no other size would cure that."""
+        made: set[str] = set()
+        lacking: list[int] = []
+        work = 0
+
+        def watch(step: Step) -> list[Value]:
+            nonlocal work
+            made.update(step.node.output)
+            lacking.extend(_lacking(step))
+            work += _NODE_WORK + sum(getattr(x, "size", 0) for x in (*step.inputs, *step.outputs))
+            return step.outputs
+
+        try:
+            outputs = self._evaluator.run(inputs, watch)
+        except RandomModel:
+            raise
+        except Refused:
+            return Fit(False, len(made), 0, work, list(self._hints(made)))
+        wrong = [
+            port
+            for port in signature.outputs(self._model)
+            if isinstance(y := outputs[port.name], np.ndarray) and not port.fits_shape(y.shape)
+        ]
+        declared = [size for port in wrong for size in port.shape or () if isinstance(size, int)]
+        return Fit(True, len(made), len(lacking) + len(wrong), work, lacking + declared)
+
+    def _hints(self, made: set[str]) -> Iterator[int]:
+        """The fixed sizes in the operands of the first node that did not run."""
+        graph = self._model.graph
+        constants = {tensor.name: tensor for tensor in graph.initializer}
+        constants |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
+        waiting = (node for node in graph.node if made.isdisjoint(node.output))
+        data = made | {info.name for info in graph.input}
+        stuck = next((n for n in waiting if (data - constants.keys()).intersection(n.input)), None)
+        if not stuck:
+            return
+        makers = {name: node for node in graph.node for name in node.output}
+        near = [*stuck.input, *(x for n in stuck.input if n in makers for x in makers[n].input)]
+        groups = next((each.i for each in stuck.attribute if each.name == "group"), 1)
+        found: list[int] = []
+        for tensor in (constants[name] for name in near if name in constants):
+            found += [size * groups for size in tensor.dims[1:2]] + list(tensor.dims)
+            if tensor.data_type == tensor.INT64 and math.prod(tensor.dims) <= _LONGEST_SHAPE:
+                numbers = onnx.numpy_helper.to_array(tensor).ravel().tolist()
+                found += [abs(math.prod(numbers)), *numbers, *(each + 1 for each in numbers)]
+        for port in (port for port in signature.inputs(self._model) if port.name in near):
+            found += [size for size in port.shape or () if isinstance(size, int)]
+        yield from (size for size in found if 1 < size <= _LARGEST_HINT)
+
+
+def _lacking(step: Step) -> list[int]:
+    """For each axis on which a node has too little data to work on, a size that may do.
+
+    The oracle has an answer for such a node, but few engines do.
+    """
+    x, y = (next(iter(values), None) for values in (step.inputs, step.outputs))
+    if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray) and x.size):
+        return []
+    if step.node.op_type in _WINDOWS:
+        return [4 * max(x.shape)] if is_float(x.dtype) and not y.size else []
+    attributes = {each.name: each for each in step.node.attribute}
+    if step.node.op_type != "Pad" or "mode" not in attributes or attributes["mode"].s != b"reflect":
+        return []
+    _, pads, _, axes = (*step.inputs, None, None, None)[:4]
+    ends = np.reshape(attributes["pads"].ints if pads is None else np.asarray(pads), (2, -1))
+    sizes = np.array(x.shape) if axes is None else np.take(x.shape, np.asarray(axes))
+    return [int(pad) + 1 for pad, size in zip(ends.max(0), sizes, strict=True) if pad >= size]

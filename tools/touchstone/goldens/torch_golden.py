@@ -40,7 +40,7 @@ def from_module(draft: Case, module: torch.nn.Module, found: Decoder | None = No
             steps.taken(case, found, Program(module, case.output_names).run) if case.steps else case
         )
 
-    draft = sizes.settled(draft, _Module(module), with_steps)
+    draft = sizes.settled(draft, _TorchModel(module), with_steps)
     export = functools.cache(lambda: model_files.outline(draft.models[Format.ONNX]))
 
     def oracle(input_sets: Sequence[Values]) -> Sequence[Answer]:
@@ -57,7 +57,7 @@ def from_module(draft: Case, module: torch.nn.Module, found: Decoder | None = No
     )
 
 
-class _Module:
+class _TorchModel:
     """A `sizes.Model`. A module does not say how far it got, only whether it runs."""
 
     def __init__(self, module: torch.nn.Module) -> None:

@@ -7,16 +7,18 @@ from touchstone.cases.verdict import Verdict
 from touchstone.hunt import knobs
 from touchstone.hunt.graphs.growing import RANDOM, TAIL, TYPE
 from touchstone.hunt.outcome import Cause
-from touchstone.hunt.triage import RANKS, VALUES, Failure
+from touchstone.hunt.triage import RANKS, VALUES, FailedTrial
 
 _SETTING = re.compile(r"^(opset|within|operand|tail)\b|input\.(shape|sizes|values)$")
 
 
-def accounts_for(cause: Cause, failure: Failure) -> bool:
+def accounts_for(cause: Cause, failure: FailedTrial) -> bool:
     """Whether a failure that is not yet shrunk has all that the cause needs."""
     trial, verdict = failure.trial, failure.result.verdict
     if (verdict, failure.gist) != (cause.verdict, cause.gist):
         return False
+    if verdict is Verdict.INCONCLUSIVE:
+        return trial.recipe.subject == cause.subject
     if verdict is not Verdict.MISMATCH and {*cause.operators} <= {*trial.draft.operators}:
         return True
     needs = {item for item in cause.trigger.items() if item[0] != knobs.DATA}
@@ -25,12 +27,12 @@ def accounts_for(cause: Cause, failure: Failure) -> bool:
 
 def are_alike(one: Cause, other: Cause) -> bool:
     if one.passes is None or other.passes is None:
-        return one.passes == other.passes and _are_one_kernels(one, other)
+        return one.passes == other.passes and _are_alike_in_kernels(one, other)
     if not _nested(one.passes, other.passes) or bool(one.passes) != bool(other.passes):
         return False
     if one.gist == other.gist and (one.verdict is not Verdict.MISMATCH or one.gist == RANKS):
         return True
-    own, theirs = _core(one), _core(other)
+    own, theirs = _defining_traits(one), _defining_traits(other)
     if (one.subject == other.subject or (own and theirs)) and _nested(own, theirs):
         return True
     is_by_chance = any(each.subject == RANDOM or TAIL in each.traits for each in (one, other))
@@ -55,8 +57,8 @@ def are_alike_in_programs(one: Cause, other: Cause) -> bool:
     return bool(one.blame) and one.blame == other.blame
 
 
-def has_its_kernel(cause: Cause, failure: Failure, operator: Callable[[], str]) -> bool:
-    """Whether it has the cause's operator, with its arguments, and goes wrong there first."""
+def has_same_kernel(cause: Cause, failure: FailedTrial, operator: Callable[[], str]) -> bool:
+    """Whether a failure has the cause's operator and arguments, and first goes wrong there."""
     if cause.operator not in failure.trial.draft.operators:
         return False
     needs = _arguments(cause.operator, cause.traits)
@@ -65,7 +67,7 @@ def has_its_kernel(cause: Cause, failure: Failure, operator: Callable[[], str]) 
     )
 
 
-def _are_one_kernels(one: Cause, other: Cause) -> bool:
+def _are_alike_in_kernels(one: Cause, other: Cause) -> bool:
     if one.operator or other.operator:
         own, theirs = (_arguments(each.operator, each.traits) for each in (one, other))
         # Operators that share their arguments, as pools do, tend to share the code for them.
@@ -76,18 +78,21 @@ def _are_one_kernels(one: Cause, other: Cause) -> bool:
     if one.verdict is Verdict.ERROR:
         return True
     if one.subject == other.subject != RANDOM:
-        return _nested(_core(one), _core(other))
+        return _nested(_defining_traits(one), _defining_traits(other))
     return _nested(one.operators, other.operators)
 
 
 def _arguments(operator: str, traits: Collection[str]) -> set[str]:
-    """The operator's own knobs, and that of the type."""
+    """Of those traits, the operator's own knobs, and the knob of the element type."""
     own = {trait.rpartition(".")[2] for trait in traits if operator in trait.split(".")[:-1]}
     return own | ({TYPE} & {*traits})
 
 
-def _core(cause: Cause) -> set[str]:
-    """Its traits, without those that mostly let a fault show, if it has others."""
+def _defining_traits(cause: Cause) -> set[str]:
+    """The cause's traits, less those such as the opset or a shape, which seldom are the fault.
+
+    If it has no other traits, they all count.
+    """
     return {trait for trait in cause.traits if not _SETTING.search(trait)} or {*cause.traits}
 
 

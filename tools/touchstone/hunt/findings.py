@@ -15,14 +15,15 @@ from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.investigation import Investigation
 from touchstone.explain.lab import Lab
 from touchstone.hunt import causes, folder, screen
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.knobs import InvalidChoices
 from touchstone.hunt.outcome import Cause, Finding, Known, Lossy, Outcome
-from touchstone.hunt.triage import Failure, Triage
+from touchstone.hunt.triage import FailedTrial, Triage
 from touchstone.hunt.trials import Source
 from touchstone.numerics.refusals import Refused
 
-_MOST_SLIPS = 8
-_MOST_CAUSES = 64  # For each finding. Further forms are recognised all the same, only later.
+_MOST_SIDE_FAILURES = 8
+# A finding keeps this many forms of its cause. Further ones are recognised only once shrunk.
+_MOST_CAUSES = 64
 _SECONDS_TO_EXPLAIN = 120
 # How long after a hunt's end a failure may still be shrunk, and then explained.
 _OVERTIME_TO_SHRINK, _OVERTIME_TO_EXPLAIN = 5, 15
@@ -40,36 +41,42 @@ class Findings:
     ) -> None:
         self._lab, self._source, self._outcome, self._out = lab, source, outcome, out
         self._timeout = timeout
-        self._slips = collections.deque[Failure](maxlen=_MOST_SLIPS)
-        self.triage = Triage(lab, source, self._slips.append)
+        self._side_failures = collections.deque[FailedTrial](maxlen=_MOST_SIDE_FAILURES)
+        self.triage = Triage(lab, source, self._side_failures.append)
         self.ends = math.inf
 
-    def add(self, failure: Failure) -> None:
-        """Other failures that turn up while it is shrunk are added too, but are not counted."""
+    def add(self, failure: FailedTrial) -> None:
+        """Adds a failure, and any others that turn up while it is shrunk. Only it is counted."""
         self._group(failure, counts=True)
-        for _ in range(len(self._slips)):
-            slip = self._slips.popleft()
-            if time.monotonic() < self.ends and not self.triage.is_declined(slip):
-                self._group(slip, counts=False)
+        for _ in range(len(self._side_failures)):
+            other = self._side_failures.popleft()
+            if time.monotonic() < self.ends and not self.triage.is_declined(other):
+                self._group(other, counts=False)
 
     @property
     def _groups(self) -> list[Known]:
         return [*self._outcome.known, *self._outcome.findings]
 
-    def _group(self, failure: Failure, *, counts: bool) -> None:
-        with contextlib.suppress(Invalid, Refused):  # The oracle may refuse only its golden.
+    def _group(self, failure: FailedTrial, *, counts: bool) -> None:
+        if failure.result.verdict is Verdict.INCONCLUSIVE and not self._source.cases:
+            # The model is unstable, which matters only if somebody ships that model.
+            self._outcome.inconclusive += counts
+            return
+        with contextlib.suppress(
+            InvalidChoices, Refused
+        ):  # The oracle may run a model but give no golden.
             if group := self._recognise(failure) or self._loss(failure) or self._trace(failure):
                 group.count += counts or not group.count
 
-    def _recognise(self, failure: Failure) -> Known | None:
+    def _recognise(self, failure: FailedTrial) -> Known | None:
         """Most failures repeat an earlier one, and need not be shrunk."""
         forms = [(group, cause) for group in self._groups for cause in group.causes]
         operator = functools.cache(lambda: self.triage.wrong_operator(failure))
         by_knobs = (g for g, cause in forms if causes.accounts_for(cause, failure))
-        by_kernel = (g for g, cause in forms if causes.has_its_kernel(cause, failure, operator))
+        by_kernel = (g for g, cause in forms if causes.has_same_kernel(cause, failure, operator))
         return next(itertools.chain(by_knobs, by_kernel), None)
 
-    def _loss(self, failure: Failure) -> Lossy | None:
+    def _loss(self, failure: FailedTrial) -> Lossy | None:
         listed, switches = self._outcome.lossy, self._lab.description.optimizer
         if not switches or not (loss := self.triage.loss(failure)):
             return None
@@ -77,7 +84,7 @@ class Findings:
             listed.append(Lossy(loss.reason, loss.switch, switches.spell(loss.switch)))
         return next(each for each in listed if each.reason == loss.reason)
 
-    def _trace(self, failure: Failure) -> Known | None:
+    def _trace(self, failure: FailedTrial) -> Known | None:
         if failure.result.verdict is Verdict.TIMEOUT and not self._really_hangs(failure):
             return None
         try:
@@ -100,7 +107,7 @@ class Findings:
     def _seconds(self, overtime: float) -> float:
         return min(_SECONDS_TO_EXPLAIN, max(self.ends - time.monotonic(), 0) + overtime)
 
-    def _investigate(self, failure: Failure) -> Investigation:
+    def _investigate(self, failure: FailedTrial) -> Investigation:
         seconds = self._seconds(_OVERTIME_TO_EXPLAIN)
         investigation = session.investigate(
             failure.trial.complete, self._lab, seconds, failure.passes
@@ -113,13 +120,13 @@ class Findings:
         are_alike = self._source.are_alike
         return next((g for g in self._groups if any(are_alike(c, cause) for c in g.causes)), None)
 
-    def _really_hangs(self, failure: Failure) -> bool:
+    def _really_hangs(self, failure: FailedTrial) -> bool:
         with self._lab.paced(hurried=True, timeout=self._timeout):
             result = screen.failure(self._lab, failure.trial)
         return result is not None and result.verdict is Verdict.TIMEOUT
 
     def _publish(
-        self, investigation: Investigation, failure: Failure, cause: Cause
+        self, investigation: Investigation, failure: FailedTrial, cause: Cause
     ) -> Known | None:
         lab, findings, found = self._lab, self._outcome.findings, investigation.found
         place = folder.place(self._out, len(findings) + 1, _title(found, cause))
@@ -135,8 +142,8 @@ class Findings:
         folder.write(self._out, self._outcome)
         return findings[-1]
 
-    def _is_confirmed(self, investigation: Investigation, failure: Failure) -> bool:
-        """Also sees to it that there is a repro, which is a case with a right answer."""
+    def _is_confirmed(self, investigation: Investigation, failure: FailedTrial) -> bool:
+        """Whether the failure came again. If so, the investigation now has a golden to publish."""
         lab, found = self._lab, investigation.found
         if not found.result or found.result.verdict is Verdict.PASS:
             return False
@@ -145,10 +152,14 @@ class Findings:
         if not (investigation.reduction and investigation.reduction.best.case.answers):
             investigation.keep_whole(failure.trial.complete(), found.result)
         assert investigation.reduction
+        if found.result.verdict is Verdict.INCONCLUSIVE:  # `lab.check` would take it for a pass.
+            investigation.reduction.judge = lab.judge
         off = optimizer.off(lab) if found.culprit is Culprit.OPTIMIZER else None
         return not off or optimizer.cured_by(lab, investigation.reduction.best.case, off)
 
 
 def _title(found: Explanation, cause: Cause) -> str:
+    if cause.verdict is Verdict.INCONCLUSIVE:
+        return cause.verdict
     place = found.passes[:1] or [found.node.op_type if found.node else found.culprit]
     return f"{place[0]} {cause.verdict}"

@@ -35,7 +35,7 @@ def clear(out: Path, inputs: Iterable[Path], *, force: bool) -> None:
 
 
 def place(out: Path, number: int, title: str) -> Path:
-    """For a repro, where nothing is yet."""
+    """A path for a finding's repro, at which there is nothing yet."""
     name = f"{number:03}_{re.sub(r'[^A-Za-z0-9]+', '_', title)[:_LONGEST_NAME]}"
     while os.path.lexists(out / name):
         name += "_"

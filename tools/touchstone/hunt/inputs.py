@@ -1,5 +1,6 @@
 """Trials of a user's own models: other sizes, and other kinds of values."""
 
+import contextlib
 import copy
 import dataclasses
 import functools
@@ -11,22 +12,23 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import numpy as np
 import onnx
 
-from touchstone.cases import graphs, inputs, signature, sizes
+from touchstone.cases import graphs, signature, traits
 from touchstone.cases.case import Case, Format
 from touchstone.cases.draws import Draw, Indices, Shape, Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.input_hints import Hints
 from touchstone.cases.io import model_files
+from touchstone.cases.sizes import is_formula
 from touchstone.check.subjects import Subject
 from touchstone.explain.explanation import Explanation
-from touchstone.goldens import golden
-from touchstone.hunt import causes, knobs, styles
-from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.goldens import golden, input_space, sizes
+from touchstone.goldens.input_space import LAST_INDEX, InputSpace
+from touchstone.hunt import causes, knobs
+from touchstone.hunt.knobs import RIVALS, SEEDS_PER_HUNT, InvalidChoices, Knobs, Plan, Recipe
 from touchstone.hunt.outcome import Cause
-from touchstone.hunt.steering import RIVALS, SEEDS_PER_HUNT, Plan
 from touchstone.hunt.trials import Trial
 from touchstone.numerics.refusals import Refused
-from touchstone.numerics.values import Tensor, Values, is_float
+from touchstone.numerics.values import Tensor, Values
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce import onnx_names
@@ -34,26 +36,18 @@ from touchstone.reduce import onnx_names
 Ranges = Mapping[str, tuple[float, float]]
 
 _START, _SIZE, _VALUES = "input set", "size of ", "values of "
-_AS_GIVEN, _ANEW, _LAST = "as given", "drawn anew", "the last index"
+_AS_GIVEN, _ANEW = "as given", "drawn anew"
 # Small ones, and those on either side of a vector's or a block's length.
 _SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 31, 33, 63, 65, 127, 129)
-# An input may grow so many times; or, in a model with few weights, to so many elements.
+# An input may grow `_GROWTH` times; or, in a model with few weights, to `_ALWAYS_SMALL` elements.
 _GROWTH, _ALWAYS_SMALL, _FEW_WEIGHTS = 8, 1 << 14, 1 << 20
-# The inputs of each that set how much there is to compute.
-_SIZING = {
-    **dict.fromkeys(("Expand", "Tile", "Pad", "OneHot", "CenterCropPad", "Upsample"), (1,)),
-    **dict.fromkeys(("ConstantOfShape", "Loop", "HannWindow", "HammingWindow"), (0,)),
-    **dict.fromkeys(("Range", "MelWeightMatrix", "BlackmanWindow"), (0, 1, 2)),
-    **dict.fromkeys(("Resize", "DFT", "STFT", "Col2Im", "AffineGrid"), (1, 2, 3)),
-    "MaxUnpool": (2,),
-}
 
 
 class Inputs:
-    """See `trials.Source`. The cases take turns.
+    """The `trials.Source` of a hunt in the user's models. The cases take turns.
 
     Args:
-        ranges: They hold beside those of a case's source.
+        ranges: The user's ranges, which hold beside those of a case's source.
         pinned: The inputs and dimensions whose sizes must stay.
         kind: The backend's format. A case that lacks it gets no trial.
     """
@@ -71,13 +65,15 @@ class Inputs:
     ) -> None:
         self.cases: Sequence[str] = [each.draft.name for each in subjects]
         runnable = (each for each in subjects if kind in each.draft.models)
-        self._searches = {x.draft.name: _Search(x, ranges, pinned).of_each_set() for x in runnable}
+        self._searches = {
+            x.draft.name: _InputSearch(x, ranges, pinned).of_each_set() for x in runnable
+        }
 
     def plan(self, seed: int) -> Plan:
         chance = random.Random(seed)
         turn, case = divmod(seed % SEEDS_PER_HUNT // RIVALS, len(self._searches))
         name, searches = list(self._searches.items())[case]
-        if turn < len(searches):  # Its own inputs come first.
+        if turn < len(searches):  # The case's own inputs come first.
             return Plan(Knobs(Recipe(name, {_START: turn})), [])
         search = searches[start := turn % len(searches)]
         counts = {knob: len(options) for knob, options in search.options.items() if options[1:]}
@@ -99,11 +95,11 @@ class Inputs:
         return f"{found.culprit} {found.node}"
 
 
-class _Search:
+class _InputSearch:
     """The inputs of one case, starting from one of its input sets.
 
     Attributes:
-        options: Of each knob.
+        options: The options of each knob.
     """
 
     def __init__(self, subject: Subject, ranges: Ranges, pinned: Collection[str]) -> None:
@@ -114,11 +110,13 @@ class _Search:
                 raise InputError(f"{draft.name} has no {Format.ONNX.file_name}; name its program")
             only_onnx = {Format.ONNX: draft.models[Format.ONNX]}
             draft = golden.lifted(dataclasses.replace(draft, models=only_onnx, export_failures={}))
+            draft = _at_fitting_sizes(draft)
         if draft.steps:
             draft = _with_steps(draft, self._by_torch)
         path = draft.models.get(Format.ONNX)
         self._model = model_files.outline(path) if path else onnx.ModelProto()
-        self._draft = _bare(draft, self._model)
+        self._draft, self._original = _bare(draft, self._model), draft.original
+        self._declared = {port.name: port.shape for port in signature.all_inputs(self._model)}
         weights = sum(math.prod(tensor.dims) for tensor in self._model.graph.initializer)
         self._always_small = _ALWAYS_SMALL if weights <= _FEW_WEIGHTS else 0
         self._ranges, self._hints = {**subject.ranges, **ranges}, Hints(self._model)
@@ -126,116 +124,120 @@ class _Search:
         self._evaluator = functools.cache(lambda: Evaluator(self._model))
         self._start_from(self._sets[0])
 
-    def of_each_set(self) -> list["_Search"]:
-        """They share the model and its evaluator."""
+    def of_each_set(self) -> list["_InputSearch"]:
+        """A search for each input set. They share the model and its evaluator."""
         searches = [copy.copy(self) for _ in self._sets]
         for search, values in zip(searches[1:], self._sets[1:], strict=True):
             search._start_from(values)
         return searches
 
     def _start_from(self, given: Values) -> None:
-        self._given, pinned = given, self._pinned
-        self._tensors = {n: x for n, x in self._given.items() if isinstance(x, np.ndarray)}
-        self._dims = dict(self._dimensions())
-        self._sizes = {
-            dim: size
-            for name, dims in self._dims.items()
-            for dim, size in zip(dims, self._tensors[name].shape, strict=True)
-            if isinstance(dim, str)
-        }
-        fixed = {*pinned, *(dim for name in pinned for dim in self._dims.get(name, ()))}
+        self._space = space = InputSpace(given, functools.partial(self._dimension, given))
+        pinned = self._pinned
+        fixed = {*pinned, *(dim for name in pinned for dim in space.dimensions.get(name, ()))}
         self.options: dict[str, Sequence[object]] = {
             _SIZE + dim: [size, *(other for other in _SIZES if other != size)]
-            for dim, size in self._sizes.items()
-            if dim not in fixed and not sizes.is_formula(dim, self._sizes)
+            for dim, size in space.sizes.items()
+            if dim not in fixed and not is_formula(dim, space.sizes)
         }
         self.options |= {_VALUES + name: each for name, each in self._styles()}
 
     def make(self, choices: Knobs) -> Trial:
         seed = choices.pick(knobs.DATA, knobs.DATA_SEEDS)
         chosen = {knob: choices.pick(knob, options) for knob, options in self.options.items()}
-        shapes = self._shapes(chosen)
-        hints, values = self._hints.for_inputs(shapes), dict(self._given)
-        is_resized = any(shape != self._tensors[name].shape for name, shape in shapes.items())
-        for name, shape in shapes.items():
-            rng, style = inputs.stream([seed], name), str(chosen[_VALUES + name])
-            is_stale = is_resized and (name in hints or shape != self._tensors[name].shape)
-            if style != _AS_GIVEN or is_stale:
-                values[name] = self._draw(name, shape, style, hints.get(name), rng)
-        draft = dataclasses.replace(self._draft, input_sets=(values,))
-        complete = functools.cache(
-            lambda: (
-                self._by_torch(draft)
-                if self._by_torch
-                else golden.onnx_answers(draft, self._evaluator())
-            )
-        )
-        is_eager = self._by_torch is not None
-        estimate = complete().answers[0].expected if is_eager else self._evaluator().run(values)
-        traits = (k if k.startswith(_SIZE) else f"{k}: {x}" for k, x in choices.chosen.items())
+        values = self._draw(chosen, seed)
+        # The case's own inputs always get the whole check, with that of the backend's generators.
+        is_as_given = self.options.keys().isdisjoint(choices.chosen)
+        original = self._original if is_as_given else None
+        draft = dataclasses.replace(self._draft, input_sets=(values,), original=original)
+        if self._by_torch:
+            complete = functools.cache(functools.partial(self._by_torch, draft))
+            estimate, evaluator = complete().answers[0].expected, None
+        else:
+            evaluator = self._evaluator()
+            complete = functools.cache(functools.partial(golden.onnx_answers, draft, evaluator))
+            estimate = evaluator.run(values)
+        turned = (k if k.startswith(_SIZE) else f"{k}: {x}" for k, x in choices.chosen.items())
         return Trial(
             choices.recipe,
-            frozenset(trait for trait in traits if not trait.startswith(knobs.DATA)),
+            frozenset(trait for trait in turned if not trait.startswith(knobs.DATA)),
             draft,
             lambda: set(onnx_names.local_names(self._model)),
             estimate,
             complete,
+            evaluator=None if is_as_given or _rounds_inside(draft) else evaluator,
         )
 
-    def _dimensions(self) -> Iterator[tuple[str, Sequence[int | str]]]:
-        """A dynamic size with no name goes with the others that have the same place and size."""
-        declared = {port.name: port.shape for port in signature.all_inputs(self._model)}
-        for name, x in self._tensors.items():
-            dims = declared.get(name) or x.shape
-            unnamed = (f"axis {axis}, given as {size}" for axis, size in enumerate(x.shape))
-            yield (
-                name,
-                [own if dim is None else dim for dim, own in zip(dims, unnamed, strict=True)],
-            )
+    def _dimension(self, given: Values, name: str, axis: int) -> str | None:
+        """A dynamic size with no name goes with the others that have the same axis and size."""
+        shape = np.shape(np.asarray(given[name]))
+        declared = (self._declared.get(name) or shape)[axis]
+        if isinstance(declared, int):
+            return None
+        return declared or f"axis {axis}, given as {shape[axis]}"
 
     def _styles(self) -> Iterator[tuple[str, Sequence[str]]]:
-        hints = self._hints.for_inputs({name: x.shape for name, x in self._tensors.items()})
+        tensors = self._space.tensors
+        hints = self._hints.for_inputs({name: x.shape for name, x in tensors.items()})
         sizing = _sizing_values(self._model)
-        for name, x in self._tensors.items():
-            more = styles.names(x.dtype, may_be_large=name not in sizing)
+        for name, x in tensors.items():
+            more = input_space.styles_for(x.dtype, may_be_large=name not in sizing)
             if name in hints and name not in self._ranges and x.dtype.kind != "f":
                 is_free = isinstance(hint := hints[name], Indices) and hint == Indices(hint.ends)
-                more = ["zeros", _LAST] * is_free
+                more = ["zeros", LAST_INDEX] * is_free
             yield name, [_AS_GIVEN, _ANEW, *more]
 
     def _shapes(self, chosen: Mapping[str, object]) -> dict[str, Shape]:
-        def size(dim: int | str) -> int:
-            if isinstance(dim, int):
-                return dim
-            formula = sizes.evaluate(dim, self._sizes, size)
-            return int(str(chosen.get(_SIZE + dim, formula or self._sizes[dim])))
-
-        shapes = {name: tuple(map(size, dims)) for name, dims in self._dims.items()}
+        space = self._space
+        asked = {dim: int(str(chosen[_SIZE + dim])) for dim in space.sizes if _SIZE + dim in chosen}
+        shapes = space.shapes(asked)
+        oversized = space.oversized(shapes, _GROWTH, self._always_small)
         for name, shape in shapes.items():
-            most = max(_GROWTH * self._tensors[name].size, self._always_small)
-            if min(shape, default=0) < 0 or math.prod(shape) > most:
-                raise Invalid(f"{name} would be {shape}")
+            if min(shape, default=0) < 0 or name in oversized:
+                raise InvalidChoices(f"{name} would be {shape}")
         return shapes
 
-    def _draw(
-        self, name: str, shape: Shape, style: str, hint: Draw | None, rng: np.random.Generator
-    ) -> Tensor:
-        given, bounds = self._tensors[name], self._ranges.get(name)
-        if bounds or hint or given.dtype.kind not in "iu" or not given.size:
-            draw = Uniform(*bounds) if bounds else hint or Draw()
-        else:  # Such as token ids, of which only a module knows the end.
-            draw = Uniform(int(given.min()), int(given.max()) + 1)
-        plain = np.asarray(draw.sample(rng, shape, given.dtype))
-        if style == _LAST and isinstance(hint, Indices):
-            return np.full_like(plain, min(*hint.ends, np.iinfo(plain.dtype).max) - 1)
-        drawn = (
-            plain if style in (_AS_GIVEN, _ANEW, _LAST) else styles.draw(style, rng, plain, bounds)
-        )
-        return styles.within(drawn, *bounds) if bounds and is_float(drawn.dtype) else drawn
+    def _draw(self, chosen: Mapping[str, object], seed: int) -> Values:
+        """An input stays as given, unless it has a style or a new size may make it invalid."""
+        shapes, tensors = self._shapes(chosen), self._space.tensors
+        hints = self._hints.for_inputs(shapes)
+        resized = {name for name, shape in shapes.items() if shape != tensors[name].shape}
+        stale = {*resized, *hints} if resized else set()
+        styles = {name: str(chosen[_VALUES + name]) for name in shapes}
+
+        def how(name: str, rng: np.random.Generator) -> Draw:
+            style = None if styles[name] in (_AS_GIVEN, _ANEW) else styles[name]
+            bounds = self._ranges.get(name)
+            plain = Uniform(*bounds) if bounds else hints.get(name) or _like(tensors[name])
+            return input_space.Styled(plain, style, bounds)
+
+        drawn = {n: shape for n, shape in shapes.items() if styles[n] != _AS_GIVEN or n in stale}
+        return self._space.draw(drawn, [seed], how)
+
+
+def _rounds_inside(draft: Case) -> bool:
+    """Whether a rounding may hide a wrong inner tensor, which only the whole check looks at."""
+    return any(each.quantises or each.rounds_to_whole for each in map(traits.of, draft.operators))
+
+
+def _like(given: Tensor) -> Draw:
+    """Integers keep their given range: they may be token ids, whose limit only a module knows."""
+    if given.dtype.kind in "iu" and given.size:
+        return Uniform(int(given.min()), int(given.max()) + 1)
+    return Draw()
+
+
+def _at_fitting_sizes(draft: Case) -> Case:
+    """An ONNX draft at the sizes that `check` would choose, if the model rejects the first ones."""
+    if draft.freedom.sizes and not draft.keeps_its_inputs:
+        with contextlib.suppress(Refused):  # Each trial is then refused too, and counted.
+            evaluator = Evaluator(model_files.outline(draft.models[Format.ONNX]))
+            return sizes.fitted(draft, sizes.OnnxModel(evaluator))
+    return draft
 
 
 def _with_steps(draft: Case, by_torch: Callable[[Case], Case] | None) -> Case:
-    """With a decoder's steps among its input sets."""
+    """The draft with a decoder's steps among its input sets."""
     try:
         stepped = by_torch(draft) if by_torch else golden.with_steps(draft)
     except Refused as refusal:
@@ -244,7 +246,7 @@ def _with_steps(draft: Case, by_torch: Callable[[Case], Case] | None) -> Case:
 
 
 def _bare(draft: Case, model: onnx.ModelProto) -> Case:
-    """Without all that is true only of its own inputs."""
+    """The draft without anything that is true only of its own inputs."""
     return Case(
         draft.name,
         draft.models,
@@ -261,11 +263,11 @@ def _bare(draft: Case, model: onnx.ModelProto) -> Case:
 
 def _sizing_values(model: onnx.ModelProto) -> set[str]:
     """The values that a size may be computed from. Large ones there could take all memory."""
-    nodes = list(graphs.all_nodes(model))
-    found = {n.input[i] for n in nodes for i in _SIZING.get(n.op_type, ()) if i < len(n.input)}
-    for node in reversed(model.graph.node):
-        inside = {n.op_type for graph in graphs.subgraphs(node) for n in graph.node}
-        is_opaque = bool(inside & _SIZING.keys())
-        if is_opaque or (node.op_type not in ("Shape", "Size") and found & {*node.output}):
-            found.update(graphs.names_read(node))
-    return found
+    graph, operands = graphs.Graph(model), set[str]()
+    for node in graphs.all_nodes(model):
+        operands.update(x for i, x in enumerate(node.input) if i in traits.of(node.op_type).sizing)
+    for node, reads in zip(graph.nodes, graph.reads, strict=True):
+        inner = (each for body in graphs.subgraphs(node) for each in body.node)
+        if any(traits.of(each.op_type).sizing for each in inner):  # Any operand may reach that.
+            operands.update(reads)
+    return graph.sources(operands, graph.holds_values)

@@ -9,9 +9,9 @@ from absl.testing import absltest, parameterized
 
 from touchstone.cases import testing
 from touchstone.goldens import loading
-from touchstone.hunt import steering
+from touchstone.hunt import knobs
 from touchstone.hunt.inputs import Inputs
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.knobs import InvalidChoices
 
 
 class InputsTest(parameterized.TestCase):
@@ -20,8 +20,8 @@ class InputsTest(parameterized.TestCase):
         folder = Path(self.create_tempdir())
         subjects = loading.load(testing.save(folder, graph), None, folder, lambda names: names)
         source, sets = Inputs(list(subjects), ranges or {}, pinned), []
-        for plan in itertools.islice(steering.steer(source.plan, 3), 120):
-            with contextlib.suppress(Invalid):
+        for plan in itertools.islice(knobs.steer(source.plan, 3), 120):
+            with contextlib.suppress(InvalidChoices):
                 sets += source.make(plan.choices).draft.input_sets
         return sets
 
@@ -59,6 +59,14 @@ class InputsTest(parameterized.TestCase):
         sets = self.drawn("g (float[n] x, int64[m] i) => (float[m] y) { y = Gather(x, i) }")
         self.assertTrue(any((each["i"] == len(each["x"]) - 1).all() for each in sets))
         self.assertGreater(len({len(each["x"]) for each in sets}), 5)
+
+    def test_it_starts_from_sizes_that_the_model_takes(self):
+        graph = "g (float[1, k] x, float[6] z) => (float[1, ?] y) { y = Add(x, z) }"
+        folder = Path(self.create_tempdir())
+        subjects = loading.load(testing.save(folder, graph), None, folder, lambda names: names)
+        source = Inputs(list(subjects), {}, ())
+        (inputs,) = source.make(source.plan(0).choices).draft.input_sets
+        self.assertEqual(inputs["x"].shape, (1, 6))
 
     def test_what_sets_a_size_stays_small(self):
         graph = "g (int64[1] n) => (float[?] y) { size = Abs(n) y = ConstantOfShape(size) }"

@@ -2,11 +2,15 @@
 
 Every choice is a knob with a name, whose first option is the plainest. So a trial is told by the
 few knobs that are turned, and to shrink it is to turn them back.
+
+A plan says which knobs a seed turns. `steer` chooses among plans, and never looks at results, so a
+range of seeds gives the same trials everywhere.
 """
 
 import dataclasses
 import random
-from collections.abc import Collection, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,8 +20,14 @@ DATA_SEEDS = range(1 << 16)
 
 _RARELY = 0.04
 
+RIVALS = 4
+SEEDS_PER_HUNT = 1 << 40
 
-class Invalid(Exception):
+_SLOTS = 1 << 22  # A table of fixed size, so that a long hunt takes no more memory.
+_MOST_COUNTED = 255
+
+
+class InvalidChoices(Exception):
     """These choices make no valid trial."""
 
 
@@ -60,12 +70,12 @@ class Knobs:
 
     @property
     def recipe(self) -> Recipe:
-        """What makes the same choices with no chance."""
+        """The recipe that makes the same choices again, with nothing left to chance."""
         return Recipe(self._subject, {name: self._turned[name] for name in self.chosen})
 
     def pick(self, name: str, options: Sequence[T], *, rare: bool = False) -> T:
         if not options:
-            raise Invalid(f"{name} has no option")
+            raise InvalidChoices(f"{name} has no option")
         if name not in self.met:
             self.met[name] = len(options)
             if rare:
@@ -76,3 +86,28 @@ class Knobs:
         if index := self._turned.get(name, 0) % len(options):
             self.chosen[name] = options[index]
         return options[index]
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A trial before it is made. `features` name what it would try."""
+
+    choices: Knobs
+    features: Sequence[str]
+
+
+def steer(plan: Callable[[int], Plan], hunt_seed: int) -> Iterator[Plan]:
+    """Of each few rival seeds, the plan with most that is untried. No two hunts share a seed."""
+    tried = bytearray(_SLOTS)
+
+    def slots(each: Plan) -> list[int]:
+        return [zlib.crc32(feature.encode()) % _SLOTS for feature in each.features]
+
+    def novelty(each: Plan) -> float:
+        return sum(1 / (1 + tried[slot]) for slot in slots(each)) / max(len(each.features), 1)
+
+    for seed in range(hunt_seed * SEEDS_PER_HUNT, (hunt_seed + 1) * SEEDS_PER_HUNT, RIVALS):
+        best = max(map(plan, range(seed, seed + RIVALS)), key=novelty)
+        for slot in slots(best):
+            tried[slot] = min(tried[slot] + 1, _MOST_COUNTED)
+        yield best

@@ -6,7 +6,8 @@ from typing import Any
 
 from touchstone.cases.verdict import Verdict
 
-VERSION = 1
+# Version 2 adds the verdict `inconclusive`.
+VERSION = 2
 FILE_NAME = "hunt.json"
 
 
@@ -16,12 +17,12 @@ class Cause:
 
     Attributes:
         gist: The lasting words of an error, or the kind of a mismatch.
-        passes: Those to blame. None if it fails with the optimiser off too.
-        operator: The first that gives wrong values by itself, if there is one.
-        subject: Of its recipe.
+        passes: The optimiser's passes to blame. None if it fails with the optimiser off too.
+        operator: The first operator that gives wrong values by itself, if there is one.
+        subject: The pattern, the torch operator or the user's case that its recipe starts from.
         trigger: The knobs that it needs.
         traits: See `Trial`.
-        operators: All that are left in it.
+        operators: All the operators of the shrunk model.
         blame: Once it is explained, the culprit and a user's node or a program's operator.
     """
 
@@ -90,16 +91,17 @@ class Outcome:
 
     Attributes:
         tried: The trials that ran, with a right answer to hold them to.
-        findings: The new ones.
-        known: Those of earlier hunts, with how often this one met them.
+        findings: The findings that are new.
+        known: The findings of earlier hunts, with how often this hunt met each.
         unsupported: The trials that the backend declined.
-        refused: Further ones, that the oracle would not answer.
+        inconclusive: The generated trials with that verdict. On a user's model it is a finding.
+        refused: Further trials, that the oracle would not answer.
         not_exported: Further programs, that torch does not export, by their operator.
         gave_up: Why it ended before its time, if no trial could be judged any more.
         unconfirmed: Failures that did not come again in a fresh process.
         untried: The user's cases of which no trial was judged.
-        operators: In how many of the supported trials each was.
-        passes: How many of a sample of the trials each changed.
+        operators: For each operator, how many of the supported trials had it.
+        passes: For each pass, how many trials of a sample it changed.
     """
 
     version: int = VERSION
@@ -114,6 +116,7 @@ class Outcome:
     lossy: list[Lossy] = dataclasses.field(default_factory=list)
     known: list[Known] = dataclasses.field(default_factory=list)
     unsupported: int = 0
+    inconclusive: int = 0
     refused: int = 0
     not_exported: dict[str, int] = dataclasses.field(default_factory=dict)
     gave_up: str = ""

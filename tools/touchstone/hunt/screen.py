@@ -1,52 +1,101 @@
-"""Judges a trial at the least cost. Most need one run of the oracle, and no allowance."""
+"""Gives a trial the verdict of `check`, and skips that check where the trial would surely pass.
+
+A whole check needs the trial's golden, which costs many runs of the oracle. Most trials are shown
+to be right by two or three.
+"""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeGuard
 
-from touchstone.cases.case import Format
+import numpy as np
+
+from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import glance
+from touchstone.check import state
 from touchstone.explain.lab import Lab, Options
 from touchstone.hunt.trials import Trial
-from touchstone.numerics.values import Values
-from touchstone.runtimes.process import RunFailed
-from touchstone.verdicts import outputs
+from touchstone.numerics.derivation import is_surely_right
+from touchstone.numerics.values import Values, is_identical
+from touchstone.oracle.answer import GraphRunner, precision_notes
+from touchstone.runtimes.process import Outputs, RunFailed
 from touchstone.verdicts.result import Result
 
-Ran: TypeAlias = list[Values] | RunFailed
 
-# An allowance is right but for rare inputs, which thousands of trials would be sure to find.
-_CLEAR = 4
+class Sessions(NamedTuple):
+    """What the backend gave in the two sessions that `check` would open. None is not yet run.
+
+    Attributes:
+        first: For the trial's inputs alone.
+        second: For other values and then the trial's inputs. See `check.state`.
+    """
+
+    first: list[Values] | RunFailed | None = None
+    second: list[Values] | RunFailed | None = None
+
+
+def run_batch(lab: Lab, trials: Sequence[Trial]) -> list[Sessions]:
+    """Runs the trials together, which is quicker than taking turns with the backend."""
+    firsts = lab.run_all([trial.draft for trial in trials])
+    hopeful = [i for i, x in enumerate(firsts) if _is_clean(x) and _may_skip_check(trials[i])]
+    drafts = [_after_other_values(trials[index].draft) for index in hopeful]
+    seconds = dict(zip(hopeful, lab.run_all(drafts) if drafts else (), strict=True))
+    return [Sessions(first, seconds.get(index)) for index, first in enumerate(firsts)]
 
 
 def failure(
-    lab: Lab, trial: Trial, options: Options | None = None, ran: Ran | None = None
+    lab: Lab, trial: Trial, options: Options | None = None, ran: Sessions | None = None
 ) -> Result | None:
-    """What `check` would say, if that is a clear failure. Raises Refused or Invalid.
+    """The result of `check`, unless that is a pass. Raises Refused or InvalidChoices.
 
     Args:
-        ran: What came of running it, if that is done already.
+        ran: What `run_batch` gave for this trial, if it was in a batch.
     """
-    if lab.backend.format is Format.PT2:  # What a program writes is known only from its golden.
-        case = lab.asked(trial.complete())
-        estimate = case.answers[0].expected
-        trial = dataclasses.replace(trial, draft=case, estimate=estimate, complete=lambda: case)
-    try:
-        ran = ran or lab.run(trial.draft, options)
-    except RunFailed as error:
-        ran = error
-    if isinstance(ran, RunFailed):
-        if ran.verdict is not Verdict.UNSUPPORTED:
-            trial.validate()  # The backend may be right to reject it.
-        return Result(trial.draft.name, lab.backend.name, ran.verdict, ran.message)
-    if glance.are_near(ran[0], trial.estimate):
-        return None
-    if not is_clear(outputs.compare(trial.complete(), ran, lab.backend.name)):
-        return None
-    result = lab.check(trial.complete(), options)
+    if trial.evaluator:
+        first, second = ran or Sessions()
+        first = first or _run(lab, trial.draft, options)
+        if isinstance(first, RunFailed):
+            if first.verdict is not Verdict.UNSUPPORTED:
+                trial.validate()  # The backend may be right to reject the model.
+            return Result(trial.draft.name, lab.backend.name, first.verdict, first.message)
+        if not options and _surely_passes(lab, trial, Sessions(first, second)):
+            return None
+    result = lab.judge(trial.complete(), options)
     return None if result.verdict is Verdict.PASS else result
 
 
-def is_clear(differences: Sequence[outputs.Difference]) -> bool:
-    return any(not x.errors or x.errors.excess.max() >= _CLEAR for x in differences)
+def _run(lab: Lab, draft: Case, options: Options | None) -> list[Values] | RunFailed:
+    try:
+        return lab.run(draft, options)
+    except RunFailed as error:
+        return error
+
+
+def _surely_passes(lab: Lab, trial: Trial, ran: Sessions) -> bool:
+    """Whether both sessions give the same right outputs, and leave their inputs as they were."""
+    first, second = ran
+    if not (_is_clean(first) and _may_skip_check(trial)):
+        return False
+    assert trial.evaluator
+    if not is_surely_right(GraphRunner(trial.evaluator, trial.draft.input_sets[0]), first[0]):
+        return False
+    second = second or lab.run_all([_after_other_values(trial.draft)])[0]
+    return _is_clean(second) and is_identical(first[0], second[-1])
+
+
+def _is_clean(ran: object) -> TypeGuard[Outputs]:
+    """Whether a run is known to have changed no input. That is not known of a rewritten model."""
+    return isinstance(ran, Outputs) and not ran.overwritten
+
+
+def _may_skip_check(trial: Trial) -> bool:
+    """False if a node asks for less precision, as `check` then goes by the inner tensors."""
+    has_sequence = any(isinstance(x, list) for x in trial.draft.input_sets[0].values())
+    return bool(trial.evaluator and not has_sequence and not precision_notes(trial.evaluator.model))
+
+
+def _after_other_values(draft: Case) -> Case:
+    (inputs,) = draft.input_sets
+    tensors = {name: x for name, x in inputs.items() if isinstance(x, np.ndarray) and x.size}
+    others = {name: state._other_values(x) for name, x in tensors.items()}
+    return dataclasses.replace(draft, input_sets=({**inputs, **others}, inputs))

@@ -12,11 +12,11 @@ from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError, NothingToCompare
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.lab import Lab, control, names_in
-from touchstone.hunt import folder, screen, steering
+from touchstone.hunt import folder, knobs, screen
 from touchstone.hunt.findings import Findings
-from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.hunt.knobs import InvalidChoices, Knobs
 from touchstone.hunt.outcome import Known, Outcome
-from touchstone.hunt.triage import Failure
+from touchstone.hunt.triage import FailedTrial
 from touchstone.hunt.trials import NotExported, Source, Trial
 from touchstone.numerics.refusals import Refused
 from touchstone.runtimes.process import RunFailed
@@ -24,7 +24,7 @@ from touchstone.runtimes.process import RunFailed
 _SECONDS = 60
 _SAMPLED = 32  # The passes are listed for one trial in this many.
 _BATCH, _BATCH_SECONDS = 64, 1  # The most graphs to run at a time, and how long that should take.
-_GIVE_UP = 300  # Trials in a row, of which none could be judged.
+_GIVE_UP = 300  # A hunt ends once this many trials in a row could not be judged.
 # A generated graph is first given this many times what one node takes, and at least a second.
 _PATIENCE = 200
 
@@ -61,7 +61,7 @@ class Settings:
 
 
 def greet(lab: Lab) -> Mapping[str, str]:
-    """The engine's versions, once it is seen to run. A wrong option must not become a finding."""
+    """The engine's versions, once it has run a model. A wrong option must not become a finding."""
     try:
         versions = lab.greet()
         if lab.backend.format is Format.ONNX:
@@ -73,7 +73,7 @@ def greet(lab: Lab) -> Mapping[str, str]:
 
 
 class Session:
-    """However it ends, `outcome` and the folder hold what it found."""
+    """One hunt. However it ends, `outcome` and the folder hold what it found."""
 
     def __init__(self, lab: Lab, source: Source, settings: Settings, outcome: Outcome) -> None:
         self._lab, self._source, self._settings, self._outcome = lab, source, settings, outcome
@@ -94,7 +94,7 @@ class Session:
             raise
         finally:
             folder.write(settings.out, outcome)
-        if outcome.tried == outcome.unsupported:  # To have judged nothing must not pass.
+        if outcome.tried == outcome.unsupported:  # A hunt that judged nothing must not pass.
             raise NothingToCompare(f"no trial could be judged; of the last: {self._why_unjudged}")
 
     def _search(self, on_trial: Callable[[], None]) -> None:
@@ -123,15 +123,15 @@ class Session:
         patience = max(_PATIENCE * (time.monotonic() - started), 1)
         return min(patience + self._lab.description.compile_seconds, self._timeout)
 
-    def _runs(self) -> Iterator[tuple[Trial | None, screen.Ran | None]]:
-        """Each trial, with what came of running it if it was in a batch."""
-        plans, batch = steering.steer(self._source.plan, self._settings.seed), 2
+    def _runs(self) -> Iterator[tuple[Trial | None, screen.Sessions | None]]:
+        """Each trial, with the backend's outputs for it if it was in a batch."""
+        plans, batch = knobs.steer(self._source.plan, self._settings.seed), 2
         while True:
             some = itertools.islice(plans, batch if self._source.makes_graphs else 1)
             trials = [self._make(plan.choices) for plan in some]
-            drafts = [trial.draft for trial in trials if trial]
+            made = [trial for trial in trials if trial]
             started = time.monotonic()
-            ran = iter(self._lab.run_all(drafts) if drafts[1:] else ())
+            ran = iter(screen.run_batch(self._lab, made) if made[1:] else ())
             # A batch cannot be cut short, so a slow engine gets small ones.
             is_quick = time.monotonic() - started < _BATCH_SECONDS
             batch = min(2 * batch, _BATCH) if is_quick else max(batch // 2, 1)
@@ -140,7 +140,7 @@ class Session:
     def _make(self, choices: Knobs) -> Trial | None:
         try:
             return self._source.make(choices)
-        except (Invalid, Refused) as error:
+        except (InvalidChoices, Refused) as error:
             self._pass_over(error)
         return None
 
@@ -151,13 +151,13 @@ class Session:
             counts[error.operator] = counts.get(error.operator, 0) + 1
         self._unjudged, self._why_unjudged = self._unjudged + 1, str(error)
 
-    def _judge(self, trial: Trial, ran: screen.Ran | None) -> None:
+    def _judge(self, trial: Trial, ran: screen.Sessions | None) -> None:
         outcome = self._outcome
         try:
             result = screen.failure(self._lab, trial, ran=ran)
-            failure = Failure.of(trial, result) if result else None
+            failure = FailedTrial.of(trial, result) if result else None
             is_declined = failure is not None and self._findings.triage.is_declined(failure)
-        except (Invalid, Refused) as error:
+        except (InvalidChoices, Refused) as error:
             self._pass_over(error)
             return
         outcome.tried += 1

@@ -26,8 +26,9 @@ def read(path: Path) -> Outcome:
         text = files.read_text(path, MAX_BYTES)
         try:
             header = msgspec.json.decode(text, type=_Header)
-            if header.version != VERSION:
-                raise InputError(f"it has version {header.version}; this release reads {VERSION}")
+            if header.version not in range(1, VERSION + 1):
+                readable = f"this release reads up to {VERSION}"
+                raise InputError(f"it has version {header.version}; {readable}")
             if header.known is None:
                 raise InputError("it is not a hunt's file")
             return msgspec.json.decode(text, type=Outcome)
@@ -36,13 +37,13 @@ def read(path: Path) -> Outcome:
 
 
 def known(path: Path) -> list[Known]:
-    """Its findings, and those that it knew in turn."""
+    """The findings of a stored hunt, and those that it knew of in turn."""
     earlier = read(path)
     return [Known(name=x.name, causes=x.causes) for x in (*earlier.known, *earlier.findings)]
 
 
 def write_known(path: Path, findings: Sequence[Known]) -> None:
-    """A file to commit, which holds no path and no count. Each cause takes a line."""
+    """Writes a file to commit, which holds no path and no count. Each cause takes a line."""
 
     def entry(finding: Known) -> str:
         causes = ",\n".join(f"    {json.dumps(dataclasses.asdict(x))}" for x in finding.causes)

@@ -1,5 +1,6 @@
 """A hunt, for a terminal."""
 
+from touchstone.cases.verdict import Verdict
 from touchstone.hunt.outcome import Finding, Outcome
 from touchstone.verdicts import terminal
 
@@ -19,6 +20,8 @@ def status(outcome: Outcome) -> str:
 
 
 def blame(finding: Finding) -> str:
+    if finding.verdict is Verdict.INCONCLUSIVE:
+        return "unstable model"
     return f"{finding.culprit} {', '.join(finding.passes) or finding.op_type or ''}".strip()
 
 
@@ -35,6 +38,7 @@ def trigger(finding: Finding) -> str:
 def remarks(outcome: Outcome) -> list[str]:
     counted = (
         (outcome.unsupported, f"of them {outcome.backend} does not support"),
+        (outcome.inconclusive, "of them were inconclusive, which shows no fault"),
         (outcome.refused, "more had no answer on the oracle"),
         (
             sum(outcome.not_exported.values()),

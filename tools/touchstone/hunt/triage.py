@@ -6,19 +6,25 @@ import operator
 import re
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Answer
 from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
+from touchstone.check import state
 from touchstone.explain import deadline, optimizer, severity, symptom
-from touchstone.explain import screen as kernels
 from touchstone.explain.explanation import Explanation
 from touchstone.explain.lab import Lab, Options
 from touchstone.hunt import screen
-from touchstone.hunt.knobs import DATA, Invalid, Knobs
+from touchstone.hunt.knobs import DATA, InvalidChoices, Knobs
 from touchstone.hunt.outcome import Cause
 from touchstone.hunt.trials import Source, Trial
+from touchstone.numerics import judge
 from touchstone.numerics.refusals import Refused
+from touchstone.numerics.values import Value, describe
+from touchstone.oracle.answer import onnx_answer
 from touchstone.reduce import search
 from touchstone.reduce.onnx_graph import OnnxGraph
 from touchstone.runtimes.description import Loss
@@ -26,6 +32,7 @@ from touchstone.verdicts.result import Result
 
 # The gist of a mismatch.
 VALUES, SHAPES, RANKS = "wrong values", "wrong sizes or types", "wrong rank"
+OVERWRITES, KEEPS_STATE = "overwrites an input", "keeps state"
 
 _LAST_WORDS = 12  # An error's first words tend to say where it was raised, and its last why.
 _A_LIMIT = re.compile(
@@ -34,7 +41,7 @@ _A_LIMIT = re.compile(
 
 
 @dataclasses.dataclass(frozen=True)
-class Failure:
+class FailedTrial:
     """A trial that fails. It has `passes` to blame only once it is shrunk."""
 
     trial: Trial
@@ -43,11 +50,17 @@ class Failure:
     passes: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, trial: Trial, result: Result) -> "Failure":
+    def of(cls, trial: Trial, result: Result) -> "FailedTrial":
+        if result.verdict is Verdict.INCONCLUSIVE:
+            return cls(trial, result, result.verdict.value)
         if result.verdict is not Verdict.MISMATCH:  # Operators often share their checks.
             names = {*trial.names(), *trial.draft.operators}
             words = symptom.Symptom(result, names).words.split()
             return cls(trial, result, " ".join(words[-_LAST_WORDS:]))
+        if all("overwrote" in each.detail for each in result.differences):
+            return cls(trial, result, OVERWRITES)
+        if result.differences[0].detail.startswith(state.AFTER_ANOTHER_RUN):
+            return cls(trial, result, KEEPS_STATE)
         if all(each.errors or not each.output for each in result.differences):
             return cls(trial, result, VALUES)
         (actual,), right = result.actual, trial.estimate
@@ -61,14 +74,14 @@ class Failure:
 
 @dataclasses.dataclass(frozen=True)
 class Triage:
-    """`on_slip` is given each other failure that turns up while one is shrunk."""
+    """Finds causes. `on_side_failure` is given each unlike failure that shrinking turns up."""
 
     lab: Lab
     source: Source
-    on_slip: Callable[[Failure], None]
+    on_side_failure: Callable[[FailedTrial], None]
 
-    def is_declined(self, failure: Failure) -> bool:
-        """A limit is no finding, unless the optimiser itself makes what the backend lacks."""
+    def is_declined(self, failure: FailedTrial) -> bool:
+        """Whether the backend lacks an operator or a type, other than one its optimiser made."""
         result, off = failure.result, optimizer.off(self.lab)
         if result.verdict is Verdict.UNAVAILABLE:
             raise InputError(f"{self.lab.backend.name} is unavailable: {result.message}")
@@ -77,14 +90,16 @@ class Triage:
         try:
             plain = screen.failure(self.lab, failure.trial, off)
             return _is_limit(plain) if plain else not failure.trial.complete()
-        except (Invalid, Refused):
+        except (InvalidChoices, Refused):
             return True
 
-    def is_optimizers(self, failure: Failure) -> bool:
+    def is_optimizers(self, failure: FailedTrial) -> bool:
         off = optimizer.off(self.lab)
-        return off is not None and self._passes(failure.trial, off)
+        if off is None or failure.result.verdict is Verdict.INCONCLUSIVE:
+            return False
+        return self._passes(failure.trial, off)
 
-    def loss(self, failure: Failure) -> Loss | None:
+    def loss(self, failure: FailedTrial) -> Loss | None:
         """The loss that the engine documents, if that is all that there is to a failure."""
         switches = self.lab.description.optimizer
         for loss in switches.losses if switches and failure.gist == VALUES else ():
@@ -92,7 +107,7 @@ class Triage:
                 return loss
         return None
 
-    def shrink(self, failure: Failure) -> tuple[Failure, Cause]:
+    def shrink(self, failure: FailedTrial) -> tuple[FailedTrial, Cause]:
         blamed = self._blame(failure.trial) if self.is_optimizers(failure) else None
         least = failure.severity / severity.SLACK
         best = failure
@@ -107,7 +122,7 @@ class Triage:
                 best = found
                 return True
             if not is_alike:
-                self.on_slip(found)
+                self.on_side_failure(found)
             return False
 
         turned = [knob for knob in failure.trial.recipe.turned if knob != DATA]
@@ -118,21 +133,23 @@ class Triage:
         best = dataclasses.replace(best, passes=blamed.passes if blamed else ())
         return best, self._cause(best, blamed)
 
-    def as_it_is(self, failure: Failure) -> Cause:
-        """For a failure that there was no time to shrink."""
+    def as_it_is(self, failure: FailedTrial) -> Cause:
+        """The cause of a failure that there was no time to shrink."""
         return self._cause(failure, None)
 
-    def _attempt(self, choices: Knobs) -> Failure | None:
-        with contextlib.suppress(Invalid, Refused):
+    def _attempt(self, choices: Knobs) -> FailedTrial | None:
+        with contextlib.suppress(InvalidChoices, Refused):
             trial = self.source.make(choices)
             if result := screen.failure(self.lab, trial):
-                return Failure.of(trial, result)
+                return FailedTrial.of(trial, result)
         return None
 
     def _passes(self, trial: Trial, options: Options) -> bool:
-        return screen.failure(self.lab, trial, options) is None
+        """Whether the trial shows no fault of the backend under those options."""
+        result = screen.failure(self.lab, trial, options)
+        return result is None or result.verdict is Verdict.INCONCLUSIVE
 
-    def _is_cured_alike(self, failure: Failure, blamed: Explanation | None) -> bool:
+    def _is_cured_alike(self, failure: FailedTrial, blamed: Explanation | None) -> bool:
         if not blamed:
             return not self.is_optimizers(failure)
         return self._passes(failure.trial, blamed.workaround) and self.is_optimizers(failure)
@@ -141,7 +158,7 @@ class Triage:
         optimizer.find_passes(self.lab, trial.complete(), found := Explanation(), likely)
         return found
 
-    def _cause(self, failure: Failure, blamed: Explanation | None) -> Cause:
+    def _cause(self, failure: FailedTrial, blamed: Explanation | None) -> Cause:
         trial, switches, passes = failure.trial, self.lab.description.optimizer, None
         if blamed and switches:
             passes = tuple(sorted({re.sub(switches.stage, "", name) for name in blamed.passes}))
@@ -156,14 +173,30 @@ class Triage:
             trial.draft.operators,
         )
 
-    def wrong_operator(self, failure: Failure) -> str:
-        """The first that gives wrong values by itself. It may only have tripped a later one."""
+    def wrong_operator(self, failure: FailedTrial) -> str:
+        """The first operator that is wrong on right inputs. A later node may be the one to fail."""
         draft = failure.trial.draft
         if failure.result.verdict is Verdict.TIMEOUT or not self.source.makes_graphs:
             return ""
         model = model_files.load(draft.models[Format.ONNX])
         graph = OnnxGraph(model, draft.input_sets[0], self.lab.outputs)
-        return next((graph.nodes[i].op_type for i in kernels.suspects(graph, self.lab)), "")
+        piece, nodes = graph.side_by_side()
+        if not (actual := self.lab.outputs(piece)):
+            return ""
+        with contextlib.suppress(Refused):
+            (answer,) = onnx_answer(piece.model, [piece.inputs])
+            for name, (index, _) in nodes.items():
+                if name in actual and _is_wrong(actual[name], answer, name):
+                    return graph.nodes[index].op_type
+        return ""
+
+
+def _is_wrong(actual: Value, answer: Answer, name: str) -> bool:
+    right = answer.expected[name]
+    if describe(actual) != describe(right):
+        return True
+    errors = judge.measure(np.asarray(actual), np.asarray(right), answer.allowances[name])
+    return bool(errors.wrong.any())
 
 
 def _is_limit(result: Result) -> bool:

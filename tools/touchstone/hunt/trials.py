@@ -6,10 +6,10 @@ from typing import Protocol
 
 from touchstone.cases.case import Case
 from touchstone.explain.explanation import Explanation
-from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.knobs import InvalidChoices, Knobs, Plan, Recipe
 from touchstone.hunt.outcome import Cause
-from touchstone.hunt.steering import Plan
 from touchstone.numerics.values import Values
+from touchstone.oracle.graph.evaluator import Evaluator
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,10 +18,12 @@ class Trial:
 
     Attributes:
         traits: What sets it apart from the plainest of its kind, in words that recur.
-        names: Of its nodes and tensors, which messages may hold.
+        names: Gives the names of its nodes and tensors, which messages may hold.
         estimate: The right outputs, with no allowance.
-        validate: Raises Invalid unless the model passes a check that is too slow for every trial.
-        complete: Gives the golden, at the cost of many runs. Raises Refused or Invalid.
+        validate: Raises InvalidChoices if the model fails a check too slow for every trial.
+        complete: Gives the golden, at the cost of many runs. Raises Refused or InvalidChoices.
+        evaluator: The oracle for its ONNX model, with which `screen` may pass it without a golden.
+            A trial that has none always gets the whole check.
     """
 
     recipe: Recipe
@@ -31,9 +33,10 @@ class Trial:
     estimate: Values
     complete: Callable[[], Case]
     validate: Callable[[], None] = lambda: None
+    evaluator: Evaluator | None = None
 
 
-class NotExported(Invalid):
+class NotExported(InvalidChoices):
     """torch does not export `operator` with these arguments, which is a limit and no finding."""
 
     def __init__(self, operator: str, why: str) -> None:
@@ -48,7 +51,7 @@ class Source(Protocol):
     Attributes:
         noun: What to call a trial.
         makes_graphs: Whether its trials are small ONNX graphs, which are quick to make and to run.
-        cases: The user's own, each of which should get a trial.
+        cases: The names of the user's own cases, each of which should get a trial.
     """
 
     noun: str
@@ -58,7 +61,7 @@ class Source(Protocol):
     def plan(self, seed: int) -> Plan: ...
 
     def make(self, choices: Knobs) -> Trial:
-        """Raises Invalid or Refused."""
+        """Raises InvalidChoices or Refused."""
 
     def blame(self, found: Explanation, cause: Cause) -> str:
         """What an explanation adds to a cause. See `Cause.blame`."""

@@ -1,15 +1,23 @@
-"""Recognises a decoder with a cache, and the part that each input plays, by exporters' names."""
+"""Recognises a decoder with a cache, and the part that each input plays, by exporters' names.
+
+It also computes the inputs that follow from the number of tokens.
+"""
 
 import dataclasses
 import enum
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+import numpy as np
 import onnx
 
 from touchstone.cases import graphs, signature
 from touchstone.cases.errors import InputError
 from touchstone.cases.signature import Port
+from touchstone.numerics.values import Tensor, is_float
+
+# What an additive mask hides with. Every float type holds it, and no score makes up for it.
+_HIDDEN = -1e4
 
 
 class Role(enum.Enum):
@@ -42,7 +50,7 @@ class Slot:
 
     Attributes:
         present: The output that holds its next value.
-        axis: Along which it holds tokens. A recurrent state has none.
+        axis: The axis along which it holds tokens. A recurrent state has none.
     """
 
     port: Port
@@ -74,11 +82,11 @@ class Decoder:
     """A model that takes new tokens, and a cache of what it made of earlier ones.
 
     Attributes:
-        tokens: Their ids or embeddings, along axis 1.
-        roles: By input name.
+        tokens: The input with their ids or embeddings, along axis 1.
+        roles: The role of each input that has one, by name.
         logits: The output that scores the next token.
         counts_mask: Whether it reads only the mask's sum, so that no hole in it would be seen.
-        head_size: For a cache that leaves its last size open.
+        head_size: The size of an attention head, for a cache that leaves its last size open.
     """
 
     inputs: Sequence[Port]
@@ -145,7 +153,7 @@ def find(inputs: Sequence[Port], outputs: Sequence[Port]) -> Decoder | None:
 
 
 def of_model(model: onnx.ModelProto) -> Decoder | None:
-    """With what its attention operators say of their inputs."""
+    """The decoder that a model is, if any, with what its attention nodes say of their inputs."""
     found = find(signature.inputs(model), signature.outputs(model))
     if not found:
         return None
@@ -179,7 +187,7 @@ def for_steps(found: Decoder | None) -> Decoder:
 def _paired(
     past: Sequence[Port], outputs: Sequence[Port], logits: str | None
 ) -> Iterator[tuple[Port, Port | None]]:
-    """By name; or else by order, since exporters put the cache last."""
+    """Each cache input with its output: by name, or else by order, as the cache comes last."""
     by_words = {_words(port.name): port for port in outputs}
     presents = [by_words.get(_words(port.name)) for port in past]
     rest = [port for port in outputs[1:] if port.name != logits]
@@ -220,3 +228,66 @@ def _head_size(
             widths += [t.dims[0] for t in graph.initializer if t.name == node.input[1]]
     heads = next((a.i for a in attention.attribute if a.name == "num_heads"), 0)
     return next((width // heads for width in widths if heads and isinstance(width, int)), None)
+
+
+def token_counters(decoder: Decoder, visible: Tensor, new: int, width: int) -> dict[str, Tensor]:
+    """The inputs that follow from the number of tokens: masks, positions, lengths and flags.
+
+    Args:
+        visible: For each row and each token so far, whether it is no padding.
+        new: How many of those tokens, at the end, are not yet in the cache.
+        width: The mask's, which is more than the tokens if the cache is a buffer.
+    """
+    roles = ((port, decoder.roles.get(port.name)) for port in decoder.inputs)
+    return {port.name: _counter(port, role, visible, new, width) for port, role in roles if role}
+
+
+def _counter(port: Port, role: Role, visible: Tensor, new: int, width: int) -> Tensor:
+    batch, total = visible.shape
+    rank = len(port.shape or ())
+    places = np.arange(total - new, total)
+    match role:
+        case Role.MASK:
+            value = _mask(port, visible, places, width)
+        case Role.POSITIONS:
+            value = np.maximum(visible.cumsum(1) - 1, 0)[:, total - new :]
+            value = value if rank > 1 else value[0]
+        case Role.PLACES:
+            value = places if rank < 2 else np.tile(places, (batch, 1))
+        case Role.LAST_PLACE:
+            value = (visible.sum(1) - 1).reshape(-1, *[1] * (rank - 1))
+        case Role.TOTAL_LENGTH:
+            value = np.array(total)
+        case Role.PAST_LENGTH:
+            value = np.array(total - new)
+        case Role.USES_CACHE:
+            value = np.array(total > new)
+    return _fitted(value, port)
+
+
+def _mask(port: Port, visible: Tensor, places: Tensor, width: int) -> Tensor:
+    """A mask of more than two axes is causal too, and one of floats is then additive."""
+    mask = np.pad(visible, [(0, 0), (0, max(width - visible.shape[1], 0))])
+    if (rank := len(port.shape or ())) <= 2:
+        return mask
+    causal = mask[:, None] & (np.arange(mask.shape[1]) <= places[:, None])
+    causal = np.expand_dims(causal, tuple(range(1, rank - 2)))
+    is_added = port.dtype is not None and is_float(port.dtype)
+    return np.where(causal, 0, _HIDDEN) if is_added else causal
+
+
+def _fitted(value: Tensor, port: Port) -> Tensor:
+    """The value in the port's type and rank. A port that holds one position gets the first."""
+    declared = port.shape or ()
+    value = value[(0,) * max(value.ndim - len(declared), 0)]
+    value = np.array(value, port.dtype, ndmin=len(declared))
+    if declared[-1:] == (1,):
+        value = value[..., :1]
+    sizes = zip(declared, value.shape, strict=True)
+    try:
+        return np.broadcast_to(value, [d if isinstance(d, int) else n for d, n in sizes]).copy()
+    except ValueError as error:
+        raise InputError(
+            f"input {port.name!r} is {port}, but the tokens and the cache ask for "
+            f"{list(value.shape)}"
+        ) from error

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases import inputs
-from touchstone.cases.decoding import counters
-from touchstone.cases.decoding.decoder import Decoder, Role, dimension
+from touchstone.cases.decoding.decoder import Decoder, Role, dimension, token_counters
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
@@ -30,8 +29,8 @@ def planned(
     given = (spec.get(port.name, Draw()) for spec in plan.specs for port in decoder.inputs)
     if not any(isinstance(each, Draw) for each in given):
         return plan, ()
-    sets = [_Set(decoder, spec, sizes, steps, prompt) for spec, sizes in plan.each()]
-    moments = [each.moment() for each in sets]
+    sets = [_StatedSet(decoder, spec, sizes, steps, prompt) for spec, sizes in plan.each()]
+    moments = [each.token_counts() for each in sets]
     chosen = [each.is_chosen for each in sets]
     if not steps and not any(past for past, _ in moments) and sets[-1].leaves_cache_open:
         moments.append(sets[-1].after(moments[-1][1]))
@@ -53,7 +52,7 @@ def _told(past: int, new: int) -> str:
 
 
 @dataclasses.dataclass(frozen=True)
-class _Set:
+class _StatedSet:
     """What the user and the model state of one input set."""
 
     decoder: Decoder
@@ -69,11 +68,13 @@ class _Set:
     @property
     def leaves_cache_open(self) -> bool:
         is_drawn = all(isinstance(each, Draw) for each in self.given.values())
-        has_room = not self.decoder.is_buffered or sum(self.after(self.moment()[1])) <= self._room
+        has_room = (
+            not self.decoder.is_buffered or sum(self.after(self.token_counts()[1])) <= self._room
+        )
         is_shaped = any(getattr(self.given.get(name), "shape", None) for name in self.decoder.roles)
         return is_drawn and has_room and self._past is None and not is_shaped
 
-    def moment(self) -> tuple[int, int]:
+    def token_counts(self) -> tuple[int, int]:
         """How many tokens are in the cache, and how many are new."""
         prompt = self.prompt
         if self.decoder.is_buffered and self._held:
@@ -115,7 +116,7 @@ class _Set:
             if slot.axis:
                 sizes[slot.axis] = self._source_length if slot.is_cross else held
             resize(slot.port, sizes)
-        for name, value in counters.values(
+        for name, value in token_counters(
             decoder, self._visible(batch, past, new), new, width
         ).items():
             draw = spec.get(name, Draw())
@@ -135,7 +136,7 @@ class _Set:
         return value
 
     def _visible(self, batch: int, past: int, new: int) -> Tensor:
-        """A drawn cache starts with padding. Only there does no token end up seeing nothing."""
+        """Which tokens are no padding. Only a cache gets any, so each token has one to see."""
         mask = self.decoder.playing(Role.MASK)
         given = self.given.get(mask.name, Draw()) if mask else None
         if not isinstance(given, Draw | None) and np.shape(given) == (batch, past + new):
@@ -201,7 +202,7 @@ class _Set:
 
     @property
     def _can_prefill(self) -> bool:
-        """Not if it takes a token at a time, or takes its encoder's cache from another model."""
+        """False if the model takes one token at a time, or its encoder's cache from elsewhere."""
         decoder = self.decoder
         needs_cross = any(slot.is_cross for slot in decoder.slots)
         is_merged = decoder.playing(Role.USES_CACHE) is not None

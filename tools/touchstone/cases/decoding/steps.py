@@ -8,8 +8,7 @@ import numpy as np
 
 from touchstone.cases import inputs
 from touchstone.cases.case import Case, Freedom
-from touchstone.cases.decoding import counters
-from touchstone.cases.decoding.decoder import Decoder, Role, dimension, for_steps
+from touchstone.cases.decoding.decoder import Decoder, Role, dimension, for_steps, token_counters
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import files
@@ -76,7 +75,7 @@ def _following(
         if visible.shape[1] > width:
             raise InputError(f"the cache is full, at {width} tokens")
     following = dict(before)
-    for name, value in counters.values(decoder, visible, new, width).items():
+    for name, value in token_counters(decoder, visible, new, width).items():
         following[name] = value.astype(before[name].dtype)  # A module has a float16 variant.
 
     for port in decoder.beside_tokens():  # With no scores to go by, the prompt comes round again.

@@ -14,7 +14,7 @@ from touchstone.cases.draws import Draw
 from touchstone.cases.signature import Port
 from touchstone.cases.tabular import tracing
 from touchstone.cases.tabular.draws import EVERY, Column, Entries, Table
-from touchstone.cases.tabular.tracing import Row, Trace
+from touchstone.cases.tabular.tracing import ColumnSource, Row
 
 # Each row reaches one leaf of each tree, so a test needs many.
 ROWS = 256
@@ -35,13 +35,15 @@ def is_classical(model: onnx.ModelProto) -> bool:
 
 
 def draws(model: onnx.ModelProto) -> dict[str, Draw]:
-    """For the inputs about which the model says something."""
+    """The draw of each input about which the model says something."""
     if not is_classical(model):
         return {}
     ports = signature.inputs(model)
     keys = {port.name: _keys(port, model) for port in ports if port.entries}
     tables = {port.name: _columns(port, keys.get(port.name)) for port in ports}
-    rows: dict[str, Row] = {name: [*map(Trace, each.values())] for name, each in tables.items()}
+    rows: dict[str, Row] = {
+        name: [*map(ColumnSource, each.values())] for name, each in tables.items()
+    }
     constants = {
         tensor.name: onnx.numpy_helper.to_array(tensor).ravel().tolist()
         for tensor in model.graph.initializer
@@ -126,13 +128,13 @@ def _visit(node: onnx.NodeProto, rows: dict[str, Row], constants: dict[str, Any]
         rows[node.output[0]] = made
 
 
-def _note_thresholds(trace: Trace, thresholds: Sequence[float]) -> None:
+def _note_thresholds(trace: ColumnSource, thresholds: Sequence[float]) -> None:
     trace.column.thresholds += trace.back(thresholds)
     trace.column.beside += trace.back(np.outer(thresholds, [1 - _NEAR, 1 + _NEAR]))
     trace.column.exact += trace.back(thresholds) * trace.is_exact
 
 
-def _note_trees(given: Mapping[str, Any], traces: Mapping[int, Trace]) -> None:
+def _note_trees(given: Mapping[str, Any], traces: Mapping[int, ColumnSource]) -> None:
     thresholds: dict[int, list[float]] = collections.defaultdict(list)
     members: dict[int, list[float]] = collections.defaultdict(list)
     listed = iter(given.get("membership_values", ()))
@@ -169,7 +171,7 @@ def _note_categories(operator: str, given: Mapping[str, Any], row: Row) -> Row:
 
 
 def _note_boundary(
-    given: Mapping[str, Any], traced: Sequence[tuple[int, Trace]], width: int
+    given: Mapping[str, Any], traced: Sequence[tuple[int, ColumnSource]], width: int
 ) -> None:
     """Where nothing else is known: around a point at which the classes' scores are about level."""
     weights = np.reshape(given["coefficients"], (len(given["intercepts"]), width))

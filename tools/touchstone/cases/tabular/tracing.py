@@ -13,7 +13,7 @@ DOMAIN = "ai.onnx.ml"
 
 
 @dataclasses.dataclass(frozen=True)
-class Trace:
+class ColumnSource:
     """A column of some value, which is `scale * x + shift` for a column `x` of an input.
 
     Attributes:
@@ -25,7 +25,7 @@ class Trace:
     shift: float = 0
     is_filled: bool = False
 
-    def then(self, scale: float, shift: float) -> "Trace | None":
+    def then(self, scale: float, shift: float) -> "ColumnSource | None":
         if not (scale and np.isfinite([scale, shift]).all()):
             return None
         return dataclasses.replace(self, scale=self.scale * scale, shift=self.shift * scale + shift)
@@ -41,11 +41,11 @@ class Trace:
 
 
 # For each column of a value, from the first for as far as they are known.
-Row: TypeAlias = Sequence[Trace | None]
+Row: TypeAlias = Sequence[ColumnSource | None]
 
 
 def attributes_of(node: onnx.NodeProto) -> dict[str, Any]:
-    """As lists and numbers. One that is given as a tensor has the name of its list."""
+    """A node's attributes as lists and numbers. A tensor goes by the name of its list form."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, onnx.TensorProto):
@@ -78,7 +78,7 @@ def through(
             fills = bool(np.isnan(given.get("replaced_value_float", 0)))
             return [t and dataclasses.replace(t, is_filled=t.is_filled or fills) for t in row]
         case "Concat" | "FeatureVectorizer" if given.get("axis", 1):
-            joined: list[Trace | None] = []
+            joined: list[ColumnSource | None] = []
             for name in node.input:
                 if not rows.get(name):
                     break

@@ -16,8 +16,8 @@ import numpy.typing as npt
 
 from touchstone.hunt import knobs
 from touchstone.hunt.graphs import forms, tensors
-from touchstone.hunt.graphs.graph import UNKNOWN, DType, Graph, Shape, Value
-from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.hunt.graphs.graph import UNKNOWN, DType, GrowingGraph, Shape, Value
+from touchstone.hunt.knobs import InvalidChoices, Knobs
 from touchstone.numerics.values import Tensor
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Builder:
     """
 
     def __init__(self, choices: Knobs, opset: int, dtype: npt.DTypeLike) -> None:
-        self.graph = Graph(opset)
+        self.graph = GrowingGraph(opset)
         self.opset, self.dtype = opset, np.dtype(dtype)
         self.pool: list[Value] = []
         self.shown: list[Value] = []
@@ -78,7 +78,7 @@ class Builder:
         return value if self.opset >= opset else None
 
     def axis(self, x: Value, name: str = "axis") -> int:
-        """The last by default. Few operators count from the end before opset 11."""
+        """An axis, by default the last. Few operators count from the end before opset 11."""
         axis: int = self.pick(name, *range(-1, x.rank)[: 2 * x.rank], *range(-x.rank, -1))
         return axis if self.opset >= 11 else axis % x.rank
 
@@ -108,7 +108,7 @@ class Builder:
             self._is_exact = outer
 
     def rng(self, name: str) -> np.random.Generator:
-        """Seeded by name, so that to turn one knob leaves the other tensors as they were."""
+        """A generator seeded by name, so that turning one knob leaves other tensors unchanged."""
         label = self._scope + self._label(f"rng {name}")
         return np.random.default_rng([self._data, zlib.crc32(label.encode())])
 
@@ -121,7 +121,7 @@ class Builder:
     def input(
         self, *shape: int, ranks: Sequence[int] = tensors.RANKS, dtype: npt.DTypeLike | None = None
     ) -> Value:
-        """Of that shape, or else of any shape with one of those ranks."""
+        """A new input of that shape, or else of any shape with one of those ranks."""
         with self.scope("input"):
             chosen = shape or self.pick("shape", *tensors.shapes(tuple(ranks)))
             return self._input(chosen, np.dtype(dtype or self.dtype))
@@ -170,7 +170,7 @@ class Builder:
 
     def _input(self, shape: Shape, dtype: DType) -> Value:
         if UNKNOWN in shape:
-            raise Invalid("a size is not known")
+            raise InvalidChoices("a size is not known")
         style = self.seldom("values", *tensors.STYLES)
         fed = tensors.draw(self.rng("input"), shape, dtype, style)
         x = self.graph.input(fed, tensors.declared(shape, self.seldom("sizes", *tensors.SIZES)))

@@ -9,7 +9,7 @@ import onnx
 
 from touchstone.hunt.graphs import graph
 from touchstone.hunt.graphs.graph import DType, Value
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.knobs import InvalidChoices
 from touchstone.numerics.values import Tensor
 
 _OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
@@ -25,8 +25,8 @@ class Form:
     """One version of an operator.
 
     Attributes:
-        most_inputs: With all the optional ones; 0 if there are none.
-        most_outputs: The same.
+        most_inputs: How many inputs it has with all the optional ones; 0 if none is optional.
+        most_outputs: The same, for its outputs.
     """
 
     def __init__(self, schema: onnx.defs.OpSchema) -> None:
@@ -60,7 +60,7 @@ class Form:
             elif name in self._places:
                 inputs[self._places[name]] = value
             else:
-                raise Invalid(f"this version takes no {name}")
+                raise InvalidChoices(f"this version takes no {name}")
         given = {place: x for place, x in inputs.items() if x is not None}
         bound = {self._variable(at): x.dtype for at, x in given.items() if hasattr(x, "dtype")}
         return [

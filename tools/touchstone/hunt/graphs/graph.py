@@ -12,7 +12,7 @@ import onnx
 from onnx import helper, numpy_helper
 
 from touchstone.cases import graphs
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.knobs import InvalidChoices
 from touchstone.numerics.values import Tensor, Values
 
 DType: TypeAlias = np.dtype[Any]
@@ -51,13 +51,13 @@ class Value:
         return dataclasses.replace(self, shape=shape)
 
     def declared(self, dims: Sequence[int | str | None] | None = None) -> onnx.ValueInfoProto:
-        """By default with no sizes, or a runtime might turn a wrong shape into an error."""
+        """Declares no sizes by default, or a runtime might turn a wrong shape into an error."""
         dims = [None] * self.rank if dims is None else dims
         return onnx.ValueInfoProto(name=self.name, type=_type(self.element, tuple(dims)))
 
 
-class Graph:
-    """Whatever ONNX's checker or its inference rejects is Invalid."""
+class GrowingGraph:
+    """Raises InvalidChoices for any node that ONNX's checker or its inference rejects."""
 
     def __init__(self, opset: int) -> None:
         self.opset = opset
@@ -71,7 +71,7 @@ class Graph:
 
     def new(self, letter: str, dtype: DType, shape: Shape) -> Value:
         if math.prod(max(size, 1) for size in shape) > MOST_ELEMENTS:
-            raise Invalid(f"{shape} is too large")
+            raise InvalidChoices(f"{shape} is too large")
         self._count += 1
         return Value(f"{letter}{self._count}", dtype, shape)
 
@@ -156,7 +156,7 @@ class Graph:
                 needed.update(graphs.names_read(node))
                 nodes.insert(0, node)
         if not nodes:
-            raise Invalid("there is no node")
+            raise InvalidChoices("there is no node")
         fed = {name: each for name, each in self._inputs.items() if name in needed}
         model = onnx.ModelProto(functions=self.functions)
         model.graph.name = "generated"
@@ -184,7 +184,7 @@ class Graph:
         try:
             return onnx.shape_inference.infer_node_outputs(described, node, types, known)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-            raise Invalid(str(error)) from error
+            raise InvalidChoices(str(error)) from error
 
     def _of_type(self, inferred: onnx.TypeProto | None, inputs: Sequence[Value]) -> Value:
         """Where inference gives no rank, the first input's is a guess, which the oracle checks."""
@@ -194,7 +194,7 @@ class Graph:
         tensor = (inferred.sequence_type.elem_type if is_sequence else inferred).tensor_type
         shape = tuple(d.dim_value if d.HasField("dim_value") else UNKNOWN for d in tensor.shape.dim)
         if not tensor.elem_type or any(d.dim_value < 0 for d in tensor.shape.dim):
-            raise Invalid("an output has no type, or a negative size")
+            raise InvalidChoices("an output has no type, or a negative size")
         shape = shape if tensor.HasField("shape") else (UNKNOWN,) * inputs[0].rank
         value = self.new("t", helper.tensor_dtype_to_np_dtype(tensor.elem_type), shape)
         if is_sequence:
@@ -209,7 +209,7 @@ def schema(op_type: str, opset: int) -> onnx.defs.OpSchema:
             found = onnx.defs.get_schema(op_type, version, domain)
             if not found.deprecated:
                 return found
-    raise Invalid(f"opset {opset} has no {op_type}")
+    raise InvalidChoices(f"opset {opset} has no {op_type}")
 
 
 @functools.cache

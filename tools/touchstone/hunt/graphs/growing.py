@@ -10,11 +10,11 @@ from touchstone.cases import graphs
 from touchstone.hunt.graphs import tensors
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import Operator
+from touchstone.hunt.graphs.operators.family import RandomOperator
 from touchstone.hunt.graphs.operators.table import OPERATORS
 from touchstone.hunt.graphs.patterns.family import OPSETS, Pattern
 from touchstone.hunt.graphs.patterns.table import PATTERNS
-from touchstone.hunt.knobs import Invalid, Knobs
+from touchstone.hunt.knobs import InvalidChoices, Knobs
 from touchstone.numerics.values import Values
 
 RANDOM = "random"
@@ -26,7 +26,7 @@ _LOCAL = "local"
 
 
 def build(choices: Knobs) -> tuple[onnx.ModelProto, Values]:
-    """The model and its inputs. Raises Invalid."""
+    """The model and its inputs. Raises InvalidChoices."""
     subject = choices.recipe.subject
     pattern = _RANDOM if subject == RANDOM else PATTERNS[subject]
     g = Builder(choices, choices.pick(OPSET, pattern.opsets), choices.pick(TYPE, pattern.types))
@@ -50,13 +50,13 @@ def _grow(g: Builder) -> Sequence[Value]:
             with g.scope(name):
                 try:
                     g.pool.append(_step(g, operator))
-                except Invalid:
+                except InvalidChoices:
                     del g.shown[shown:]
     read = {name for node in g.graph.nodes for name in graphs.names_read(node)}
     return [y for y in g.pool if y.name not in read] or g.pool[-1:]
 
 
-def _step(g: Builder, operator: Operator) -> Value:
+def _step(g: Builder, operator: RandomOperator) -> Value:
     fitting = [x for x in reversed(g.pool) if operator.fits(x, g.opset)]
     x = g.pick("operand", None, *fitting[:1] * 4, *fitting[1:3])
     return operator.apply(g, x or operator.new_input(g))
@@ -69,7 +69,7 @@ def _as_it_is(g: Builder, outputs: Sequence[Value]) -> Sequence[Value]:
 def _in_branch(g: Builder, outputs: Sequence[Value]) -> Sequence[Value]:
     """The inputs and the weights stay outside, where a pass must look for them."""
     if g.opset < 11 and any(size < 1 for y in outputs for size in y.shape):
-        raise Invalid("both branches must then give the same shapes")
+        raise InvalidChoices("both branches must then give the same shapes")
     nodes, g.graph.nodes = g.graph.nodes, []
 
     def taken() -> Sequence[Value]:
@@ -91,7 +91,7 @@ def _in_function(g: Builder, outputs: Sequence[Value]) -> Sequence[Value]:
     nodes, names = g.graph.nodes, [y.name for y in outputs]
     made = {name for node in nodes for name in node.output}
     if not made.issuperset(names) or any(node.domain for node in nodes):
-        raise Invalid("a function must make its outputs, from operators that it imports")
+        raise InvalidChoices("a function must make its outputs, from operators that it imports")
     taken = sorted({name for node in nodes for name in graphs.names_read(node)} - made)
     opsets = [helper.make_opsetid("", g.opset)]
     g.graph.functions.append(helper.make_function(_LOCAL, "Block", taken, names, nodes, opsets))

@@ -12,10 +12,10 @@ import onnx
 from absl.testing import absltest, parameterized
 
 from touchstone.cases import graphs
-from touchstone.hunt import steering
-from touchstone.hunt.graphs import growing, plans
+from touchstone.hunt import knobs
+from touchstone.hunt.graphs import growing, source
 from touchstone.hunt.graphs.patterns.table import PATTERNS
-from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.knobs import InvalidChoices, Knobs, Recipe
 from touchstone.numerics.refusals import Refused
 from touchstone.oracle.graph.evaluator import Evaluator
 
@@ -25,8 +25,8 @@ COUNT = 1500
 @functools.cache
 def built(count=COUNT):
     made = []
-    for plan in itertools.islice(steering.steer(plans.plan, 0), count):
-        with contextlib.suppress(Invalid):
+    for plan in itertools.islice(knobs.steer(source.plan_graph, 0), count):
+        with contextlib.suppress(InvalidChoices):
             made.append((*growing.build(plan.choices), plan.choices.recipe))
     return made
 
@@ -91,8 +91,8 @@ class GrowingTest(parameterized.TestCase):
             features = [each for plan in itertools.islice(some, 8000) for each in plan.features]
             return len(set(features)) / len(features)
 
-        by_chance = map(plans.plan, itertools.count(0, steering.RIVALS))
-        self.assertGreater(distinct(steering.steer(plans.plan, 0)), 1.1 * distinct(by_chance))
+        by_chance = map(source.plan_graph, itertools.count(0, knobs.RIVALS))
+        self.assertGreater(distinct(knobs.steer(source.plan_graph, 0)), 1.1 * distinct(by_chance))
 
 
 if __name__ == "__main__":

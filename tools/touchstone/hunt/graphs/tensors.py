@@ -5,7 +5,7 @@ import functools
 import numpy as np
 
 from touchstone.hunt.graphs.graph import DType, Shape
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.knobs import InvalidChoices
 from touchstone.numerics.values import Tensor
 
 FLOATS = ("float32", "float64", "float16")
@@ -46,7 +46,7 @@ def declared(shape: Shape, sizes: str) -> list[int | str | None]:
 
 def draw(rng: np.random.Generator, shape: Shape, dtype: DType, style: str = "plain") -> Tensor:
     if min(shape, default=0) < 0:
-        raise Invalid("a size is not known")
+        raise InvalidChoices("a size is not known")
     drawn = np.asarray(rng.uniform(-2, 2, shape))
     if dtype.kind == "b":
         return np.asarray(drawn > 0)

@@ -13,11 +13,10 @@ from touchstone.cases.torch_tensors import from_numpy, to_numpy
 from touchstone.check import subjects
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.hunt import causes, knobs
-from touchstone.hunt.knobs import Invalid, Knobs, Recipe
+from touchstone.hunt.knobs import RIVALS, SEEDS_PER_HUNT, InvalidChoices, Knobs, Plan, Recipe
 from touchstone.hunt.outcome import Cause
-from touchstone.hunt.steering import RIVALS, SEEDS_PER_HUNT, Plan
 from touchstone.hunt.torch_ops import table, unspecified
-from touchstone.hunt.torch_ops.table import Entry
+from touchstone.hunt.torch_ops.table import TableEntry
 from touchstone.hunt.trials import NotExported, Trial
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Values
@@ -26,18 +25,18 @@ from touchstone.reduce.torch_to_onnx import Exporter
 
 _TYPE, _SAMPLE = "type", "sample"
 _TYPES = (torch.float32, torch.int64, torch.float16, torch.bool)
-_OTHER_TYPE = 1 / 4  # How often it is not the first of those that an entry takes.
+_OTHER_TYPE = 1 / 4  # How often a trial's type is left to chance.
 
 _BY_TORCHSCRIPT = " by TorchScript"
 _EXPORTERS = {"": Exporter(True, DEFAULT_OPSET), _BY_TORCHSCRIPT: Exporter(False, DEFAULT_OPSET)}
 
 
 class TorchOps:
-    """See `trials.Source`. A subject is an entry, and the exporter if that is not the default.
+    """A `trials.Source`. A subject is an entry, and the exporter if that is not the default.
 
     Args:
         kind: The backend's format. For ONNX, each program is exported to that too.
-        globs: Which entries. By default, all.
+        globs: The entries to try. By default, all are tried.
     """
 
     noun = "program"
@@ -71,7 +70,7 @@ class TorchOps:
         entry, exporter = self._subjects[choices.recipe.subject]
         try:
             case, module = _golden(entry, choices)
-        except (Invalid, Refused, MemoryError):
+        except (InvalidChoices, Refused, MemoryError):
             raise
         except Exception as error:  # A sample may rest on strides, or on what a tensor views.
             raise Refused(f"torch raises on it: {type(error).__name__}: {error}") from error
@@ -87,22 +86,22 @@ class TorchOps:
         return f"{found.culprit} {place}{_BY_TORCHSCRIPT * is_older}"
 
 
-def _types(entry: Entry) -> list[torch.dtype]:
+def _types(entry: TableEntry) -> list[torch.dtype]:
     return [dtype for dtype in _TYPES if dtype in entry.types]
 
 
-def _golden(entry: Entry, choices: Knobs) -> tuple[Case, torch.nn.Module]:
+def _golden(entry: TableEntry, choices: Knobs) -> tuple[Case, torch.nn.Module]:
     """A case that has no model yet. It comes first, as an export costs far more."""
     seed, dtype = choices.pick(knobs.DATA, knobs.DATA_SEEDS), choices.pick(_TYPE, _types(entry))
     samples = entry.samples(dtype, seed)
     sample = samples[choices.pick(_SAMPLE, range(len(samples)))]
     if any(x.is_complex() or x.layout != torch.strided for x in sample.tensors):
-        raise Invalid("it takes a complex or a sparse tensor")
+        raise InvalidChoices("it takes a complex or a sparse tensor")
     inputs: Values = {f"x{index}": to_numpy(x) for index, x in enumerate(sample.tensors)}
-    module = table.Call(unspecified.specified(entry, sample), sample).eval()
+    module = table.SampleModule(unspecified.specified(entry, sample), sample).eval()
     with exporters.quiet(), torch.no_grad():
         if not (count := len(module(*map(from_numpy, inputs.values())))):
-            raise Invalid("it gives no tensor")
+            raise InvalidChoices("it gives no tensor")
         outputs = tuple(output_names.numbered(count))
         answers = tuple(torch_answer(module, [inputs], outputs))
     return Case(choices.recipe.subject, {}, (inputs,), outputs, answers, TORCH_MODULE), module

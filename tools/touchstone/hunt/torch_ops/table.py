@@ -34,7 +34,7 @@ class Sample:
 
 
 @dataclasses.dataclass(frozen=True)
-class Entry:
+class TableEntry:
     """An operator, or one variant of it, with the types that it takes on the CPU."""
 
     name: str
@@ -43,13 +43,13 @@ class Entry:
     _list_samples: Callable[..., Iterator[Any]]
 
     def samples(self, dtype: torch.dtype, seed: int) -> list[Sample]:
-        """Their values are drawn, but a seed gives the same ones on any CPU."""
+        """The samples. Their values are drawn, but a seed gives the same ones on any CPU."""
         with exporters.quiet(), seeding.seeded(seed):
             listed = self._list_samples("cpu", dtype, set_seed=False)
             return [Sample((each.input, *each.args), each.kwargs) for each in listed]
 
 
-class Call(torch.nn.Module):
+class SampleModule(torch.nn.Module):
     """Takes a sample's tensors, and gives the real tensors among a function's results."""
 
     def __init__(self, function: Callable[..., Any], sample: Sample) -> None:
@@ -66,15 +66,17 @@ class Call(torch.nn.Module):
 
 
 @functools.cache
-def entries() -> Mapping[str, Entry]:
-    """By name. Those whose results torch says are uninitialised memory are left out."""
+def entries() -> Mapping[str, TableEntry]:
+    """The entries by name, less those whose results torch says are uninitialised memory."""
     if not importlib.util.find_spec("expecttest"):
         raise InputError("torch's operator table needs one more package: pip install expecttest")
     with exporters.quiet(), _settings_kept():
         from torch.testing._internal.common_methods_invocations import op_db
     infos: list[Any] = [info for info in op_db if not info.has_nondeterministic_output]
     return {
-        x.full_name: Entry(x.full_name, x.op, frozenset(x.supported_dtypes("cpu")), x.sample_inputs)
+        x.full_name: TableEntry(
+            x.full_name, x.op, frozenset(x.supported_dtypes("cpu")), x.sample_inputs
+        )
         for x in infos
     }
 

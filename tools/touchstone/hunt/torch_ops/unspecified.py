@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from touchstone.check.subjects import matches
-from touchstone.hunt.torch_ops.table import Entry, Sample
+from touchstone.hunt.torch_ops.table import Sample, TableEntry
 from touchstone.numerics.refusals import Refused
 
 # The entries of which no sample has one right answer.
@@ -33,7 +33,7 @@ def is_left_out(name: str) -> bool:
     return matches(name, _LEFT_OUT)
 
 
-def specified(entry: Entry, sample: Sample) -> Callable[..., Any]:
+def specified(entry: TableEntry, sample: Sample) -> Callable[..., Any]:
     """The entry's function, with only the results that are unique. Raises Refused if none is."""
     name, first, part = entry.name, sample.args[0], _UNIQUE_PART.get(entry.name)
     if not sample.kwargs.get("sorted", True) or (name == "topk" and sample.args[4:] == (False,)):

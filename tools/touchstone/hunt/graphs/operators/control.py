@@ -6,10 +6,10 @@ import numpy as np
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import MATRICES, NOT_SCALAR, Family
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.graphs.operators.family import MATRICES, NOT_SCALAR, OperatorFamily
+from touchstone.hunt.knobs import InvalidChoices
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 
 @FAMILY.add("If", types_of="Add")
@@ -44,7 +44,7 @@ def loop(g: Builder, op: str, x: Value) -> Value:
 @FAMILY.add("Scan", ranks=MATRICES, types_of="Add")
 def scan(g: Builder, op: str, x: Value) -> Value:
     if g.opset < 9 or not x.size:
-        raise Invalid("the first Scan has a batch axis, and none says what no steps give")
+        raise InvalidChoices("the first Scan has a batch axis, and none says what no steps give")
     axis, backwards = g.pick("axis", 0, 1), g.pick("backwards", 0, 1)
     row = x.sized(*np.delete(x.shape, axis).tolist())
     with g.exactly():

@@ -5,9 +5,9 @@ import numpy as np
 from touchstone.hunt.graphs import tensors
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value, element_of
-from touchstone.hunt.graphs.operators.family import Family
+from touchstone.hunt.graphs.operators.family import OperatorFamily
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 _ATTRIBUTES = {
     "Celu": ["alpha"],

@@ -10,7 +10,7 @@ import numpy as np
 from touchstone.hunt.graphs import forms, tensors
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import UNKNOWN, DType, Value
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.knobs import InvalidChoices
 
 # It is given the operator's name, so that one function can serve several.
 Make: TypeAlias = Callable[[Builder, str, Value], Value]
@@ -21,7 +21,7 @@ IMAGES = (4, 3, 5)
 
 
 @dataclasses.dataclass(frozen=True)
-class Operator:
+class RandomOperator:
     """Its types are those that the schema of `types_of` gives for a first input."""
 
     name: str
@@ -43,17 +43,17 @@ class Operator:
 
     def apply(self, g: Builder, x: Value) -> Value:
         if not self.fits(x, g.opset):
-            raise Invalid(f"{self.name} does not take {x}")
+            raise InvalidChoices(f"{self.name} does not take {x}")
         with g.scope(self.name):
             return self.make(g, self.name, x)
 
 
-class Family(list[Operator]):
+class OperatorFamily(list[RandomOperator]):
     def add(
         self, *names: str, ranks: Sequence[int] = tensors.RANKS, types_of: str = ""
     ) -> Callable[[Make], Make]:
         def register(make: Make) -> Make:
-            self.extend(Operator(name, make, ranks, types_of or name) for name in names)
+            self.extend(RandomOperator(name, make, ranks, types_of or name) for name in names)
             return make
 
         return register
@@ -61,7 +61,7 @@ class Family(list[Operator]):
 
 def require_elements(x: Value) -> None:
     if not x.size:
-        raise Invalid("the spec does not say what this operator makes of no elements")
+        raise InvalidChoices("the spec does not say what this operator makes of no elements")
 
 
 @functools.cache

@@ -4,11 +4,11 @@ import numpy as np
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import MATRICES, NOT_SCALAR, Family
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.graphs.operators.family import MATRICES, NOT_SCALAR, OperatorFamily
+from touchstone.hunt.knobs import InvalidChoices
 from touchstone.numerics.values import Tensor
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 
 @FAMILY.add("Gather", ranks=NOT_SCALAR)
@@ -82,6 +82,6 @@ def unique(g: Builder, op: str, x: Value) -> Value:
 
 def _indices(g: Builder, end: int, *shape: int) -> Tensor:
     if not end:
-        raise Invalid("there is nothing to index")
+        raise InvalidChoices("there is nothing to index")
     low = -end if g.opset >= 11 and g.flag("negative") else 0
     return np.asarray(g.rng("indices").integers(low, end, shape))

@@ -8,11 +8,11 @@ from touchstone.hunt.graphs.operators.family import (
     IMAGES,
     MATRICES,
     NOT_SCALAR,
-    Family,
+    OperatorFamily,
     require_elements,
 )
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _HIDDEN = 3

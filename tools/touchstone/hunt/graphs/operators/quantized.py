@@ -7,10 +7,10 @@ from touchstone.hunt.graphs import quantizers
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
 from touchstone.hunt.graphs.operators import windows
-from touchstone.hunt.graphs.operators.family import MATRICES, Family
+from touchstone.hunt.graphs.operators.family import MATRICES, OperatorFamily
 from touchstone.hunt.graphs.quantizers import Grid
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 _FLOAT32 = "DynamicQuantizeLinear"  # It takes no other type.
 

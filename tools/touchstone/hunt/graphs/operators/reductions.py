@@ -2,9 +2,9 @@
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import NOT_SCALAR, Family
+from touchstone.hunt.graphs.operators.family import NOT_SCALAR, OperatorFamily
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 
 @FAMILY.add("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "ReduceProd", "ReduceL1")

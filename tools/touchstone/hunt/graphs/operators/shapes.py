@@ -5,10 +5,10 @@ from onnx import numpy_helper
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import MATRICES, NOT_SCALAR, Family
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.graphs.operators.family import MATRICES, NOT_SCALAR, OperatorFamily
+from touchstone.hunt.knobs import InvalidChoices
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 END = 2**63 - 1
 
@@ -102,7 +102,7 @@ def pad(g: Builder, op: str, x: Value) -> Value:
     before, after = g.pick("before", 1, 0, 2, -1), g.pick("after", 1, 0, 2, -1)
     axes = g.axes(x)
     if mode and (min(before, after) < 0 or min(x.shape[a] for a in axes) <= max(before, after)):
-        raise Invalid("the spec does not say what is repeated then")
+        raise InvalidChoices("the spec does not say what is repeated then")
     value = {"value" if g.opset < 11 else "constant_value": g.pick("value", None, 1)}
     if g.opset >= 18 and g.flag("named"):
         pads = [before] * len(axes) + [after] * len(axes)

@@ -12,9 +12,9 @@ from touchstone.hunt.graphs.operators import (
     shapes,
     windows,
 )
-from touchstone.hunt.graphs.operators.family import Operator
+from touchstone.hunt.graphs.operators.family import RandomOperator
 
-OPERATORS: dict[str, Operator] = {
+OPERATORS: dict[str, RandomOperator] = {
     operator.name: operator
     for module in (elementwise, reductions, shapes, indexing, windows, layers, control, quantized)
     for operator in module.FAMILY

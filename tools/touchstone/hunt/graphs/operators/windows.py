@@ -6,10 +6,10 @@ import numpy as np
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.operators.family import IMAGES, Family, require_elements
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.graphs.operators.family import IMAGES, OperatorFamily, require_elements
+from touchstone.hunt.knobs import InvalidChoices
 
-FAMILY = Family()
+FAMILY = OperatorFamily()
 
 _DILATED_SINCE = {"MaxPool": 10, "LpPool": 18, "AveragePool": 19}
 _CEILED_SINCE = {"MaxPool": 10, "LpPool": 18, "AveragePool": 10}
@@ -21,7 +21,7 @@ def window(g: Builder, x: Value, *, dilated: bool = True) -> dict[str, Any]:
     kernel = [min(size, g.pick("kernel", 2, 3, 1)) for size in x.shape[2:]]
     stride, dilation = g.pick("stride", 1, 2, 3), g.pick("dilation", 1, 2) if dilated else 1
     if any((k - 1) * dilation >= n or not k for k, n in zip(kernel, x.shape[2:], strict=True)):
-        raise Invalid("the window is larger than the image")
+        raise InvalidChoices("the window is larger than the image")
     ones = [min(size - 1, 1) for size in kernel]
     return {
         "kernel_shape": kernel,

@@ -5,11 +5,11 @@ import math
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
 from touchstone.hunt.graphs.operators import table
-from touchstone.hunt.graphs.patterns.family import Family
+from touchstone.hunt.graphs.patterns.family import PatternFamily
 from touchstone.hunt.graphs.tensors import NUMBERS
-from touchstone.hunt.knobs import Invalid
+from touchstone.hunt.knobs import InvalidChoices
 
-FAMILY = Family()
+FAMILY = PatternFamily()
 
 FUSED = ("Relu", "Sigmoid", "Tanh", "LeakyRelu", "HardSigmoid", "Clip", "Elu", "Selu", "Softplus")
 FUSED_MORE = ("HardSwish", "Softsign", "ThresholdedRelu", "Gelu")
@@ -24,7 +24,7 @@ def any_activation(g: Builder, x: Value) -> Value:
 def relu_and_clip(g: Builder) -> Value:
     low, high = g.pick("min", -1, None, 0, 1, -3), g.pick("max", 1, None, 6, 0, -0.5)
     if g.opset < 13 and low is not None and high is not None and low > high:
-        raise Invalid("the spec does not yet say what crossed bounds give")
+        raise InvalidChoices("the spec does not yet say what crossed bounds give")
     if g.flag("clip first"):
         return g.Relu(g.Clip(g.input(), min=low, max=high))
     return g.Clip(g.Relu(g.input()), min=low, max=high)

@@ -7,10 +7,10 @@ import numpy as np
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value, element_of
 from touchstone.hunt.graphs.operators import table
-from touchstone.hunt.graphs.patterns.family import Family
+from touchstone.hunt.graphs.patterns.family import PatternFamily
 from touchstone.hunt.graphs.tensors import NUMBERS, TYPES
 
-FAMILY = Family()
+FAMILY = PatternFamily()
 
 
 @FAMILY.add(NUMBERS)

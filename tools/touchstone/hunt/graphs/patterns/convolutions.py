@@ -6,9 +6,9 @@ from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
 from touchstone.hunt.graphs.operators import table
 from touchstone.hunt.graphs.patterns.activations import any_activation
-from touchstone.hunt.graphs.patterns.family import Family
+from touchstone.hunt.graphs.patterns.family import PatternFamily
 
-FAMILY = Family()
+FAMILY = PatternFamily()
 
 _BLOCK = 16  # Engines lay channels out in blocks of up to this many.
 

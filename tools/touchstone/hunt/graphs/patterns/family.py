@@ -23,7 +23,7 @@ class Pattern:
     weight: float
 
 
-class Family(dict[str, Pattern]):
+class PatternFamily(dict[str, Pattern]):
     def add(
         self,
         types: Sequence[str] = tensors.FLOATS,

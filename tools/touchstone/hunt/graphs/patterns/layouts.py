@@ -8,10 +8,10 @@ import numpy as np
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value, element_of
 from touchstone.hunt.graphs.operators import shapes, table
-from touchstone.hunt.graphs.patterns.family import Family
+from touchstone.hunt.graphs.patterns.family import PatternFamily
 from touchstone.hunt.graphs.tensors import NUMBERS
 
-FAMILY = Family()
+FAMILY = PatternFamily()
 
 _MOVES = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Slice", "Concat", "Expand")
 _WITH_AXES = (

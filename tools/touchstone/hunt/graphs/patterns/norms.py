@@ -7,9 +7,9 @@ import onnx
 
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
-from touchstone.hunt.graphs.patterns.family import Family
+from touchstone.hunt.graphs.patterns.family import PatternFamily
 
-FAMILY = Family()
+FAMILY = PatternFamily()
 
 _BATCH, _TOKENS, _WIDTH, _HEADS = 2, 4, 4, 2
 _SIZES = ("batch", "tokens")

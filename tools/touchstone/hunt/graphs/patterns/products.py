@@ -4,10 +4,10 @@ from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
 from touchstone.hunt.graphs.operators import table
 from touchstone.hunt.graphs.patterns.activations import any_activation
-from touchstone.hunt.graphs.patterns.family import Family
+from touchstone.hunt.graphs.patterns.family import PatternFamily
 from touchstone.hunt.graphs.tensors import NUMBERS
 
-FAMILY = Family()
+FAMILY = PatternFamily()
 
 
 @FAMILY.add(NUMBERS, weight=3)

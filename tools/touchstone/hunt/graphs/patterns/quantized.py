@@ -7,10 +7,10 @@ from touchstone.hunt.graphs import quantizers
 from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import Value
 from touchstone.hunt.graphs.operators import table, windows
-from touchstone.hunt.graphs.patterns.family import Family
+from touchstone.hunt.graphs.patterns.family import PatternFamily
 from touchstone.hunt.graphs.quantizers import Grid, rounded
 
-FAMILY = Family()
+FAMILY = PatternFamily()
 
 _FLOAT32 = ["float32"]
 _MOVES = (
