@@ -13,7 +13,7 @@ from absl import app, flags
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.explain.lab import Lab
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.hunt import knobs
 from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.source import Graphs
@@ -35,10 +35,12 @@ def main(argv: Sequence[str]) -> None:
     source, totals = Graphs(), collections.Counter[str]()
     groups: dict[str, list[str]] = collections.defaultdict(list)
     with contextlib.ExitStack() as stack:
-        labs = [stack.enter_context(Lab(backend.resolve(name), 60)) for name in _ENGINES]
-        for lab in labs:
-            lab.reuses_fork = True
-        triages = [Triage(lab, source, lambda other: None) for lab in labs]
+        runners = [
+            stack.enter_context(BackendRunner(backend.resolve(name), 60)) for name in _ENGINES
+        ]
+        for runner in runners:
+            runner.reuses_fork = True
+        triages = [Triage(runner, source, lambda other: None) for runner in runners]
         for trial, golden in itertools.islice(_goldens(source), _COUNT.value):
             failures = {}
             for name, triage in zip(_ENGINES, triages, strict=True):
@@ -76,14 +78,14 @@ def _goldens(source: Graphs) -> Iterator[tuple[Trial, Case]]:
 
 
 def _outcome(triage: Triage, trial: Trial, golden: Case) -> tuple[str, FailedTrial | None]:
-    result = triage.lab.check(golden)
+    result = triage.runner.check(golden)
     if result.verdict is Verdict.PASS:
         return "pass", None
     failure = FailedTrial.of(trial, result)
     if triage.is_declined(failure):
         return "unsupported", None
-    switches = triage.lab.description.optimizer
-    if switches and triage.lab.check(golden, switches.off).verdict is Verdict.PASS:
+    switches = triage.runner.description.optimizer
+    if switches and triage.runner.check(golden, switches.off).verdict is Verdict.PASS:
         return "fails only with its optimiser", None
     return "fails", failure
 

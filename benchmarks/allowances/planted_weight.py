@@ -44,7 +44,7 @@ def main(argv: Sequence[str]) -> int:
         case = args.model
         if not folder.is_case_folder(case):
             out = Path(scratch, "golden")
-            goldens = api.golden(case, args.inputs or None, out=out, **keywords.common(args))
+            goldens = api.golden(case, args.inputs or None, out=out, **keywords.from_flags(args))
             if len(goldens) != 1:
                 parser.error("name one case, with --case")
             case = next(out.glob(f"**/{folder.MANIFEST}")).parent

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from touchstone.conversions.flow import Flow
+from touchstone.conversions.layers import LayeredGraph
 from touchstone.explain import testing as planting
 from touchstone.numerics.values import Tensor
 
@@ -23,7 +23,7 @@ class Planter:
     """Each public method yields the places at which its kind of fault could be."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.flow = Flow(model)
+        self.flow = LayeredGraph(model)
 
     def overflow(self) -> Iterator[Plant]:
         """A tensor is scaled up and down again, which float32 would survive."""
@@ -142,7 +142,7 @@ class Planter:
 
     def _detour(self, index: int, rng: np.random.Generator) -> list[int]:
         _detour(self.flow.model.graph, index, np.array(2**15, np.float16))
-        self.flow = Flow(self.flow.model)
+        self.flow = LayeredGraph(self.flow.model)
         return [index + 1]
 
     def _turn(self, index: int, axis: onnx.AttributeProto, rng: np.random.Generator) -> list[int]:

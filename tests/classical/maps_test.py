@@ -13,7 +13,7 @@ from tests.classical.testing import PETS, parse, stump
 from tests.explain.command import ExplainTestCase
 from touchstone import api
 from touchstone.cases.io import folder, protos
-from touchstone.goldens.fingerprint import Fingerprint
+from touchstone.goldens.lock import Fingerprint
 from touchstone.runtimes import protocol
 
 X = {"x": np.array([[35, 2], [12, 5]], np.float32)}

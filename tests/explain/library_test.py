@@ -13,7 +13,7 @@ from absl.testing import absltest, parameterized
 from touchstone.cases import testing
 from touchstone.cases.case import Case, Format
 from touchstone.explain import session
-from touchstone.explain.lab import Lab
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.goldens import golden
 from touchstone.runtimes.backend import Backend
 
@@ -53,8 +53,8 @@ class LibraryTest(parameterized.TestCase):
         settings = session.Settings(time_limit, folder / "out")
 
         def work():
-            with Lab(dataclasses.replace(backend, **changes), 60) as lab:
-                return session.explain(lambda: golden.onnx_golden(draft), lab, settings)
+            with BackendRunner(dataclasses.replace(backend, **changes), 60) as runner:
+                return session.explain(lambda: golden.onnx_golden(draft), runner, settings)
 
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             return pool.submit(work).result()

@@ -11,7 +11,7 @@ from absl.testing import absltest, parameterized
 from tests.explain.command import GOLDENS, ExplainTestCase
 from touchstone.cases import testing
 from touchstone.cases.io import folder
-from touchstone.reduce.torch_to_onnx import Exporter
+from touchstone.reduce.torch_graph import Exporter
 
 REGRESSIONS = GOLDENS / "regressions"
 

@@ -9,7 +9,7 @@ from absl.testing import absltest, parameterized
 from touchstone import api
 from touchstone.cases import testing
 from touchstone.explain import testing as planted
-from touchstone.explain.lab import Lab
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.goldens import loading
 from touchstone.hunt import session, summary
 from touchstone.hunt.inputs import Inputs
@@ -85,8 +85,8 @@ class AsStrictAsCheckTest(parameterized.TestCase):
         source = Inputs(list(subjects), {}, ())
         source.cases = ()
         settings = session.Settings(folder / "found", 0, session.Length(1))
-        with Lab(backend.resolve("onnxruntime"), 100) as lab:
-            session.Session(lab, source, settings, found := Outcome()).run(lambda: None)
+        with BackendRunner(backend.resolve("onnxruntime"), 100) as runner:
+            session.Session(runner, source, settings, found := Outcome()).run(lambda: None)
         self.assertEqual((found.findings, found.inconclusive), ([], 1))
         self.assertIn("1 of them were inconclusive", summary.text(found))
 

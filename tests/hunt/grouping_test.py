@@ -9,7 +9,7 @@ from absl.testing import absltest, parameterized
 
 from touchstone import api
 from touchstone.explain import testing as planted
-from touchstone.explain.lab import Lab, names_in
+from touchstone.explain.backend_runner import BackendRunner, pass_names
 from touchstone.hunt import findings, session, summary
 from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.patterns.table import PATTERNS
@@ -59,19 +59,19 @@ class Chosen(Graphs):
 class GroupingTest(parameterized.TestCase):
     def hunt(self, *recipes, name="onnxruntime"):
         settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(len(recipes)))
-        with Lab(backend.resolve(name), 2, start_timeout=100) as lab:
-            session.greet(lab)
-            session.Session(lab, Chosen(recipes), settings, found := Outcome()).run(lambda: None)
+        with BackendRunner(backend.resolve(name), 2, start_timeout=100) as runner:
+            session.greet(runner)
+            session.Session(runner, Chosen(recipes), settings, found := Outcome()).run(lambda: None)
         self.assertEqual(found.tried, len(recipes))
         return found
 
     def test_the_patterns_reach_the_passes_that_they_are_written_for(self):
         source, reached = Graphs(), set()
-        with Lab(backend.resolve("onnxruntime"), 100) as lab:
+        with BackendRunner(backend.resolve("onnxruntime"), 100) as runner:
             for name in PATTERNS:
                 trial = source.make(Knobs(Recipe(name, {growing.FOLLOWED: 1})))
-                listed = lab.run(trial.draft, lab.description.optimizer.list_applied)
-                reached.update(names_in(listed[0]))
+                listed = runner.run(trial.draft, runner.description.optimizer.list_applied)
+                reached.update(pass_names(listed[0]))
         self.assertContainsSubset(TRANSFORMERS, reached)
 
     def test_one_cause_is_one_finding_and_two_in_a_pass_are_two(self):
@@ -109,9 +109,9 @@ class GroupingTest(parameterized.TestCase):
         self.enter_context(mock.patch.object(session, "_GIVE_UP", 3))
         limit = turned("random", step_1="GRU", type="float64")
         settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(100))
-        with Lab(backend.resolve("onnxruntime"), 100) as lab:
+        with BackendRunner(backend.resolve("onnxruntime"), 100) as runner:
             source = Chosen([HEALTHY, *[limit] * 5])
-            session.Session(lab, source, settings, found := Outcome()).run(lambda: None)
+            session.Session(runner, source, settings, found := Outcome()).run(lambda: None)
         self.assertEqual(found.tried, 4)
         self.assertIn("It gave up early: 3 trials in a row could not be", summary.text(found))
 
@@ -121,15 +121,17 @@ class GroupingTest(parameterized.TestCase):
             mock.patch.object(session, "time", mock.Mock(monotonic=lambda: clock[0]))
         )
 
-        class Slow(Lab):
+        class Slow(BackendRunner):
             def run_all(self, cases):
                 sizes.append(len(cases))
                 clock[0] += 1.4 * len(cases)
                 return super().run_all(cases)
 
         settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(seconds=10))
-        with Slow(backend.resolve("onnxruntime"), 100) as lab:
-            session.Session(lab, Chosen([HEALTHY]), settings, found := Outcome()).run(lambda: None)
+        with Slow(backend.resolve("onnxruntime"), 100) as runner:
+            session.Session(runner, Chosen([HEALTHY]), settings, found := Outcome()).run(
+                lambda: None
+            )
         self.assertEqual(max(sizes), 2)
         self.assertBetween(found.seconds, 10, 13)
 
@@ -137,7 +139,7 @@ class GroupingTest(parameterized.TestCase):
     def test_a_compiler_is_given_its_time(self, compile_seconds):
         timeouts = []
 
-        class Watched(Lab):
+        class Watched(BackendRunner):
             def run_all(self, cases):
                 timeouts.append(self.timeout)
                 return super().run_all(cases)
@@ -145,8 +147,8 @@ class GroupingTest(parameterized.TestCase):
         described = {"compile_seconds": compile_seconds}
         compiler = dataclasses.replace(backend.resolve("onnxruntime"), described=described)
         settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(2), timeout=10)
-        with Watched(compiler, 600) as lab:
-            session.Session(lab, Chosen([HEALTHY]), settings, Outcome()).run(lambda: None)
+        with Watched(compiler, 600) as runner:
+            session.Session(runner, Chosen([HEALTHY]), settings, Outcome()).run(lambda: None)
         self.assertBetween(timeouts[0], compile_seconds + 1, compile_seconds + 10)
 
     def test_a_failure_that_there_is_no_time_to_explain_is_still_a_finding(self):

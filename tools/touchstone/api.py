@@ -30,8 +30,8 @@ from touchstone.request import (
     Flag,
     Hunting,
     Model,
-    Request,
     Tensors,
+    UserRequest,
     duration,
     listed,
     next_step,
@@ -39,7 +39,7 @@ from touchstone.request import (
     whole_number,
 )
 from touchstone.runtimes import backend as backend_files
-from touchstone.verdicts.ledger import Ledger
+from touchstone.verdicts.gap_file import Ledger
 from touchstone.verdicts.result import Refusal, StaleGap
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ def each_result(
         as_suite: For Bazel, whose `model` is a folder of goldens: a runtime may be slow to start,
             and a backend of programs passes over the cases that are not from torch.
     """
-    request = Request(model, inputs, keywords, Checking)
+    request = UserRequest(model, inputs, keywords, Checking)
     backends, actual = request.backends(), keywords.get("actual")
     ledger = Ledger(keywords.get("gaps"), update=bool(keywords.get("update_gaps")))
     lease = functools.partial(pool.lease, timeout=request.timeout, keep=keep_warm, patient=as_suite)
@@ -150,14 +150,14 @@ def each_result(
         worker_sets = [
             [stack.enter_context(lease(each)) for each in backends] for _ in range(request.jobs)
         ]
-        from touchstone.check import given_outputs, loop  # While the engines load.
+        from touchstone.check import loop
 
         needs_onnx = any(each.format is Format.ONNX for each in backends)
         cases = request.load(stack, needs_onnx=needs_onnx, only_one=actual is not None)
         if actual is None:
             outcomes = loop.Loop(worker_sets, ledger.gaps, request.progress, as_suite).run(cases)
         else:
-            outcomes = given_outputs.check(cases, listed(actual), ledger.gaps, request.progress)
+            outcomes = loop.check(cases, listed(actual), ledger.gaps, request.progress)
         for outcome in stack.enter_context(contextlib.closing(outcomes)):
             if not isinstance(outcome, Refusal):
                 ledger.add(outcome)
@@ -189,7 +189,7 @@ def golden(
     from touchstone.goldens import backend_values, writing
     from touchstone.goldens.golden import save
 
-    request = Request(model, inputs, keywords, Common)
+    request = UserRequest(model, inputs, keywords, Common)
     if format not in ("onnx", "npz"):
         raise InputError(f"the format is onnx or npz, not {format!r}")
     if from_backend and keywords.get("expected") is not None:
@@ -235,12 +235,14 @@ def explain(
         tell: Is called with the name of each step of the search, as the step starts.
     """
     from touchstone.check import loop
-    from touchstone.explain import repro, session, summary
+    from touchstone.explain import repro, session
+    from touchstone.explain.backend_runner import BackendRunner
     from touchstone.explain.explanation import Culprit
-    from touchstone.explain.lab import Lab
-    from touchstone.goldens import guest
+    from touchstone.goldens import global_generators
 
-    request = Request(model, inputs, {**keywords, "cases": case or keywords.get("cases")}, Common)
+    request = UserRequest(
+        model, inputs, {**keywords, "cases": case or keywords.get("cases")}, Common
+    )
     if out:
         repro.check_destination(Path(out), request.path or Path(os.devnull), force=force)
     chosen, refusals = request.backend(backend), list[Refusal]()
@@ -254,13 +256,13 @@ def explain(
                 refusals.append(refusal)
                 _rule_out_drawn_inputs(whole, refusal, chosen, request.timeout)
             if whole.is_from_torch:  # Parts of the module will be run and exported too.
-                stack.enter_context(guest.Visit().block())
+                stack.enter_context(global_generators.IsolatedGenerators().block())
             return whole
 
         # The repro and that of its cause reach `out` together, or not at all.
         staged = stack.enter_context(repro.staging(Path(out), force=force)) if out else None
-        lab = stack.enter_context(Lab(chosen, request.timeout, tell))
-        found = session.explain(load, lab, session.Settings(time_limit, staged, anonymize))
+        runner = stack.enter_context(BackendRunner(chosen, request.timeout, tell))
+        found = session.explain(load, runner, session.Settings(time_limit, staged, anonymize))
     passed = found.result is not None and found.result.verdict is Verdict.PASS
     if refusals and passed:
         raise nothing_to_compare(refusals)
@@ -271,7 +273,7 @@ def explain(
         found.cause = dataclasses.replace(found.cause, path=Path(out).absolute() / repro.CAUSE)
     is_known = found.result is not None and found.result.is_known_gap
     ok = found.culprit is Culprit.NONE if passed else is_known
-    return Explanation(**summary.record(found), ok=ok, text=summary.text(found))
+    return Explanation(**session.as_record(found), ok=ok, text=session.as_text(found))
 
 
 def _rule_out_drawn_inputs(
@@ -316,26 +318,26 @@ def compare(
     """
     from touchstone.cases.io import tensor_files
     from touchstone.conversions import repro, session
-    from touchstone.conversions.gates import Gates
+    from touchstone.conversions.judge import Thresholds
     from touchstone.report import page, report_files
 
-    gates = Gates(min_snr, min_cosine)
+    thresholds = Thresholds(min_snr, min_cosine)
     sources = map(one_set, inputs) if isinstance(inputs, Iterator) else listed(inputs)
     batches = tensor_files.split_sources(sources)
     if (first := next(batches, None)) is None and inputs is not None:
         raise InputError("no input set is given")
-    request = Request(original, first, keywords, Drawing)
+    request = UserRequest(original, first, keywords, Drawing)
     report_files.check([Path(html)] if html else [], force=force)
     with contextlib.ExitStack() as stack:
         model = session.load_converted(converted)
         (subject,) = request.load(stack, only_one=True)
         if (sizes := session.fixed_sizes(subject.draft, model)) and not keywords.get("shapes"):
-            request = Request(original, first, {**keywords, "shapes": sizes}, Drawing)
+            request = UserRequest(original, first, {**keywords, "shapes": sizes}, Drawing)
             (subject,) = request.load(stack, only_one=True)
         if out:
             repro.check_destination(Path(out), [original, converted], force=force)
         staged = stack.enter_context(repro.staging(Path(out), force=force)) if out else None
-        settings = session.Settings(gates, bool(html), staged, request.progress)
+        settings = session.Settings(thresholds, bool(html), staged, request.progress)
         found = session.Session(subject, model, settings).run(batches)
         named = dataclasses.replace(
             found,
@@ -397,12 +399,12 @@ def hunt(
     Args:
         watch: Is called with the hunt so far, after each trial.
     """
-    from touchstone.explain.lab import Lab
+    from touchstone.explain.backend_runner import BackendRunner
     from touchstone.hunt import folder, session, sources, stored
     from touchstone.runtimes.process import PATIENT_START
 
     # The seed goes to the search, and not to the cases, whose own inputs are where it starts.
-    request = Request(
+    request = UserRequest(
         os.devnull if model is None else model, inputs, {**keywords, "seed": None}, Hunting
     )
     earlier = [Path(each) for each in listed(known)]
@@ -417,18 +419,18 @@ def hunt(
         raise InputError("hunt in a model or in torch's operators, not both")
     timeout = keywords.get("timeout") or TIMEOUT
     with contextlib.ExitStack() as stack:
-        lab = stack.enter_context(Lab(chosen, timeout, start_timeout=PATIENT_START))
+        runner = stack.enter_context(BackendRunner(chosen, timeout, start_timeout=PATIENT_START))
         if model is None:
-            lab.adapts = True
+            runner.adapts = True
             asked = {**keywords, "inputs": inputs}
             source = sources.without_a_model(chosen, asked, stack, torch_ops=torch_ops)
         else:
             source = sources.of_cases(request.load(stack), chosen, keywords, stack)
         if not keywords.get("timeout"):
             settings = dataclasses.replace(settings, timeout=sources.timeout(source, chosen))
-        found = Hunt(backend=chosen.name, versions=session.greet(lab))
+        found = Hunt(backend=chosen.name, versions=session.greet(runner))
         folder.clear(Path(out), [*earlier, *filter(None, [request.path])], force=force)
-        session.Session(lab, source, settings, found).run(lambda: watch(found))
+        session.Session(runner, source, settings, found).run(lambda: watch(found))
     return found
 
 

@@ -221,7 +221,7 @@ class Checking(Common, total=False):
     jobs: Annotated[int | None, Flag("how many cases run at once (default 1)", "N", whole_number)]
 
 
-class Request:
+class UserRequest:
     """One call of a verb, with its keywords checked. Its methods raise InputError."""
 
     def __init__(
@@ -332,7 +332,7 @@ class Request:
         self, stack: contextlib.ExitStack, choose: "Choice", needs_onnx: bool
     ) -> Iterator["Subject"]:
         from touchstone.authoring.file_case import FileOptions, spelled
-        from touchstone.cases.io import scratch
+        from touchstone.cases.io import files
         from touchstone.goldens import loading
 
         if self.path and self.path.is_dir():
@@ -346,7 +346,7 @@ class Request:
             self._given.get("sets", 1),
             steps=self._given.get("steps", 0),
         )
-        built = stack.enter_context(scratch.folder(Path(tempfile.gettempdir())))
+        built = stack.enter_context(files.scratch_folder(Path(tempfile.gettempdir())))
         own = options if self._says_what_to_feed() else None
         return loading.load(self._model, own, built, choose, needs_onnx=needs_onnx)
 
@@ -386,7 +386,7 @@ def next_step(result: Result, model: Model, inputs: Tensors | None, keywords: Ch
             return repr(os.fspath(value))
         return name if name in _ARGUMENTS_WITH_TENSORS else repr(value)
 
-    request = Request(model, inputs, keywords, Checking)
+    request = UserRequest(model, inputs, keywords, Checking)
     backends = listed(keywords.get("backends")) or [backend_files.DEFAULT]
     given = {"inputs": inputs, **{k: v for k, v in keywords.items() if k in Common.__annotations__}}
     given |= {

@@ -1,7 +1,7 @@
 """What model sources import. docs/adding-a-model.md shows how."""
 
-from touchstone.authoring.data import data_path
 from touchstone.authoring.onnx_case import single_node
+from touchstone.authoring.source import data_path
 from touchstone.authoring.suite import (
     Suite,
     exports_wrong_values,

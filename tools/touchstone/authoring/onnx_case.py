@@ -49,7 +49,7 @@ class OnnxCase(Declaration):
     def draft(self, path: Path) -> Case:
         model = model_files.outline(path)
         outputs = signature.outputs(model)
-        inputs, given = overrides.settle(path, model, self.specs)
+        inputs, given = overrides.with_input_defaults(path, model, self.specs)
         # One mapping serves both `single_node` and the case, so it may name constants and omitted
         # inputs, which are not fed.
         unfed = {t.name for t in model.graph.initializer} - {v.name for v in model.graph.input}

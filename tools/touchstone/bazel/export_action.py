@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from touchstone.authoring import data, file_case, source
+from touchstone.authoring import file_case, source
 from touchstone.authoring.suite import Suite
 from touchstone.bazel import worker
 from touchstone.cases.case import Chunk
@@ -13,7 +13,7 @@ from touchstone.cases.io import folder
 
 def export(arguments: Sequence[str]) -> None:
     args = _parse(arguments)
-    data.set_roots(args.import_root)
+    source.set_roots(args.import_root)
     if args.onnx_file:
         options = file_case.FileOptions(
             *(args.inputs, args.expected, args.shape, args.range),

@@ -25,7 +25,7 @@ class SealTest(absltest.TestCase):
     def test_every_file_of_a_copied_golden_is_ours(self):
         copy = shutil.copytree(self.build(), Path(self.create_tempdir(), "copy"))
         everything = set(filter(Path.is_file, copy.rglob("*")))
-        self.assertEqual(publish.survey(copy, publish.CASE), (everything, set()))
+        self.assertEqual(publish.ownership(copy, publish.CASE), (everything, set()))
 
     def test_the_seal_does_not_depend_on_where_it_is_made(self):
         first, second = ((self.build() / "case.json").read_bytes() for _ in range(2))

@@ -10,7 +10,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import folder
 from touchstone.goldens import lock
-from touchstone.goldens.fingerprint import Fingerprint
+from touchstone.goldens.lock import Fingerprint
 
 _GOLDENS = flags.DEFINE_multi_string("goldens", [], "Folders of case folders.")
 _LOCK = flags.DEFINE_string("lock", "", "The lock, if there is one.")

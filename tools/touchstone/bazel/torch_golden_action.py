@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
-from touchstone.authoring import data, source
+from touchstone.authoring import source
 from touchstone.authoring.torch import seeding
 from touchstone.bazel import golden_action, worker
 from touchstone.goldens import torch_golden
@@ -12,7 +12,7 @@ from touchstone.goldens import torch_golden
 
 def generate(arguments: Sequence[str]) -> None:
     args = golden_action.parse(arguments)
-    data.set_roots(args.import_root)
+    source.set_roots(args.import_root)
     torch.manual_seed(0)  # As when the models were exported.
     suite = source.load(args.source)
     golden_action.generate(args, lambda draft: torch_golden.from_source(draft, suite[draft.name]))

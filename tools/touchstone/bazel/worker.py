@@ -41,7 +41,7 @@ def _run_in_fork(action: Action, arguments: Sequence[str]) -> tuple[int, str]:
     with tempfile.TemporaryFile() as log:
         try:
             failure = forking.run(lambda: _attempt(action, arguments, log.fileno()))
-        except forking.Died as death:
+        except forking.ForkDied as death:
             log.seek(0)
             failure = f"{log.read().decode(errors='replace')}\nEnded early: it {death}"
     return (1, f"{failure}\n") if failure else (0, "")

@@ -96,7 +96,7 @@ def for_decoder(
         decoder.for_steps(found)
     if not found:
         return plan, ()
-    prompt, positions = first.PROMPT, found.playing(decoder.Role.POSITIONS)
+    prompt, positions = first.PROMPT, found.playing(decoder.InputRole.POSITIONS)
     draw = Hints(model).draws({}).get(positions.name) if positions else None
     if isinstance(draw, Indices) and not _is_all_zeros(draw):  # It has only so many positions.
         prompt = max(min(prompt, min(draw.ends) - max(steps, 1)), 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.cases import draws, signature, sizes
+from touchstone.cases import draws, signature
 from touchstone.cases.case import Freedom, OpenSizes
 from touchstone.cases.draws import Draw, Shape
 from touchstone.cases.errors import InputError
@@ -119,7 +119,9 @@ def _open_sizes(
         drawn[port.name] = dataclasses.replace(given, shape=names, dtype=None)
         used |= {n: size for n, size in zip(names, tensor.shape, strict=True) if isinstance(n, str)}
     known = {*used, *stated}
-    chosen = {n: x for n, x in used.items() if n not in stated and not sizes.is_formula(n, known)}
+    chosen = {
+        n: x for n, x in used.items() if n not in stated and not signature.is_formula(n, known)
+    }
     return OpenSizes(drawn, stated, chosen)
 
 
@@ -220,7 +222,9 @@ class _SetMaker:
         name = size or _axis_name(port, axis)
         if name in self.sizes:
             return self.sizes[name]
-        result = sizes.evaluate(name, self.dimensions, lambda part: self._size(port, part, axis))
+        result = signature.evaluate_formula(
+            name, self.dimensions, lambda part: self._size(port, part, axis)
+        )
         if result is None:  # Most image models take a side of 32.
             result = self.sizes[name] = self.chosen[name] = 32 if axis else self.first_axis
         return result

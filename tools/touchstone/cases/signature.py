@@ -3,8 +3,11 @@
 The name of a dimension may be a formula of others, such as `past_sequence_length + 1`.
 """
 
+import ast
+import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,15 @@ from touchstone.numerics.values import Value, Values, columns, describe, dtype_n
 
 # A size, the name of a dynamic size, or None for a dynamic size without a name.
 Dimension = int | str | None
+
+_LONGEST_FORMULA = 200
+_ARITHMETIC: Mapping[type, Callable[[int, int], int]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.floordiv,
+    ast.FloorDiv: operator.floordiv,
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,3 +142,29 @@ def _dimension(dimension: onnx.TensorShapeProto.Dimension) -> Dimension:
     if dimension.HasField("dim_value") and dimension.dim_value >= 0:  # Some exporters write -1.
         return int(dimension.dim_value)
     return None if dimension.dim_param in ("", "?") else str(dimension.dim_param)
+
+
+def is_formula(name: str, dimensions: Collection[str]) -> bool:
+    """Whether a dimension's name is a formula of other `dimensions`, such as `2*s0`."""
+    return evaluate_formula(name, dimensions, lambda other: 2) is not None
+
+
+def evaluate_formula(
+    name: str, dimensions: Collection[str], size_of: Callable[[str], int]
+) -> int | None:
+    """The size, if `name` is arithmetic on whole numbers and other `dimensions`."""
+
+    def value(node: ast.expr) -> int:
+        match node:
+            case ast.Constant(int(number)):
+                return number
+            case ast.Name(other) if other in dimensions:
+                return size_of(other)
+            case ast.BinOp(left, op, right) if type(op) in _ARITHMETIC:
+                return _ARITHMETIC[type(op)](value(left), value(right))
+        raise ValueError(name)
+
+    with contextlib.suppress(SyntaxError, ValueError, ZeroDivisionError):
+        if len(name) <= _LONGEST_FORMULA and any(sign in name for sign in "+-*/"):
+            return value(ast.parse(name.strip(), mode="eval").body)
+    return None

@@ -58,7 +58,7 @@ def run_again(case: Case, process: Process) -> Run:
             return running.run(case, process, functools.partial(_interleaved, process, vary))
 
     # No oracle vouches for the other values, so the engine may be right to reject them.
-    for vary in (_other_values, _other_floats):
+    for vary in (other_values, _other_floats):
         with contextlib.suppress(RunFailed):
             return after(vary)
     try:
@@ -92,7 +92,7 @@ def _interleaved(
     return Outputs(outputs[::-2], outputs.partly_run, overwritten)
 
 
-def _other_values(x: Tensor) -> Tensor:
+def other_values(x: Tensor) -> Tensor:
     """Indices, lengths and tokens stay within the range that `x` has, or between it and zero."""
     if is_inexact(x.dtype):
         return _other_floats(x)

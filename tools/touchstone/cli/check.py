@@ -16,7 +16,7 @@ from touchstone.verdicts import gap_file, terminal
 def run(args: argparse.Namespace) -> int:
     output = _Output(args)
     with console.results() as out:
-        given = keywords.common(args)
+        given = keywords.from_flags(args)
         for outcome in api.each_result(args.model, args.inputs or None, keep_warm=False, **given):
             output.add(outcome, out)
         output.finish(out)

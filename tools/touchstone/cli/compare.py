@@ -13,7 +13,7 @@ from touchstone.report import records
 def run(args: argparse.Namespace) -> int:
     with console.results() as out:
         inputs = [*args.files, *args.inputs] or None
-        found = api.compare(args.original, args.converted, inputs, **keywords.common(args))
+        found = api.compare(args.original, args.converted, inputs, **keywords.from_flags(args))
         record = json.dumps(found.record() | {"strict": args.strict}, indent=2)
         print(record if args.json else found, file=out)
     if folder := _test_outputs():

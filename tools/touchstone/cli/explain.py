@@ -14,7 +14,7 @@ from touchstone.verdicts import terminal
 def run(args: argparse.Namespace) -> int:
     with console.results() as out:
         with _steps() as tell:
-            given = keywords.common(args)
+            given = keywords.from_flags(args)
             given.update(progress=None, tell=tell)
             found = api.explain(args.model, args.inputs or None, **given)
         print(json.dumps(found.record(), indent=2) if args.json else found, file=out)

@@ -45,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
 def _golden(args: argparse.Namespace) -> list[api.Golden]:
     if not (args.model and args.out):
         raise api.InputError("give MODEL and --out DIR")
-    return api.golden(args.model, args.inputs or None, **keywords.common(args))
+    return api.golden(args.model, args.inputs or None, **keywords.from_flags(args))
 
 
 def _uses_older_flags(args: argparse.Namespace) -> bool:
@@ -64,7 +64,7 @@ def _golden_from_older_flags(args: argparse.Namespace) -> list[api.Golden]:
         args.modelFile,
         _inputs_from_older_flags(args) or None,
         out=args.savePath,
-        **keywords.common(args),
+        **keywords.from_flags(args),
     )
     try:
         return write()

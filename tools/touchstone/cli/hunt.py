@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> int:
             watcher = _Watcher(ticker)
             try:
                 found: Outcome = api.hunt(
-                    args.model, args.inputs or None, watch=watcher, **keywords.common(args)
+                    args.model, args.inputs or None, watch=watcher, **keywords.from_flags(args)
                 )
             except KeyboardInterrupt:
                 if not watcher.outcome:

@@ -19,7 +19,7 @@ from touchstone.cases import testing
 from touchstone.cases.io import publish, seals, transactions
 from touchstone.cli.testing import CommandTestCase, touchstone
 
-HEADS = (publish.Head("head.md", seals.add_to_text),)
+HEADS = (publish.SealCarrier("head.md", seals.add_to_text),)
 OLD = {"head.md": "old", "a/1": "old", "a/2": "old", "b/1": "old"}
 NEW = {"head.md": "new", "a/1": "new", "c/1": "new"}
 CHANGES = ("os.rename", "os.remove", "os.rmdir", "os.mkdir", "ctypes.dlsym")

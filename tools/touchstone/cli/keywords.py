@@ -33,7 +33,7 @@ def add_flags(command: argparse.ArgumentParser, verb: Callable[..., object]) -> 
     command.set_defaults(declared_flags=flags)
 
 
-def common(args: argparse.Namespace) -> dict[str, Any]:
+def from_flags(args: argparse.Namespace) -> dict[str, Any]:
     """The keywords for the command's verb: the flags that were given, and a display of progress."""
     keywords: dict[str, Any] = {"progress": console.progress}
     for keyword, flag in args.declared_flags.items():

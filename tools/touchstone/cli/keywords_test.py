@@ -19,7 +19,7 @@ class KeywordsTest(absltest.TestCase):
     def passed(self, *words):
         parser = argparse.ArgumentParser()
         keywords.add_flags(parser, verb)
-        given = keywords.common(parser.parse_args(words))
+        given = keywords.from_flags(parser.parse_args(words))
         self.assertIs(given.pop("progress"), console.progress)
         return given
 

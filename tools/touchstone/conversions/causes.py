@@ -12,7 +12,7 @@ from touchstone.conversions.losses import SiteLoss
 from touchstone.conversions.node_anomalies import Anomaly, AnomalyKind, clips
 from touchstone.conversions.study import Study
 from touchstone.numerics.values import describe, leaves
-from touchstone.oracle.graph.attributes import plain_value
+from touchstone.oracle.graph.protos import plain_value
 
 _LONGEST_WORDS = 120
 

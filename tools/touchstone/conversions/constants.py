@@ -8,11 +8,11 @@ import numpy as np
 import onnx
 
 from touchstone.conversions import fidelity
-from touchstone.conversions.flow import LAYER, Flow
+from touchstone.conversions.layers import LAYER, LayeredGraph
 from touchstone.numerics.floats import DType, finite, precision
 from touchstone.numerics.values import Tensor, is_float
-from touchstone.oracle.graph.attributes import read_tensor
 from touchstone.oracle.graph.operators.quantization import dequantize_linear
+from touchstone.oracle.graph.protos import read_tensor
 
 _HALF = np.dtype(np.float16)
 _LEAST_CLAMP = 1e4  # Older converters clamp to this, and newer ones to float16's largest.
@@ -38,7 +38,7 @@ class ConstantDifference:
     clamped_to: DType | None = None
 
 
-def find(graph: Flow, name: str) -> Constant | None:
+def find(graph: LayeredGraph, name: str) -> Constant | None:
     """Numbers that are stored, seen through the nodes that only convert them."""
     node = graph.nodes[graph.maker[name]] if name in graph.maker else onnx.NodeProto()
     stored = node.attribute[0].t if node.op_type == "Constant" else graph.stored.get(name)

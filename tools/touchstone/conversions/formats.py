@@ -17,12 +17,11 @@ from touchstone.numerics import runs
 from touchstone.numerics.floats import DType, is_wide, limits, precision, round_to
 from touchstone.numerics.operation import QUANTISERS, Rounding
 from touchstone.numerics.values import Tensor, Value, dtype_name, is_float
-from touchstone.oracle.graph.attributes import read_tensor
 from touchstone.oracle.graph.evaluator import Step
 from touchstone.oracle.graph.operations import hook_for
 from touchstone.oracle.graph.operators.quantized import accuracy
 from touchstone.oracle.graph.operators.quantized.blocks import unpack
-from touchstone.oracle.graph.types import dtype_of
+from touchstone.oracle.graph.protos import dtype_of, read_tensor
 
 # Rounds each result to its declared type, where it may overflow.
 _to_declared_types = hook_for(runs.stepwise_run)

@@ -2,11 +2,15 @@
 
 import collections
 import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from numbers import Real
 
 import numpy as np
 
+from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
-from touchstone.conversions.comparison import Outcome
+from touchstone.conversions.comparison import BEST_SNR, Outcome, Output
 from touchstone.conversions.fidelity import Tally
 from touchstone.conversions.originals import InputSet
 from touchstone.conversions.study import Study
@@ -119,3 +123,36 @@ def _weaknesses(input_set: InputSet, study: Study, outcome: Outcome | None) -> l
         elif study.predicted[index] > _DROWNS * metric.signals[index]:
             reasons.append(f"the formats alone may all but drown output {label!r}")
     return reasons
+
+
+@dataclasses.dataclass(frozen=True)
+class Thresholds:
+    """The least SNR and cosine that the user accepts of each output."""
+
+    min_snr: float | None = None
+    min_cosine: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, most in (("min_snr", BEST_SNR), ("min_cosine", 1)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, Real) and abs(float(value)) <= most):
+                raise InputError(
+                    f"{name} must be a number from {-most:g} to {most:g}, not {value!r}"
+                )
+
+    def apply(self, outputs: Sequence[Output]) -> tuple[list[str], dict[str, float]]:
+        """The thresholds that are missed; and, by output, the factor to shrink the error by."""
+        missed, shrinks = [], dict[str, float]()
+        for output in outputs:
+            for words, shrink in self._misses(output):
+                missed.append(f"output {output.name!r} has {words}")
+                shrinks[output.name] = min(shrink, shrinks.get(output.name, 1))
+        return missed, shrinks
+
+    def _misses(self, output: Output) -> Iterator[tuple[str, float]]:
+        if (least := self.min_snr) is not None and output.snr_db < least:
+            words = f"an SNR of {output.snr_db:.2f} dB, under {least:g}"
+            yield words, 10 ** ((output.snr_db - least) / 20)
+        if (least := self.min_cosine) is not None and output.cosine < least:
+            words = f"a cosine of {output.cosine:.8g}, under {least}"
+            yield words, math.sqrt((1 - least) / (1 - output.cosine))

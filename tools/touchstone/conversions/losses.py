@@ -15,7 +15,7 @@ import numpy as np
 
 from touchstone.conversions import channels, constants, fidelity, formats
 from touchstone.conversions.channels import Channels
-from touchstone.conversions.flow import Flow
+from touchstone.conversions.layers import LayeredGraph
 from touchstone.conversions.pair import ModelPair
 from touchstone.conversions.sites import MatchedSite
 from touchstone.conversions.trace import ModelTrace, at_sites
@@ -306,7 +306,7 @@ class _SiteComparison:
         )
 
 
-def _bounds(graph: Flow, name: str) -> tuple[float, float]:
+def _bounds(graph: LayeredGraph, name: str) -> tuple[float, float]:
     """The bounds that a tensor is cut to, if its only reader is a Relu or a Clip."""
     readers = [graph.nodes[index] for index in graph.readers[name]]
     if len(readers) != 1 or readers[0].op_type not in ("Relu", "Clip"):

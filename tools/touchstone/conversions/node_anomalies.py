@@ -15,8 +15,8 @@ import onnx
 
 from touchstone.cases import graphs, traits
 from touchstone.conversions import formats
-from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import MILD_CLIP, Storage, is_code
+from touchstone.conversions.layers import LayeredGraph
 from touchstone.numerics.floats import DType, finite, limits, precision
 from touchstone.numerics.runs import overflows
 from touchstone.numerics.values import Tensor, Value, is_float
@@ -152,7 +152,7 @@ class Codes:
             yield Anomaly(wrong.node, f"{wrong.verb} {name!r} with {these}, but {other}")
 
 
-def wasted_ranges(step: Step, graph: Flow) -> Iterator[tuple[str, str]]:
+def wasted_ranges(step: Step, graph: LayeredGraph) -> Iterator[tuple[str, str]]:
     """The tensors of a node that use few of their steps, each with words that say so.
 
     So coarse a step would explain a loss that the right scale does not have.
@@ -174,7 +174,7 @@ def wasted_ranges(step: Step, graph: Flow) -> Iterator[tuple[str, str]]:
 
 
 def _coded_tensors(
-    step: Step, graph: Flow
+    step: Step, graph: LayeredGraph
 ) -> Iterator[tuple[str, Value, DType | None, Value, Any]]:
     """What a node may read as codes, or write for no other node, with scale and zero point."""
     node, own = step.node, traits.of(step.node.op_type)
@@ -202,7 +202,7 @@ def _by_scale(node: onnx.NodeProto, codes: Tensor, scale: Value) -> Tensor:
     return np.moveaxis(codes, axis, 0).reshape(scale.size, -1)
 
 
-def _has_fixed_range(name: str, graph: Flow) -> bool:
+def _has_fixed_range(name: str, graph: LayeredGraph) -> bool:
     """Whether quantisers ignore a tensor's values, as they give a probability the range 0 to 1."""
     while (
         name in graph.maker and (node := graph.nodes[graph.maker[name]]).op_type == "QuantizeLinear"

@@ -12,8 +12,8 @@ from touchstone.cases import signature, traits
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.cases.signature import Port
-from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Formats
+from touchstone.conversions.layers import LayeredGraph
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Values, describe, is_float
 from touchstone.oracle.graph.evaluator import Evaluator
@@ -23,7 +23,7 @@ class LoadedModel:
     """One model of a pair, ready to run on the oracle. Raises Refused."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.model, self.graph, self.evaluator = model, Flow(model), Evaluator(model)
+        self.model, self.graph, self.evaluator = model, LayeredGraph(model), Evaluator(model)
 
     def taken(self, inputs: Values) -> Values:
         """Those of the inputs that the model has. An exporter drops any that nothing reads."""

@@ -20,7 +20,7 @@ from touchstone.numerics.floats import round_to
 from touchstone.numerics.values import Values
 
 ORIGINAL, CONVERTED, INPUTS = "original.onnx", "converted.onnx", "inputs.npz"
-_HEADS = (publish.Head(INPUTS, seals.add_to_zip),)
+_HEADS = (publish.SealCarrier(INPUTS, seals.add_to_zip),)
 
 
 def check_destination(out: Path, models: Sequence[object], *, force: bool) -> None:
@@ -29,7 +29,9 @@ def check_destination(out: Path, models: Sequence[object], *, force: bool) -> No
     given = {Path(each).resolve() for each in models if isinstance(each, str | os.PathLike)}
     if not given.isdisjoint(map(Path.resolve, paths)):
         raise InputError(f"{out} holds the models themselves; choose another folder")
-    publish.refuse({*filter(os.path.lexists, paths)} - publish.survey(out, _HEADS)[0], force=force)
+    publish.refuse(
+        {*filter(os.path.lexists, paths)} - publish.ownership(out, _HEADS)[0], force=force
+    )
 
 
 def staging(out: Path, *, force: bool) -> AbstractContextManager[Path]:

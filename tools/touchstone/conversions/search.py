@@ -16,7 +16,7 @@ from touchstone.cases.case import Case
 from touchstone.cases.input_hints import Hints
 from touchstone.conversions.fidelity import ErrorMetric
 from touchstone.conversions.pair import ModelPair
-from touchstone.goldens.candidates import Recipe
+from touchstone.goldens.redraw import DrawAttempt
 from touchstone.numerics.blind_spots import WORK
 from touchstone.numerics.fault_runs import FaultRuns
 from touchstone.numerics.refusals import Refused
@@ -47,7 +47,7 @@ class Search:
     def furthest(self) -> list[Values]:
         """A few input sets on which the models are much further apart than on the first."""
         tries = max(WORK // 10 // max(self._views[0].work, 1), _FEWEST_TRIES)
-        distances: dict[Recipe, float] = {}
+        distances: dict[DrawAttempt, float] = {}
         for recipe in self._recipes:
             if len(distances) < tries and (far := self._try(self._draw(recipe))) is not None:
                 distances[recipe] = far
@@ -70,15 +70,15 @@ class Search:
         return [name for name in floats if name not in self._hints]
 
     @functools.cached_property
-    def _recipes(self) -> list[Recipe]:
+    def _recipes(self) -> list[DrawAttempt]:
         """The ways to draw, widest first, since a large model gets only a few tries."""
-        return sorted(Recipe.all(), key=lambda recipe: -self._peak(self._draw(recipe)))
+        return sorted(DrawAttempt.all(), key=lambda recipe: -self._peak(self._draw(recipe)))
 
     def _peak(self, inputs: Values) -> float:
         floats = (np.asarray(inputs[name]) for name in self._floats)
         return max((float(np.abs(x).max(initial=0)) for x in floats), default=0)
 
-    def _draw(self, recipe: Recipe) -> Values:
+    def _draw(self, recipe: DrawAttempt) -> Values:
         """Draws at the sizes of the first set, which both models are known to take."""
         names = dict.fromkeys(self._draft.freedom.inputs, ())
         freedom = dataclasses.replace(self._draft.freedom, inputs=names)

@@ -26,8 +26,7 @@ from touchstone.conversions import keep_precise, originals, pair, repro, search
 from touchstone.conversions.comparison import Comparison, Outcome
 from touchstone.conversions.diagnosis import Diagnosis
 from touchstone.conversions.formats import Formats
-from touchstone.conversions.gates import Gates
-from touchstone.conversions.judge import Judge, SetOutcome
+from touchstone.conversions.judge import Judge, SetOutcome, Thresholds
 from touchstone.conversions.node_anomalies import Anomaly, AnomalyKind
 from touchstone.conversions.originals import InputSet
 from touchstone.conversions.pair import ModelPair
@@ -42,7 +41,7 @@ from touchstone.oracle.answer import precision_notes
 class Settings:
     """`staged` is a folder for the repro. `is_thorough` asks for the whole ranking."""
 
-    gates: Gates = dataclasses.field(default_factory=Gates)
+    thresholds: Thresholds = dataclasses.field(default_factory=Thresholds)
     is_thorough: bool = False
     staged: Path | None = None
     progress: Progress = contextlib.nullcontext
@@ -191,7 +190,7 @@ class Session:
 
     def _conclude(self, finding: SetOutcome) -> Comparison:
         outputs = [tally.output() for tally in self._judge.tallies.values()]
-        missed, shrinks = self._settings.gates.apply(outputs)
+        missed, shrinks = self._settings.thresholds.apply(outputs)
         found = Diagnosis(finding, shrinks, self._settings.is_thorough)
         cause, kept, refusal = found.cause, found.kept or [], finding.study.refusal
         if is_different := finding.outcome is Outcome.DIFFERENT:

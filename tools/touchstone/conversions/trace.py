@@ -9,8 +9,8 @@ import onnx
 
 from touchstone.cases import traits
 from touchstone.conversions import formats
-from touchstone.conversions.flow import Flow
 from touchstone.conversions.formats import Storage
+from touchstone.conversions.layers import LayeredGraph
 from touchstone.conversions.node_anomalies import Anomaly, Codes, out_of_range, wasted_ranges
 from touchstone.numerics.floats import DType
 from touchstone.numerics.values import Tensor, Value, Values, is_float
@@ -39,7 +39,7 @@ class ModelTrace:
         work: How many elements the nodes read and made.
     """
 
-    def __init__(self, graph: Flow, *, keeps_tensors: bool = False) -> None:
+    def __init__(self, graph: LayeredGraph, *, keeps_tensors: bool = False) -> None:
         self.graph = graph
         self.sketches: dict[str, Sketch] = {}
         self.tensors: dict[str, Tensor] = {}

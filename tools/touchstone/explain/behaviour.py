@@ -10,8 +10,8 @@ from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
 from touchstone.check import generators, own_noise, state
 from touchstone.explain import optimizer
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.explain.explanation import Culprit, Explanation
-from touchstone.explain.lab import Lab
 from touchstone.reduce.pieces import NodeLabel
 from touchstone.verdicts.result import Result
 
@@ -31,7 +31,7 @@ def session_faults(result: Result) -> list[str]:
 
 
 def examine_noise(
-    case: Case, result: Result, lab: Lab, found: Explanation
+    case: Case, result: Result, runner: BackendRunner, found: Explanation
 ) -> tuple[Case, Result] | None:
     """For a model with random nodes, finds whether it fails even with its noise as inputs.
 
@@ -41,7 +41,7 @@ def examine_noise(
     if not case.original or result.verdict in (Verdict.PASS, Verdict.UNAVAILABLE):
         return case, result
     lifted = dataclasses.replace(case, original=None)
-    if (alone := lab.check(lifted)).verdict is not Verdict.PASS:
+    if (alone := runner.check(lifted)).verdict is not Verdict.PASS:
         found.evidence.append("It fails with its noise lifted to inputs, so that form is examined.")
         return lifted, alone
     found.evidence.append("It passes with its noise lifted to inputs, but not with its own.")
@@ -49,9 +49,9 @@ def examine_noise(
         return own_noise.as_written(case), result
     if isinstance(first := result.differences[0], generators.WrongDraws):
         found.node = NodeLabel(first.op_type, first.name)
-    if (off := optimizer.off(lab)) and optimizer.cured_by(lab, case, off):
+    if (off := optimizer.off(runner)) and optimizer.cured_by(runner, case, off):
         found.blame(Culprit.OPTIMIZER, "It passes with the optimiser off.")
-        optimizer.find_passes(lab, case, found)
+        optimizer.find_passes(runner, case, found)
     else:
         found.blame(Culprit.KERNEL, f"{first}.")
     found.evidence.append("There is no repro, since no expected values could show that.")

@@ -17,10 +17,10 @@ from touchstone.explain import (
     oracle_checks,
     precision,
     screen,
-    severity,
+    symptom,
 )
+from touchstone.explain.backend_runner import BackendRunner, Options, identity_model
 from touchstone.explain.explanation import Culprit, Explanation
-from touchstone.explain.lab import Lab, Options, control
 from touchstone.explain.reduction import FailingCase, Reduction
 from touchstone.explain.symptom import Symptom
 from touchstone.numerics.refusals import Refused
@@ -46,24 +46,26 @@ class Investigation:
         cause: The same for a node whose wrong values make a later node fail.
     """
 
-    def __init__(self, lab: Lab, found: Explanation, likely_passes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, runner: BackendRunner, found: Explanation, likely_passes: Sequence[str] = ()
+    ) -> None:
         self._likely_passes = likely_passes
         self.reduction: Reduction | None = None
         self.cause: Reduction | None = None
-        self._lab, self.found = lab, found
-        self._kind = lab.backend.format
+        self._runner, self.found = runner, found
+        self._kind = runner.backend.format
 
     def run(self, case: Case) -> None:
         """Investigates a golden, or a case with no answers because the oracle refuses it."""
-        lab, found = self._lab, self.found
-        lab.tell(f"Running {case.name} on {lab.backend.name}")
-        case = lab.asked(case)
-        found.result = lab.judge(case)
+        runner, found = self._runner, self.found
+        runner.tell(f"Running {case.name} on {runner.backend.name}")
+        case = runner.asked(case)
+        found.result = runner.judge(case)
         if found.result.verdict is Verdict.INCONCLUSIVE:
             found.evidence.append(_INCONCLUSIVE)
             return
-        lab.adapts |= found.result.verdict is not Verdict.UNSUPPORTED
-        if not (failing := behaviour.examine_noise(case, found.result, lab, found)):
+        runner.adapts |= found.result.verdict is not Verdict.UNSUPPORTED
+        if not (failing := behaviour.examine_noise(case, found.result, runner, found)):
             return
         case, result = failing
         if result.verdict is Verdict.UNAVAILABLE:
@@ -92,7 +94,7 @@ class Investigation:
             return from_torch and self._export_is_undefined(case)
         if result.verdict is not Verdict.MISMATCH:
             return False
-        self._lab.tell("Comparing the expected values with the oracle's")
+        self._runner.tell("Comparing the expected values with the oracle's")
         if (case.has_supplied_values or not from_torch) and self._golden_is_wrong(case, result):
             return True
         try:
@@ -118,7 +120,7 @@ class Investigation:
         if not (departure := oracle_checks.departure(case, right, result.backend)):
             return False
         found.blame(Culprit.GOLDEN, f"The oracle departs from the expected values: {departure}")
-        second = self._lab.check(oracle_checks.from_oracle(case, source))
+        second = self._runner.check(oracle_checks.from_oracle(case, source))
         if second.verdict is Verdict.PASS:
             found.evidence.append("The backend agrees with the oracle.")
         else:
@@ -131,7 +133,7 @@ class Investigation:
 
     def _export_is_wrong(self, case: Case, result: Result) -> bool:
         outputs = oracle_checks.model_outputs(case, self._kind)
-        if not (departure := oracle_checks.departure(case, outputs, self._lab.backend.name)):
+        if not (departure := oracle_checks.departure(case, outputs, self._runner.backend.name)):
             self.found.evidence.append(f"On the oracle, {self._kind.file_name} agrees with torch.")
             return False
         if case.has_supplied_values and Format.PT2 not in case.models:
@@ -139,7 +141,7 @@ class Investigation:
             return True
         because = f"On the oracle, {self._kind.file_name} departs from torch: {departure}"
         self.found.evidence.append(because)
-        if not severity.accounts_for(outputs, case, result) and self._departs_from_model(case):
+        if not symptom.accounts_for(outputs, case, result) and self._departs_from_model(case):
             self.found.evidence.append("That is too little to account for the backend's values.")
             return False
         self.found.culprit = Culprit.EXPORTER
@@ -149,7 +151,8 @@ class Investigation:
     def _departs_from_model(self, case: Case) -> bool:
         """Whether the backend is wrong about the very model that it ran."""
         return (
-            self._lab.check(oracle_checks.from_oracle(case, self._kind)).verdict is not Verdict.PASS
+            self._runner.check(oracle_checks.from_oracle(case, self._kind)).verdict
+            is not Verdict.PASS
         )
 
     def _export_is_undefined(self, case: Case) -> bool:
@@ -171,7 +174,7 @@ class Investigation:
 
     def _is_within_rounding(self, case: Case) -> bool:
         """Whether the backend is right about the model that it ran, and yet fails the case."""
-        found, backend = self.found, self._lab.backend.name
+        found, backend = self.found, self._runner.backend.name
         if self._departs_from_model(case):
             return False
         found.evidence.append(f"The backend is within rounding error of {self._kind.file_name}.")
@@ -192,16 +195,18 @@ class Investigation:
         if Format.PT2 not in case.models:
             self.found.evidence.append("With no model.pt2 to cut, there is no repro.")
             return
-        from touchstone.reduce import torch_graph, torch_to_onnx  # torch is optional.
+        from touchstone.reduce import torch_graph
 
-        self._lab.tell("Exporting the torch program piece by piece")
-        exporter = torch_to_onnx.Exporter.of(case)
+        self._runner.tell("Exporting the torch program piece by piece")
+        exporter = torch_graph.Exporter.of(case)
         for whole in oracle_checks.failing_exports(single_sets(case)):
             graph = torch_graph.TorchGraph(whole.case, exporter)
             everything = range(len(graph.nodes))
-            if failure := oracle_checks.reproduce_export(graph.cut(everything), whole, self._lab):
+            if failure := oracle_checks.reproduce_export(
+                graph.cut(everything), whole, self._runner
+            ):
                 alike = Symptom(failure.result, graph.names)
-                self.reduction = Reduction(self._lab, failure, alike, oracle_checks.judge_export)
+                self.reduction = Reduction(self._runner, failure, alike, oracle_checks.judge_export)
                 kept = self.reduction.cut(graph, whole, everything)
                 how = "does not export" if case.export_failures else "is exported wrongly"
                 if kept:
@@ -210,11 +215,11 @@ class Investigation:
         self.found.evidence.append("A new export of model.pt2 does not fail so: there is no repro.")
 
     def _examine_backend(self, whole: Case, result: Result) -> None:
-        lab, found = self._lab, self.found
+        runner, found = self._runner, self.found
         found.evidence += behaviour.session_faults(result)
         reduction = self._reduce(FailingCase(whole, result))
         if len(whole.input_sets) > 1:
-            attempts = (FailingCase(case, lab.check(case)) for case in single_sets(whole))
+            attempts = (FailingCase(case, runner.check(case)) for case in single_sets(whole))
             alike = (each for each in attempts if each.result.verdict is result.verdict)
             if result.verdict is Verdict.MISMATCH:
                 alone = max(alike, key=lambda failure: failure.severity, default=None)
@@ -226,18 +231,18 @@ class Investigation:
             reduction = self._reduce(alone)
         case, result = reduction.best.case, reduction.best.result
         is_of_values = result.verdict is Verdict.MISMATCH and not behaviour.session_faults(result)
-        if is_of_values and not lab.reuses_fork:
-            precision.examine(case, result, lab, found)
+        if is_of_values and not runner.reuses_fork:
+            precision.examine(case, result, runner, found)
         self._try_optimizer(reduction)
         if not (graph := self._graph(case, result)):
             return
         reduction.symptom = Symptom(result, graph.names)
-        lab.tell("Cutting the graph")
+        runner.tell("Cutting the graph")
         nodes, suspects = set(range(len(graph.nodes))), []
         if isinstance(graph, OnnxGraph) and result.verdict is Verdict.MISMATCH:
             nodes -= graph.refused
             if found.culprit is not Culprit.OPTIMIZER:
-                suspects = screen.suspects(graph, lab)
+                suspects = screen.suspects(graph, runner)
         if not (kept := reduction.cut(graph, reduction.best, sorted(nodes), suspects)):
             found.evidence.append("No piece of the model that can be judged fails in the same way.")
             return
@@ -249,25 +254,27 @@ class Investigation:
         self._find_node(graph, kept, tripping, reduction, case)
 
     def _reduce(self, failure: FailingCase) -> Reduction:
-        self.reduction = Reduction(self._lab, failure, Symptom(failure.result), self._lab.check)
+        self.reduction = Reduction(
+            self._runner, failure, Symptom(failure.result), self._runner.check
+        )
         return self.reduction
 
     def _try_optimizer(self, reduction: Reduction) -> bool:
-        lab, found, case = self._lab, self.found, reduction.best.case
-        if not (off := optimizer.off(lab)):
+        runner, found, case = self._runner, self.found, reduction.best.case
+        if not (off := optimizer.off(runner)):
             return False
-        if (result := lab.check(case, off)).verdict is not Verdict.PASS:
+        if (result := runner.check(case, off)).verdict is not Verdict.PASS:
             if result.verdict is Verdict.ERROR and not reduction.symptom.shown_by(result):
                 self._require_accepted(off, result)
             if not reduction.best.piece:
-                how = "off" if optimizer.has_full_switch(lab) else "as far off as it goes,"
+                how = "off" if optimizer.has_full_switch(runner) else "as far off as it goes,"
                 found.evidence.append(f"It fails with the optimiser {how} too.")
             return False
         subject = "The failing piece" if reduction.best.piece else "It"
         outcome = "passes" if case.answers else "runs"
         found.blame(Culprit.OPTIMIZER, f"{subject} {outcome} with the optimiser off.")
-        reduction.is_cured = lambda case: optimizer.cured_by(lab, case, found.workaround)
-        optimizer.find_passes(lab, case, found, self._likely_passes)
+        reduction.is_cured = lambda case: optimizer.cured_by(runner, case, found.workaround)
+        optimizer.find_passes(runner, case, found, self._likely_passes)
         return True
 
     def _require_accepted(self, off: Options, failure: Result) -> None:
@@ -275,13 +282,17 @@ class Investigation:
 
         A mistyped switch would otherwise read as a fault that the optimiser has no part in.
         """
-        lab = self._lab
-        if self._kind is Format.ONNX and lab.outputs(control()) and not lab.outputs(control(), off):
-            raise InputError(f"{lab.backend.name} rejects its optimizer.off: {failure.message}")
+        runner = self._runner
+        if (
+            self._kind is Format.ONNX
+            and runner.outputs(identity_model())
+            and not runner.outputs(identity_model(), off)
+        ):
+            raise InputError(f"{runner.backend.name} rejects its optimizer.off: {failure.message}")
 
     def _graph(self, case: Case, result: Result) -> Cuttable | None:
         """The model, ready to cut, unless nothing could be learned that way."""
-        lab, found = self._lab, self.found
+        runner, found = self._runner, self.found
         if self._kind is Format.PT2:
             from touchstone.reduce import torch_graph  # torch is optional.
 
@@ -291,20 +302,20 @@ class Investigation:
             found.evidence.append("A model of over 2 GB cannot be cut.")
             return None
         if result.verdict is not Verdict.MISMATCH and found.culprit is Culprit.UNKNOWN:
-            trivial = "Identity" not in case.operators and lab.check_piece(control(model))
+            trivial = "Identity" not in case.operators and runner.check_piece(identity_model(model))
             if trivial and Symptom(result).shown_by(trivial):
                 found.evidence.append("A lone Identity node of this opset fails just the same.")
                 return None
-        lab.restamp(model)
-        lab.tell("Computing each node's right value")
-        return OnnxGraph(model, case.input_sets[0], lab.outputs)
+        runner.restamp(model)
+        runner.tell("Computing each node's right value")
+        return OnnxGraph(model, case.input_sets[0], runner.outputs)
 
     def _blame_piece(
         self, graph: Cuttable, kept: tuple[int, ...], reduction: Reduction, whole: Case
     ) -> None:
         found, case, verdict = self.found, reduction.best.case, reduction.best.result.verdict
         if self._try_optimizer(reduction):
-            if not optimizer.cured_by(self._lab, whole, found.workaround):
+            if not optimizer.cured_by(self._runner, whole, found.workaround):
                 found.evidence.append("The workaround cures the piece, but not the whole model.")
             return
         path = case.models.get(Format.ONNX) if self._kind is Format.ONNX else None
@@ -312,7 +323,7 @@ class Investigation:
         if verdict not in _ALWAYS_THE_BACKENDS and (invalid or not case.answers):
             why = invalid or "has no answer on the oracle either"
             found.evidence.append(f"The model or its inputs may be invalid: the piece {why}.")
-        elif len(kept) > 1 and not self.cause and not optimizer.has_full_switch(self._lab):
+        elif len(kept) > 1 and not self.cause and not optimizer.has_full_switch(self._runner):
             self._blame_together(graph, kept)
         elif verdict is Verdict.UNSUPPORTED:
             found.blame(Culprit.KERNEL, "The backend lacks a kernel: a limit, not a wrong answer.")
@@ -321,15 +332,20 @@ class Investigation:
 
     def _blame_together(self, graph: Cuttable, kept: tuple[int, ...]) -> None:
         """Tells a bad fusion from wrong kernels, where the optimiser cannot be turned off."""
-        lab, found = self._lab, self.found
-        lab.tell("Making the values between those nodes outputs")
+        runner, found = self._runner, self.found
+        runner.tell("Making the values between those nodes outputs")
         with contextlib.suppress(Refused):
             opened = graph.cut_open(kept)
             trials = {"made outputs": opened}
-            if lab.description.optimizer and isinstance(opened, OnnxPiece):  # It is known to fuse.
+            if runner.description.optimizer and isinstance(
+                opened, OnnxPiece
+            ):  # It is known to fuse.
                 trials["multiplied by an input of 1"] = opened.kept_apart()
             for how, piece in trials.items():
-                if lab.check(piece.complete(piece.draft(lab.new_folder()))).verdict is Verdict.PASS:
+                if (
+                    runner.check(piece.complete(piece.draft(runner.new_folder()))).verdict
+                    is Verdict.PASS
+                ):
                     because = f"The failing nodes pass when the values between them are {how}."
                     found.blame(Culprit.OPTIMIZER, because)
                     return
@@ -346,7 +362,7 @@ class Investigation:
         reduction: Reduction,
         whole: Case,
     ) -> None:
-        lab, found = self._lab, self.found
+        runner, found = self._runner, self.found
         if suspect is not None:
             found.node = graph.nodes[suspect]
             because = f"{found.node} gives wrong values on right inputs, which trips a later node."
@@ -355,19 +371,19 @@ class Investigation:
             alone = "fails on its own, given the oracle's inputs"
             suspect = self._name_node(graph, kept, reduction, alone)
         if isinstance(graph, OnnxGraph) and (rest := graph.without(suspect)):
-            lab.tell(f"Replacing {found.node} in the whole model")
-            cured = lab.check_piece(rest, whole).verdict is Verdict.PASS
+            runner.tell(f"Replacing {found.node} in the whole model")
+            cured = runner.check_piece(rest, whole).verdict is Verdict.PASS
             outcome = "no longer fails" if cured else "still fails, so it has further faults"
             found.evidence.append(f"With the right value in its place, the model {outcome}.")
 
     def _gives_wrong_values(self, graph: Cuttable, index: int) -> bool:
         """Whether a node mismatches on its own. If so, it becomes the `cause`."""
-        lab, piece = self._lab, graph.cut([index])
+        runner, piece = self._runner, graph.cut([index])
         with contextlib.suppress(Refused):
-            case = piece.complete(piece.draft(lab.new_folder()))
-            if (result := lab.check(case)).verdict is Verdict.MISMATCH:
+            case = piece.complete(piece.draft(runner.new_folder()))
+            if (result := runner.check(case)).verdict is Verdict.MISMATCH:
                 self.cause = Reduction(
-                    lab, FailingCase(case, result, piece), Symptom(result), lab.check
+                    runner, FailingCase(case, result, piece), Symptom(result), runner.check
                 )
         return self.cause is not None
 
@@ -379,7 +395,7 @@ class Investigation:
         if len(kept) > 1:
             together = ", ".join(graph.nodes[index].op_type for index in kept)
             found.evidence.append(f"No node fails on its own, but these do together: {together}.")
-            self._lab.tell("Looking for the guilty node among them")
+            self._runner.tell("Looking for the guilty node among them")
             index, because = localize.faulty_node(graph, kept, reduction)
         found.node = graph.nodes[index]
         found.evidence.append(f"{found.node} {because}.")

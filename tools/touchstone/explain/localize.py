@@ -58,17 +58,17 @@ def _first_wrong(
     graph: OnnxGraph, kept: Sequence[int], shown: Sequence[int], reduction: Reduction
 ) -> int | None:
     """The first node that is wrong on the backend's own inputs to it, and so inherits no error."""
-    lab = reduction.lab
+    runner = reduction.runner
     if reduction.symptom.result.verdict is not Verdict.MISMATCH:
         return None
-    actual = lab.outputs(graph.cut(kept, shown))
+    actual = runner.outputs(graph.cut(kept, shown))
     for index in kept:
         if not actual.keys() >= set(graph.made_by([index])):
             break  # What comes later may inherit an error that cannot be seen.
         alone = graph.cut([index]).given(actual)
         with contextlib.suppress(Refused):
-            case = alone.complete(alone.draft(lab.new_folder()))
+            case = alone.complete(alone.draft(runner.new_folder()))
             own = {name: actual.get(name) for name in case.output_names}
-            if outputs.compare(case, [own], lab.backend.name):
+            if outputs.compare(case, [own], runner.backend.name):
                 return index
     return None

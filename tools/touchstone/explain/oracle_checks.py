@@ -11,7 +11,7 @@ from importlib import metadata
 from touchstone.cases.case import PENDING, Case, Format
 from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
-from touchstone.explain.lab import Lab
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.explain.reduction import FailingCase
 from touchstone.explain.symptom import UNDEFINED, Symptom
 from touchstone.goldens import golden
@@ -96,10 +96,12 @@ def failing_exports(sets: Iterable[Case]) -> list[FailingCase]:
     return sorted(found, key=lambda failure: -failure.severity)
 
 
-def reproduce_export(piece: Piece, original: FailingCase, lab: Lab) -> FailingCase | None:
+def reproduce_export(
+    piece: Piece, original: FailingCase, runner: BackendRunner
+) -> FailingCase | None:
     """The failure of a new export of `piece`, if it is like that of the original's export."""
     with contextlib.suppress(Refused):
-        case = piece.draft(lab.new_folder())
+        case = piece.draft(runner.new_folder())
         if recorded := original.case.export_failures.get(Format.ONNX):  # A part of the message.
             result = judge_export(case)
             recorded = recorded.removeprefix("the model ")

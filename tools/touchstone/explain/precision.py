@@ -7,8 +7,8 @@ import numpy as np
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
 from touchstone.check import lower_precision
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.explain.explanation import Explanation
-from touchstone.explain.lab import Lab
 from touchstone.numerics import judge
 from touchstone.numerics.floats import Precision
 from touchstone.numerics.refusals import Refused
@@ -28,19 +28,19 @@ _NAMES = {
 }
 
 
-def examine(case: Case, result: Result, lab: Lab, found: Explanation) -> None:
+def examine(case: Case, result: Result, runner: BackendRunner, found: Explanation) -> None:
     """Adds to `found` the loss that the engine documents, or the format whose rounding fits.
 
     For a format, it also tries the backend's own switch for float32.
     """
-    if documented := lab.documented_losses(case, result):
+    if documented := runner.documented_losses(case, result):
         found.evidence += documented
         return
-    described = lab.description
-    if described.precision_under(lab.backend.options) or not _is_widespread(case, result):
+    described = runner.description
+    if described.precision_under(runner.backend.options) or not _is_widespread(case, result):
         return
-    lab.tell("Comparing the error with that of narrower floats")
-    misfits = {each: _misfit(case, result, each, lab) for each in _candidates(result)}
+    runner.tell("Comparing the error with that of narrower floats")
+    misfits = {each: _misfit(case, result, each, runner) for each in _candidates(result)}
     if misfits[fitting := min(misfits, key=misfits.__getitem__)] > _FACTOR:
         return
     found.precision = fitting
@@ -49,7 +49,7 @@ def examine(case: Case, result: Result, lab: Lab, found: Explanation) -> None:
         f'compute so, declare "precision": "{fitting}", and it is allowed that.'
     )
     exact = {described.precision_option: "float32"}
-    if described.precision_option and lab.check(case, exact).verdict is Verdict.PASS:
+    if described.precision_option and runner.check(case, exact).verdict is Verdict.PASS:
         found.evidence.append(f"It passes with the option {described.precision_option}=float32.")
         found.workaround = exact
         found.workaround_text = described.optimizer.spell(exact) if described.optimizer else ""
@@ -75,13 +75,13 @@ def _is_widespread(case: Case, result: Result) -> bool:
     return bool(max(spreads, default=0) >= _LEAST_SPREAD)
 
 
-def _misfit(case: Case, result: Result, precision: Precision, lab: Lab) -> float:
+def _misfit(case: Case, result: Result, precision: Precision, runner: BackendRunner) -> float:
     """By what factor the errors are larger or smaller than those of a format."""
     try:
-        wider = lower_precision.widened(case, precision, lab.backend)
+        wider = lower_precision.widened(case, precision, runner.backend)
     except Refused:
         return math.inf
-    if outputs.compare(wider, result.actual, lab.backend.name):
+    if outputs.compare(wider, result.actual, runner.backend.name):
         return math.inf
     shares = []
     for answer, actual in zip(wider.answers, result.actual, strict=True):

@@ -11,8 +11,8 @@ import numpy as np
 
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import behaviour, deadline, severity, symptom
-from touchstone.explain.lab import Lab
+from touchstone.explain import behaviour, deadline, symptom
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.numerics import derivation
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Tensor, is_identical, is_inexact
@@ -44,7 +44,7 @@ class FailingCase:
 
     @property
     def severity(self) -> float:
-        return severity.of(self.case, self.result)
+        return symptom.severity_of(self.case, self.result)
 
 
 class Reduction:
@@ -57,12 +57,12 @@ class Reduction:
 
     def __init__(
         self,
-        lab: Lab,
+        runner: BackendRunner,
         first: FailingCase,
         symptom: symptom.Symptom,
         judge: Callable[[Case], Result],
     ) -> None:
-        self.lab, self.symptom, self.judge = lab, symptom, judge
+        self.runner, self.symptom, self.judge = runner, symptom, judge
         self.is_cured: Callable[[Case], bool] = lambda case: True
         self._first = first
         self._shrinker = Shrinker(Best(first.piece, first) if first.piece else None)
@@ -80,7 +80,7 @@ class Reduction:
 
     def is_shown_by(self, piece: Piece) -> bool:
         """Whether another piece fails as the best does. It does not become the best."""
-        folder = self.lab.new_folder()
+        folder = self.runner.new_folder()
         failure = self._failure(piece, folder, altered=False)
         shutil.rmtree(folder)
         return failure is not None and self._is_as_gross(failure)
@@ -98,20 +98,20 @@ class Reduction:
             whole: The failure of the graph, which a piece's own must be large enough to cause.
             suspects: Nodes to try alone before any search.
         """
-        least = whole.severity / severity.SLACK
+        least = whole.severity / symptom.SEVERITY_RATIO
 
         def is_cause(some: Sequence[int], failure: FailingCase) -> bool:
             if failure.severity >= least:
                 return True
             # The rest of the model may amplify a small error.
             outputs = graph.outputs_after(some, failure.result.actual[0])
-            return outputs is None or severity.accounts_for([outputs], whole.case, whole.result)
+            return outputs is None or symptom.accounts_for([outputs], whole.case, whole.result)
 
         def fails(candidate: Candidate) -> FailingCase | None:
             some = candidate.indices
             if failure := self._accepted(candidate.piece, functools.partial(is_cause, some)):
                 self._severity = failure.severity
-                self.lab.tell(f"Still fails with {len(some)} of {len(graph.nodes)} nodes")
+                self.runner.tell(f"Still fails with {len(some)} of {len(graph.nodes)} nodes")
             return failure
 
         if kept := self._shrinker.cut(graph, fails, indices, suspects):
@@ -127,9 +127,9 @@ class Reduction:
 
     def shrink(self) -> None:
         """Halves the best piece's tensors for as long as it still fails."""
-        self.lab.tell("Shrinking the tensors")
+        self.runner.tell("Shrinking the tensors")
         if self.best.case.answers and not (
-            self.lab.reuses_fork and _is_small_enough(self.best.piece)
+            self.runner.reuses_fork and _is_small_enough(self.best.piece)
         ):
             self._shrinker.halve(self._fails_when_altered)
 
@@ -144,7 +144,7 @@ class Reduction:
         self, piece: Piece, accepts: Callable[[FailingCase], bool], *, altered: bool = False
     ) -> FailingCase | None:
         """The failure that is to be the best, if any. Only the best keeps its files."""
-        folder = self.lab.new_folder()
+        folder = self.runner.new_folder()
         if not ((failure := self._failure(piece, folder, altered)) and accepts(failure)):
             shutil.rmtree(folder)
             return None
@@ -157,7 +157,7 @@ class Reduction:
         mismatch = self.symptom.result.verdict is Verdict.MISMATCH
         try:
             case = piece.draft(folder)
-            if mismatch and self.lab.reuses_fork and self._is_surely_right(piece, case):
+            if mismatch and self.runner.reuses_fork and self._is_surely_right(piece, case):
                 return None
             if mismatch:
                 case = piece.complete(case)
@@ -179,7 +179,7 @@ class Reduction:
         if not isinstance(piece, OnnxPiece) or behaviour.session_faults(self.symptom.result):
             return False
         try:
-            (actual,) = self.lab.run(draft)
+            (actual,) = self.runner.run(draft)
         except RunFailed:
             return False
         return derivation.is_surely_right(GraphRunner(Evaluator(piece.model), piece.inputs), actual)
@@ -193,7 +193,7 @@ class Reduction:
         )
 
     def _is_as_gross(self, failure: FailingCase) -> bool:
-        return severity.SLACK * failure.severity >= self._severity
+        return symptom.SEVERITY_RATIO * failure.severity >= self._severity
 
 
 def _is_small_enough(piece: Piece | None) -> bool:

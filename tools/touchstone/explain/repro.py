@@ -12,10 +12,10 @@ from touchstone.cases import writes
 from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import folder, model_files, publish, seals
-from touchstone.explain import bug_report, script_files, scripts
+from touchstone.explain import bug_report, scripts
 from touchstone.explain.explanation import Culprit, Explanation, Repro
 from touchstone.explain.reduction import Reduction
-from touchstone.explain.script_files import SCRIPT
+from touchstone.explain.scripts import SCRIPT
 from touchstone.explain.symptom import Symptom
 from touchstone.goldens import golden
 from touchstone.numerics.values import as_table
@@ -41,7 +41,7 @@ def check_destination(out: Path, model: Path, *, force: bool = False) -> None:
         raise InputError(f"{out}: it is a file, not a folder")
     theirs: set[Path] = set()
     for place in (out, out / CAUSE):
-        ours, changed = publish.survey(place, [_REPORT])
+        ours, changed = publish.ownership(place, [_REPORT])
         taken = {path for pattern in _PATTERNS for path in place.glob(pattern)}
         if (ours or force) and model.resolve() in map(Path.resolve, (place, *taken)):
             raise InputError(f"{out} holds the model itself; choose another folder")
@@ -68,10 +68,10 @@ def write(reduction: Reduction, found: Explanation, out: Path) -> Repro:
     """Publishes the best failure in `out`. Raises NotReproduced unless that copy fails too."""
     best = reduction.best
     with staging(out) as staged:
-        case = dataclasses.replace(reduction.lab.as_run(best.case), gaps={})
-        if case.answers and reduction.lab.backend.format not in case.export_failures:
+        case = dataclasses.replace(reduction.runner.as_run(best.case), gaps={})
+        if case.answers and reduction.runner.backend.format not in case.export_failures:
             golden.save(case, staged)
-            case = reduction.lab.asked(folder.read(staged))
+            case = reduction.runner.asked(folder.read(staged))
         else:
             case = _copy_models(case, staged)
         result = reduction.judge(case)
@@ -95,18 +95,18 @@ def _write_script(
     reduction: Reduction, case: Case, symptom: Symptom, found: Explanation, staged: Path
 ) -> bool:
     """Keeps the plainest script that fails, or else the plainest of all."""
-    lab, ending = reduction.lab, ""
+    runner, ending = reduction.runner, ""
     if case.answers:
-        script_files.write_expected(case, lab.backend.name, staged)
+        scripts.write_expected(case, runner.backend.name, staged)
         has_maps = any(map(as_table, case.answers[0].expected.values()))
         ending = scripts.MAPS_AS_TENSORS * has_maps + scripts.COMPARE
-    timeout = lab.timeout + _IMPORT_SECONDS
+    timeout = runner.timeout + _IMPORT_SECONDS
     path, tried = staged / SCRIPT, list[str]()
     for draft in _drafts(reduction, case, found, staged):
         path.write_text(draft.text + ending, encoding="utf-8")
-        if script_files.fails(path, draft, symptom, timeout):
-            library = lab.description.library
-            is_tried_there = lab.backend.python or lab.interpreter
+        if scripts.fails(path, draft, symptom, timeout):
+            library = runner.description.library
+            is_tried_there = runner.backend.python or runner.interpreter
             if tried and not is_tried_there and _has_other_version(library, symptom):
                 (staged / _UNTRIED.format(library=library)).write_text(tried[0], encoding="utf-8")
             return True
@@ -117,22 +117,22 @@ def _write_script(
 
 def _drafts(
     reduction: Reduction, case: Case, found: Explanation, staged: Path
-) -> Iterator[scripts.Draft]:
-    backend = reduction.lab.backend
-    plain = script_files.write_inputs(case, staged)
+) -> Iterator[scripts.ScriptDraft]:
+    backend = reduction.runner.backend
+    plain = scripts.write_inputs(case, staged)
     exporter = getattr(reduction.best.piece, "exporter", None)  # Its class needs torch.
     if found.culprit is Culprit.EXPORTER and exporter:
         yield scripts.of_export(exporter.dynamo, exporter.opset)
         return
     written = [name for name in case.output_names if writes.is_write(name)]
     inputs = list(map(writes.of_input, case.input_sets[0]))
-    if plain and {*written} <= {*inputs} and (script := reduction.lab.description.script):
+    if plain and {*written} <= {*inputs} and (script := reduction.runner.description.script):
         script = scripts.with_written_inputs(script, list(map(inputs.index, written)))
         with contextlib.suppress(Failed):  # The backend's options are at fault.
             yield scripts.on_engine(
-                script, backend, found.workaround_text, reduction.lab.interpreter
+                script, backend, found.workaround_text, reduction.runner.interpreter
             )
-    script_files.write_request(case, backend, staged)
+    scripts.write_request(case, backend, staged)
     yield scripts.on_child(backend)
 
 
@@ -156,4 +156,4 @@ def _count_nodes(case: Case) -> int:
     return len(model_files.outline(path).graph.node) if path else 0
 
 
-_REPORT = publish.Head(REPORT, seals.add_to_text)
+_REPORT = publish.SealCarrier(REPORT, seals.add_to_text)

@@ -7,7 +7,7 @@ the oracle's allowance; and if no suspect fails so, every node is searched.
 import ml_dtypes
 import numpy as np
 
-from touchstone.explain.lab import Lab
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.numerics import judge
 from touchstone.numerics.judge import Allowance
 from touchstone.numerics.values import Value, describe, is_inexact
@@ -17,10 +17,10 @@ _MAX_SUSPECTS = 16
 _ROUNDINGS = 32  # Of the tensor's largest element.
 
 
-def suspects(graph: OnnxGraph, lab: Lab) -> list[int]:
+def suspects(graph: OnnxGraph, runner: BackendRunner) -> list[int]:
     """The first nodes that look wrong when each is given right inputs."""
     piece, right = graph.side_by_side()
-    actual = lab.outputs(piece)
+    actual = runner.outputs(piece)
     off = (
         i
         for name, (i, value) in right.items()

@@ -4,14 +4,29 @@ A script needs only numpy and the software at fault, and reads its data from its
 last words start with a newline, since the engine may have left a line of its own unfinished.
 """
 
+import contextlib
 import dataclasses
+import json
 import os
+import signal
+import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
+import numpy as np
+
+from touchstone.cases.case import Case
+from touchstone.cases.io import tensor_files
+from touchstone.cases.verdict import Verdict
+from touchstone.explain import deadline
+from touchstone.explain.symptom import UNDEFINED, Symptom
+from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
+from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.backend import DEFAULT, ENGINES, Backend, own_libraries
 from touchstone.runtimes.description import Script
 from touchstone.runtimes.process import Interpreter
+from touchstone.verdicts import outputs
 
 MISMATCH = "MISMATCH"
 
@@ -124,9 +139,11 @@ with open("request.json") as file, tempfile.TemporaryDirectory() as directory:
     outputs = [x for name in request["output_names"] for x in tensors(given[name])]
 """
 
+SCRIPT = "repro.py"
+
 
 @dataclasses.dataclass(frozen=True)
-class Draft:
+class ScriptDraft:
     """A script up to its outputs, and how to try it. The marks are those of `Script`."""
 
     text: str
@@ -138,7 +155,7 @@ class Draft:
 
 def on_engine(
     script: Script, backend: Backend, workaround: str, interpreter: Interpreter | None
-) -> Draft:
+) -> ScriptDraft:
     """A script that calls the engine itself.
 
     It runs in the backend's own Python, if the user chose one or the runtime has said which.
@@ -152,7 +169,7 @@ def on_engine(
     elif interpreter:
         python, env["PYTHONPATH"] = interpreter.executable, os.pathsep.join(interpreter.path)
     text = start + comment + script.body(backend.options)
-    return Draft(text, env, script.error_mark, python, script.crash_mark)
+    return ScriptDraft(text, env, script.error_mark, python, script.crash_mark)
 
 
 def with_written_inputs(script: Script, positions: Sequence[int]) -> Script:
@@ -162,17 +179,17 @@ def with_written_inputs(script: Script, positions: Sequence[int]) -> Script:
     return dataclasses.replace(script, body=lambda o: body(o) + line) if positions else script
 
 
-def of_export(dynamo: bool, opset: int) -> Draft:
+def of_export(dynamo: bool, opset: int) -> ScriptDraft:
     """A script that exports the program, and runs the export on the default engine, unoptimised."""
     script, optimizer = ENGINES[DEFAULT].script, ENGINES[DEFAULT].optimizer
     assert script and optimizer
     start = _start("onnx", *script.imports, "torch", standard=("tempfile",), env=script.env)
     export = (_DYNAMO if dynamo else _TORCHSCRIPT).format(opset=opset)
     text = start + _LOAD_PROGRAM + export + _LOAD_EXPORT + script.body(optimizer.off)
-    return Draft(text, own_libraries(), script.error_mark)
+    return ScriptDraft(text, own_libraries(), script.error_mark)
 
 
-def on_child(backend: Backend) -> Draft:
+def on_child(backend: Backend) -> ScriptDraft:
     """A script for any runtime: it starts the backend's command, and speaks the child protocol."""
     start = _start(standard=("json", "subprocess", "tempfile"))
     # A repro is made to be sent to others, and any other variable may be a secret.
@@ -180,7 +197,7 @@ def on_child(backend: Backend) -> Draft:
     if withheld := sorted(backend.env.keys() - kept.keys()):
         start += f"# First set these variables, as the backend's file does: {withheld!r}\n"
     text = f"{start}COMMAND = {list(backend.command)!r}\nENV = {kept!r}\n{_RUN_CHILD}"
-    return Draft(text, {**backend.env, **own_libraries()})
+    return ScriptDraft(text, {**backend.env, **own_libraries()})
 
 
 def _start(
@@ -193,3 +210,75 @@ def _start(
         [f"import {name}\n" for name in ("numpy as np", *libraries)],
     )
     return _START.format(imports="\n".join(map("".join, parts)))
+
+
+def write_inputs(case: Case, folder: Path) -> bool:
+    """Writes input.npz, if numpy alone can hold the inputs."""
+    inputs = case.input_sets[0]
+    if plain := all(isinstance(x, np.ndarray) and _is_numpy(x) for x in inputs.values()):
+        tensor_files.write_npz(folder / "input.npz", inputs)
+    return plain
+
+
+def write_request(case: Case, backend: Backend, folder: Path) -> None:
+    sets = protocol.encode_sets(case.input_sets, folder, "input", relative=True)
+    request = {
+        "model": backend.format.file_name,
+        "options": backend.options,
+        "input_sets": sets,
+        "output_names": case.output_names,
+    }
+    (folder / "request.json").write_text(json.dumps(request, indent=2) + "\n")
+
+
+def write_expected(case: Case, backend: str, folder: Path) -> None:
+    answer = case.answers[0]
+    expected: Values = {}
+    allowed: Values = {}
+    for name, value in answer.expected.items():
+        allowances = outputs.allowance_for(case, answer, name, backend)
+        for label, tensor in leaves({name: value}):
+            expected[label] = tensor if _is_numpy(tensor) else tensor.astype(np.float64)
+            error, others = allowances[label].error, allowances[label].alternatives
+            error = np.zeros(()) if error is None else error
+            if others is not None and is_inexact(tensor.dtype):  # Near ties have several answers.
+                error = np.where((others != tensor).any(axis=0), np.inf, error)
+            allowed[label] = np.asarray(error)
+    tensor_files.write_npz(folder / "expected.npz", expected)
+    tensor_files.write_npz(folder / "tolerance.npz", allowed)
+
+
+def fails(script: Path, draft: ScriptDraft, symptom: Symptom, timeout: float) -> bool:
+    """Whether the script, written from `draft`, fails in the same way."""
+    verdict = symptom.result.verdict
+    with subprocess.Popen(
+        [draft.python, "-B", script],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        env={**os.environ, **draft.env},
+        start_new_session=True,  # So that a runtime that it starts can be killed with it.
+    ) as process:
+        try:
+            with deadline.waiting(timeout) as seconds:
+                log = process.communicate(timeout=seconds)[1].decode(errors="replace")
+        except subprocess.TimeoutExpired:
+            return verdict is Verdict.TIMEOUT
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+    mismatch = MISMATCH in log.splitlines()
+    if verdict is Verdict.MISMATCH:
+        return process.returncode == 1 and mismatch
+    if symptom.result.message.startswith(UNDEFINED):  # The engine may raise, or give anything.
+        raised = bool(draft.error_mark) and draft.error_mark in log
+        return process.returncode == 1 and (mismatch or raised)
+    if verdict is Verdict.CRASH:
+        died_so = forking.describe_exit(process.returncode) in symptom.result.message
+        told = f"\n{verdict}: " in log or (bool(draft.crash_mark) and draft.crash_mark in log)
+        return told or (died_so and "Traceback" not in log)
+    return process.returncode == 1 and symptom.told_in(log)
+
+
+def _is_numpy(tensor: Tensor) -> bool:
+    return tensor.dtype.type.__module__ == "numpy"

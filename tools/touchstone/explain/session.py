@@ -2,16 +2,19 @@
 
 import dataclasses
 import tempfile
+import textwrap
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 from touchstone.cases.case import Case
-from touchstone.explain import deadline, repro
+from touchstone.explain import deadline, repro, scripts
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.explain.explanation import Explanation, Repro
 from touchstone.explain.investigation import Investigation
-from touchstone.explain.lab import Lab
 from touchstone.explain.reduction import Reduction, anonymize
+from touchstone.verdicts import terminal
 
 # However late the search ends, there is this long to write and try the repro.
 _REPRO_SECONDS = 60
@@ -26,19 +29,22 @@ class Settings:
     anonymize: bool = False
 
 
-def explain(load: Callable[[], Case], lab: Lab, settings: Settings) -> Explanation:
+def explain(load: Callable[[], Case], runner: BackendRunner, settings: Settings) -> Explanation:
     """Explains the case that `load` gives. The time that `load` takes counts toward the limit."""
     ends = time.monotonic() + settings.time_limit
-    investigation = investigate(load, lab, settings.time_limit)
+    investigation = investigate(load, runner, settings.time_limit)
     write_repro(investigation, settings, ends - time.monotonic())
     return investigation.found
 
 
 def investigate(
-    load: Callable[[], Case], lab: Lab, time_limit: float, likely_passes: Sequence[str] = ()
+    load: Callable[[], Case],
+    runner: BackendRunner,
+    time_limit: float,
+    likely_passes: Sequence[str] = (),
 ) -> Investigation:
     found = Explanation()
-    investigation = Investigation(lab, found, likely_passes)
+    investigation = Investigation(runner, found, likely_passes)
     try:
         with deadline.after(time_limit):
             investigation.run(load())
@@ -47,7 +53,7 @@ def investigate(
         found.evidence.append(f"The search stopped at its limit of {time_limit:.3g} s.")
         if not found.result:
             found.evidence.append("To explain a hang, set the timeout well below that limit.")
-        lab.restart()
+        runner.restart()
     return investigation
 
 
@@ -74,8 +80,55 @@ def _write(reduction: Reduction, found: Explanation, settings: Settings) -> Repr
         if not reduction.best.piece:
             found.evidence.append("No repro is written, since it would be the model itself.")
             return None
-        reduction.lab.tell("Replacing names and weights")
+        reduction.runner.tell("Replacing names and weights")
         found.evidence.append(anonymize(reduction, reduction.best.piece))
-    reduction.lab.tell("Writing the repro, and running it")
+    reduction.runner.tell("Writing the repro, and running it")
     out = settings.out or Path(tempfile.mkdtemp(prefix="repro-"))
     return repro.write(reduction, found, out.absolute())
+
+
+def as_text(found: Explanation) -> str:
+    """An explanation for a terminal."""
+    rows = [("culprit", found.culprit), ("node", found.node), ("passes", ", ".join(found.passes))]
+    rows.append(("level", found.level and f"fails from {found.level} up"))
+    rows.append(("workaround", found.workaround_text))
+    rows += [("evidence" if index == 0 else "", line) for index, line in enumerate(found.evidence)]
+    rows += [("repro", _folder(found.repro)), ("cause", _folder(found.cause))]
+    lines = [terminal.describe(found.result)] if found.result else []
+    for label, value in rows:
+        if value:
+            lines.append(f"{label:<12}{textwrap.indent(str(value), ' ' * 12).lstrip()}")
+    return terminal.printable("\n".join(lines))
+
+
+def as_record(found: Explanation) -> dict[str, Any]:
+    """An explanation as the fields of its JSON."""
+    result = found.result
+    return {
+        "culprit": found.culprit,
+        "op_type": found.node and found.node.op_type,
+        "node": found.node and found.node.name,
+        "passes": found.passes,
+        "repro": found.repro and str(found.repro.path),
+        "repro_nodes": found.repro and found.repro.nodes,
+        "script_fails": found.repro and found.repro.script_fails,
+        "cause": found.cause and str(found.cause.path),
+        "level": found.level,
+        "workaround": found.workaround,
+        "precision": found.precision,
+        "evidence": found.evidence,
+        "out_of_time": found.out_of_time,
+        "case": result and result.case,
+        "backend": result and result.backend,
+        "verdict": result and result.verdict,
+        "message": result and result.message,
+        "versions": result and result.versions,
+    }
+
+
+def _folder(written: Repro | None) -> str:
+    if not written:
+        return ""
+    size = f"{written.nodes} node{'s' * (written.nodes != 1)}, " if written.nodes else ""
+    script = f"{scripts.SCRIPT} {'fails too' if written.script_fails else 'did not fail so'}"
+    return f"{written.path} ({size}{script}, {repro.REPORT})"

@@ -15,7 +15,7 @@ import numpy as np
 
 from touchstone.cases import inputs
 from touchstone.cases.draws import Draw, Indices, Shape, Uniform
-from touchstone.cases.sizes import evaluate
+from touchstone.cases.signature import evaluate_formula
 from touchstone.numerics.values import Tensor, Values, is_float
 
 Sizes = Mapping[str, int]
@@ -55,7 +55,7 @@ class InputSpace:
         def size(dimension: int | str) -> int:
             if isinstance(dimension, int):
                 return dimension
-            computed = evaluate(dimension, self.sizes, size)
+            computed = evaluate_formula(dimension, self.sizes, size)
             return sizes.get(dimension, computed or self.sizes[dimension])
 
         return {name: tuple(map(size, each)) for name, each in self.dimensions.items()}

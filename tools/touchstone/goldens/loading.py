@@ -10,7 +10,7 @@ from typing import Any
 
 import onnx
 
-from touchstone.authoring import data, file_case, source
+from touchstone.authoring import file_case, source
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.onnx_case import OnnxCase
@@ -21,7 +21,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files
 from touchstone.check import subjects
 from touchstone.check.subjects import Choice, Subject
-from touchstone.goldens import golden, guest
+from touchstone.goldens import global_generators, golden
 from touchstone.numerics.refusals import Refused
 
 _NAME = "model"
@@ -42,7 +42,10 @@ def load(
         yield from _as_guest(_from_module(model, options, scratch, choose))
         return
     if torch and isinstance(model, torch.export.ExportedProgram):
-        with files.blame("the exported program", Exception), guest.Visit().block():
+        with (
+            files.blame("the exported program", Exception),
+            global_generators.IsolatedGenerators().block(),
+        ):
             from touchstone.authoring.torch import exporters
 
             exporters.save_program(model, model := scratch / f"{_NAME}.pt2")
@@ -70,7 +73,7 @@ def load(
 def _from_source(
     path: Path, given: FileOptions | None, scratch: Path, choose: Choice
 ) -> Iterator[Subject]:
-    data.set_roots([str(Path.cwd())])  # A source's data is found as under Bazel.
+    source.set_roots([str(Path.cwd())])  # A source's data is found as under Bazel.
     suite = source.load(path)
     names = [name for each in suite.declarations for name in each.case_names()]
     chosen = (subjects.only_one(choose) if given else choose)(names)
@@ -145,7 +148,7 @@ def _running_torch(complete: Callable[[Case], Case]) -> Callable[[Case], Case]:
 
     def guarded(draft: Case) -> Case:
         try:
-            with guest.Visit().block():
+            with global_generators.IsolatedGenerators().block():
                 return complete(draft)
         except (Refused, InputError, MemoryError):
             raise
@@ -156,7 +159,7 @@ def _running_torch(complete: Callable[[Case], Case]) -> Callable[[Case], Case]:
 
 
 def _as_guest(made: Iterator[Subject]) -> Iterator[Subject]:
-    visit = guest.Visit()
+    visit = global_generators.IsolatedGenerators()
     while True:
         with visit.block():
             subject = next(made, None)

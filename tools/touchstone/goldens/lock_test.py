@@ -8,7 +8,7 @@ from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer
 from touchstone.goldens import lock
-from touchstone.goldens.fingerprint import Fingerprint
+from touchstone.goldens.lock import Fingerprint
 from touchstone.numerics.judge import Allowance
 
 VALUES = np.random.default_rng(0).normal(size=1000).astype(np.float32)

@@ -4,21 +4,29 @@ import contextlib
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
+import numpy as np
 import onnx
 
 from touchstone.cases.case import Case
+from touchstone.cases.draws import Draw, Lengths, Mask
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.input_hints import Hints
+from touchstone.cases.inputs import MAX_INPUT_SETS
 from touchstone.check import weak_golden
-from touchstone.goldens.candidates import Recipe
+from touchstone.goldens.input_space import FLOAT_RANGES, InputSpace, WithConstants, ordinary_range
 from touchstone.numerics.blind_spots import WORK, BlindSpots
 from touchstone.numerics.fault_runs import FaultRuns
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Values
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.verdicts import outputs
+
+# In the first attempts all inputs share a range. In this many further ones, each has its own.
+_MIXED = 12
+# In every third attempt, the sizes that were chosen to be 1 grow to this.
+_LARGER = 5
 
 Oracle = Callable[[Sequence[Values]], Sequence[Answer]]
 
@@ -28,12 +36,48 @@ _FEWEST_TRIES = 3
 _BATCH = 6
 
 
+@dataclasses.dataclass(frozen=True)
+class DrawAttempt:
+    """One way to draw the inputs that a case leaves open."""
+
+    number: int
+
+    @classmethod
+    def all(cls) -> Iterator["DrawAttempt"]:
+        """Every way, the plainest first."""
+        return map(cls, range(len(FLOAT_RANGES) + _MIXED))
+
+    def draw(
+        self, draft: Case, like: Values, hints: Mapping[str, Draw], constants: Collection[int] = ()
+    ) -> Values:
+        """`like`, with other values for the inputs that the draft leaves open.
+
+        Args:
+            constants: Integers that mean something to the model. Every second attempt uses them.
+        """
+        number, free = self.number, draft.freedom.inputs
+        grown = free if number % 3 == 2 else {}
+        space = InputSpace(like, lambda name, axis: "open" if axis in grown.get(name, ()) else None)
+        shapes = space.shapes({"open": _LARGER})
+
+        def how(name: str, rng: np.random.Generator) -> Draw:
+            old, ranges = space.tensors[name], len(FLOAT_RANGES)
+            if not (draw := hints.get(name)):
+                draw = ordinary_range(number if number < ranges else int(rng.integers(ranges)), old)
+            if number % 2 and old.dtype.kind in "iu" and not isinstance(draw, Mask | Lengths):
+                return WithConstants(draw, constants)
+            return draw
+
+        seed = (draft.seed or 0, MAX_INPUT_SETS + number)
+        return space.draw({name: shapes[name] for name in free}, seed, how)
+
+
 def repaired(draft: Case, evaluator: Evaluator) -> Case:
     """Replaces each drawn input set that the model has no answer for. Raises Refused."""
     hints = Hints(evaluator.model).draws({})
     input_sets, notes = [], []
     for index, first in enumerate(draft.input_sets):
-        others = (attempt.draw(draft, first, hints) for attempt in Recipe.all())
+        others = (attempt.draw(draft, first, hints) for attempt in DrawAttempt.all())
         for values in itertools.chain([first], others):
             with contextlib.suppress(Refused):
                 evaluator.run(values)
@@ -97,7 +141,7 @@ def _candidates(
     only = {fault.place for fault in spots.missed} if golden.freedom.more_sets else None
     look = functools.partial(FaultRuns, spots.model, all_kinds=True, only=only)
     tries = max(WORK // 10 // first.work, _FEWEST_TRIES if spots.nodes else 0)
-    for attempt in itertools.islice(Recipe.all(), tries):
+    for attempt in itertools.islice(DrawAttempt.all(), tries):
         inputs = attempt.draw(golden, like, draws, first.constants)
         with contextlib.suppress(Refused):
             view = look(inputs, most_steps=50 * first.steps + 5000)

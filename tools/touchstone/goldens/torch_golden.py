@@ -67,4 +67,4 @@ class _TorchModel:
         return indices.draw(plan, ports, lambda: self._module)[0][0]
 
     def fit(self, inputs: Values) -> sizes.Fit:
-        return sizes.Fit(indices.Trial(self._module).runs(inputs))
+        return sizes.Fit(indices.ModuleRunner(self._module).runs(inputs))

@@ -8,7 +8,7 @@ import torch
 from touchstone.authoring.torch.case import TorchCase
 from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError
-from touchstone.goldens import guest
+from touchstone.goldens import global_generators
 from touchstone.numerics.refusals import RandomModel
 from touchstone.numerics.values import Values
 from touchstone.oracle.eager.answer import torch_answer
@@ -25,7 +25,7 @@ def rule_out(declaration: TorchCase, case: Case, output_sets: Sequence[Values]) 
         golden = dataclasses.replace(case, answers=answers)
         return next(iter(outputs.compare(golden, output_sets, None)), None)
 
-    with guest.Visit().block():
+    with global_generators.IsolatedGenerators().block():
         module = declaration.for_steps.module(case.name, keep_mode=True)
         training = [part for part in module.modules() if part.training]
         difference = None

@@ -10,10 +10,10 @@ import time
 from pathlib import Path
 
 from touchstone.cases.verdict import Verdict
-from touchstone.explain import deadline, optimizer, session, summary
+from touchstone.explain import deadline, optimizer, session
+from touchstone.explain.backend_runner import BackendRunner
 from touchstone.explain.explanation import Culprit, Explanation
 from touchstone.explain.investigation import Investigation
-from touchstone.explain.lab import Lab
 from touchstone.hunt import causes, folder, screen
 from touchstone.hunt.knobs import InvalidChoices
 from touchstone.hunt.outcome import Cause, Finding, Known, Lossy, Outcome
@@ -37,12 +37,12 @@ class Findings:
     """
 
     def __init__(
-        self, lab: Lab, source: Source, outcome: Outcome, out: Path, timeout: float
+        self, runner: BackendRunner, source: Source, outcome: Outcome, out: Path, timeout: float
     ) -> None:
-        self._lab, self._source, self._outcome, self._out = lab, source, outcome, out
+        self._runner, self._source, self._outcome, self._out = runner, source, outcome, out
         self._timeout = timeout
         self._side_failures = collections.deque[FailedTrial](maxlen=_MOST_SIDE_FAILURES)
-        self.triage = Triage(lab, source, self._side_failures.append)
+        self.triage = Triage(runner, source, self._side_failures.append)
         self.ends = math.inf
 
     def add(self, failure: FailedTrial) -> None:
@@ -77,7 +77,7 @@ class Findings:
         return next(itertools.chain(by_knobs, by_kernel), None)
 
     def _loss(self, failure: FailedTrial) -> Lossy | None:
-        listed, switches = self._outcome.lossy, self._lab.description.optimizer
+        listed, switches = self._outcome.lossy, self._runner.description.optimizer
         if not switches or not (loss := self.triage.loss(failure)):
             return None
         if not any(each.reason == loss.reason for each in listed):
@@ -91,7 +91,7 @@ class Findings:
             with deadline.after(self._seconds(_OVERTIME_TO_SHRINK)):
                 failure, cause = self.triage.shrink(failure)
         except deadline.OutOfTime:
-            self._lab.restart()
+            self._runner.restart()
             cause = self.triage.as_it_is(failure)
         group = self._alike(cause)
         if not group:
@@ -110,7 +110,7 @@ class Findings:
     def _investigate(self, failure: FailedTrial) -> Investigation:
         seconds = self._seconds(_OVERTIME_TO_EXPLAIN)
         investigation = session.investigate(
-            failure.trial.complete, self._lab, seconds, failure.passes
+            failure.trial.complete, self._runner, seconds, failure.passes
         )
         # Lack of time must not lose a failure. Its repro will still have to fail again.
         investigation.found.result = investigation.found.result or failure.result
@@ -121,22 +121,22 @@ class Findings:
         return next((g for g in self._groups if any(are_alike(c, cause) for c in g.causes)), None)
 
     def _really_hangs(self, failure: FailedTrial) -> bool:
-        with self._lab.paced(hurried=True, timeout=self._timeout):
-            result = screen.failure(self._lab, failure.trial)
+        with self._runner.paced(reuses_fork=True, timeout=self._timeout):
+            result = screen.failure(self._runner, failure.trial)
         return result is not None and result.verdict is Verdict.TIMEOUT
 
     def _publish(
         self, investigation: Investigation, failure: FailedTrial, cause: Cause
     ) -> Known | None:
-        lab, findings, found = self._lab, self._outcome.findings, investigation.found
+        runner, findings, found = self._runner, self._outcome.findings, investigation.found
         place = folder.place(self._out, len(findings) + 1, _title(found, cause))
-        with lab.paced(hurried=False, timeout=self._timeout):
+        with runner.paced(reuses_fork=False, timeout=self._timeout):
             if not self._is_confirmed(investigation, failure):
                 return None
             session.write_repro(investigation, session.Settings(out=place), math.inf)
         if not found.repro:
             return None
-        findings.append(Finding(name=place.name, causes=[cause], **summary.record(found)))
+        findings.append(Finding(name=place.name, causes=[cause], **session.as_record(found)))
         for name in found.passes:
             self._outcome.passes.setdefault(name, 1)
         folder.write(self._out, self._outcome)
@@ -144,7 +144,7 @@ class Findings:
 
     def _is_confirmed(self, investigation: Investigation, failure: FailedTrial) -> bool:
         """Whether the failure came again. If so, the investigation now has a golden to publish."""
-        lab, found = self._lab, investigation.found
+        runner, found = self._runner, investigation.found
         if not found.result or found.result.verdict is Verdict.PASS:
             return False
         if investigation.reduction:
@@ -152,10 +152,10 @@ class Findings:
         if not (investigation.reduction and investigation.reduction.best.case.answers):
             investigation.keep_whole(failure.trial.complete(), found.result)
         assert investigation.reduction
-        if found.result.verdict is Verdict.INCONCLUSIVE:  # `lab.check` would take it for a pass.
-            investigation.reduction.judge = lab.judge
-        off = optimizer.off(lab) if found.culprit is Culprit.OPTIMIZER else None
-        return not off or optimizer.cured_by(lab, investigation.reduction.best.case, off)
+        if found.result.verdict is Verdict.INCONCLUSIVE:  # `runner.check` would take it for a pass.
+            investigation.reduction.judge = runner.judge
+        off = optimizer.off(runner) if found.culprit is Culprit.OPTIMIZER else None
+        return not off or optimizer.cured_by(runner, investigation.reduction.best.case, off)
 
 
 def _title(found: Explanation, cause: Cause) -> str:

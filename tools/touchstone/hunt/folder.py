@@ -13,7 +13,7 @@ from touchstone.explain import repro
 from touchstone.hunt import stored
 from touchstone.hunt.outcome import FILE_NAME, Outcome
 
-_HEAD = publish.Head(FILE_NAME, seals.add_to_json)
+_HEAD = publish.SealCarrier(FILE_NAME, seals.add_to_json)
 _LONGEST_NAME = 60
 
 
@@ -24,7 +24,7 @@ def clear(out: Path, inputs: Iterable[Path], *, force: bool) -> None:
     path, names = out / FILE_NAME, list[str]()
     if not os.path.lexists(path):
         return
-    publish.refuse({path} - publish.survey(out, [_HEAD])[0], force=force)
+    publish.refuse({path} - publish.ownership(out, [_HEAD])[0], force=force)
     with contextlib.suppress(InputError):
         names = [each.name for each in stored.read(path).findings if _is_name(each.name)]
     replaced = [each.resolve() for each in (path, *(out / name for name in names))]

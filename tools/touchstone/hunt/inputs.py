@@ -18,7 +18,7 @@ from touchstone.cases.draws import Draw, Indices, Shape, Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.input_hints import Hints
 from touchstone.cases.io import model_files
-from touchstone.cases.sizes import is_formula
+from touchstone.cases.signature import is_formula
 from touchstone.check.subjects import Subject
 from touchstone.explain.explanation import Explanation
 from touchstone.goldens import golden, input_space, sizes
@@ -31,7 +31,7 @@ from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Tensor, Values
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.reduce import onnx_names
+from touchstone.reduce import onnx_piece
 
 Ranges = Mapping[str, tuple[float, float]]
 
@@ -162,7 +162,7 @@ class _InputSearch:
             choices.recipe,
             frozenset(trait for trait in turned if not trait.startswith(knobs.DATA)),
             draft,
-            lambda: set(onnx_names.local_names(self._model)),
+            lambda: set(onnx_piece.local_names(self._model)),
             estimate,
             complete,
             evaluator=None if is_as_given or _rounds_inside(draft) else evaluator,

@@ -13,7 +13,7 @@ import numpy as np
 from touchstone.cases.case import Case
 from touchstone.cases.verdict import Verdict
 from touchstone.check import state
-from touchstone.explain.lab import Lab, Options
+from touchstone.explain.backend_runner import BackendRunner, Options
 from touchstone.hunt.trials import Trial
 from touchstone.numerics.derivation import is_surely_right
 from touchstone.numerics.values import Values, is_identical
@@ -34,17 +34,17 @@ class Sessions(NamedTuple):
     second: list[Values] | RunFailed | None = None
 
 
-def run_batch(lab: Lab, trials: Sequence[Trial]) -> list[Sessions]:
+def run_batch(runner: BackendRunner, trials: Sequence[Trial]) -> list[Sessions]:
     """Runs the trials together, which is quicker than taking turns with the backend."""
-    firsts = lab.run_all([trial.draft for trial in trials])
+    firsts = runner.run_all([trial.draft for trial in trials])
     hopeful = [i for i, x in enumerate(firsts) if _is_clean(x) and _may_skip_check(trials[i])]
     drafts = [_after_other_values(trials[index].draft) for index in hopeful]
-    seconds = dict(zip(hopeful, lab.run_all(drafts) if drafts else (), strict=True))
+    seconds = dict(zip(hopeful, runner.run_all(drafts) if drafts else (), strict=True))
     return [Sessions(first, seconds.get(index)) for index, first in enumerate(firsts)]
 
 
 def failure(
-    lab: Lab, trial: Trial, options: Options | None = None, ran: Sessions | None = None
+    runner: BackendRunner, trial: Trial, options: Options | None = None, ran: Sessions | None = None
 ) -> Result | None:
     """The result of `check`, unless that is a pass. Raises Refused or InvalidChoices.
 
@@ -53,25 +53,25 @@ def failure(
     """
     if trial.evaluator:
         first, second = ran or Sessions()
-        first = first or _run(lab, trial.draft, options)
+        first = first or _run(runner, trial.draft, options)
         if isinstance(first, RunFailed):
             if first.verdict is not Verdict.UNSUPPORTED:
                 trial.validate()  # The backend may be right to reject the model.
-            return Result(trial.draft.name, lab.backend.name, first.verdict, first.message)
-        if not options and _surely_passes(lab, trial, Sessions(first, second)):
+            return Result(trial.draft.name, runner.backend.name, first.verdict, first.message)
+        if not options and _surely_passes(runner, trial, Sessions(first, second)):
             return None
-    result = lab.judge(trial.complete(), options)
+    result = runner.judge(trial.complete(), options)
     return None if result.verdict is Verdict.PASS else result
 
 
-def _run(lab: Lab, draft: Case, options: Options | None) -> list[Values] | RunFailed:
+def _run(runner: BackendRunner, draft: Case, options: Options | None) -> list[Values] | RunFailed:
     try:
-        return lab.run(draft, options)
+        return runner.run(draft, options)
     except RunFailed as error:
         return error
 
 
-def _surely_passes(lab: Lab, trial: Trial, ran: Sessions) -> bool:
+def _surely_passes(runner: BackendRunner, trial: Trial, ran: Sessions) -> bool:
     """Whether both sessions give the same right outputs, and leave their inputs as they were."""
     first, second = ran
     if not (_is_clean(first) and _may_skip_check(trial)):
@@ -79,7 +79,7 @@ def _surely_passes(lab: Lab, trial: Trial, ran: Sessions) -> bool:
     assert trial.evaluator
     if not is_surely_right(GraphRunner(trial.evaluator, trial.draft.input_sets[0]), first[0]):
         return False
-    second = second or lab.run_all([_after_other_values(trial.draft)])[0]
+    second = second or runner.run_all([_after_other_values(trial.draft)])[0]
     return _is_clean(second) and is_identical(first[0], second[-1])
 
 
@@ -97,5 +97,5 @@ def _may_skip_check(trial: Trial) -> bool:
 def _after_other_values(draft: Case) -> Case:
     (inputs,) = draft.input_sets
     tensors = {name: x for name, x in inputs.items() if isinstance(x, np.ndarray) and x.size}
-    others = {name: state._other_values(x) for name, x in tensors.items()}
+    others = {name: state.other_values(x) for name, x in tensors.items()}
     return dataclasses.replace(draft, input_sets=({**inputs, **others}, inputs))

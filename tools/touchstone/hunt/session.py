@@ -11,7 +11,7 @@ from pathlib import Path
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError, NothingToCompare
 from touchstone.cases.verdict import Verdict
-from touchstone.explain.lab import Lab, control, names_in
+from touchstone.explain.backend_runner import BackendRunner, identity_model, pass_names
 from touchstone.hunt import folder, knobs, screen
 from touchstone.hunt.findings import Findings
 from touchstone.hunt.knobs import InvalidChoices, Knobs
@@ -60,25 +60,32 @@ class Settings:
             raise InputError(f"seed must be a whole number, zero or more, not {self.seed!r}")
 
 
-def greet(lab: Lab) -> Mapping[str, str]:
+def greet(runner: BackendRunner) -> Mapping[str, str]:
     """The engine's versions, once it has run a model. A wrong option must not become a finding."""
     try:
-        versions = lab.greet()
-        if lab.backend.format is Format.ONNX:
-            lab.run(control().draft(lab.new_folder()))
+        versions = runner.greet()
+        if runner.backend.format is Format.ONNX:
+            runner.run(identity_model().draft(runner.new_folder()))
     except RunFailed as error:
         if error.verdict is not Verdict.UNSUPPORTED:
-            raise InputError(f"{lab.backend.name} cannot run: {error}") from error
+            raise InputError(f"{runner.backend.name} cannot run: {error}") from error
     return versions
 
 
 class Session:
     """One hunt. However it ends, `outcome` and the folder hold what it found."""
 
-    def __init__(self, lab: Lab, source: Source, settings: Settings, outcome: Outcome) -> None:
-        self._lab, self._source, self._settings, self._outcome = lab, source, settings, outcome
-        self._timeout = settings.timeout + lab.description.compile_seconds
-        self._findings = Findings(lab, source, outcome, settings.out, self._timeout)
+    def __init__(
+        self, runner: BackendRunner, source: Source, settings: Settings, outcome: Outcome
+    ) -> None:
+        self._runner, self._source, self._settings, self._outcome = (
+            runner,
+            source,
+            settings,
+            outcome,
+        )
+        self._timeout = settings.timeout + runner.description.compile_seconds
+        self._findings = Findings(runner, source, outcome, settings.out, self._timeout)
         self._unjudged, self._why_unjudged = 0, ""
 
     def run(self, on_trial: Callable[[], None]) -> None:
@@ -87,7 +94,7 @@ class Session:
         outcome.known, outcome.untried = [*settings.known], [*self._source.cases]
         folder.write(settings.out, outcome)
         try:
-            with self._lab.paced(hurried=True, timeout=self._short_timeout()):
+            with self._runner.paced(reuses_fork=True, timeout=self._short_timeout()):
                 self._search(on_trial)
         except KeyboardInterrupt:
             outcome.interrupted = True
@@ -119,9 +126,9 @@ class Session:
         if not self._source.makes_graphs:
             return self._timeout
         started = time.monotonic()
-        self._lab.outputs(control())
+        self._runner.outputs(identity_model())
         patience = max(_PATIENCE * (time.monotonic() - started), 1)
-        return min(patience + self._lab.description.compile_seconds, self._timeout)
+        return min(patience + self._runner.description.compile_seconds, self._timeout)
 
     def _runs(self) -> Iterator[tuple[Trial | None, screen.Sessions | None]]:
         """Each trial, with the backend's outputs for it if it was in a batch."""
@@ -131,7 +138,7 @@ class Session:
             trials = [self._make(plan.choices) for plan in some]
             made = [trial for trial in trials if trial]
             started = time.monotonic()
-            ran = iter(screen.run_batch(self._lab, made) if made[1:] else ())
+            ran = iter(screen.run_batch(self._runner, made) if made[1:] else ())
             # A batch cannot be cut short, so a slow engine gets small ones.
             is_quick = time.monotonic() - started < _BATCH_SECONDS
             batch = min(2 * batch, _BATCH) if is_quick else max(batch // 2, 1)
@@ -154,7 +161,7 @@ class Session:
     def _judge(self, trial: Trial, ran: screen.Sessions | None) -> None:
         outcome = self._outcome
         try:
-            result = screen.failure(self._lab, trial, ran=ran)
+            result = screen.failure(self._runner, trial, ran=ran)
             failure = FailedTrial.of(trial, result) if result else None
             is_declined = failure is not None and self._findings.triage.is_declined(failure)
         except (InvalidChoices, Refused) as error:
@@ -175,8 +182,8 @@ class Session:
             self._list_passes(trial)
 
     def _list_passes(self, trial: Trial) -> None:
-        switches, passes = self._lab.description.optimizer, self._outcome.passes
+        switches, passes = self._runner.description.optimizer, self._outcome.passes
         if switches and switches.list_applied:
             with contextlib.suppress(RunFailed):
-                for name in {*names_in(self._lab.run(trial.draft, switches.list_applied)[0])}:
+                for name in {*pass_names(self._runner.run(trial.draft, switches.list_applied)[0])}:
                     passes[name] = passes.get(name, 0) + 1

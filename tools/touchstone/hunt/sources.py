@@ -9,7 +9,7 @@ from touchstone.authoring import file_case
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError
 from touchstone.check.subjects import Subject
-from touchstone.goldens import guest
+from touchstone.goldens import global_generators
 from touchstone.hunt.graphs.source import Graphs
 from touchstone.hunt.inputs import Inputs
 from touchstone.hunt.trials import Source
@@ -31,7 +31,7 @@ def without_a_model(
         if globs:
             raise InputError("cases are a model's or torch's operators, but no model is given")
         return Graphs()
-    stack.enter_context(guest.Visit().block())
+    stack.enter_context(global_generators.IsolatedGenerators().block())
     from touchstone.hunt.torch_ops.source import TorchOps  # torch is optional.
 
     return TorchOps(backend.format, [globs] if isinstance(globs, str) else globs)
@@ -56,7 +56,9 @@ def of_cases(
         why = draft.export_failures.get(kind, "it was not written in that form")
         raise InputError(f"{draft.name} has no {kind.file_name}: {why}")
     if any(each.draft.is_from_torch and not each.draft.oracle for each in runnable):
-        stack.enter_context(guest.Visit().block())  # Their pieces will be run and exported too.
+        stack.enter_context(
+            global_generators.IsolatedGenerators().block()
+        )  # Their pieces will be run and exported too.
     ranges, shapes = (file_case.spelled(keywords.get(k) or (), ":") for k in ("ranges", "shapes"))
     pinned = [flag.rpartition("=")[0] for flag in shapes]
     return Inputs(given, dict(map(file_case.parse_range, ranges)), pinned, backend.format)

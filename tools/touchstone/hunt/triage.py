@@ -14,9 +14,9 @@ from touchstone.cases.golden import Answer
 from touchstone.cases.io import model_files
 from touchstone.cases.verdict import Verdict
 from touchstone.check import state
-from touchstone.explain import deadline, optimizer, severity, symptom
+from touchstone.explain import deadline, optimizer, symptom
+from touchstone.explain.backend_runner import BackendRunner, Options
 from touchstone.explain.explanation import Explanation
-from touchstone.explain.lab import Lab, Options
 from touchstone.hunt import screen
 from touchstone.hunt.knobs import DATA, InvalidChoices, Knobs
 from touchstone.hunt.outcome import Cause
@@ -69,47 +69,47 @@ class FailedTrial:
 
     @property
     def severity(self) -> float:
-        return severity.of(self.trial.complete(), self.result)
+        return symptom.severity_of(self.trial.complete(), self.result)
 
 
 @dataclasses.dataclass(frozen=True)
 class Triage:
     """Finds causes. `on_side_failure` is given each unlike failure that shrinking turns up."""
 
-    lab: Lab
+    runner: BackendRunner
     source: Source
     on_side_failure: Callable[[FailedTrial], None]
 
     def is_declined(self, failure: FailedTrial) -> bool:
         """Whether the backend lacks an operator or a type, other than one its optimiser made."""
-        result, off = failure.result, optimizer.off(self.lab)
+        result, off = failure.result, optimizer.off(self.runner)
         if result.verdict is Verdict.UNAVAILABLE:
-            raise InputError(f"{self.lab.backend.name} is unavailable: {result.message}")
+            raise InputError(f"{self.runner.backend.name} is unavailable: {result.message}")
         if not off or result.verdict not in (Verdict.UNSUPPORTED, Verdict.ERROR):
             return _is_limit(result)
         try:
-            plain = screen.failure(self.lab, failure.trial, off)
+            plain = screen.failure(self.runner, failure.trial, off)
             return _is_limit(plain) if plain else not failure.trial.complete()
         except (InvalidChoices, Refused):
             return True
 
     def is_optimizers(self, failure: FailedTrial) -> bool:
-        off = optimizer.off(self.lab)
+        off = optimizer.off(self.runner)
         if off is None or failure.result.verdict is Verdict.INCONCLUSIVE:
             return False
         return self._passes(failure.trial, off)
 
     def loss(self, failure: FailedTrial) -> Loss | None:
         """The loss that the engine documents, if that is all that there is to a failure."""
-        switches = self.lab.description.optimizer
+        switches = self.runner.description.optimizer
         for loss in switches.losses if switches and failure.gist == VALUES else ():
-            if self._passes(failure.trial, loss.beside(self.lab.backend.options)):
+            if self._passes(failure.trial, loss.beside(self.runner.backend.options)):
                 return loss
         return None
 
     def shrink(self, failure: FailedTrial) -> tuple[FailedTrial, Cause]:
         blamed = self._blame(failure.trial) if self.is_optimizers(failure) else None
-        least = failure.severity / severity.SLACK
+        least = failure.severity / symptom.SEVERITY_RATIO
         best = failure
 
         def fails_alike(kept: Sequence[str]) -> bool:
@@ -140,13 +140,13 @@ class Triage:
     def _attempt(self, choices: Knobs) -> FailedTrial | None:
         with contextlib.suppress(InvalidChoices, Refused):
             trial = self.source.make(choices)
-            if result := screen.failure(self.lab, trial):
+            if result := screen.failure(self.runner, trial):
                 return FailedTrial.of(trial, result)
         return None
 
     def _passes(self, trial: Trial, options: Options) -> bool:
         """Whether the trial shows no fault of the backend under those options."""
-        result = screen.failure(self.lab, trial, options)
+        result = screen.failure(self.runner, trial, options)
         return result is None or result.verdict is Verdict.INCONCLUSIVE
 
     def _is_cured_alike(self, failure: FailedTrial, blamed: Explanation | None) -> bool:
@@ -155,11 +155,11 @@ class Triage:
         return self._passes(failure.trial, blamed.workaround) and self.is_optimizers(failure)
 
     def _blame(self, trial: Trial, likely: Sequence[str] = ()) -> Explanation:
-        optimizer.find_passes(self.lab, trial.complete(), found := Explanation(), likely)
+        optimizer.find_passes(self.runner, trial.complete(), found := Explanation(), likely)
         return found
 
     def _cause(self, failure: FailedTrial, blamed: Explanation | None) -> Cause:
-        trial, switches, passes = failure.trial, self.lab.description.optimizer, None
+        trial, switches, passes = failure.trial, self.runner.description.optimizer, None
         if blamed and switches:
             passes = tuple(sorted({re.sub(switches.stage, "", name) for name in blamed.passes}))
         return Cause(
@@ -179,9 +179,9 @@ class Triage:
         if failure.result.verdict is Verdict.TIMEOUT or not self.source.makes_graphs:
             return ""
         model = model_files.load(draft.models[Format.ONNX])
-        graph = OnnxGraph(model, draft.input_sets[0], self.lab.outputs)
+        graph = OnnxGraph(model, draft.input_sets[0], self.runner.outputs)
         piece, nodes = graph.side_by_side()
-        if not (actual := self.lab.outputs(piece)):
+        if not (actual := self.runner.outputs(piece)):
             return ""
         with contextlib.suppress(Refused):
             (answer,) = onnx_answer(piece.model, [piece.inputs])

@@ -18,9 +18,9 @@ from touchstone.cases import graphs, traits
 from touchstone.cases.rewriting import Unfit
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Tensor, Values
-from touchstone.oracle.graph.attributes import instantiate
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operators import table
+from touchstone.oracle.graph.protos import instantiate
 from touchstone.popart import old_forms, workarounds
 from touchstone.popart.graph import (
     STANDARD_DOMAINS,

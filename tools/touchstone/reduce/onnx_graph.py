@@ -11,7 +11,7 @@ from touchstone.cases import graphs
 from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.numerics.values import Value, Values
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.reduce import onnx_names
+from touchstone.reduce import onnx_piece
 from touchstone.reduce.onnx_piece import OnnxPiece, describe_node
 
 
@@ -29,7 +29,7 @@ class OnnxGraph:
         """Evaluates each node. `stand_in` gives what values it can where the oracle refuses."""
         graph = model.graph
         self.nodes = [describe_node(node) for node in graph.node]
-        self.names = set(onnx_names.local_names(model))
+        self.names = set(onnx_piece.local_names(model))
         self.refused: set[int] = set()
         self.undefined: list[int] = []
         self._graph = graphs.Graph(model)

@@ -5,6 +5,7 @@ import copy
 import dataclasses
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -15,10 +16,61 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.graphs import declare
 from touchstone.goldens import golden
 from touchstone.numerics.values import Tensor, Values
-from touchstone.reduce import onnx_names, pieces
+from touchstone.reduce import pieces
 from touchstone.reduce.pieces import NodeLabel
 
+# By message, the fields that hold a name, and how its replacement starts.
+_NAMES = {
+    "FunctionProto": {"input": "t", "output": "t"},
+    "GraphProto": {"name": "g"},
+    "NodeProto": {"name": "n", "input": "t", "output": "t"},
+    "Dimension": {"dim_param": "d"},
+    "TensorProto": {"name": "t"},
+    "ValueInfoProto": {"name": "t"},
+}
+_REMARKS = ("doc_string", "metadata_props", "denotation")
+
 _FLOATS = (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.DOUBLE)
+
+
+def local_names(model: onnx.ModelProto) -> Iterator[str]:
+    """The names of a model's nodes, and of the tensors that they read and write."""
+    for node in graphs.all_nodes(model):
+        yield from filter(None, (node.name, *node.input, *node.output))
+
+
+def with_neutral_names(original: onnx.ModelProto) -> tuple[onnx.ModelProto, dict[str, str]]:
+    """A copy with numbers for names and no remarks, and the new name of each tensor."""
+    model = copy.deepcopy(original)
+    given: dict[str, dict[str, str]] = {prefix: {} for prefix in "dgnt"}
+
+    def new(prefix: str, name: str) -> str:
+        return name and given[prefix].setdefault(name, f"{prefix}{len(given[prefix])}")
+
+    def visit(message: Any) -> None:
+        prefixes = _NAMES.get(message.DESCRIPTOR.name, {})
+        for field, value in message.ListFields():
+            if field.name in _REMARKS:
+                message.ClearField(field.name)
+            elif field.name in prefixes and isinstance(value, str):
+                setattr(message, field.name, new(prefixes[field.name], value))
+            elif field.name in prefixes:
+                value[:] = [new(prefixes[field.name], name) for name in value]
+            elif field.message_type:
+                for inner in [value] if hasattr(value, "DESCRIPTOR") else value:
+                    visit(inner)
+
+    visit(model)
+    _rename_functions(model)
+    return model, given["t"]
+
+
+def _rename_functions(model: onnx.ModelProto) -> None:
+    names = {(f.domain, f.name): f"f{index}" for index, f in enumerate(model.functions)}
+    for node in graphs.all_nodes(model):
+        node.op_type = names.get((node.domain, node.op_type), node.op_type)
+    for function in model.functions:
+        function.name = names[function.domain, function.name]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,7 +150,7 @@ class OnnxPiece:
         return self
 
     def renamed(self) -> "OnnxPiece":
-        model, names = onnx_names.with_neutral_names(self.model)
+        model, names = with_neutral_names(self.model)
         return OnnxPiece(model, {names[name]: value for name, value in self.inputs.items()})
 
     def draft(self, folder: Path) -> Case:

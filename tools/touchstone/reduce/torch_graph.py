@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from torch import fx
 from torch.export.graph_signature import InputKind, TensorArgument
 from torch.utils import _pytree as pytree
 
-from touchstone.authoring.torch import exporters, output_names
-from touchstone.cases import torch_files, writes
+from touchstone.authoring.declaration import DEFAULT_OPSET
+from touchstone.authoring.torch import exporters
+from touchstone.cases import graphs, torch_files, writes
 from touchstone.cases.case import Case, Format
-from touchstone.cases.io import files
+from touchstone.cases.io import files, model_files
 from touchstone.cases.torch_programs import FlatProgram
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
 from touchstone.goldens import torch_golden
@@ -22,7 +24,47 @@ from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Tensor, Values
 from touchstone.reduce import pieces
 from touchstone.reduce.pieces import NodeLabel
-from touchstone.reduce.torch_to_onnx import Exporter
+
+
+@dataclasses.dataclass(frozen=True)
+class Exporter:
+    """One of torch's two ONNX exporters, and the opset that it is asked for."""
+
+    dynamo: bool
+    opset: int
+
+    @classmethod
+    def of(cls, case: Case) -> "Exporter":
+        """The exporter that made the case's ONNX model, or failed to."""
+        if Format.ONNX not in case.models:
+            suffix = re.search(r"_opset(\d+)$", case.name)  # As a source names such variants.
+            return cls(False, int(suffix[1])) if suffix else cls(True, DEFAULT_OPSET)
+        model = model_files.load_graph(case.models[Format.ONNX])
+        on_inputs = (entry for info in model.graph.input for entry in info.metadata_props)
+        remarks = (entry.key for entry in (*model.graph.metadata_props, *on_inputs))
+        opsets = {entry.domain: entry.version for entry in model.opset_import}
+        return cls(any(key.startswith("pkg.torch") for key in remarks), opsets[""])
+
+    def add_export(
+        self, case: Case, module: torch.nn.Module, program: torch.export.ExportedProgram
+    ) -> Case:
+        path = case.models[Format.PT2].with_name(Format.ONNX.file_name)
+        static: exporters.DynamicAxes = {name: {} for name in case.input_sets[0]}
+        names = case.output_names
+        try:
+            if self.dynamo:
+                exporters.dynamo(program, path, static, names, self.opset)
+            else:
+                example = [from_numpy(value) for value in case.input_sets[0].values()]
+                exporters.torchscript(module, example, path, static, names, self.opset)
+            failure = model_files.full_check(path)
+        except Exception as error:
+            failure = exporters.causes(error)
+        if failure:
+            return dataclasses.replace(case, export_failures={Format.ONNX: failure})
+        operators = graphs.operators(model_files.load_graph(path))
+        models = case.models | {Format.ONNX: path}
+        return dataclasses.replace(case, models=models, operators=operators)
 
 
 def program_golden(draft: Case) -> Case:
@@ -62,7 +104,7 @@ class TorchPiece:
             exporters.save_program(program, path)
         except Exception as error:
             raise Refused(f"torch cannot run or save the piece: {error}") from error
-        outputs = tuple(output_names.numbered(count))
+        outputs = tuple(exporters.default_output_names(count))
         case = Case(pieces.NAME, {Format.PT2: path}, ({**self.inputs},), outputs)
         return self.exporter.add_export(case, self.module, program) if self.exporter else case
 

@@ -118,7 +118,7 @@ def _answer_in_fork(engine: Engine, line: bytes, reused: forking.ReusedFork) -> 
         if request.get("hurried"):
             return reused.run(line)
         return forking.run(lambda: json.dumps(_answer(engine, request)))
-    except forking.Died as death:
+    except forking.ForkDied as death:
         return json.dumps({"verdict": "crash", "message": f"the runtime {death}"})
 
 

@@ -5,6 +5,11 @@ Some engines raise one type for their limits and their faults alike, so their me
 
 from __future__ import annotations
 
+import re
+
+_MAX_MESSAGE_CHARACTERS = 400
+_QUOTED = re.compile(r"""(?<!\w)'[^'\n]*'|"[^"\n]*"|`[^`\n]*`""")
+
 
 class Unsupported(Exception):
     """The engine does not implement something that the model needs. The message names it."""
@@ -32,3 +37,19 @@ class Crashed(Exception):
 
 class Unavailable(Exception):
     """The engine is not installed. The message says how to enable it."""
+
+
+def from_message(text: str, limits: re.Pattern[str]) -> Unsupported | Failed:
+    """Unsupported if `limits` matches the engine's message, and otherwise Failed.
+
+    Quoted names are not searched, since they come from the user's model.
+    """
+    return (Unsupported if limits.search(_QUOTED.sub("''", text)) else Failed)(last_lines(text))
+
+
+def last_lines(text: str) -> str:
+    """The last few lines of a message, which hold the cause, joined into one."""
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    while len(lines) > 1 and sum(map(len, lines)) > _MAX_MESSAGE_CHARACTERS:
+        del lines[0]
+    return " ".join(lines)

@@ -24,7 +24,7 @@ _RUNS_PER_FORK = 1000
 _FORK_SAFE_THREADS = ("jemalloc_bg_thd",)  # A fork does without them.
 
 
-class Died(Exception):
+class ForkDied(Exception):
     """A fork ended before it had answered. The message says how."""
 
 
@@ -96,9 +96,9 @@ class ReusedFork:
         return os.waitpid(self._pid, 0)[1]
 
 
-def _death(status: int) -> Died:
+def _death(status: int) -> ForkDied:
     code = -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
-    return Died(describe_exit(code))
+    return ForkDied(describe_exit(code))
 
 
 def describe_exit(status: int) -> str:

@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 from absl.testing import absltest, parameterized
 
-from touchstone.runtimes import messages, options, packing
+from touchstone.runtimes import errors, options, packing
 from touchstone.runtimes.errors import Failed, Unsupported
 
 LIMITS = re.compile("unsupported")
@@ -31,11 +31,13 @@ class OptionsTest(parameterized.TestCase):
 
 class MessagesTest(absltest.TestCase):
     def test_a_name_in_the_model_is_no_signal_of_the_engine(self):
-        self.assertIsInstance(messages.verdict("node 'a': unsupported type", LIMITS), Unsupported)
-        self.assertIsInstance(messages.verdict("node 'unsupported': no room", LIMITS), Failed)
+        self.assertIsInstance(
+            errors.from_message("node 'a': unsupported type", LIMITS), Unsupported
+        )
+        self.assertIsInstance(errors.from_message("node 'unsupported': no room", LIMITS), Failed)
 
     def test_a_long_message_keeps_its_cause_and_its_verdict(self):
-        found = messages.verdict("unsupported " + "x" * 500 + "\n  because\n  of this\n", LIMITS)
+        found = errors.from_message("unsupported " + "x" * 500 + "\n  because\n  of this\n", LIMITS)
         self.assertEqual((type(found), str(found)), (Unsupported, "because of this"))
 
 

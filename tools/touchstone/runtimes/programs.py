@@ -14,7 +14,7 @@ from touchstone.runtimes.child import Request
 from touchstone.runtimes.errors import Unsupported
 
 
-class Ran(NamedTuple):
+class ProgramResults(NamedTuple):
     """A program's results, and its buffers as it has left them."""
 
     outputs: Iterable[torch.Tensor]
@@ -28,7 +28,7 @@ def load(request: Request) -> torch.export.ExportedProgram:
         raise Unsupported(f"{error} in the backend's process") from error
 
 
-def run(request: Request, call: Callable[..., Ran]) -> list[Values]:
+def run(request: Request, call: Callable[..., ProgramResults]) -> list[Values]:
     """Calls the program on a copy of each input set, which it may write to.
 
     Besides the outputs and the writes that are asked for, this gives any input that has changed.
@@ -55,13 +55,15 @@ def run(request: Request, call: Callable[..., Ran]) -> list[Values]:
 def run_module(request: Request, module: torch.nn.Module, call: Callable[..., Any]) -> list[Values]:
     """As `run`, for a `call` that uses `module`, whose state is restored after each input set."""
 
-    def from_the_start(*tensors: torch.Tensor) -> Ran:
+    def from_the_start(*tensors: torch.Tensor) -> ProgramResults:
         with torch_programs.state_restored(module):
             # An output may be a view of a buffer, which is about to be restored.
             outputs = [torch.as_tensor(y).clone() for y in call(*tensors)]
             buffers = torch_programs.buffers(module).items()
             asked = request.output_names
-            return Ran(outputs, {n: x.clone() for n, x in buffers if writes.of_buffer(n) in asked})
+            return ProgramResults(
+                outputs, {n: x.clone() for n, x in buffers if writes.of_buffer(n) in asked}
+            )
 
     return run(request, from_the_start)
 

@@ -21,10 +21,9 @@ from touchstone.authoring.torch import (
     exporters,
     indices,
     module_ports,
-    output_names,
     seeding,
 )
-from touchstone.cases import graphs, sizes, torch_programs, torch_tensors
+from touchstone.cases import graphs, signature, torch_programs, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.decoding import decoder
 from touchstone.cases.errors import InputError
@@ -188,7 +187,7 @@ class TorchCase(Declaration):
             for port in ports
         }
         names = {name for axes in dynamic.values() for name in axes.values()}
-        names = {name for name in names if not sizes.is_formula(name, names)}
+        names = {name for name in names if not signature.is_formula(name, names)}
         plan = self.plan(self.specs)
         first = plan.open_sizes(ports, plan.make(ports)[0]).get(0)
         stated = {**(first.chosen if first else {}), **self.options.get("dims", {})}
@@ -253,7 +252,7 @@ class _Export:
             name_outputs(result),
             [r for r in pytree.tree_leaves(result) if r is not None],
         )
-        self.output_names = tuple(names or output_names.numbered(len(results)))
+        self.output_names = tuple(names or exporters.default_output_names(len(results)))
         if len(self.output_names) != len(results):
             raise InputError(f"the module gives {len(results)} outputs, not {list(names or ())}")
         self.output_ports = [

@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 from touchstone.authoring.torch import caches
 from touchstone.cases import torch_tensors
 from touchstone.cases.decoding import first
-from touchstone.cases.decoding.decoder import Decoder, Role, find, for_steps
+from touchstone.cases.decoding.decoder import Decoder, InputRole, find, for_steps
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.inputs import InputPlan
@@ -45,7 +45,7 @@ def lengths_open(ports: Sequence[Port]) -> list[Port]:
     axes = {port.name: (1, "new") for port in decoder.beside_tokens()[:1]}
     axes |= {"token_type_ids": (1, "new")}
     axes |= {slot.port.name: (slot.axis or 0, "past") for slot in decoder.growing}
-    sizes = {Role.MASK: "past + new", Role.POSITIONS: "new", Role.PLACES: "new"}
+    sizes = {InputRole.MASK: "past + new", InputRole.POSITIONS: "new", InputRole.PLACES: "new"}
     axes |= {name: (-1, sizes[role]) for name, role in decoder.roles.items() if role in sizes}
 
     def opened(port: Port) -> Port:

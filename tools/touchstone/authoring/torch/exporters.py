@@ -157,3 +157,8 @@ def _native_output_dropped() -> Iterator[None]:
         finally:
             flush(None)
             os.dup2(real.fileno(), 1)
+
+
+def default_output_names(count: int) -> list[str]:
+    """The default names for this many outputs."""
+    return ["output"] if count == 1 else [f"output_{index}" for index in range(count)]

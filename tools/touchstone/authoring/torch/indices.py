@@ -31,7 +31,7 @@ def draw(
     free = list(map(_plain_integers, specs, input_sets))
     if not any(free):
         return input_sets, notes
-    runner = Trial(make())
+    runner = ModuleRunner(make())
     mended, stuck = list[Values](), False
     for index, (inputs, names) in enumerate(zip(input_sets, free, strict=True)):
         redrawn = _redrawn(runner, inputs, names, (plan.seed, index))
@@ -65,7 +65,7 @@ def _plain_integers(spec: InputSpec, inputs: Values) -> dict[str, Tensor]:
 
 
 def _redrawn(
-    runner: "Trial", inputs: Values, free: Mapping[str, Tensor], seed: tuple[int, int]
+    runner: "ModuleRunner", inputs: Values, free: Mapping[str, Tensor], seed: tuple[int, int]
 ) -> dict[str, Tensor]:
     """New values for those of the `free` inputs that need them, if any make the module run."""
     if not free or runner.runs(inputs):
@@ -116,7 +116,7 @@ def _in_order(drawn: Tensor) -> tuple[Tensor, Tensor]:
     return falling.reshape(drawn.shape), rising.reshape(drawn.shape)
 
 
-class Trial:
+class ModuleRunner:
     """Runs a module, and leaves its buffers as they were."""
 
     def __init__(self, module: torch.nn.Module) -> None:

@@ -10,7 +10,7 @@ from torch.utils import _pytree as pytree
 
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration
 from touchstone.authoring.file_case import FileOptions
-from touchstone.authoring.torch import exporters, indices, module_ports, output_names
+from touchstone.authoring.torch import exporters, indices, module_ports
 from touchstone.cases import graphs, torch_files, torch_tensors
 from touchstone.cases.case import Case, Format
 from touchstone.cases.decoding import decoder, first
@@ -33,9 +33,9 @@ def draft(
     everything = pytree.tree_unflatten(
         program.graph_signature.user_outputs, program.call_spec.out_spec
     )
-    names = module_ports.output_keys(everything, module.input_names) or output_names.numbered(
-        len(results)
-    )
+    names = module_ports.output_keys(
+        everything, module.input_names
+    ) or exporters.default_output_names(len(results))
     outputs = [_port(name, examples.get(str(r))) for name, r in zip(names, results, strict=True)]
     tensors = [t for t in pytree.tree_leaves(program.example_inputs) if torch.is_tensor(t)]
     stored = dict(zip(module.input_names, map(torch_tensors.to_numpy, tensors), strict=False))

@@ -20,7 +20,7 @@ from touchstone.numerics.values import Tensor, is_float
 _HIDDEN = -1e4
 
 
-class Role(enum.Enum):
+class InputRole(enum.Enum):
     """An input that follows from how many tokens there are. Its value matches the usual names."""
 
     MASK = r"(decoder_)?(attention_|attn_)?mask"
@@ -92,7 +92,7 @@ class Decoder:
     inputs: Sequence[Port]
     tokens: Port
     slots: Sequence[Slot]
-    roles: Mapping[str, Role]
+    roles: Mapping[str, InputRole]
     logits: str | None
     counts_mask: bool = False
     head_size: int | None = None
@@ -105,7 +105,7 @@ class Decoder:
     def is_buffered(self) -> bool:
         return any(slot.is_buffer for slot in self.growing)
 
-    def playing(self, role: Role) -> Port | None:
+    def playing(self, role: InputRole) -> Port | None:
         return next((port for port in self.inputs if self.roles.get(port.name) is role), None)
 
     def beside_tokens(self) -> list[Port]:
@@ -132,13 +132,13 @@ def is_cache(name: str) -> bool:
 
 def follows(name: str) -> bool:
     """Whether an input follows from the tokens, so that it can be left out."""
-    return is_cache(name) or any(re.fullmatch(role.value, name) for role in Role)
+    return is_cache(name) or any(re.fullmatch(role.value, name) for role in InputRole)
 
 
 def find(inputs: Sequence[Port], outputs: Sequence[Port]) -> Decoder | None:
     known = [port for port in inputs if port.shape is not None and port.dtype is not None]
     past = [port for port in known if is_cache(port.name) and len(port.shape or ()) >= 3]
-    roles = {p.name: role for p in known for role in Role if re.fullmatch(role.value, p.name)}
+    roles = {p.name: role for p in known for role in InputRole if re.fullmatch(role.value, p.name)}
     rest = [p for p in known if p not in past and p.name not in roles and len(p.shape or ()) >= 2]
     named = (port for name in _TOKENS for port in rest if port.name == name)
     ids = (port for port in rest if port.dtype is not None and port.dtype.kind == "i")
@@ -161,7 +161,9 @@ def of_model(model: onnx.ModelProto) -> Decoder | None:
     grouped = [node for node in nodes if node.op_type == "GroupQueryAttention"]
     if not grouped:
         return found
-    lengths = dict(zip(grouped[0].input[5:7], (Role.LAST_PLACE, Role.TOTAL_LENGTH), strict=False))
+    lengths = dict(
+        zip(grouped[0].input[5:7], (InputRole.LAST_PLACE, InputRole.TOTAL_LENGTH), strict=False)
+    )
     fed = {p.name: lengths[p.name] for p in found.inputs if p.name in lengths}
     head_size = _head_size(grouped[0], nodes, model.graph)
     return dataclasses.replace(
@@ -242,25 +244,25 @@ def token_counters(decoder: Decoder, visible: Tensor, new: int, width: int) -> d
     return {port.name: _counter(port, role, visible, new, width) for port, role in roles if role}
 
 
-def _counter(port: Port, role: Role, visible: Tensor, new: int, width: int) -> Tensor:
+def _counter(port: Port, role: InputRole, visible: Tensor, new: int, width: int) -> Tensor:
     batch, total = visible.shape
     rank = len(port.shape or ())
     places = np.arange(total - new, total)
     match role:
-        case Role.MASK:
+        case InputRole.MASK:
             value = _mask(port, visible, places, width)
-        case Role.POSITIONS:
+        case InputRole.POSITIONS:
             value = np.maximum(visible.cumsum(1) - 1, 0)[:, total - new :]
             value = value if rank > 1 else value[0]
-        case Role.PLACES:
+        case InputRole.PLACES:
             value = places if rank < 2 else np.tile(places, (batch, 1))
-        case Role.LAST_PLACE:
+        case InputRole.LAST_PLACE:
             value = (visible.sum(1) - 1).reshape(-1, *[1] * (rank - 1))
-        case Role.TOTAL_LENGTH:
+        case InputRole.TOTAL_LENGTH:
             value = np.array(total)
-        case Role.PAST_LENGTH:
+        case InputRole.PAST_LENGTH:
             value = np.array(total - new)
-        case Role.USES_CACHE:
+        case InputRole.USES_CACHE:
             value = np.array(total > new)
     return _fitted(value, port)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from touchstone.cases import inputs
-from touchstone.cases.decoding.decoder import Decoder, Role, dimension, token_counters
+from touchstone.cases.decoding.decoder import Decoder, InputRole, dimension, token_counters
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
@@ -137,7 +137,7 @@ class _StatedSet:
 
     def _visible(self, batch: int, past: int, new: int) -> Tensor:
         """Which tokens are no padding. Only a cache gets any, so each token has one to see."""
-        mask = self.decoder.playing(Role.MASK)
+        mask = self.decoder.playing(InputRole.MASK)
         given = self.given.get(mask.name, Draw()) if mask else None
         if not isinstance(given, Draw | None) and np.shape(given) == (batch, past + new):
             return np.asarray(given).astype(bool)
@@ -170,7 +170,7 @@ class _StatedSet:
 
     @property
     def _width(self) -> int | None:
-        mask = self.decoder.playing(Role.MASK)
+        mask = self.decoder.playing(InputRole.MASK)
         return self._stated(mask, -1) if mask else None
 
     @property
@@ -205,7 +205,7 @@ class _StatedSet:
         """False if the model takes one token at a time, or its encoder's cache from elsewhere."""
         decoder = self.decoder
         needs_cross = any(slot.is_cross for slot in decoder.slots)
-        is_merged = decoder.playing(Role.USES_CACHE) is not None
+        is_merged = decoder.playing(InputRole.USES_CACHE) is not None
         return dimension(decoder.tokens, 1) != 1 and (is_merged or not needs_cross)
 
     @property

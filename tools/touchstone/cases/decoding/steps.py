@@ -8,7 +8,13 @@ import numpy as np
 
 from touchstone.cases import inputs
 from touchstone.cases.case import Case, Freedom
-from touchstone.cases.decoding.decoder import Decoder, Role, dimension, for_steps, token_counters
+from touchstone.cases.decoding.decoder import (
+    Decoder,
+    InputRole,
+    dimension,
+    for_steps,
+    token_counters,
+)
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.io import files
@@ -84,12 +90,12 @@ def _following(
     if decoder.logits and tokens.ndim == 2 and tokens.dtype.kind in "iu":
         tokens[:] = _greedy(outputs[decoder.logits], so_far)[:, None]
 
-    if positions := decoder.playing(Role.POSITIONS):  # The user's may be offset.
+    if positions := decoder.playing(InputRole.POSITIONS):  # The user's may be offset.
         old, fresh = before[positions.name], following[positions.name]
         if old.ndim > 1 and old.shape[-1] == before[decoder.tokens.name].shape[1]:
             fresh += old.max(-1, keepdims=True) + 1 - fresh[..., :1]
 
-    flag = decoder.playing(Role.USES_CACHE)
+    flag = decoder.playing(InputRole.USES_CACHE)
     was_prefill = flag is not None and not before[flag.name].any()
     for slot in decoder.slots:  # After its prefill, a merged decoder returns a dummy cross cache.
         if slot.present and (was_prefill or not slot.is_cross):
@@ -107,15 +113,15 @@ def _greedy(logits: Tensor, visible: Tensor) -> Tensor:
 def _visible(decoder: Decoder, values: Mapping[str, Any]) -> Tensor:
     """For each row, which tokens in the cache and in `values` are no padding."""
     batch, new = values[decoder.tokens.name].shape[:2]
-    port = decoder.playing(Role.MASK)
+    port = decoder.playing(InputRole.MASK)
     mask = values[port.name] if port and values[port.name].ndim == 2 else None
     if not decoder.is_buffered:
         total = _held(decoder, values) + new if mask is None else mask.shape[1]
-    elif port := decoder.playing(Role.PLACES) or decoder.playing(Role.PAST_LENGTH):
+    elif port := decoder.playing(InputRole.PLACES) or decoder.playing(InputRole.PAST_LENGTH):
         total = int(values[port.name].min()) + new
     elif mask is not None:
         total = mask.shape[1] - int(mask.any(0)[::-1].argmax())
-    elif port := decoder.playing(Role.LAST_PLACE) or decoder.playing(Role.POSITIONS):
+    elif port := decoder.playing(InputRole.LAST_PLACE) or decoder.playing(InputRole.POSITIONS):
         total = int(values[port.name].max()) + 1
     else:
         raise InputError("the cache has a fixed size, but no input says how full it is")

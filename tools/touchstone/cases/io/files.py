@@ -4,14 +4,21 @@ New files are written in a temporary folder, which the next run clears if its ow
 """
 
 import contextlib
+import fcntl
 import json
+import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import scratch
+
+_SCRATCH_PREFIX, _SCRATCH_SUFFIX = ".touchstone-", ".tmp"
+# A run holds a lock on this file in each of its folders. The system frees it however the run ends.
+_SCRATCH_LOCK = "lock"
 
 MAX_TEXT_BYTES = 16 << 20
 _LFS_POINTER = b"version https://git-lfs"
@@ -20,6 +27,52 @@ _NO_SPACE = re.compile(
     r"No space left on device|Dis[kc] quota exceeded|File too large|File size limit exceeded"
     r"|No usable temporary directory|SIGXFSZ"
 )
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """An empty folder, within a hidden one in `parent` that goes when the block ends."""
+    clear_abandoned_scratch(parent)
+    owner, lock = os.getpid(), None
+    while lock is None:  # Another run may clear the folder before it is locked.
+        outer = Path(tempfile.mkdtemp(_SCRATCH_SUFFIX, _SCRATCH_PREFIX, parent))
+        lock = _claim(outer, without_locks=True)
+    try:
+        (outer / "files").mkdir()
+        yield outer / "files"
+    finally:
+        os.close(lock)
+        if os.getpid() == owner:  # A fork would remove the folder while it is in use.
+            shutil.rmtree(outer, ignore_errors=True)
+
+
+def clear_abandoned_scratch(parent: Path) -> None:
+    for outer in parent.glob(f"{_SCRATCH_PREFIX}*{_SCRATCH_SUFFIX}"):
+        with contextlib.suppress(OSError):  # It may be another user's.
+            if not outer.is_symlink() and (lock := _claim(outer)) is not None:
+                shutil.rmtree(outer, ignore_errors=True)
+                os.close(lock)
+
+
+def _claim(outer: Path, *, without_locks: bool = False) -> int | None:
+    """Locks a scratch folder, and gives the descriptor; or None if another run has or removed it.
+
+    Args:
+        without_locks: Whether to go on where the file system has no locks.
+    """
+    try:
+        lock = os.open(outer / _SCRATCH_LOCK, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+    except FileNotFoundError:
+        return None
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        is_claimed = (outer / _SCRATCH_LOCK).exists()
+    except OSError as error:
+        is_claimed = without_locks and not isinstance(error, BlockingIOError)
+    if is_claimed:
+        return lock
+    os.close(lock)
+    return None
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -94,7 +147,7 @@ def replacing(destination: Path) -> Iterator[Path]:
     destination = destination.resolve()
     with blame(destination):
         destination.parent.mkdir(parents=True, exist_ok=True)
-        with scratch.folder(destination.parent) as staging:
+        with scratch_folder(destination.parent) as staging:
             yield staging / destination.name
             (staging / destination.name).replace(destination)
 

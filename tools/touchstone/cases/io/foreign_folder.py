@@ -34,7 +34,7 @@ def read(folder: Path) -> Case:
     if not answers:
         raise InputError(f"{folder}: no test_data_set_0/ beside the model")
     with files.blame(folder):
-        fed, given = overrides.settle(path, model, input_sets)
+        fed, given = overrides.with_input_defaults(path, model, input_sets)
     return Case(
         name=folder.absolute().name,
         models={Format.ONNX: path},

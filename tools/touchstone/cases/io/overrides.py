@@ -16,7 +16,7 @@ from touchstone.cases.signature import Port
 _FIRST_IR_WITH_DEFAULTS = 4
 
 
-def settle(
+def with_input_defaults(
     path: Path, model: onnx.ModelProto, given: Sequence[Mapping[str, Any]]
 ) -> tuple[list[Port], list[dict[str, Any]]]:
     """The inputs to feed, and the input sets `given`, completed with the inputs' defaults.

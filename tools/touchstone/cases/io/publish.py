@@ -13,7 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import data_sets, files, folder, scratch, seals, transactions
+from touchstone.cases.io import data_sets, files, folder, seals, transactions
 from touchstone.cases.io.transactions import files_in, is_within
 
 _INTERRUPTS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
@@ -21,21 +21,21 @@ _NUMBERED_TENSOR = re.compile(r"(input|output)_\d+\.pb")
 
 
 @dataclasses.dataclass(frozen=True)
-class Head:
+class SealCarrier:
     """A file that carries a seal for itself and for the other files of its folder."""
 
     name: str
     seal: Callable[[Path, Mapping[str, str]], None]
 
 
-CASE = (Head(folder.MANIFEST, seals.add_to_json),)
-NPZ = (Head("input.npz", seals.add_to_zip), Head("output.npz", seals.add_to_zip))
+CASE = (SealCarrier(folder.MANIFEST, seals.add_to_json),)
+NPZ = (SealCarrier("input.npz", seals.add_to_zip), SealCarrier("output.npz", seals.add_to_zip))
 
 
 @contextlib.contextmanager
 def staging(
     destination: Path,
-    carriers: Sequence[Head] = CASE,
+    carriers: Sequence[SealCarrier] = CASE,
     *,
     force: bool = False,
     parts: Sequence[str] = (),
@@ -53,11 +53,11 @@ def staging(
     # On the destination's own file system, so that only renames remain, which need no space.
     near = next(p for p in (destination.absolute(), *destination.absolute().parents) if p.exists())
     try:
-        scratch.clear_abandoned(destination.resolve().parent)
+        files.clear_abandoned_scratch(destination.resolve().parent)
         # The scratch folder goes before the lock does, so that no reader sees it vanish.
         with contextlib.ExitStack() as locks, contextlib.ExitStack() as stack:
             with transactions.reading(destination):  # No other run may swap the folder meanwhile.
-                staged = stack.enter_context(scratch.folder(near))
+                staged = stack.enter_context(files.scratch_folder(near))
             yield staged
             if not any(staged.iterdir()):
                 return
@@ -71,12 +71,12 @@ def staging(
 
 
 def remove(
-    destination: Path, carriers: Sequence[Head], parts: Sequence[str], *, force: bool = False
+    destination: Path, carriers: Sequence[SealCarrier], parts: Sequence[str], *, force: bool = False
 ) -> None:
     """Removes our earlier output in those subfolders, wholly or not at all."""
     if not destination.is_dir():
         return
-    with transactions.writing(destination), scratch.folder(destination) as nothing:
+    with transactions.writing(destination), files.scratch_folder(destination) as nothing:
         changes = _Changes()
         for name in parts:
             changes.plan(nothing, (), destination / name, carriers)
@@ -92,7 +92,7 @@ def seal_case(case_folder: Path) -> None:
     _seal(case_folder, {str(path.relative_to(case_folder)) for path in files_in(case_folder)}, CASE)
 
 
-def survey(place: Path, carriers: Sequence[Head]) -> tuple[set[Path], set[Path]]:
+def ownership(place: Path, carriers: Sequence[SealCarrier]) -> tuple[set[Path], set[Path]]:
     """The files in `place` that are ours; and those that were, until the user changed them."""
     transactions.complete_interrupted(place)
     ours, listed = set[Path](), set[Path]()
@@ -137,10 +137,10 @@ class _Changes:
     moves: dict[Path, Path] = dataclasses.field(default_factory=dict)
 
     def plan(
-        self, source: Path, new: Iterable[Path], place: Path, carriers: Sequence[Head]
+        self, source: Path, new: Iterable[Path], place: Path, carriers: Sequence[SealCarrier]
     ) -> None:
         """Adds the changes to one folder, and seals its new files, which are in `source`."""
-        ours, changed = survey(place, carriers)
+        ours, changed = ownership(place, carriers)
         wanted = {place / path.relative_to(source): path for path in new}
         # A file of theirs that already holds what we would write stays as it is, and stays theirs.
         moves = {to: path for to, path in wanted.items() if to in ours or not _same(to, path)}
@@ -171,7 +171,7 @@ class _Changes:
 
 
 def _create(
-    staged: Path, destination: Path, carriers: Sequence[Head], parts: Sequence[str]
+    staged: Path, destination: Path, carriers: Sequence[SealCarrier], parts: Sequence[str]
 ) -> bool:
     """Whether `staged` has become `destination`. Another run may have been first."""
     _plan(staged, destination, carriers, parts)  # It seals the files.
@@ -184,7 +184,7 @@ def _create(
 
 
 def _plan(
-    staged: Path, destination: Path, carriers: Sequence[Head], parts: Sequence[str]
+    staged: Path, destination: Path, carriers: Sequence[SealCarrier], parts: Sequence[str]
 ) -> _Changes:
     inner = {path.parent.name for carrier in carriers for path in staged.glob(f"*/{carrier.name}")}
     changes, rest = _Changes(), files_in(staged)
@@ -198,7 +198,7 @@ def _plan(
     return changes
 
 
-def _seal(source: Path, names: set[str], carriers: Sequence[Head]) -> None:
+def _seal(source: Path, names: set[str], carriers: Sequence[SealCarrier]) -> None:
     """Seals the files `names` in `source`. Each seal also covers the carriers before it."""
     present = {carrier.name: carrier for carrier in carriers if carrier.name in names}
     digests = {name: seals.digest(source / name) for name in names - present.keys()}

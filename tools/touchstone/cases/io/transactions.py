@@ -16,7 +16,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from touchstone.cases.errors import InputError
-from touchstone.cases.io import files, scratch, seals
+from touchstone.cases.io import files, seals
 
 # A folder with the new files that are not yet in place, and a list of the old ones still to remove.
 _JOURNAL = ".touchstone-journal"
@@ -135,7 +135,7 @@ def _replace_whole(folder: Path, old: Collection[Path], staged: Path) -> bool:
         # The user's shell would be left in the old folder.
         if Path.cwd().is_relative_to(real) or _owners(real) != _owners(staged):
             return False
-        with scratch.folder(real.parent) as outside:
+        with files.scratch_folder(real.parent) as outside:
             shutil.copystat(real, staged)
             os.utime(staged)
             staged.replace(outside)

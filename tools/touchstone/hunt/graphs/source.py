@@ -24,7 +24,7 @@ from touchstone.hunt.outcome import Cause
 from touchstone.hunt.trials import Trial
 from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
-from touchstone.reduce import onnx_names
+from touchstone.reduce import onnx_piece
 
 EVEN_ODDS = (knobs.DATA, growing.FOLLOWED)  # These knobs make no near miss.
 
@@ -115,7 +115,7 @@ class Graphs:
             noted = dataclasses.replace(draft, notes=precision_notes(model))
             return golden.onnx_answers(noted, evaluator)
 
-        names = functools.cache(lambda: set(onnx_names.local_names(model)))
+        names = functools.cache(lambda: set(onnx_piece.local_names(model)))
         traits = frozenset(_traits(choices))
         return Trial(choices.recipe, traits, draft, names, estimate, complete, validate, evaluator)
 

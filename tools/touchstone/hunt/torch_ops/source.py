@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import torch
 
 from touchstone.authoring.declaration import DEFAULT_OPSET
-from touchstone.authoring.torch import exporters, output_names
+from touchstone.authoring.torch import exporters
 from touchstone.cases.case import TORCH_MODULE, Case, Format, Scratch
 from touchstone.cases.torch_tensors import from_numpy, to_numpy
 from touchstone.check import subjects
@@ -21,7 +21,7 @@ from touchstone.hunt.trials import NotExported, Trial
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Values
 from touchstone.oracle.eager.answer import torch_answer
-from touchstone.reduce.torch_to_onnx import Exporter
+from touchstone.reduce.torch_graph import Exporter
 
 _TYPE, _SAMPLE = "type", "sample"
 _TYPES = (torch.float32, torch.int64, torch.float16, torch.bool)
@@ -102,7 +102,7 @@ def _golden(entry: TableEntry, choices: Knobs) -> tuple[Case, torch.nn.Module]:
     with exporters.quiet(), torch.no_grad():
         if not (count := len(module(*map(from_numpy, inputs.values())))):
             raise InvalidChoices("it gives no tensor")
-        outputs = tuple(output_names.numbered(count))
+        outputs = tuple(exporters.default_output_names(count))
         answers = tuple(torch_answer(module, [inputs], outputs))
     return Case(choices.recipe.subject, {}, (inputs,), outputs, answers, TORCH_MODULE), module
 

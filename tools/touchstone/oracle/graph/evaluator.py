@@ -13,8 +13,8 @@ from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.graph import lockstep
 from touchstone.oracle.graph.lockstep import Follower, LockstepRun
 from touchstone.oracle.graph.prepared import WATCHDOG, PreparedGraph
+from touchstone.oracle.graph.protos import Type, Typed
 from touchstone.oracle.graph.steps import Hook, Step
-from touchstone.oracle.graph.types import Type, Typed
 
 __all__ = ["WATCHDOG", "Evaluator", "Follower", "Hook", "Outputs", "Place", "Step"]
 

@@ -14,8 +14,8 @@ from touchstone.numerics.fault_runs import Hook
 from touchstone.numerics.faults import NodeRun, Place, Site
 from touchstone.numerics.values import Value, Values
 from touchstone.oracle.graph import evaluator, operations
-from touchstone.oracle.graph.attributes import instantiate, named_subgraphs
 from touchstone.oracle.graph.evaluator import Evaluator, Follower, Step
+from touchstone.oracle.graph.protos import instantiate, named_subgraphs
 
 
 class _Depends(enum.IntEnum):

@@ -20,8 +20,8 @@ import numpy as np
 from touchstone.cases import progress
 from touchstone.numerics.faults import Place
 from touchstone.oracle.graph.prepared import Frame, PreparedGraph, PreparedNode, read_initializer
+from touchstone.oracle.graph.protos import Typed
 from touchstone.oracle.graph.steps import Hook
-from touchstone.oracle.graph.types import Typed
 
 # A stretch ends once its weights and outputs have this many elements.
 _STRETCH = 2**19

@@ -11,9 +11,8 @@ import onnx
 from touchstone.numerics.floats import wide_dtype, widen
 from touchstone.numerics.refusals import Undefined, require
 from touchstone.numerics.values import Value
-from touchstone.oracle.graph.attributes import plain_value, read_attributes
 from touchstone.oracle.graph.operators.family import Kernel, NodeCall, Operator, Steps
-from touchstone.oracle.graph.types import Type, Typed
+from touchstone.oracle.graph.protos import Type, Typed, plain_value, read_attributes
 
 _Types = tuple[Type | None, ...]
 # The keywords of a kernel that the evaluator fills in.

@@ -15,17 +15,18 @@ from touchstone.numerics.faults import Place
 from touchstone.numerics.floats import widen
 from touchstone.numerics.refusals import Refused, refusing, require
 from touchstone.numerics.values import Value
-from touchstone.oracle.graph.attributes import (
+from touchstone.oracle.graph.nodes import KernelNode, SchemaNode, VendorNode
+from touchstone.oracle.graph.operators import control_flow, table
+from touchstone.oracle.graph.operators.family import Operator
+from touchstone.oracle.graph.protos import (
+    ABSENT,
+    Typed,
     instantiate,
     named_subgraphs,
     read_attributes,
     read_constant,
 )
-from touchstone.oracle.graph.nodes import KernelNode, SchemaNode, VendorNode
-from touchstone.oracle.graph.operators import control_flow, table
-from touchstone.oracle.graph.operators.family import Operator
 from touchstone.oracle.graph.steps import Hook, InnerSteps, Step
-from touchstone.oracle.graph.types import ABSENT, Typed
 
 # Every evaluator in this thread calls this before each node. To end a long run, the function may
 # raise a BaseException. An Exception would count as a refusal.

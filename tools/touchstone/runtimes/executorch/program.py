@@ -46,7 +46,7 @@ def run(request: Request) -> list[Values] | PartlyRun:
         if writes.of_buffer(name) in request.output_names
     ]
 
-    def call(*tensors: torch.Tensor) -> programs.Ran:
+    def call(*tensors: torch.Tensor) -> programs.ProgramResults:
         with _reasons_from_log():
             loaded = Runtime.get().load_program(lowered)  # Anew, since a method keeps its state.
             method = loaded.load_method("forward")
@@ -58,7 +58,7 @@ def run(request: Request) -> list[Values] | PartlyRun:
         written = signature.user_inputs_to_mutate.values()
         for name, result in zip(written, results, strict=False):
             tensors[arguments.names.index(name)].copy_(result)
-        return programs.Ran([y for y in results[len(written) :] if y is not None], state)
+        return programs.ProgramResults([y for y in results[len(written) :] if y is not None], state)
 
     output_sets = programs.run(request, call)
     if chosen["xnnpack"] and portable_calls:

@@ -11,7 +11,7 @@ from iree import compiler, runtime
 from iree.compiler import ir
 from iree.compiler.extras import onnx_importer
 
-from touchstone.runtimes import forking, messages
+from touchstone.runtimes import errors, forking
 from touchstone.runtimes.child import Request
 from touchstone.runtimes.errors import Crashed, Failed, Unsupported
 from touchstone.runtimes.iree import settings
@@ -61,11 +61,11 @@ def _verdict(report: str) -> Exception:
     if killed := re.search(r"^Error code: -(\d+)", report, re.MULTILINE):
         return Crashed(f"iree-compile {forking.describe_exit(-int(killed[1]))}")
     if not (found := re.search(r"\berror: (.*)", report)):
-        return Failed(messages.ending(report.partition("Invoked with:")[0]))
+        return Failed(errors.last_lines(report.partition("Invoked with:")[0]))
     cause = re.split(r": %\w+|: \"\w+\.", found[1])[0]
     if operator := re.search(r'name = "(onnx\.\w+)"', found[1]):
         cause = cause.replace("torch.operator", operator[1])
-    return messages.verdict(cause, _LIMITS)
+    return errors.from_message(cause, _LIMITS)
 
 
 def _feed(value: Value) -> Tensor:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import openvino as ov
 
-from touchstone.runtimes import messages, packing, protocol
+from touchstone.runtimes import errors, packing, protocol
 from touchstone.runtimes.child import Request
 from touchstone.runtimes.errors import Unavailable, Unsupported
 from touchstone.runtimes.openvino import settings
@@ -53,7 +53,7 @@ def run(request: Request) -> list[Values]:
         # A summary only lists the operators, unless it is of those that have no conversion.
         cause, _, summary = str(error).partition("\nSummary:\n")
         missing = re.search("No conversion rule.*", summary)
-        raise messages.verdict(
+        raise errors.from_message(
             missing[0] if missing else _HEADERS.sub("", cause), _LIMITS
         ) from error
 

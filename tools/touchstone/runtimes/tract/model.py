@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import tract
 
-from touchstone.runtimes import messages, protocol
+from touchstone.runtimes import errors, protocol
 from touchstone.runtimes.child import Request
 from touchstone.runtimes.errors import Unsupported
 from touchstone.runtimes.tract import settings
@@ -31,7 +31,7 @@ def run(request: Request) -> list[Values]:
     try:
         return [_run(request, inputs, transforms) for inputs in request.input_sets]
     except tract.TractError as error:
-        raise messages.verdict(str(error), _LIMITS) from error
+        raise errors.from_message(str(error), _LIMITS) from error
 
 
 def _run(request: Request, inputs: Values, transforms: list[str]) -> Values:

@@ -9,7 +9,7 @@ import onnx
 from touchstone.numerics.floats import DType, limits
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.types import dtype_of
+from touchstone.oracle.graph.protos import dtype_of
 
 _T = TypeVar("_T")
 

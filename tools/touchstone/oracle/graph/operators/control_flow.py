@@ -10,7 +10,7 @@ from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Family
-from touchstone.oracle.graph.types import Type, Typed
+from touchstone.oracle.graph.protos import Type, Typed
 
 OPERATORS = Family()
 

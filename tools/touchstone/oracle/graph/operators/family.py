@@ -24,7 +24,7 @@ from touchstone.numerics.floats import DType
 from touchstone.numerics.operation import Domain, Rounding
 from touchstone.numerics.refusals import Undefined, require
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.attributes import plain_value
+from touchstone.oracle.graph.protos import plain_value
 
 Kernel: TypeAlias = Callable[..., Any]
 # The type of an attribute for which some engines test `== 1`, and others `!= 0`.

@@ -12,7 +12,7 @@ from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import integers, is_integer, require_precision
 from touchstone.oracle.graph.operators.family import Family, NodeCall
-from touchstone.oracle.graph.types import dtype_of
+from touchstone.oracle.graph.protos import dtype_of
 
 OPERATORS = Family()
 

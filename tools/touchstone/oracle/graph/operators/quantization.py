@@ -15,7 +15,7 @@ from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.casts import as_declared, to_float
 from touchstone.oracle.graph.operators.checks import axis_of
 from touchstone.oracle.graph.operators.family import Family, NodeCall
-from touchstone.oracle.graph.types import dtype_of
+from touchstone.oracle.graph.protos import dtype_of
 
 OPERATORS = Family()
 

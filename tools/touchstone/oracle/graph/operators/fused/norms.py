@@ -14,7 +14,7 @@ from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, require_precision
 from touchstone.oracle.graph.operators.family import NodeCall, Steps
 from touchstone.oracle.graph.operators.fused import activations, parts
-from touchstone.oracle.graph.types import dtype_of
+from touchstone.oracle.graph.protos import dtype_of
 
 OPERATORS = parts.family()
 

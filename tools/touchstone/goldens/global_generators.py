@@ -13,7 +13,7 @@ import numpy as np
 _lock = threading.RLock()
 
 
-class Visit:
+class IsolatedGenerators:
     """Gives its blocks their own state of the global generators, kept from one to the next."""
 
     def __init__(self) -> None:

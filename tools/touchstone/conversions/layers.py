@@ -11,7 +11,7 @@ from touchstone.cases import graphs, traits
 LAYER = 256
 
 
-class Flow(graphs.Graph):
+class LayeredGraph(graphs.Graph):
     """A graph that knows which of its nodes are layers, as people count them.
 
     Attributes:

@@ -38,7 +38,7 @@ class _TimedProcess(Process):
             return super()._receive(seconds, request)
 
 
-class Lab:
+class BackendRunner:
     """A backend's process and a scratch folder, within a `with` block.
 
     Attributes:
@@ -76,10 +76,10 @@ class Lab:
         self._process = self._running.enter_context(process)
 
     @contextlib.contextmanager
-    def paced(self, *, hurried: bool, timeout: float = math.inf) -> Iterator[None]:
+    def paced(self, *, reuses_fork: bool, timeout: float = math.inf) -> Iterator[None]:
         """Sets `reuses_fork` for the block, which may also have a shorter timeout."""
         before = self.reuses_fork, self.timeout
-        self.reuses_fork, self.timeout = hurried, min(timeout, self._full_timeout)
+        self.reuses_fork, self.timeout = reuses_fork, min(timeout, self._full_timeout)
         try:
             yield
         finally:
@@ -95,8 +95,10 @@ class Lab:
         """The names of the optimiser's passes, likelier culprits first."""
         switches = self.description.optimizer
         assert switches
-        listed = self.outputs(control(), switches.list_passes) if switches.list_passes else {}
-        return list(dict.fromkeys((*switches.passes, *names_in(listed))))
+        listed = (
+            self.outputs(identity_model(), switches.list_passes) if switches.list_passes else {}
+        )
+        return list(dict.fromkeys((*switches.passes, *pass_names(listed))))
 
     @property
     def description(self) -> Description:
@@ -182,7 +184,7 @@ class Lab:
 
     def restamp(self, model: onnx.ModelProto) -> None:
         """Lowers a model's versions as the harness would, so that a repro runs without it."""
-        with self._drafted(control(model)) as draft:
+        with self._drafted(identity_model(model)) as draft:
             try:
                 self._process.run(draft.models[Format.ONNX], draft.input_sets, draft.output_names)
             except RunFailed as failure:
@@ -208,13 +210,13 @@ class Lab:
             self._process.backend = self.backend
 
 
-def names_in(listed: Values) -> list[str]:
+def pass_names(listed: Values) -> list[str]:
     """The names of passes, which a runtime gives in place of outputs when asked to list them."""
     items = (item for value in listed.values() for item in np.ravel(np.asarray(value)).tolist())
     return [item for item in items if isinstance(item, str)]
 
 
-def control(like: onnx.ModelProto | None = None) -> OnnxPiece:
+def identity_model(like: onnx.ModelProto | None = None) -> OnnxPiece:
     """A lone Identity, which any backend can run unless it lacks the versions of `like`."""
     x = np.ones(1, np.float32)
     nodes = [helper.make_node("Identity", ["x"], ["y"])]
