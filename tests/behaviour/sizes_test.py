@@ -106,6 +106,11 @@ class SizesTest(parameterized.TestCase):
         self.assertTrue(api.compare(by_row, by_row).ok)
         self.assertEqual(api.compare(by_row, by_all).outcome, "different")
 
+    @parameterized.parameters({}, {"ranges": {"x": (0, 2)}}, {"shapes": {"t": 8}})
+    def test_compare_keeps_to_a_size_that_the_converted_model_fixes(self, **keywords):
+        one_row = model("(float[1,t,8] x) => (float[1,t,8] y) { y = Softmax(x) }")
+        self.assertTrue(api.compare(SCORES, one_row, **keywords).ok)
+
 
 class InvalidModelTest(parameterized.TestCase):
     @parameterized.parameters(

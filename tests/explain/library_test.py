@@ -50,7 +50,7 @@ class LibraryTest(parameterized.TestCase):
         env = {"PYTHONPATH": os.pathsep.join(str(Path(each).absolute()) for each in sys.path)}
         command = (sys.executable, "-B", "-c", RUNTIME)
         backend = Backend("fuser", command, options={"fault": fault}, env=env)
-        settings = session.Settings(time_limit, folder / "out")
+        settings = session.ExplainSettings(time_limit, folder / "out")
 
         def work():
             with BackendRunner(dataclasses.replace(backend, **changes), 60) as runner:

@@ -84,9 +84,9 @@ class AsStrictAsCheckTest(parameterized.TestCase):
         subjects = loading.load(testing.save(folder, UNSTABLE), None, folder, lambda names: names)
         source = Inputs(list(subjects), {}, ())
         source.cases = ()
-        settings = session.Settings(folder / "found", 0, session.Length(1))
+        settings = session.HuntSettings(folder / "found", 0, session.Length(1))
         with BackendRunner(backend.resolve("onnxruntime"), 100) as runner:
-            session.Session(runner, source, settings, found := Outcome()).run(lambda: None)
+            session.HuntSession(runner, source, settings, found := Outcome()).run(lambda: None)
         self.assertEqual((found.findings, found.inconclusive), ([], 1))
         self.assertIn("1 of them were inconclusive", summary.text(found))
 

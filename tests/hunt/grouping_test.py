@@ -58,10 +58,14 @@ class Chosen(Graphs):
 
 class GroupingTest(parameterized.TestCase):
     def hunt(self, *recipes, name="onnxruntime"):
-        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(len(recipes)))
+        settings = session.HuntSettings(
+            Path(self.create_tempdir()), 0, session.Length(len(recipes))
+        )
         with BackendRunner(backend.resolve(name), 2, start_timeout=100) as runner:
             session.greet(runner)
-            session.Session(runner, Chosen(recipes), settings, found := Outcome()).run(lambda: None)
+            session.HuntSession(runner, Chosen(recipes), settings, found := Outcome()).run(
+                lambda: None
+            )
         self.assertEqual(found.tried, len(recipes))
         return found
 
@@ -108,10 +112,10 @@ class GroupingTest(parameterized.TestCase):
     def test_a_hunt_that_gives_up_says_so(self):
         self.enter_context(mock.patch.object(session, "_GIVE_UP", 3))
         limit = turned("random", step_1="GRU", type="float64")
-        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(100))
+        settings = session.HuntSettings(Path(self.create_tempdir()), 0, session.Length(100))
         with BackendRunner(backend.resolve("onnxruntime"), 100) as runner:
             source = Chosen([HEALTHY, *[limit] * 5])
-            session.Session(runner, source, settings, found := Outcome()).run(lambda: None)
+            session.HuntSession(runner, source, settings, found := Outcome()).run(lambda: None)
         self.assertEqual(found.tried, 4)
         self.assertIn("It gave up early: 3 trials in a row could not be", summary.text(found))
 
@@ -127,9 +131,9 @@ class GroupingTest(parameterized.TestCase):
                 clock[0] += 1.4 * len(cases)
                 return super().run_all(cases)
 
-        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(seconds=10))
+        settings = session.HuntSettings(Path(self.create_tempdir()), 0, session.Length(seconds=10))
         with Slow(backend.resolve("onnxruntime"), 100) as runner:
-            session.Session(runner, Chosen([HEALTHY]), settings, found := Outcome()).run(
+            session.HuntSession(runner, Chosen([HEALTHY]), settings, found := Outcome()).run(
                 lambda: None
             )
         self.assertEqual(max(sizes), 2)
@@ -146,9 +150,11 @@ class GroupingTest(parameterized.TestCase):
 
         described = {"compile_seconds": compile_seconds}
         compiler = dataclasses.replace(backend.resolve("onnxruntime"), described=described)
-        settings = session.Settings(Path(self.create_tempdir()), 0, session.Length(2), timeout=10)
+        settings = session.HuntSettings(
+            Path(self.create_tempdir()), 0, session.Length(2), timeout=10
+        )
         with Watched(compiler, 600) as runner:
-            session.Session(runner, Chosen([HEALTHY]), settings, Outcome()).run(lambda: None)
+            session.HuntSession(runner, Chosen([HEALTHY]), settings, Outcome()).run(lambda: None)
         self.assertBetween(timeouts[0], compile_seconds + 1, compile_seconds + 10)
 
     def test_a_failure_that_there_is_no_time_to_explain_is_still_a_finding(self):

@@ -262,7 +262,9 @@ def explain(
         # The repro and that of its cause reach `out` together, or not at all.
         staged = stack.enter_context(repro.staging(Path(out), force=force)) if out else None
         runner = stack.enter_context(BackendRunner(chosen, request.timeout, tell))
-        found = session.explain(load, runner, session.Settings(time_limit, staged, anonymize))
+        found = session.explain(
+            load, runner, session.ExplainSettings(time_limit, staged, anonymize)
+        )
     passed = found.result is not None and found.result.verdict is Verdict.PASS
     if refusals and passed:
         raise nothing_to_compare(refusals)
@@ -334,11 +336,12 @@ def compare(
         if (sizes := session.fixed_sizes(subject.draft, model)) and not keywords.get("shapes"):
             request = UserRequest(original, first, {**keywords, "shapes": sizes}, Drawing)
             (subject,) = request.load(stack, only_one=True)
+        subject = session.keeping_fixed_axes(subject, model)
         if out:
             repro.check_destination(Path(out), [original, converted], force=force)
         staged = stack.enter_context(repro.staging(Path(out), force=force)) if out else None
-        settings = session.Settings(thresholds, bool(html), staged, request.progress)
-        found = session.Session(subject, model, settings).run(batches)
+        settings = session.CompareSettings(thresholds, bool(html), staged, request.progress)
+        found = session.CompareSession(subject, model, settings).run(batches)
         named = dataclasses.replace(
             found,
             original=_name(original, "the original"),
@@ -408,7 +411,7 @@ def hunt(
         os.devnull if model is None else model, inputs, {**keywords, "seed": None}, Hunting
     )
     earlier = [Path(each) for each in listed(known)]
-    settings = session.Settings(
+    settings = session.HuntSettings(
         Path(out),
         keywords.get("seed") or 0,
         session.Length.of(count, seconds),
@@ -430,7 +433,7 @@ def hunt(
             settings = dataclasses.replace(settings, timeout=sources.timeout(source, chosen))
         found = Hunt(backend=chosen.name, versions=session.greet(runner))
         folder.clear(Path(out), [*earlier, *filter(None, [request.path])], force=force)
-        session.Session(runner, source, settings, found).run(lambda: watch(found))
+        session.HuntSession(runner, source, settings, found).run(lambda: watch(found))
     return found
 
 

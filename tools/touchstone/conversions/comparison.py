@@ -11,7 +11,7 @@ BEST_SNR = 300.0
 NAME_THEM = "name the nodes first: "
 
 
-class Outcome(enum.StrEnum):
+class ComparisonOutcome(enum.StrEnum):
     EQUIVALENT = "equivalent"
     LOSSY = "lossy"
     DIFFERENT = "different"
@@ -66,7 +66,7 @@ class Comparison:
         weak: Why the comparison could hardly have failed.
     """
 
-    outcome: Outcome
+    outcome: ComparisonOutcome
     input_sets: int
     outputs: list[Output]
     node: str | None = None
@@ -85,7 +85,7 @@ class Comparison:
 
     @property
     def ok(self) -> bool:
-        return self.outcome is not Outcome.DIFFERENT and not self.missed
+        return self.outcome is not ComparisonOutcome.DIFFERENT and not self.missed
 
     def record(self) -> dict[str, Any]:
         return {"version": VERSION, **dataclasses.asdict(self)}

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from touchstone.cases.graphs import name_of
 from touchstone.conversions import causes, fidelity, keep_precise
-from touchstone.conversions.comparison import NAME_THEM, Layer, Outcome, Share
+from touchstone.conversions.comparison import NAME_THEM, ComparisonOutcome, Layer, Share
 from touchstone.conversions.judge import SetOutcome
 from touchstone.conversions.losses import SiteLoss
 from touchstone.conversions.node_anomalies import Anomaly, AnomalyKind
@@ -26,12 +26,14 @@ class Diagnosis:
     @functools.cached_property
     def culprit(self) -> SiteLoss | None:
         return (
-            self._study.culprit() if self._outcome is Outcome.DIFFERENT and self._losses else None
+            self._study.culprit()
+            if self._outcome is ComparisonOutcome.DIFFERENT and self._losses
+            else None
         )
 
     @functools.cached_property
     def cause(self) -> Anomaly | None:
-        if self._outcome is not Outcome.DIFFERENT:
+        if self._outcome is not ComparisonOutcome.DIFFERENT:
             return None
         if not self._study.has_outputs:
             return causes.of_failure(self._study)
@@ -54,7 +56,9 @@ class Diagnosis:
         return [Share(group.members, group.loss / total) for group in self._groups if group.loss]
 
     def notes(self) -> Iterator[str]:
-        glaring = [x for x in self._losses if x.is_glaring and self._outcome is Outcome.LOSSY]
+        glaring = [
+            x for x in self._losses if x.is_glaring and self._outcome is ComparisonOutcome.LOSSY
+        ]
         for loss in glaring[:_MOST_NOTED]:
             yield f"too little to show at the outputs: {causes.of_loss(self._study, loss)}"
         if self.kept is None:
@@ -64,9 +68,13 @@ class Diagnosis:
 
     @functools.cached_property
     def _groups(self) -> list[LossGroup]:
-        if self._outcome is Outcome.LOSSY:  # Unexplained losses may be large, and undo each other.
+        if (
+            self._outcome is ComparisonOutcome.LOSSY
+        ):  # Unexplained losses may be large, and undo each other.
             members = [i for i, x in enumerate(self._losses) if x.change and not x.is_unexplained]
-        elif self._outcome is Outcome.DIFFERENT and self._shrinks and self._study.is_finite:
+        elif (
+            self._outcome is ComparisonOutcome.DIFFERENT and self._shrinks and self._study.is_finite
+        ):
             members = [i for i, x in enumerate(self._losses) if x.change]
         else:
             return []

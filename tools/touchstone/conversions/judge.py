@@ -10,7 +10,7 @@ import numpy as np
 
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
-from touchstone.conversions.comparison import BEST_SNR, Outcome, Output
+from touchstone.conversions.comparison import BEST_SNR, ComparisonOutcome, Output
 from touchstone.conversions.fidelity import Tally
 from touchstone.conversions.originals import InputSet
 from touchstone.conversions.study import Study
@@ -31,12 +31,14 @@ _MOST_NAMED = 3
 class SetOutcome:
     """The outcome on one input set."""
 
-    outcome: Outcome
+    outcome: ComparisonOutcome
     study: Study
     input_set: int
 
     def severity(self) -> tuple[int, float]:
-        return list(Outcome).index(self.outcome), self.study.metric.loss(self.study.observed)
+        return list(ComparisonOutcome).index(self.outcome), self.study.metric.loss(
+            self.study.observed
+        )
 
 
 class Judge:
@@ -66,14 +68,14 @@ class Judge:
             self.weak = reasons and (self.weak or reasons)
         self.input_sets += 1
 
-    def _outcome(self, input_set: InputSet, study: Study) -> Outcome | None:
+    def _outcome(self, input_set: InputSet, study: Study) -> ComparisonOutcome | None:
         """The outcome on one input set, or None if the set can add nothing to what is known."""
         so_far, is_narrow = self.worst and self.worst.outcome, study.pair.formats.are_narrow
-        if so_far is Outcome.DIFFERENT:
+        if so_far is ComparisonOutcome.DIFFERENT:
             return None
         if not study.has_outputs:
-            return Outcome.DIFFERENT
-        is_settled = is_narrow and so_far is Outcome.LOSSY
+            return ComparisonOutcome.DIFFERENT
+        is_settled = is_narrow and so_far is ComparisonOutcome.LOSSY
         if not self._is_record(study) and is_settled and not self.weak:
             return None
         is_equivalent = not is_settled and _is_equivalent(input_set, study)
@@ -82,11 +84,15 @@ class Judge:
                 tally = self.tallies[study.metric.labels[index]]
                 tally.add_prediction(study.metric.signals[index], study.predicted[index])
         if is_equivalent:
-            return Outcome.EQUIVALENT
+            return ComparisonOutcome.EQUIVALENT
         # With no narrow format, only rounding can be lossy, which exact arithmetic undoes.
         if study.is_further.any() or not (is_narrow or input_set.allows(study.unrounded())):
-            return Outcome.DIFFERENT
-        return Outcome.DIFFERENT if is_narrow and study.wrong_channels else Outcome.LOSSY
+            return ComparisonOutcome.DIFFERENT
+        return (
+            ComparisonOutcome.DIFFERENT
+            if is_narrow and study.wrong_channels
+            else ComparisonOutcome.LOSSY
+        )
 
     def _is_record(self, study: Study) -> bool:
         """Whether any output's error, absolute or relative, is well over the largest so far."""
@@ -107,10 +113,10 @@ def _is_equivalent(input_set: InputSet, study: Study) -> bool:
     return not (study.pair.is_narrowed and is_far.any()) and input_set.allows(study.actual)
 
 
-def _weaknesses(input_set: InputSet, study: Study, outcome: Outcome | None) -> list[str]:
-    if outcome is Outcome.EQUIVALENT:
+def _weaknesses(input_set: InputSet, study: Study, outcome: ComparisonOutcome | None) -> list[str]:
+    if outcome is ComparisonOutcome.EQUIVALENT:
         return [note.detail for note in input_set.golden.notes if note.kind is NoteKind.WEAK_GOLDEN]
-    if outcome is not Outcome.LOSSY:
+    if outcome is not ComparisonOutcome.LOSSY:
         return []
     metric, reasons = study.metric, []
     if (metric.relative(study.predicted)[metric.is_whole] > _COARSE).any():

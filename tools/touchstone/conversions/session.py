@@ -13,7 +13,7 @@ import onnx
 from touchstone.authoring import file_case
 from touchstone.authoring.file_case import FileOptions
 from touchstone.cases import graphs, lifting, random_nodes
-from touchstone.cases.case import PENDING, Case, Format, Freedom
+from touchstone.cases.case import PENDING, Case, Format, Freedom, OpenSizes
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.graphs import name_of
@@ -23,7 +23,7 @@ from touchstone.check import subjects
 from touchstone.check.loop import Progress
 from touchstone.check.subjects import Subject
 from touchstone.conversions import keep_precise, originals, pair, repro, search
-from touchstone.conversions.comparison import Comparison, Outcome
+from touchstone.conversions.comparison import Comparison, ComparisonOutcome
 from touchstone.conversions.diagnosis import Diagnosis
 from touchstone.conversions.formats import Formats
 from touchstone.conversions.judge import Judge, SetOutcome, Thresholds
@@ -38,7 +38,7 @@ from touchstone.oracle.answer import precision_notes
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class CompareSettings:
     """`staged` is a folder for the repro. `is_thorough` asks for the whole ranking."""
 
     thresholds: Thresholds = dataclasses.field(default_factory=Thresholds)
@@ -47,10 +47,12 @@ class Settings:
     progress: Progress = contextlib.nullcontext
 
 
-class Session:
+class CompareSession:
     """Compares two models. Raises InputError, also if the oracle cannot run either of them."""
 
-    def __init__(self, subject: Subject, converted: onnx.ModelProto, settings: Settings) -> None:
+    def __init__(
+        self, subject: Subject, converted: onnx.ModelProto, settings: CompareSettings
+    ) -> None:
         self._subject, self._settings = subject, settings
         self._converted = converted
         self._notes = [note.detail for note in precision_notes(converted)]
@@ -104,7 +106,7 @@ class Session:
         assert self._judge.worst
         worst, draft = self._judge.worst, self._subject.draft
         paired = worst.study.pair
-        if worst.outcome is Outcome.DIFFERENT or search.is_calibrated(paired):
+        if worst.outcome is ComparisonOutcome.DIFFERENT or search.is_calibrated(paired):
             return
         if draft.is_from_torch and paired.original.graph.varying.isdisjoint(paired.outputs):
             return  # The module has no right export, and so no graph to run on other inputs.
@@ -193,7 +195,7 @@ class Session:
         missed, shrinks = self._settings.thresholds.apply(outputs)
         found = Diagnosis(finding, shrinks, self._settings.is_thorough)
         cause, kept, refusal = found.cause, found.kept or [], finding.study.refusal
-        if is_different := finding.outcome is Outcome.DIFFERENT:
+        if is_different := finding.outcome is ComparisonOutcome.DIFFERENT:
             self._add_evidence(finding, found)
         return Comparison(
             finding.outcome,
@@ -233,6 +235,32 @@ def _is_its_fault(refusal: Refused) -> bool:
     return is_invalid or "NaN" in str(refusal)
 
 
+def keeping_fixed_axes(subject: Subject, converted: onnx.ModelProto) -> Subject:
+    """The subject, with no freedom to resize an axis that the converted model fixes."""
+    draft = subject.draft
+    theirs = pair.pair_ports(originals.ports(draft), converted).inputs
+    fixed = {
+        (name, axis)
+        for name, port in theirs.items()
+        for axis, size in enumerate(port.shape or ())
+        if isinstance(size, int)
+    }
+
+    def pinned(sizes: OpenSizes) -> OpenSizes:
+        draws = sizes.draws.items()
+        names = {n for name, x in draws for i, n in enumerate(x.shape or ()) if (name, i) in fixed}
+        kept = {name: size for name, size in sizes.chosen.items() if name in names}
+        free = {name: size for name, size in sizes.chosen.items() if name not in names}
+        return OpenSizes(sizes.draws, {**sizes.stated, **kept}, free)
+
+    freedom = dataclasses.replace(
+        draft.freedom,
+        inputs={n: [i for i in x if (n, i) not in fixed] for n, x in draft.freedom.inputs.items()},
+        sizes={index: pinned(sizes) for index, sizes in draft.freedom.sizes.items()},
+    )
+    return dataclasses.replace(subject, draft=dataclasses.replace(draft, freedom=freedom))
+
+
 def fixed_sizes(draft: Case, converted: onnx.ModelProto) -> list[str]:
     """The sizes to draw inputs at, if the converted model takes no others. Raises InputError."""
     ports = originals.ports(draft)
@@ -256,5 +284,7 @@ def _is_different(folder: Path) -> bool:
     subject = Subject(file_case.declare("repro", path, options).draft(path), golden.onnx_golden)
     with contextlib.suppress(InputError):
         converted = model_files.outline(folder / repro.CONVERTED)
-        return Session(subject, converted, Settings()).run(()).outcome is Outcome.DIFFERENT
+        return (
+            Session(subject, converted, Settings()).run(()).outcome is ComparisonOutcome.DIFFERENT
+        )
     return False

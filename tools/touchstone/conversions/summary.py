@@ -4,13 +4,19 @@ import shlex
 import textwrap
 from collections.abc import Iterator
 
-from touchstone.conversions.comparison import BEST_SNR, NAME_THEM, Comparison, Outcome, Output
+from touchstone.conversions.comparison import (
+    BEST_SNR,
+    NAME_THEM,
+    Comparison,
+    ComparisonOutcome,
+    Output,
+)
 from touchstone.verdicts.terminal import printable
 
 MEANINGS = {
-    Outcome.EQUIVALENT: "within the original's own rounding",
-    Outcome.LOSSY: "no further from the original than its formats explain",
-    Outcome.DIFFERENT: "further from the original than its formats explain",
+    ComparisonOutcome.EQUIVALENT: "within the original's own rounding",
+    ComparisonOutcome.LOSSY: "no further from the original than its formats explain",
+    ComparisonOutcome.DIFFERENT: "further from the original than its formats explain",
 }
 HEADINGS = ("output", "SNR", "predicted", "cosine", "largest error", "top-1")
 

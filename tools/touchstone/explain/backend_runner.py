@@ -24,7 +24,7 @@ from touchstone.reduce.onnx_piece import OnnxPiece
 from touchstone.reduce.pieces import Piece
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description
-from touchstone.runtimes.process import Interpreter, Job, Process, RunFailed
+from touchstone.runtimes.process import Job, Process, PythonInterpreter, RunFailed
 from touchstone.verdicts.result import Result
 
 Options = Mapping[str, object]
@@ -105,7 +105,7 @@ class BackendRunner:
         return self._process.description
 
     @property
-    def interpreter(self) -> Interpreter | None:
+    def interpreter(self) -> PythonInterpreter | None:
         return self._process.interpreter
 
     def asked(self, case: Case) -> Case:

@@ -25,7 +25,7 @@ from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
 from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.backend import DEFAULT, ENGINES, Backend, own_libraries
 from touchstone.runtimes.description import Script
-from touchstone.runtimes.process import Interpreter
+from touchstone.runtimes.process import PythonInterpreter
 from touchstone.verdicts import outputs
 
 MISMATCH = "MISMATCH"
@@ -154,7 +154,7 @@ class ScriptDraft:
 
 
 def on_engine(
-    script: Script, backend: Backend, workaround: str, interpreter: Interpreter | None
+    script: Script, backend: Backend, workaround: str, interpreter: PythonInterpreter | None
 ) -> ScriptDraft:
     """A script that calls the engine itself.
 

@@ -21,7 +21,7 @@ _REPRO_SECONDS = 60
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class ExplainSettings:
     """`out` is where the repro goes; by default, a new temporary folder."""
 
     time_limit: float = 300
@@ -29,7 +29,9 @@ class Settings:
     anonymize: bool = False
 
 
-def explain(load: Callable[[], Case], runner: BackendRunner, settings: Settings) -> Explanation:
+def explain(
+    load: Callable[[], Case], runner: BackendRunner, settings: ExplainSettings
+) -> Explanation:
     """Explains the case that `load` gives. The time that `load` takes counts toward the limit."""
     ends = time.monotonic() + settings.time_limit
     investigation = investigate(load, runner, settings.time_limit)
@@ -57,7 +59,9 @@ def investigate(
     return investigation
 
 
-def write_repro(investigation: Investigation, settings: Settings, seconds: float = 0) -> None:
+def write_repro(
+    investigation: Investigation, settings: ExplainSettings, seconds: float = 0
+) -> None:
     found = investigation.found
     if not investigation.reduction:
         return
@@ -74,7 +78,7 @@ def write_repro(investigation: Investigation, settings: Settings, seconds: float
         found.evidence.append("The repro did not fail when run again: the fault comes and goes.")
 
 
-def _write(reduction: Reduction, found: Explanation, settings: Settings) -> Repro | None:
+def _write(reduction: Reduction, found: Explanation, settings: ExplainSettings) -> Repro | None:
     reduction.complete()
     if settings.anonymize:
         if not reduction.best.piece:

@@ -133,7 +133,7 @@ class Findings:
         with runner.paced(reuses_fork=False, timeout=self._timeout):
             if not self._is_confirmed(investigation, failure):
                 return None
-            session.write_repro(investigation, session.Settings(out=place), math.inf)
+            session.write_repro(investigation, session.ExplainSettings(out=place), math.inf)
         if not found.repro:
             return None
         findings.append(Finding(name=place.name, causes=[cause], **session.as_record(found)))

@@ -46,8 +46,8 @@ class Length:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
-    """`timeout` is what a trial may take beyond the time to compile, within the lab's own."""
+class HuntSettings:
+    """`timeout` is what a trial may take beyond the time to compile, within the runner's own."""
 
     out: Path
     seed: int
@@ -72,11 +72,11 @@ def greet(runner: BackendRunner) -> Mapping[str, str]:
     return versions
 
 
-class Session:
+class HuntSession:
     """One hunt. However it ends, `outcome` and the folder hold what it found."""
 
     def __init__(
-        self, runner: BackendRunner, source: Source, settings: Settings, outcome: Outcome
+        self, runner: BackendRunner, source: Source, settings: HuntSettings, outcome: Outcome
     ) -> None:
         self._runner, self._source, self._settings, self._outcome = (
             runner,

@@ -18,7 +18,7 @@ from touchstone.numerics.reduced_precision import ReducedPrecision
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.runs import GoldenRun, OneByOne, Results, Run, Runner, Visitor
 from touchstone.numerics.values import Values, leaves
-from touchstone.oracle.graph.evaluator import Evaluator, Follower, Hook, Outputs, Step
+from touchstone.oracle.graph.evaluator import Evaluator, Follower, GraphOutputs, Hook, Step
 from touchstone.oracle.graph.operations import hook_for
 from touchstone.oracle.graph.operators import table
 
@@ -60,7 +60,7 @@ class GraphRunner(Runner):
 
     def _together(
         self, visitors: Sequence[Visitor], golden: GoldenRun | None
-    ) -> tuple[Outputs, Results]:
+    ) -> tuple[GraphOutputs, Results]:
         return self._evaluator.run_together(
             self._inputs,
             self._hook(golden or (lambda operation: operation.outputs)),

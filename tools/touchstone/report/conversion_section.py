@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from touchstone.conversions import summary
-from touchstone.conversions.comparison import BEST_SNR, Comparison, Layer, Outcome
+from touchstone.conversions.comparison import BEST_SNR, Comparison, ComparisonOutcome, Layer
 from touchstone.report import markup, wording
 from touchstone.report.inventory import ConversionEntry, State
 from touchstone.report.markup import text
@@ -38,7 +38,7 @@ def ordered(conversions: Sequence[ConversionEntry]) -> list[tuple[str, Conversio
 
 def _title(conversion: ConversionEntry) -> str:
     found = conversion.comparison
-    is_exact = found.outcome is Outcome.EQUIVALENT and not found.weak
+    is_exact = found.outcome is ComparisonOutcome.EQUIVALENT and not found.weak
     kind = "unexpected" if not conversion.ok else "pass" if is_exact else "known gap"
     chip = markup.chip(kind, wording.conversion_outcome(conversion), conversion.state)
     return f"{chip} <b>{markup.name(conversion.source)}</b>"

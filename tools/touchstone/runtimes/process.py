@@ -62,7 +62,7 @@ class Job(NamedTuple):
     output_names: Sequence[str]
 
 
-class Interpreter(NamedTuple):
+class PythonInterpreter(NamedTuple):
     """The Python that a runtime runs on, and its `sys.path`."""
 
     executable: str
@@ -151,11 +151,11 @@ class Process:
         return bool((self._greeting or {}).get("gives_writes"))
 
     @property
-    def interpreter(self) -> Interpreter | None:
+    def interpreter(self) -> PythonInterpreter | None:
         """The runtime's Python, if the greeting names one that is on this machine."""
         match (self._greeting or {}).get("python"):
             case {"executable": str(executable), "path": list(path)} if shutil.which(executable):
-                return Interpreter(executable, list(map(str, path)))
+                return PythonInterpreter(executable, list(map(str, path)))
         return None
 
     @contextlib.contextmanager

@@ -1,4 +1,4 @@
-"""A backend's known gaps for one suite, as a TOML file. docs/triage.md describes the format."""
+"""Reads known-gap files, and keeps account of one during a check."""
 
 import difflib
 import os

@@ -16,10 +16,10 @@ from touchstone.oracle.graph.prepared import WATCHDOG, PreparedGraph
 from touchstone.oracle.graph.protos import Type, Typed
 from touchstone.oracle.graph.steps import Hook, Step
 
-__all__ = ["WATCHDOG", "Evaluator", "Follower", "Hook", "Outputs", "Place", "Step"]
+__all__ = ["WATCHDOG", "Evaluator", "Follower", "GraphOutputs", "Hook", "Place", "Step"]
 
 
-class Outputs(dict[str, Typed]):
+class GraphOutputs(dict[str, Typed]):
     """What one run of a model gave."""
 
     def declared(self) -> Values:
@@ -59,7 +59,7 @@ class Evaluator:
         hook: Hook | None,
         followers: Sequence[Follower],
         on_stretch: Callable[[], None] = lambda: None,
-    ) -> tuple[Outputs, list[Callable[[], Values]]]:
+    ) -> tuple[GraphOutputs, list[Callable[[], Values]]]:
         """Runs the model once with `hook` and once for each follower, node by node together.
 
         Each weight is then read only once for all the runs.
@@ -82,10 +82,10 @@ class Evaluator:
     def _wide(self, run: LockstepRun) -> Values:
         return self._outputs(run).wide()
 
-    def _outputs(self, run: LockstepRun) -> Outputs:
+    def _outputs(self, run: LockstepRun) -> GraphOutputs:
         if run.error:
             raise run.error
-        outputs = Outputs({name: run.frame.values[name] for name in self._graph.outputs})
+        outputs = GraphOutputs({name: run.frame.values[name] for name in self._graph.outputs})
         for info in self._graph.proto.output:
             if element := info.type.tensor_type.elem_type:
                 declared = onnx.helper.tensor_dtype_to_np_dtype(element)
