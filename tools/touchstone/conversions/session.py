@@ -285,6 +285,7 @@ def _is_different(folder: Path) -> bool:
     with contextlib.suppress(InputError):
         converted = model_files.outline(folder / repro.CONVERTED)
         return (
-            Session(subject, converted, Settings()).run(()).outcome is ComparisonOutcome.DIFFERENT
+            CompareSession(subject, converted, CompareSettings()).run(()).outcome
+            is ComparisonOutcome.DIFFERENT
         )
     return False
