@@ -50,10 +50,12 @@ class OwnBackendTest(ExplainTestCase):
         self.assertIn("repro.py fails too", out)
         self.assertNotIn("level", out + Path("repro/report.md").read_text())
 
-    def test_it_declines_an_operator_and_takes_a_newer_opset(self):
+    def test_it_declines_an_operator_and_a_newer_opset_unless_it_asks_to_adapt(self):
         save_model("y = Neg(x)")
         self.assertEqual(self.verdict("model.onnx", "--backend=mine.json"), "unsupported")
         save_model("y = Add(x, x)", opset=22)
+        self.assertEqual(self.verdict("model.onnx", "--backend=mine.json"), "unsupported")
+        self.write(adapt=True)
         status, out, _ = self.touchstone("check", "model.onnx", "--backend=mine.json", "--json")
         self.assertEqual(status, 0)
         self.assertIn("opset 21", out)

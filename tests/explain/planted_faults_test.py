@@ -103,7 +103,9 @@ class NoBackendFaultTest(ExplainTestCase):
 
     def test_an_index_out_of_range_is_not_the_kernels_fault(self):
         model = save("g (float[4] x) => (float y) <int64 i = {9}> { a = Neg(x)  y = Gather(a, i) }")
-        self.assert_has(self.explain(model), culprit="unknown", op_type="Gather", verdict="error")
+        status, out, err = self.touchstone("explain", model)
+        self.assertEqual((status, out), (2, ""))
+        self.assertRegex(err, "Gather.*out of")
 
     def test_a_backend_that_fails_on_any_model(self):
         fields = json.loads(Path(self.planted("error", "").partition("=")[2]).read_text())
@@ -136,7 +138,8 @@ class CommandTest(ExplainTestCase):
 
     def test_the_time_limit_leaves_the_best_repro_so_far(self):
         with mock.patch.object(reduction.Reduction, "shrink", side_effect=deadline.OutOfTime):
-            answer = self.explain(save(CHAIN), self.planted("scale", "second"))
+            words = save(CHAIN), self.planted("scale", "second"), "--shape=secret_batch=1"
+            answer = self.explain(*words)
         self.assert_has(answer, node="second", out_of_time=True, repro_nodes=1, script_fails=True)
         self.assertEqual(self.repro_inputs()["a"].size, 4)
 

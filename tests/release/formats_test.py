@@ -134,6 +134,7 @@ class FormatsTest(ReleaseTest):
         notes = [{"kind": kind, "detail": "as stored"} for kind in NOTE_KINDS]
         loose = {"rtol": 0, "atol": 2, "reason": "By hand.", "output": "y", "backend": "negate"}
         self.case("within", y=0.4 - X, error=0.5)
+        self.case("close", y=0.04 - X, error=0.05)
         self.case("beyond", y=0.6 - X, error=0.5)
         self.case("tie", y=[-1, -2, 9], alternatives=[-X])
         self.case("no_tie", y=[-1, -2, 9], alternatives=[[-1, -2, 8]])
@@ -145,7 +146,8 @@ class FormatsTest(ReleaseTest):
         self.assertEqual(
             {case: (result["verdict"], result["expected"]) for case, result in results.items()},
             {
-                "within": ("pass", True),
+                "within": ("inconclusive", False),  # Up to 67% off. Version 0.1 passed it.
+                "close": ("pass", True),
                 "beyond": ("mismatch", False),
                 "tie": ("pass", True),
                 "no_tie": ("mismatch", False),
@@ -157,7 +159,7 @@ class FormatsTest(ReleaseTest):
         )
         self.assertEqual(results["gap"]["known_gap"], GAP)
         self.assert_holds(results["notes"]["notes"][: len(notes)], notes)
-        self.assertContainsSubset(PASSED, results["within"])
+        self.assertContainsSubset(PASSED, results["close"])
 
     def test_backend_files_and_the_protocol(self):
         backends = [
@@ -232,7 +234,7 @@ class FormatsTest(ReleaseTest):
 
     def test_what_report_printed(self):
         old = self.write("old.json", REPORT)
-        self.assert_holds(self.report(old), REPORT)
+        self.assert_holds(self.report(old), REPORT | {"version": 2})
         crashed = in_report(PASSED, "unexpected", verdict="crash", expected=False)
         new = self.write("new.json", REPORT | {"results": [crashed, REPORT["results"][1]]})
         changes = self.report(new, "--since", old, status=1)["since"]["changes"]

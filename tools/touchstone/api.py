@@ -39,7 +39,7 @@ from touchstone.request import (
     whole_number,
 )
 from touchstone.runtimes import backend as backend_files
-from touchstone.verdicts.gap_file import Ledger
+from touchstone.verdicts.gap_update import Ledger
 from touchstone.verdicts.result import Refusal, StaleGap
 
 if TYPE_CHECKING:

@@ -101,13 +101,12 @@ class StepsTest(Case):
     @parameterized.parameters(GROWING, BUFFER, MERGED, GROUPED)
     def test_the_last_step_gives_what_one_long_prefill_does(self, graph):
         case = self.golden(model(graph), shapes={"new": 3}, steps=3)
-        self.assertEqual(
-            [each["input_ids"].shape for each in case.input_sets], [(1, 3), *[(1, 1)] * 3]
-        )
-        for answer, following in zip(case.answers, case.input_sets[1:], strict=False):
+        steps = case.input_sets[:4]  # A set at an odd batch size follows.
+        self.assertEqual([each["input_ids"].shape for each in steps], [(1, 3), *[(1, 1)] * 3])
+        for answer, following in zip(case.answers, steps[1:], strict=False):
             self.assertEqual(following["input_ids"], answer.expected["logits"][0, -1].argmax())
         whole = {n: x for n, x in case.input_sets[0].items() if n == "encoder_hidden_states"}
-        whole["input_ids"] = np.concatenate([each["input_ids"] for each in case.input_sets], 1)
+        whole["input_ids"] = np.concatenate([each["input_ids"] for each in steps], 1)
         at_once = self.golden(model(graph), whole, steps=1).answers[0].expected["logits"]
         np.testing.assert_allclose(
             case.answers[3].expected["logits"][0], at_once[0, -1:], atol=1e-5
@@ -178,10 +177,14 @@ class ContribIntegersTest(Case):
 
 
 class OwnInputsTest(Case):
-    @parameterized.parameters("", REFUSED)
-    def test_a_rejected_size_is_not_the_backends_fault(self, more):
+    def test_a_size_is_found_that_the_model_takes(self):
+        made = model("g (float[1, n] x) => (float[1, 11] y) { y = MatMul(x, head) }")
+        self.assertEqual(api.check(made)[0].verdict, "pass")
+        self.assertEqual(self.golden(made, from_backend="onnxruntime").input_sets[0]["x"].size, 8)
+
+    def test_a_rejected_size_is_not_the_backends_fault(self):
         made = model(f"""g (float[1, n] x) => (float[1, 11] y) <int32[1] seed = {{1}}>
-            {{ {more} y = MatMul(x, head) }}""")
+            {{ {REFUSED} y = MatMul(x, head) }}""")
         for verb in (api.check, api.explain):
             with self.assertRaisesRegex(api.InputError, r"\(n = 32\): set them with --shape"):
                 verb(made)

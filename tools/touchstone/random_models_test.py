@@ -1,5 +1,6 @@
 """Random models through every verb, and backends whose generators are wrong."""
 
+import contextlib
 import dataclasses
 import gc
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from touchstone.check import harness
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.description import Description
-from touchstone.runtimes.process import RunFailed
+from touchstone.runtimes.process import Outputs, RunFailed
 
 X = np.float32([[0.25, 0.5, 0.75], [0.1, 0.9, 0.3]])
 NORMAL = "n = RandomNormalLike<mean = 1.0, scale = 2.0>(x) y = Add(x, n)"
@@ -60,19 +61,24 @@ class Double:
     def wait_until_ready(self):
         pass
 
+    def allowing(self, times):
+        return contextlib.nullcontext()
+
     def run(self, path, input_sets, names):
         loaded = onnx.load(path)
         if self.lacks in graphs.operators(loaded):
             raise RunFailed(Verdict.UNSUPPORTED, f"no {self.lacks}")
-        (inputs,) = input_sets
         if loaded.graph.node[0].op_type == "Bernoulli":  # Its own is wrong.
-            (chance,) = inputs.values()
-            outputs = [np.float32(np.random.default_rng(0).random(chance.shape) < chance)]
+            rng = np.random.default_rng(0)
+            chances = [chance for inputs in input_sets for chance in inputs.values()]
+            runs = [[np.float32(rng.random(chance.shape) < chance)] for chance in chances]
         else:
             onnxruntime.set_seed(1234567)
-            outputs = onnxruntime.InferenceSession(path).run(None, inputs)
-        is_probe = loaded.graph.name == "probes"
-        return [dict(zip(names, self.fault(outputs) if is_probe else outputs, strict=True))]
+            session = onnxruntime.InferenceSession(path)
+            runs = [session.run(list(names), inputs) for inputs in input_sets]
+        if loaded.graph.name == "probes":
+            runs = map(self.fault, runs)
+        return Outputs([dict(zip(names, outputs, strict=True)) for outputs in runs])
 
 
 def first(change):

@@ -22,7 +22,7 @@ from touchstone.report import records
 from touchstone.report.junit import JUnitSuite
 from touchstone.runtimes import backend
 from touchstone.runtimes.process import DEFAULT_TIMEOUT
-from touchstone.verdicts import gap_file, terminal
+from touchstone.verdicts import gap_file, gap_update, terminal
 from touchstone.verdicts.result import Result
 
 _BACKEND = flags.DEFINE_string("backend", None, "The backend's file.", required=True)
@@ -183,8 +183,6 @@ def _update_command() -> str:
 
 
 def _update_gaps(unexpected: Sequence[Result], vanished: Sequence[str]) -> int:
-    from touchstone.verdicts import gap_update  # Its TOML editor is slow to import.
-
     workspace = test_environment.path("BUILD_WORKSPACE_DIRECTORY")
     if not workspace:
         raise InputError(f"a test cannot write to the workspace; use `{_update_command()}`")

@@ -18,6 +18,7 @@ from touchstone import api
 from touchstone.cases import testing
 from touchstone.cases.io import publish, seals, transactions
 from touchstone.cli.testing import CommandTestCase, touchstone
+from touchstone.runtimes.backend import own_libraries
 
 HEADS = (publish.SealCarrier("head.md", seals.add_to_text),)
 OLD = {"head.md": "old", "a/1": "old", "a/2": "old", "b/1": "old"}
@@ -162,9 +163,8 @@ class FullDiskTest(CommandTestCase):
             "child.serve(lambda: child.Engine(run, {}))"
         )
         command = [sys.executable, str(Path("engine.py").absolute())]
-        Path("engine.json").write_text(
-            json.dumps({"version": 1, "name": "engine", "command": command})
-        )
+        fields = {"version": 1, "name": "engine", "command": command, "env": own_libraries()}
+        Path("engine.json").write_text(json.dumps(fields))
         testing.save(Path(), self.SUM.format(2), "big.onnx")
         return "--backend engine.json"
 

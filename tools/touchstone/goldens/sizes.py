@@ -15,11 +15,12 @@ import numpy as np
 import onnx
 
 from touchstone.cases import input_hints, signature
-from touchstone.cases.case import Case, OpenSizes
+from touchstone.cases.case import Case, Format, OpenSizes
 from touchstone.cases.draws import Draw
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.inputs import MAX_INPUT_SETS, InputPlan
+from touchstone.cases.io import model_files
 from touchstone.cases.signature import Port
 from touchstone.goldens.input_space import InputSpace, Sizes
 from touchstone.numerics.refusals import RandomModel, Refused
@@ -102,6 +103,15 @@ def fitted(draft: Case, model: Model) -> Case:
     return dataclasses.replace(
         draft, input_sets=tuple(input_sets), notes=tuple(notes), freedom=freedom
     )
+
+
+def fitted_to_graph(draft: Case) -> Case:
+    """`fitted`, for a caller that goes on with the first sizes if the oracle refuses the model."""
+    if Format.ONNX in draft.models and draft.freedom.sizes and not draft.keeps_its_inputs:
+        with contextlib.suppress(Refused):
+            evaluator = Evaluator(model_files.outline(draft.models[Format.ONNX]))
+            return fitted(draft, OnnxModel(evaluator))
+    return draft
 
 
 def _with_odd_set(case: Case, draft: Case, model: Model) -> Case:

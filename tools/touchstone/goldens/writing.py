@@ -10,7 +10,7 @@ from touchstone.cases.decoding import decoder, steps
 from touchstone.cases.errors import InputError, NothingToCompare
 from touchstone.cases.io import files, model_files, tensor_files
 from touchstone.check.subjects import Subject, advice_on_inputs, advice_on_refusal
-from touchstone.goldens import golden
+from touchstone.goldens import golden, sizes
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.values import Values
 
@@ -53,6 +53,7 @@ def write_all(
 
 def _supplied(draft: Case, supply: Callable[[Case], Case]) -> Case:
     """With no oracle, the steps too go on from the supplier's outputs."""
+    draft = sizes.fitted_to_graph(draft)
 
     def run(inputs: Values) -> Values:
         return supply(dataclasses.replace(draft, input_sets=(inputs,))).answers[0].expected

@@ -1,6 +1,5 @@
 """Trials of a user's own models: other sizes, and other kinds of values."""
 
-import contextlib
 import copy
 import dataclasses
 import functools
@@ -110,7 +109,7 @@ class _InputSearch:
                 raise InputError(f"{draft.name} has no {Format.ONNX.file_name}; name its program")
             only_onnx = {Format.ONNX: draft.models[Format.ONNX]}
             draft = golden.lifted(dataclasses.replace(draft, models=only_onnx, export_failures={}))
-            draft = _at_fitting_sizes(draft)
+            draft = sizes.fitted_to_graph(draft)
         if draft.steps:
             draft = _with_steps(draft, self._by_torch)
         path = draft.models.get(Format.ONNX)
@@ -225,15 +224,6 @@ def _like(given: Tensor) -> Draw:
     if given.dtype.kind in "iu" and given.size:
         return Uniform(int(given.min()), int(given.max()) + 1)
     return Draw()
-
-
-def _at_fitting_sizes(draft: Case) -> Case:
-    """An ONNX draft at the sizes that `check` would choose, if the model rejects the first ones."""
-    if draft.freedom.sizes and not draft.keeps_its_inputs:
-        with contextlib.suppress(Refused):  # Each trial is then refused too, and counted.
-            evaluator = Evaluator(model_files.outline(draft.models[Format.ONNX]))
-            return sizes.fitted(draft, sizes.OnnxModel(evaluator))
-    return draft
 
 
 def _with_steps(draft: Case, by_torch: Callable[[Case], Case] | None) -> Case:

@@ -141,7 +141,7 @@ class DocumentTest(parameterized.TestCase):
         ({"results": [record("a", seconds=float("nan"))]}, ">= 0.*seconds"),
         ({"results": [{"case": "a", "verdict": "pass"}]}, "missing.*`backend`"),
         ({"results": [], "tests": [{"label": 3}]}, r"got `int`.*tests\[0\]\.label"),
-        (hunt(version=2), "reads up to version 1, not 2"),
+        (hunt(version=3), "reads up to version 2, not 3"),
         (hunt(FINDING | {"causes": []}), "has no cause"),
         (comparison("fine"), "'fine'.*outcome"),
         (comparison("lossy", ranking=[{"layers": [0], "share": 1}]), "is not of its"),

@@ -197,7 +197,7 @@ class ProcessTest(parameterized.TestCase):
         with echo(code) as process:
             outputs = run(process)
         self.assertEqual(outputs[0]["x"].tolist(), [1, 2])
-        self.assertEqual(outputs.detail, "half")
+        self.assertEqual(outputs.partly_run, "half")
 
     def test_a_missing_program_is_unavailable(self):
         with Process(Backend("none", ("/no/such/program",))) as process:

@@ -1,7 +1,6 @@
-"""Reads known-gap files, and keeps account of one during a check."""
+"""Reads known-gap files."""
 
 import difflib
-import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
@@ -11,7 +10,6 @@ from typing import Any
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.cases.verdict import Gap, Verdict
-from touchstone.verdicts.result import Result, StaleGap
 
 VERSION = 1
 _TEXT_KEYS = ("message", "reason", "link")
@@ -70,28 +68,3 @@ def _check_keys(given: Collection[str], known: Sequence[str], what: str = "key")
             close = difflib.get_close_matches(key.lower(), known, n=1)
             hint = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
             raise InputError(f"unknown {what} {key!r}; {hint}")
-
-
-class Ledger:
-    """A known-gap file during one check. With `update`, `close` rewrites it from the results."""
-
-    def __init__(self, path: str | os.PathLike[str] | None, *, update: bool) -> None:
-        if update and not path:
-            raise InputError("give the known-gap file that is to be updated")
-        self._path, self._update = Path(path or ""), update
-        is_new = update and not os.path.lexists(self._path)
-        self.gaps = read(self._path) if path and not is_new else {}
-        self._unexpected: list[Result] = []
-
-    def add(self, result: Result) -> None:
-        if self._update and not result.expected:
-            self._unexpected.append(result.without_tensors())
-
-    def close(self, vanished: Sequence[str]) -> list[StaleGap]:
-        """What is still wrong with the file, given the names in it that are no case's."""
-        if not self._update:
-            return [StaleGap(name, str(self._path)) for name in vanished]
-        from touchstone.verdicts import gap_update  # The TOML editor is slow to import.
-
-        gap_update.update(self._path, self._unexpected, vanished)
-        return []

@@ -1,5 +1,6 @@
 """Brings a known-gap file in line with results, keeping its comments and its reasons."""
 
+import os
 import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -7,12 +8,36 @@ from typing import Any
 
 import tomlkit
 
+from touchstone.cases.errors import InputError
 from touchstone.cases.io import files
 from touchstone.cases.verdict import Verdict
 from touchstone.verdicts import gap_file
-from touchstone.verdicts.result import Result
+from touchstone.verdicts.result import Result, StaleGap
 
 _PATTERN_LENGTH = 100
+
+
+class Ledger:
+    """A known-gap file during one check. With `update`, `close` rewrites it from the results."""
+
+    def __init__(self, path: str | os.PathLike[str] | None, *, update: bool) -> None:
+        if update and not path:
+            raise InputError("give the known-gap file that is to be updated")
+        self._path, self._update = Path(path or ""), update
+        is_new = update and not os.path.lexists(self._path)
+        self.gaps = gap_file.read(self._path) if path and not is_new else {}
+        self._unexpected: list[Result] = []
+
+    def add(self, result: Result) -> None:
+        if self._update and not result.expected:
+            self._unexpected.append(result.without_tensors())
+
+    def close(self, vanished: Sequence[str]) -> list[StaleGap]:
+        """What is still wrong with the file, given the names in it that are no case's."""
+        if not self._update:
+            return [StaleGap(name, str(self._path)) for name in vanished]
+        update(self._path, self._unexpected, vanished)
+        return []
 
 
 def update(path: Path, unexpected: Sequence[Result], vanished: Collection[str]) -> int:

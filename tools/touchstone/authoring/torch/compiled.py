@@ -15,7 +15,7 @@ from touchstone.cases.errors import InputError
 _TORCH_ITSELF = ("torch._higher_order_ops.", "torch.nn.attention.")
 _ADVICE = (
     "and compiled code cannot be checked. Give the model as it was before; "
-    "the backend `inductor` checks what torch.compile makes of it"
+    "docs/engines.md names the backend that checks what torch.compile makes of it"
 )
 
 

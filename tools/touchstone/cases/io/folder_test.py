@@ -107,7 +107,8 @@ class OwnFolderTest(FolderTestCase):
 
 class PublishTest(FolderTestCase):
     def test_replaces_our_files_and_keeps_the_rest(self):
-        folder.write(self.case(sets=2), self.folder)
+        with publish.staging(self.folder) as staged:
+            folder.write(self.case(sets=2), staged)
         (self.folder / "notes.txt").write_text("mine")
         with publish.staging(self.folder) as staged:
             folder.write(self.case(), staged)
@@ -115,7 +116,8 @@ class PublishTest(FolderTestCase):
         self.assertEqual(names, ["case.json", "model.onnx", "notes.txt", "test_data_set_0"])
 
     def test_a_full_disk_leaves_earlier_output_whole(self):
-        folder.write(self.case(sets=2), self.folder)
+        with publish.staging(self.folder) as staged:
+            folder.write(self.case(sets=2), staged)
         before = sorted(self.folder.rglob("*"))
         with (
             self.assertRaisesRegex(InputError, "case: out of disk space"),
