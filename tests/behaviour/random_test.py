@@ -14,6 +14,13 @@ PARTLY_RANDOM = model(
     """(float[4,8] x) => (float[4,16] y) {
         u = RandomUniformLike(x) e = Exp(x) y = Concat<axis = 1>(u, e) }"""
 )
+# As torch exports one: the noise is sized at run time, and the weights have `value_info`.
+DECODER = model(
+    """(float[n,8] x) => (float[n,8] y) <float[8,8] w> {
+        h = MatMul(x, w) size = Shape(h) zeros = ConstantOfShape(size)
+        u = RandomUniformLike(zeros) z = Add(h, u) y = Sigmoid(z) }""",
+    w=np.eye(8, dtype=np.float32),
+)
 UNIFORM = model("(float[64] x) => (float[64] y) { y = RandomUniformLike(x) }")
 NORMAL = model("(float[64] x) => (float[64] y) { y = RandomNormalLike(x) }")
 TOKEN = model("(float[1,v] x) => (int32[1,1] y) { y = Multinomial(x) }")
@@ -26,6 +33,8 @@ class OwnNoiseTest(parameterized.TestCase):
         (JITTER, "np.where(np.arange(32) == 5, np.inf, y)", "1 of its elements are NaN or inf"),
         (JITTER, "np.exp(x['x']) * np.linspace(0, 1, 32, dtype='f')", "repeat the previous run"),
         (JITTER, "4 * y", "its mean is about"),
+        (JITTER, "y[:1].repeat(len(y), 0)", "set 1: with its own noise, .* repeat the row before"),
+        (DECODER, "3 * y", "its mean is about"),
         (PARTLY_RANDOM, "y + np.float32(np.arange(16) == 15) / 999", "that no noise reaches"),
     )
     def test_a_fault_of_the_model_as_written(self, checked, fault, message):

@@ -94,6 +94,14 @@ class SizesTest(parameterized.TestCase):
     def test_the_sizes_that_are_free_become_odd_beside_those_that_are_not(self):
         self.assertEqual(check(CLASSIFIER, "y[:1].repeat(len(y), 0)").verdict, "mismatch")
 
+    def test_sizes_that_must_be_even_come_to_differ(self):
+        blocks = model("""(float[n,2,h,w] x) => (float[n,2,h,w] y) {
+            d = SpaceToDepth<blocksize = 4>(x) e = Exp(d) y = DepthToSpace<blocksize = 4>(e) }""")
+        self.assertEqual(check(blocks).verdict, "pass")
+        result = check(blocks, "y.reshape(len(y), 2, y.shape[3], y.shape[2])")
+        self.assertEqual(result.verdict, "mismatch")
+        self.assertIn("input set 1 has n = 3, h = 12, w = 20", chosen(result))
+
     def test_a_module_is_exported_and_checked_at_sizes_that_it_takes(self):
         source = self.create_tempfile("blur.py", BLUR).full_path
         for result in api.check(source, backends=["onnxruntime", "torch_export"]):

@@ -155,7 +155,8 @@ def _inferred(model: onnx.ModelProto) -> onnx.ModelProto:
     graph, bare = model.graph, onnx.GraphProto(name="bare")
     bare.node.extend(graph.node)
     bare.input.extend(graph.input)
-    bare.value_info.extend([*graph.value_info, *graph.output])
+    given = {each.name for each in (*graph.input, *graph.initializer)}  # Their shapes are certain.
+    bare.value_info.extend(x for x in (*graph.value_info, *graph.output) if x.name not in given)
     for info in bare.value_info:
         if info.type.HasField("tensor_type"):
             info.type.tensor_type.ClearField("shape")
@@ -168,6 +169,6 @@ def _inferred(model: onnx.ModelProto) -> onnx.ModelProto:
             bare.input.append(info)
     skeleton = helper.make_model(bare, opset_imports=model.opset_import, functions=model.functions)
     try:
-        return onnx.shape_inference.infer_shapes(skeleton)
+        return onnx.shape_inference.infer_shapes(skeleton, data_prop=True)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
         return skeleton  # Whoever runs the model will say what is wrong with it.

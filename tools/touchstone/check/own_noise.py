@@ -58,12 +58,14 @@ def differences(case: Case, original: Case, process: Process) -> Iterator[Differ
     """For a lifted case and its `as_written` form. Raises RunFailed."""
     ran = running.run(original, process)
     each_set = zip(rewriting.single_sets(original), case.answers, ran.output_sets, strict=True)
+    sizes = [[describe(x) for x in each.values()] for each in original.input_sets]
     for index, (single, answer, actual) in enumerate(each_set):
         if wrong := list(_wrong_types(index, answer, actual)):
             yield from wrong
             continue
         sample = functools.partial(_wrong_samples, index, single, answer, process)
-        if (not index or _looks_unlike(answer, actual)) and sample(_FIRST_RUNS):
+        is_first_of_its_size = sizes.index(sizes[index]) == index
+        if (is_first_of_its_size or _looks_unlike(answer, actual)) and sample(_FIRST_RUNS):
             yield from sample(samples.RUNS)
     for index, name in ran.overwritten:
         yield Difference(index, "", f"{_PREFIX}the backend overwrote its input {name!r}")

@@ -30,6 +30,7 @@ from touchstone.oracle.graph.evaluator import Evaluator, Step
 # For the first axis, the second and so on. They differ, so that no axis can pass for another.
 _ODD = (3, 5, 7, 9)
 _LARGER_ODD = (3, 5, 17, 33, 65)
+_STRIDES = (2, 4, 8, 16, 32)
 _USUAL = (2, 3, 4, 8, 16, 28, 64, 96, 128, 224, 256, 299, 384, 512, 1024)
 # A search ends after so many runs, or once they have made so many elements.
 _MOST_RUNS, _MOST_WORK = 200, 3 * 10**8
@@ -135,6 +136,16 @@ def _with_odd_set(case: Case, draft: Case, model: Model) -> Case:
     )
 
 
+def _odd(names: Sequence[str]) -> Iterator[Sizes]:
+    return (dict.fromkeys(names, size) for size in _LARGER_ODD)
+
+
+def _odd_multiples(names: Sequence[str]) -> Iterator[Sizes]:
+    """For a model that halves a size and doubles it again, as a U-Net does."""
+    for stride in _STRIDES:
+        yield {name: stride * odd for name, odd in zip(names, itertools.cycle(_ODD))}
+
+
 def _note(sizes: Sizes, start: str = "") -> Note:
     return Note(NoteKind.CHOSEN_INPUT, start + ", ".join(f"{n} = {x}" for n, x in sizes.items()))
 
@@ -179,7 +190,7 @@ class _SizeSearch:
         return sizes if self._fit(sizes).runs else self.first
 
     def odd(self) -> Sizes:
-        """Makes as many of the sizes odd as the model takes."""
+        """Makes as many of the sizes odd as the model takes, and the rest odd times a stride."""
         first = self._fit(self.first)
 
         def fits(sizes: Sizes) -> bool:
@@ -192,10 +203,10 @@ class _SizeSearch:
             if sizes != self.first and fits(sizes):
                 return sizes
         found = self.first
-        for group in self._groups(self.first):
+        for options, group in itertools.product((_odd, _odd_multiples), self._groups(self.first)):
             if all(found[name] == self.first[name] for name in group):
-                odd = ({**found, **dict.fromkeys(group, size)} for size in _LARGER_ODD)
-                found = next((x for x in odd if x != found and fits(x)), found)
+                changed = ({**found, **option} for option in options(group))
+                found = next((x for x in changed if x != found and fits(x)), found)
         return found
 
     def _changes(self, sizes: Sizes, values: Iterable[int]) -> Iterator[Sizes]:

@@ -46,6 +46,8 @@ def of_moments(own: Sequence[Value], lifted: Sequence[Value], error: float) -> I
     """The same, if `lifted` also used no noise twice."""
     yield from _apart("its mean", _mean, own, lifted, error)
     yield from _apart("its root mean square", _root_mean_square, own, lifted, error)
+    name = "the share of its elements that repeat the row before"
+    yield from _apart(name, _repeated_rows, own, lifted, judge.LOOSE)
 
 
 def _apart(
@@ -80,6 +82,11 @@ def _mean(value: Value) -> float:
 def _root_mean_square(value: Value) -> float:
     sizes = judge.finite_sizes(_numbers(value))
     return float(np.linalg.norm(sizes) / np.sqrt(max(sizes.size, 1)))
+
+
+def _repeated_rows(value: Value) -> float:
+    tensors = (y for _, y in leaves({"": value}) if y.ndim and y[1:].size)
+    return max((float(np.mean(y[1:] == y[:-1])) for y in tensors), default=0)
 
 
 def _repeats(runs: Sequence[Tensor]) -> list[int]:
