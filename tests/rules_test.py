@@ -31,7 +31,9 @@ FILES = {
         from touchstone.runtimes import child
 
         def run(request):
-            fault, x = request.model.parent.name, request.input_sets[0]["x"]
+            return [outputs(request.model.parent.name, each["x"]) for each in request.input_sets]
+
+        def outputs(fault, x):
             if fault == "crash":
                 os.kill(os.getpid(), signal.SIGSEGV)
             time.sleep(999 if fault == "hang" else 0)
@@ -40,7 +42,7 @@ FILES = {
                 "swapped": (abs(x), -x),
                 "wrong_dtype": (-x, abs(x).astype("float64")),
             }.get(fault, (-x, abs(x)))
-            return [{"a": a, "b": b.astype("float32") if fault == "wrong_value" else b}]
+            return {"a": a, "b": b.astype("float32") if fault == "wrong_value" else b}
 
         child.serve(lambda: child.Engine(run, {"double": "1"}))
     """,
