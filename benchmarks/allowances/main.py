@@ -42,7 +42,7 @@ SMALL_BYTES = 10_000_000
 
 @dataclasses.dataclass(frozen=True)
 class GoldenCost:
-    """Of one golden, in a process of its own."""
+    """The cost of computing one golden, in a process of its own."""
 
     seconds: float
     megabytes: float

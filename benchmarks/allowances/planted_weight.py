@@ -95,7 +95,7 @@ def _smallest(is_caught: Callable[[float], bool], start: float) -> float | None:
 
 
 def _weights(case: Path, glob: str) -> list[str]:
-    """In the order of their use. Matrices and kernels, unless some are named or there are none."""
+    """The named weights, or else the matrices and kernels, or else all; in order of use."""
     model = model_files.load_graph(case / Format.ONNX.file_name)
     ranks = {
         tensor.name: len(tensor.dims)

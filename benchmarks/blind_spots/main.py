@@ -64,7 +64,7 @@ class GraphResult:
         ]
 
     def outcomes(self) -> Iterator[tuple[str, str]]:
-        """Each thing to count, and what to say of it."""
+        """The name and the description of each outcome that is to be counted."""
         yield "graphs", ""
         options = file_case.FileOptions(seed=_SEED.value)
         draft = file_case.declare(self._graph.name, self._path, options).draft(self._path)

@@ -30,7 +30,7 @@ class ConversionJob:
 
 
 class _Calibration(quantization.CalibrationDataReader):  # type: ignore[misc]
-    """Other inputs than those that are compared on."""
+    """Inputs to calibrate on, which differ from those of the comparison."""
 
     def __init__(self, original: Original) -> None:
         rng = np.random.default_rng(12345)
@@ -105,7 +105,7 @@ def newer_opset(job: ConversionJob) -> None:
 def for_model(
     original: Original, model: onnx.ModelProto
 ) -> dict[str, Callable[[ConversionJob], None]]:
-    """Those that can change it."""
+    """The converters that can change the model."""
     opset = max(each.version for each in model.opset_import if not each.domain)
     tools: dict[str, Callable[[ConversionJob], None]] = {
         "float16": float16,

@@ -50,7 +50,7 @@ class ConvertedModel:
 
     @functools.cached_property
     def healthy(self) -> api.Comparison:
-        """On the one input set that faults are tried on."""
+        """Compares the healthy conversion, on the one input set that faults are tried on."""
         return api.compare(self.job.source, self.job.target, self.inputs[0])
 
     @property

@@ -51,7 +51,7 @@ def main(argv: Sequence[str]) -> int:
 
 
 def _hunt(seconds: float, out: Path) -> tuple[Outcome, float, int]:
-    """What it found; the CPU seconds of all its processes; and the megabytes of the largest."""
+    """Runs a hunt. Gives its outcome, its CPU seconds, and its largest process's megabytes."""
     command = [sys.executable, "-m", "touchstone.cli.main", "hunt", f"--out={out}"]
     process = subprocess.Popen(
         [*command, f"--seconds={seconds}", f"--seed={_SEED.value}"],

@@ -161,7 +161,7 @@ def scale(copy: Checkout) -> Iterator[Row]:
         "25,000 cases against 2,500, in 10 suites": ((10, 2500), (10, 25000)),
         "300 suites against 30, of 2 cases each": ((30, 60), (300, 600)),
     }.items():
-        # The small one is short enough to catch a fast or a slow minute, so it runs twice.
+        # The small suite is so quick that the machine's drift skews it, so it runs twice.
         small, large, small_again = (synthetic(*size) for size in (*sizes, sizes[0]))
         base = statistics.mean([small.seconds, small_again.seconds])
         ratio = large.seconds / base

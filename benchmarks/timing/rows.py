@@ -26,7 +26,7 @@ class Row:
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-    """Of a command and the children that it waited for. The peak is that of the largest."""
+    """The cost of a command and its children. The peak memory is the largest process's."""
 
     seconds: float
     cpu_seconds: float

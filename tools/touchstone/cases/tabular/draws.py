@@ -101,10 +101,10 @@ class Entries(Draw):
 
 
 def _among(marks: Tensor, rng: np.random.Generator, count: int, *, beyond: bool) -> Tensor:
-    """Each stretch between two marks is as likely as another, so values crowd where they do."""
+    """Draws equally often between each two neighbouring marks, so most where marks are dense."""
     if beyond or marks[0] == marks[-1]:
         margin = np.ptp(marks) / 4 or abs(marks[0]) / 2 or 1
-        extra = max(len(marks) // 8, 1)  # Every tree has a leaf out there.
+        extra = max(len(marks) // 8, 1)  # Every tree has a leaf beyond its last threshold.
         outside = np.linspace(0, margin, extra + 1)[1:]
         marks = np.concatenate([marks[0] - outside[::-1], marks, marks[-1] + outside])
     return np.asarray(np.interp(rng.uniform(0, len(marks) - 1, count), range(len(marks)), marks))

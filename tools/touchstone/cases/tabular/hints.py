@@ -19,9 +19,9 @@ from touchstone.cases.tabular.tracing import ColumnSource, Row
 # Each row reaches one leaf of each tree, so a test needs many.
 ROWS = 256
 
-# Networks end in these too, and their batches are costly.
+# Neural networks end in these operators too, so they alone do not call for `ROWS` rows.
 _LABELLING = ("ArrayFeatureExtractor", "ZipMap")
-# Beside a threshold by this share of it, a value is clear of rounding but not of a small fault.
+# A value this far from a threshold, relatively, changes side by a small fault but not by rounding.
 _NEAR = 1e-4
 _MOST_CONSTANTS = 2**14
 _MAP_SIZE = 8

@@ -35,12 +35,12 @@ class ColumnSource:
         return (self.scale, self.shift) == (1, 0)
 
     def back(self, values: Any) -> list[float]:
-        """The inputs that give those of `values` that are finite, and not just float32's limit."""
+        """The input values that become `values`. Infinite and huge ones are left out."""
         values = np.asarray(values, float)
         return list((values[np.abs(values) < 1e30] - self.shift) / self.scale)
 
 
-# For each column of a value, from the first for as far as they are known.
+# The source of each of a value's leading columns, or None for a column that has none.
 Row: TypeAlias = Sequence[ColumnSource | None]
 
 

@@ -1,4 +1,4 @@
-"""What patterns and operators are written with. It gives each node and tensor knobs of its own.
+"""The builder of generated graphs, which gives each node and tensor knobs of its own.
 
 `g.Mul(x, 0.5)` adds a node. A number, a list or an array among its operands becomes a constant. A
 keyword is an attribute or an input, whichever the opset makes it.
@@ -69,7 +69,7 @@ class Builder:
         return self.pick(name, False, True)
 
     def seldom(self, name: str, *options: T) -> T:
-        """As `pick`, for a knob that every pattern has, and that most often only breaks it."""
+        """As `pick`, but rarely turned: for knobs that mostly just stop a pattern from matching."""
         if self._is_exact:
             return options[0]
         return self._knobs.pick(self._scope + name, options, rare=True)
@@ -127,7 +127,7 @@ class Builder:
             return self._input(chosen, np.dtype(dtype or self.dtype))
 
     def like(self, x: Value) -> Value:
-        """Another value of its shape and type."""
+        """Another value of the shape and type of `x`."""
         with self.scope("other"):
             fitting = [y for y in self.pool[::-1] if (y.shape, y.dtype) == (x.shape, x.dtype)]
             return self.pick("source", None, *fitting) or self._input(x.shape, x.dtype)

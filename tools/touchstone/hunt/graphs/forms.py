@@ -15,9 +15,9 @@ from touchstone.numerics.values import Tensor
 _OPTIONAL = onnx.defs.OpSchema.FormalParameterOption.Optional
 _FLOAT = onnx.defs.OpSchema.AttrType.FLOAT
 _PLAIN_TYPES = {"f": "float32", "i": "int64", "b": "bool"}
-# Their count of outputs says what they do, so an empty one would not be the same as none.
+# These operators change meaning with their count of outputs, so they get no unnamed extra one.
 _COUNT_OUTPUTS = ("BatchNormalization",)
-# Other arguments' shapes follow from these.
+# Optional attributes that are never left out, since other arguments' shapes follow from them.
 _NEEDED_ALL_THE_SAME = {"hidden_size", "direction", "group", "strides", "num_outputs", "block_size"}
 
 
@@ -43,14 +43,14 @@ class Form:
         self._first_types = frozenset(inputs[0].types if inputs else ())
 
     def takes(self, dtype: DType) -> bool:
-        """Whether its first input may have that type."""
+        """Whether the operator's first input may have the type `dtype`."""
         name = onnx.TensorProto.DataType.Name(graph.element_of(dtype)).lower()
         return f"tensor({name})" in self._first_types
 
     def bind(
         self, operands: Sequence[Any], keywords: Mapping[str, Any]
     ) -> tuple[list[Value | Tensor | None], dict[str, Any]]:
-        """Its inputs and its attributes. None stands for one that is left out."""
+        """Sorts arguments into a node's inputs and attributes. None is an input left out."""
         inputs, attributes = dict(enumerate(operands)), {}
         for name, value in keywords.items():
             if value is None:

@@ -127,7 +127,7 @@ class GrowingGraph:
 
     @contextlib.contextmanager
     def apart(self) -> Iterator[list[onnx.NodeProto]]:
-        """Gives a list that takes the block's nodes in place of the graph."""
+        """Within the block, new nodes go into the yielded list and not into the graph."""
         outer, self.nodes = self.nodes, []
         try:
             yield self.nodes
@@ -187,7 +187,7 @@ class GrowingGraph:
             raise InvalidChoices(str(error)) from error
 
     def _of_type(self, inferred: onnx.TypeProto | None, inputs: Sequence[Value]) -> Value:
-        """Where inference gives no rank, the first input's is a guess, which the oracle checks."""
+        """A value of the inferred type. With no rank inferred, it takes the first input's shape."""
         if inferred is None:
             return self.new("t", inputs[0].dtype, inputs[0].shape)
         is_sequence = inferred.HasField("sequence_type")

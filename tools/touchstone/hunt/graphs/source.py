@@ -26,7 +26,7 @@ from touchstone.oracle.answer import precision_notes
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.reduce import onnx_piece
 
-EVEN_ODDS = (knobs.DATA, growing.FOLLOWED)  # These knobs make no near miss.
+EVEN_ODDS = (knobs.DATA, growing.FOLLOWED)  # Turning these leaves a pattern intact.
 
 _RANDOM_ONE_IN = 4
 _TURNS = (1, 2, 2, 2, 3, 3, 3, 4, 5)
@@ -39,7 +39,7 @@ _PLACE = re.compile(r"^step \d\.|(?<=[a-zA-Z]) \d+(?=\.|$)")
 
 
 def plan_graph(seed: int) -> Plan:
-    """Rival seeds are of one kind, so that steering leaves each kind its share."""
+    """Seeds that compete for one trial all plan patterns, or all plan random graphs."""
     chance = random.Random(seed)
     is_random = seed // RIVALS % _RANDOM_ONE_IN == 0
     return (_random if is_random else _near_miss)(chance)

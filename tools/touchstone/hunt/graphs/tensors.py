@@ -31,7 +31,7 @@ def shapes(ranks: tuple[int, ...]) -> list[Shape]:
 
 
 def broadcasting(shape: Shape) -> list[Shape]:
-    """Shapes that broadcast with it. The last two raise its rank."""
+    """Shapes that broadcast with `shape`. The last two have a higher rank."""
     alone = [(size, *[1] * (len(shape) - axis - 1)) for axis, size in enumerate(shape[:-1])]
     last = (*[1] * (len(shape) - 1), *shape[-1:])
     return [(), (1,), shape, shape[1:], last, *alone, (1, *last), (2, *[1] * len(shape))]
@@ -61,7 +61,7 @@ def draw(rng: np.random.Generator, shape: Shape, dtype: DType, style: str = "pla
 
 
 def altered(scalar: Tensor, how: str) -> Tensor:
-    """A constant that a pass must not take for the one that it looks for."""
+    """A changed constant, which an optimiser must not mistake for `scalar`."""
     x = float(scalar)
     others = (x, 1.02 * x if x else 0.02, 2 * x, -x, x + 1)
     if how == ALTERATIONS[0] or abs(x) > 60:

@@ -12,7 +12,7 @@ from touchstone.hunt.graphs.builder import Builder
 from touchstone.hunt.graphs.graph import UNKNOWN, DType, Value
 from touchstone.hunt.knobs import InvalidChoices
 
-# It is given the operator's name, so that one function can serve several.
+# Applies an operator to a value. It takes the operator's name, so one function can serve several.
 Make: TypeAlias = Callable[[Builder, str, Value], Value]
 
 NOT_SCALAR = (3, 2, 1, 4, 5)
@@ -22,7 +22,7 @@ IMAGES = (4, 3, 5)
 
 @dataclasses.dataclass(frozen=True)
 class RandomOperator:
-    """Its types are those that the schema of `types_of` gives for a first input."""
+    """An operator of random graphs. It takes the types of the first input of `types_of`."""
 
     name: str
     make: Make

@@ -12,7 +12,7 @@ from touchstone.hunt.graphs.quantizers import Grid
 
 FAMILY = OperatorFamily()
 
-_FLOAT32 = "DynamicQuantizeLinear"  # It takes no other type.
+_FLOAT32 = "DynamicQuantizeLinear"  # An operator that takes float32 alone.
 
 
 @FAMILY.add("QuantizeLinear", types_of=_FLOAT32)

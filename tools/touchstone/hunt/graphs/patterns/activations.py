@@ -104,7 +104,7 @@ def _biased(g: Builder) -> Value:
 
 
 def _same(g: Builder, x: Value) -> Value:
-    """What the pattern needs to be `x`, and may be another value."""
+    """`x` again, as the pattern needs; or, with the knob turned, another value like it."""
     with g.scope("same"):
         return g.like(x) if g.flag("is another") else x
 

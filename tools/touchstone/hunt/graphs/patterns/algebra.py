@@ -88,7 +88,7 @@ def equal_constants(g: Builder) -> Sequence[Value]:
 
 @FAMILY.add()
 def signed_zeros(g: Builder) -> Sequence[Value]:
-    """They compare equal, and yet a division tells them apart."""
+    """0 and -0 compare equal, and yet a division tells them apart."""
     x = g.graph.input(g.positives(4))
     op = g.pick("operator", "Mul", "LeakyRelu")
     with g.exactly():

@@ -15,7 +15,7 @@ OPSETS = (17, 8, 9, 10, 11, 12, 13, 14, 16, 18, 19, 20, 21, 22, 23, 24)
 
 @dataclasses.dataclass(frozen=True)
 class Pattern:
-    """`weight` says how often it is tried, beside the others."""
+    """A few nodes that optimisers look for. `weight` is how often the pattern is tried."""
 
     make: Make
     types: Sequence[str]
