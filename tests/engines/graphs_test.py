@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from absl.testing import absltest, parameterized
 
-from tests.engines.testing import EngineTestCase, backend, save
+from tests.engines.testing import EngineTestCase, adapting, backend, save
 from tests.explain.command import GOLDENS
 
 ENGINES = ("openvino", "tract", "iree")
@@ -78,13 +78,13 @@ class GraphsTest(EngineTestCase):
             }""")
         x = np.float32([1.5, -2, 4])
         np.savez("in.npz", b=x, unused=-x, a=np.uint8([200, 3, 7]), c=np.float32([3]))
-        result = self.result(model, "--inputs=in.npz", backend(engine))
-        self.assertEqual(result["verdict"], "pass", result)
+        self.assertEqual(self.verdict(model, "--inputs=in.npz", backend(engine)), "unsupported")
+        self.assertEqual(self.verdict(model, "--inputs=in.npz", adapting(engine)), "pass")
 
     def test_a_repro_has_the_constants_that_the_engine_needed(self):
         model = save("g (float[4] x, int64[1] axes) => (float[1] y) { y = ReduceMax(x, axes) }")
         np.savez("in.npz", x=np.float32([np.nan, 1, 2, 3]), axes=np.int64([0]))
-        answer = self.explain(model, "--inputs=in.npz", backend("tract"))
+        answer = self.explain(model, "--inputs=in.npz", adapting("tract"))
         self.assert_has(answer, verdict="mismatch", script_fails=True)
         self.assertEqual(list(self.repro_inputs()), ["x"])
 

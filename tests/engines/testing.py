@@ -1,5 +1,6 @@
 """Runs `touchstone` on the further engines."""
 
+import json
 from pathlib import Path
 
 import onnx
@@ -11,6 +12,15 @@ BACKENDS = Path("backends").absolute()
 
 def backend(name):
     return f"--backend={BACKENDS / name.partition('_')[0] / name}.json"
+
+
+def adapting(name):
+    """The same backend, with a file that asks for adapted models."""
+    path = Path(backend(name).partition("=")[2])
+    fields = json.loads(path.read_text())
+    command = [str(path.parent / fields["command"][0])]
+    Path("adapting.json").write_text(json.dumps(fields | {"command": command, "adapt": True}))
+    return "--backend=adapting.json"
 
 
 def save(graph, opset=20):
