@@ -155,12 +155,12 @@ def _inferred(model: onnx.ModelProto) -> onnx.ModelProto:
     graph, bare = model.graph, onnx.GraphProto(name="bare")
     bare.node.extend(graph.node)
     bare.input.extend(graph.input)
-    given = {each.name for each in (*graph.input, *graph.initializer)}  # Their shapes are certain.
+    fed = {info.name for info in graph.input}
+    given = fed | {tensor.name for tensor in graph.initializer}  # Their shapes are certain.
     bare.value_info.extend(x for x in (*graph.value_info, *graph.output) if x.name not in given)
     for info in bare.value_info:
         if info.type.HasField("tensor_type"):
             info.type.tensor_type.ClearField("shape")
-    fed = {info.name for info in graph.input}
     for tensor in (each for each in graph.initializer if each.name not in fed):
         if math.prod(tensor.dims) <= _SMALL and not uses_external_data(tensor):
             bare.initializer.append(tensor)
