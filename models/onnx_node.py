@@ -1,4 +1,7 @@
-"""ONNX's own node cases, from the onnx package, with its expected values and tolerances."""
+"""ONNX's own node cases, from the onnx package, with its expected values and tolerances.
+
+Where the oracle agrees with those values, its own values and derived allowances take their place.
+"""
 
 import dataclasses
 import re
@@ -76,6 +79,7 @@ for case in CASES:
         inputs=[by_name(inputs, given) for given, _ in case.data_sets],
         expected=[by_name(outputs, wanted) for _, wanted in case.data_sets],
         tolerances=foreign_folder.runner_tolerances(stated, outputs),
+        prefer_oracle=True,
         gap=next((gap for names, gap in GAPS.items() if re.fullmatch(names, case.name)), None),
         weak="ONNX's own expected values",
     )

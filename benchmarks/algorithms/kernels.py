@@ -205,7 +205,7 @@ def attention(s: Style, q: Tensor, k: Tensor, v: Tensor) -> Any:
     scores = np.where(tokens <= tokens[:, None], scores, F32(-np.inf))
     if not s.method.startswith("flash"):
         return s.matmul(s.store(softmax(dataclasses.replace(s, method=""), scores)), v)
-    peak, total, y = F32(-np.inf), F32(0), F32(0)
+    peak, total, y = F32(-np.inf), F32(0), np.zeros((), F32)
     for start in range(0, len(tokens), 64):
         block = scores[..., start : start + 64] * F32(math.log2(math.e))
         old, peak = peak, np.maximum(peak, block.max(-1, keepdims=True))

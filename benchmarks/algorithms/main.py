@@ -25,7 +25,7 @@ from touchstone.cases.case import Case
 from touchstone.cases.torch_tensors import from_numpy
 from touchstone.cases.verdict import Verdict
 from touchstone.check import harness
-from touchstone.numerics.values import Tensor
+from touchstone.numerics.values import Tensor, Values
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.eager.answer import torch_answer
 
@@ -64,7 +64,7 @@ def _engines(problem: Problem) -> Iterator[tuple[str, Tensor]]:
 
 
 def _trials(problem: Problem, set_aside: bool, of_torch: bool) -> Iterator[Trial]:
-    sets = (dict(problem.inputs),)
+    sets: tuple[Values] = (dict(problem.inputs),)
     answers = (
         torch_answer(_Module(problem), sets, ["y"])
         if of_torch

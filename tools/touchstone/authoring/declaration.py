@@ -34,6 +34,8 @@ class Options(TypedDict, total=False):
         known: Right values of some outputs. The build fails if the oracle disagrees.
         expected: Values of all outputs, to use in place of the oracle's.
         tolerances: Fixed bounds, in place of the derived ones.
+        prefer_oracle: Whether `expected` and `tolerances` give way to the oracle's values and
+            allowances, if it agrees with them.
         dropout: For a random model: says that each element of `expected` may be dropped.
         weak: Why it is right that the golden can hardly fail.
         notes: Caveats to show beside every verdict.
@@ -48,6 +50,7 @@ class Options(TypedDict, total=False):
     known: Outputs
     expected: Outputs
     tolerances: Sequence[Tolerance]
+    prefer_oracle: bool
     dropout: Dropout
     weak: str
     notes: Sequence[Note]
@@ -120,6 +123,7 @@ class Declaration:
             dropout=self.options.get("dropout"),
             notes=(*case.notes, *self.options.get("notes", ())),
             adapt=self.options.get("adapt", False),
+            prefers_oracle=self.options.get("prefer_oracle", False),
             weak_reason=self.options.get("weak", ""),
         )
 

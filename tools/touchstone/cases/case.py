@@ -132,6 +132,7 @@ class Case:
         operators: The ONNX operators in the model.
         adapt: Whether a backend that does not run the model may be judged on an equivalent one.
         steps: For a draft: how many decoding steps are yet to be added after each input set.
+        prefers_oracle: For a draft: whether its supplied values give way if the oracle agrees.
         original: The ONNX model as it was written, if that in `models` has its noise lifted.
         scratch: Holds the lifted model, until the case is written to a folder.
     """
@@ -155,6 +156,7 @@ class Case:
     freedom: Freedom = dataclasses.field(default_factory=Freedom)
     adapt: bool = False
     steps: int = 0
+    prefers_oracle: bool = False
     original: Path | None = None
     scratch: Scratch | None = None
 

@@ -80,7 +80,14 @@ def _joined(expected: Tensor, own: Allowance, right: Tensor, coarse: Allowance) 
         departs = judge.measure(right, expected, Allowance(error)).wrong
         others.append(np.where(departs, expected, coarse.alternatives))
     alternatives = np.concatenate(others) if others else None
-    return dataclasses.replace(coarse, error=error, alternatives=alternatives)
+    # An output with a tolerance that was set by hand has no test of its whole error.
+    is_set = own.whole is None and own.error is not None and (own.error > coarse.error).any()
+    whole = None if is_set else coarse.whole
+    if whole and own.whole:
+        whole = dataclasses.replace(whole, spread=np.maximum(whole.spread, own.whole.spread))
+    return dataclasses.replace(
+        coarse, error=error, alternatives=alternatives, whole=whole, bounds=own.bounds
+    )
 
 
 def _noted(case: Case, detail: str) -> Case:

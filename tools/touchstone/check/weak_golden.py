@@ -67,7 +67,10 @@ def _weakness(tensor: Tensor, allowance: Allowance) -> str | None:
         if undecided > 0.5:
             return f"has more than one right value in {undecided:.0%} of its elements"
     if inexact and allowance.error is not None:
-        return _looseness(values, np.broadcast_to(allowance.error, values.shape).astype(float))
+        error = np.broadcast_to(allowance.error, values.shape).astype(float)
+        if allowance.whole:
+            error = np.minimum(error, allowance.whole.typical_error)
+        return _looseness(values, error)
     return None
 
 

@@ -99,7 +99,8 @@ def _write_script(
     if case.answers:
         scripts.write_expected(case, runner.backend.name, staged)
         has_maps = any(map(as_table, case.answers[0].expected.values()))
-        ending = scripts.MAPS_AS_TENSORS * has_maps + scripts.COMPARE
+        has_weights = scripts.write_weights(case, symptom, staged)
+        ending = scripts.MAPS_AS_TENSORS * has_maps + scripts.compare(has_weights)
     timeout = runner.timeout + _IMPORT_SECONDS
     path, tried = staged / SCRIPT, list[str]()
     for draft in _drafts(reduction, case, found, staged):

@@ -21,6 +21,7 @@ from touchstone.cases.io import tensor_files
 from touchstone.cases.verdict import Verdict
 from touchstone.explain import deadline
 from touchstone.explain.symptom import UNDEFINED, Symptom
+from touchstone.numerics.judge import Allowance
 from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
 from touchstone.runtimes import forking, protocol
 from touchstone.runtimes.backend import DEFAULT, ENGINES, Backend, own_libraries
@@ -51,7 +52,7 @@ def split(y):
 outputs = [part for y in outputs for part in split(y)]
 """
 
-COMPARE = f"""
+_COMPARE = """
 wrong = len(outputs) != len(np.load("expected.npz"))
 for actual, (name, expected) in zip(outputs, np.load("expected.npz").items()):
     actual = np.asarray(actual, str if expected.dtype.kind == "U" else None)
@@ -65,8 +66,16 @@ for actual, (name, expected) in zip(outputs, np.load("expected.npz").items()):
         right = np.array_equal(actual, expected)
     if not right or (expected.dtype.kind != "U" and actual.dtype != expected.dtype):
         wrong = True
-        print(f"{{name}}:\\n  actual   {{actual!r}}\\n  expected {{expected!r}}")
-raise SystemExit("\\n{MISMATCH}" if wrong else 0)
+        print(f"{name}:\\n  actual   {actual!r}\\n  expected {expected!r}")
+"""
+
+_WEIGH = """\
+    elif name in np.load("weights.npz"):  # Each element is near enough, but is their sum?
+        weights = np.load("weights.npz")[name]
+        with np.errstate(all="ignore"):
+            excess = np.sum(weights * (actual.astype(float) - expected), where=weights != 0)
+        print(f"{name}: its weighted error is {excess:.3g} times what rounding explains")
+        wrong |= excess > 1
 """
 
 _LOAD_MODEL = """\
@@ -246,6 +255,37 @@ def write_expected(case: Case, backend: str, folder: Path) -> None:
             allowed[label] = np.asarray(error)
     tensor_files.write_npz(folder / "expected.npz", expected)
     tensor_files.write_npz(folder / "tolerance.npz", allowed)
+
+
+def write_weights(case: Case, symptom: Symptom, folder: Path) -> bool:
+    """For outputs that fail only as a whole, or by their range. Says whether there are any.
+
+    The sum of the weights times an output's errors is at most 1 if the output passes.
+    """
+    found: Values = {}
+    actual = dict(leaves(symptom.result.actual[0])) if symptom.result.actual else {}
+    for each in symptom.result.differences:
+        if each.input_set or not (errors := each.errors):
+            continue
+        allowance = case.answers[0].allowances.get(each.output, Allowance())
+        if errors.breach and errors.is_by_breach:
+            found[each.output] = errors.breach.weights / errors.breach.limit
+        elif allowance.bounds and (errors.distance <= allowance.error).all():
+            at, weights = errors.worst(), np.zeros(errors.distance.shape)
+            side = np.sign(
+                float(actual[each.output][at])
+                - np.clip(float(actual[each.output][at]), *allowance.bounds)
+            )
+            weights[at] = side / max(errors.allowed[at], errors.distance[at] / 1e9)
+            found[each.output] = weights
+    if found:
+        tensor_files.write_npz(folder / "weights.npz", found)
+    return bool(found)
+
+
+def compare(has_weights: bool) -> str:
+    """The end of a script, which judges its `outputs`."""
+    return f'{_COMPARE}{_WEIGH * has_weights}raise SystemExit("\\n{MISMATCH}" if wrong else 0)\n'
 
 
 def fails(script: Path, draft: ScriptDraft, symptom: Symptom, timeout: float) -> bool:

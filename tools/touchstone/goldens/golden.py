@@ -115,12 +115,14 @@ def complete(
         module: Gives the draft's torch module, in which faults are planted if no export will do.
     """
     if draft.oracle != PENDING:
-        golden = _with_supplied_values(draft, oracle)
+        supplied = dataclasses.replace(draft, prefers_oracle=False)
+        confirmed = draft.prefers_oracle and _confirmed(supplied, oracle, oracle_name)
+        golden = confirmed or _with_supplied_values(supplied, oracle)
     else:
         answers = tuple(oracle(draft.input_sets))
         golden = dataclasses.replace(draft, answers=answers, oracle=oracle_name)
         _check_known_values(draft.answers, golden)
-    if golden.weak_reason and golden.oracle == SUPPLIED:
+    if golden.weak_reason and draft.oracle == SUPPLIED:
         return dataclasses.replace(golden, freedom=Freedom())
     spots = None
     with contextlib.suppress(Refused):
@@ -156,10 +158,29 @@ def _check_known_values(known: Sequence[Answer], golden: Case) -> None:
             raise InputError(f"the oracle disagrees with the known value: {where}")
 
 
+def _confirmed(draft: Case, oracle: redraw.Oracle, oracle_name: str) -> Case | None:
+    """The oracle's golden, if it and the supplied values agree by the bounds of either."""
+    if _may_be_random(draft):
+        return None
+    try:
+        answers = tuple(oracle(draft.input_sets))
+    except Refused:
+        return None
+    # A known gap that came with the case was of its supplied values.
+    golden = dataclasses.replace(draft, answers=answers, oracle=oracle_name, tolerances=(), gaps={})
+    for judged, other in ((draft, golden), (golden, draft)):
+        if not outputs.compare(judged, [answer.expected for answer in other.answers], None):
+            return golden
+    return None
+
+
+def _may_be_random(draft: Case) -> bool:
+    return bool(draft.dropout) or not random_nodes.OPERATORS.isdisjoint(draft.operators)
+
+
 def _with_supplied_values(draft: Case, oracle: redraw.Oracle) -> Case:
     """Supplied values stay as they are, but the oracle can still say how much error is fair."""
-    maybe_random = draft.dropout or not random_nodes.OPERATORS.isdisjoint(draft.operators)
-    if _all_hand_set(draft) and not maybe_random:
+    if _all_hand_set(draft) and not _may_be_random(draft):
         return draft
     try:
         allowed = functools.partial(_allowed_for, by_user=draft.oracle == SUPPLIED)
@@ -198,9 +219,16 @@ def _allowed_for(supplied: Answer, right: Answer, *, by_user: bool) -> Answer:
             error = None if allowance.error is None else 2 * allowance.error
             doubled = Allowance(error, allowance.alternatives)
             others = _other_values(tensor, right_tensors[label], doubled)
+            whole = allowance.whole and dataclasses.replace(
+                allowance.whole, spread=2 * allowance.whole.spread
+            )
+            if judge.measure(tensor, right_tensors[label], allowance).wrong.any():
+                whole = None  # These are not the values whose noise the oracle measured.
             if by_user and error is not None:
                 error = _capped(tensor, error)
-            allowances[label] = dataclasses.replace(allowance, error=error, alternatives=others)
+            allowances[label] = dataclasses.replace(
+                allowance, error=error, alternatives=others, whole=whole, bounds=None
+            )
     return Answer(supplied.expected, allowances, is_large=right.is_large, writes=right.writes)
 
 

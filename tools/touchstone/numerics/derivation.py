@@ -7,13 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 import numpy as np
 
 from touchstone.numerics import edges, outcomes, runs
+from touchstone.numerics.floats import Precision
 from touchstone.numerics.judge import Allowance
 from touchstone.numerics.outcomes import OutputNoise
 from touchstone.numerics.runs import Results, Runner
 from touchstone.numerics.values import Tensor, Values, describe, leaves
 
 NOISY_RUNS = 16
-TIE_FLIP_PAIRS = 8
 # How many of the nodes that overflow are tried alone, to find the one that matters.
 _SUSPECTS = 8
 
@@ -40,17 +40,19 @@ def derive(
     model: Runner,
     on_noisy_run: Callable[[runs.NoisyRun], None] | None = None,
     other_ways: Iterable[Values] = (),
+    precision: Precision | None = None,
 ) -> Derived:
     """Finds a model's right values, and how far from them is right too.
 
     Args:
         other_ways: Further right results, where the model leaves something unspecified.
+        precision: What the runs compute float32 in, if that is coarser.
     """
     with np.errstate(all="ignore"):
         derivation = _Derivation(model, on_noisy_run)
         for values in other_ways:
             derivation.add(OutputNoise.add_outcome, dict(leaves(values)))
-        return derivation.result()
+        return derivation.result(precision)
 
 
 def is_surely_right(model: Runner, actual: Values) -> bool:
@@ -105,9 +107,10 @@ class _Derivation:
         for output, tensor in self._paired(tensors):
             add(output, tensor)
 
-    def result(self) -> Derived:
+    def result(self, precision: Precision | None) -> Derived:
         allowances = {
-            label: output.allowance(self._golden.ranks) for label, output in self._outputs.items()
+            label: output.allowance(self._golden.ranks, precision)
+            for label, output in self._outputs.items()
         }
         weak = [
             f"output {label!r} is allowed far more than rounding noise, because of near ties"
@@ -150,7 +153,7 @@ class _Derivation:
         decisions = self._golden.decisions
         tipped = [
             runs.TieFlipRun(run.pushes, reach)
-            for run in noisy[: TIE_FLIP_PAIRS - seed]
+            for run in noisy[: runs.TIE_FLIP_PAIRS - seed]
             for reach in (runs.TIE_REACH, -runs.TIE_REACH)
             if any(runs.tips_over(decisions[key], push, reach) for key, push in run.pushes.items())
         ]
@@ -171,7 +174,7 @@ class _Derivation:
 
     def _add_stepwise(self) -> None:
         unbounded = runs.UnboundedRun()
-        self.add(OutputNoise.add_outcome, self._explore(unbounded))
+        self.add(OutputNoise.add_stepwise, self._explore(unbounded))
         if not unbounded.losses:
             return
         bounded = self._explore(runs.stepwise_run)

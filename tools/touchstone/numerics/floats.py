@@ -118,9 +118,26 @@ def fits(values: Tensor, dtype: DType) -> Tensor:
     return np.asarray(values.astype(narrow).astype(values.dtype) == values)
 
 
+def is_power_of_two(values: Tensor) -> bool:
+    """Whether each of `values` is one, or its negative, or 0: a factor that rounds nothing."""
+    fractions = np.frexp(np.abs(values))[0]
+    return bool(((fractions == 0) | (fractions == 0.5)).all())
+
+
 class Precision(enum.StrEnum):
     """What a backend may compute a float32 model in, finest first."""
 
     TF32 = "tf32"
     FLOAT16 = "float16"
     BFLOAT16 = "bfloat16"
+
+    @property
+    def dtype(self) -> DType:
+        """The type that has its digits."""
+        return np.dtype(ml_dtypes.bfloat16 if self is Precision.BFLOAT16 else np.float16)
+
+    def ulp(self, values: Tensor) -> Tensor:
+        """TF32 has float32's range."""
+        digits = precision(self.dtype)
+        limits = precision(np.dtype(np.float32)) if self is Precision.TF32 else digits
+        return dataclasses.replace(limits, epsilon=digits.epsilon).ulp(values)

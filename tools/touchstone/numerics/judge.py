@@ -4,6 +4,8 @@ import dataclasses
 
 import numpy as np
 
+from touchstone.numerics import whole_error
+from touchstone.numerics.operation import Bounds
 from touchstone.numerics.values import Tensor, is_inexact, repeated
 
 # An error of this share of a value's size is gross, and an allowance that large proves little.
@@ -24,6 +26,8 @@ class Allowance:
         on_edge: The elements that follow from a value exactly on the edge of a domain, as the root
             of a point's distance from itself does. NaN is as right there as a number.
         distinct_along: Axes along which near ties may reorder a selection, but repeat nothing.
+        whole: The limits on the error of all its elements together.
+        bounds: The range of the operator that gives it, which no error excuses leaving.
     """
 
     error: Tensor | None = None
@@ -31,6 +35,8 @@ class Allowance:
     overflow: str = ""
     on_edge: Tensor | None = None
     distinct_along: tuple[int, ...] = ()
+    whole: whole_error.Limits | None = None
+    bounds: Bounds | None = None
 
     def without_overflow(self) -> "Allowance":
         if not self.overflow or self.alternatives is None:
@@ -44,10 +50,16 @@ class Errors:
     """Per element: the distance from the nearest right value, and the distance allowed.
 
     The distance is infinite for a NaN, an infinity or a string out of place.
+
+    Attributes:
+        breach: A test of the whole error that fails.
+        is_by_breach: Whether only that test fails. `allowed` then holds each element to its limit.
     """
 
     distance: Tensor
     allowed: Tensor
+    breach: whole_error.Breach | None = None
+    is_by_breach: bool = False
 
     @property
     def wrong(self) -> Tensor:
@@ -84,7 +96,25 @@ def measure(actual: Tensor, expected: Tensor, allowance: Allowance) -> Errors:
         distance = np.where(repeated(taken, axis), from_expected, distance)
     exact = allowance.error is None or not is_inexact(expected.dtype)
     allowed = np.zeros(()) if exact else np.asarray(allowance.error, np.float64)
-    return Errors(np.asarray(distance), np.broadcast_to(allowed, expected.shape))
+    if allowance.bounds:
+        values = _widen(actual)
+        edge = np.clip(values, *allowance.bounds)
+        beyond = np.abs(values - edge, where=np.isfinite(values), out=np.zeros(values.shape))
+        allowed = np.where(beyond > 0, np.clip(distance - beyond, 0, allowed), allowed)
+    errors = Errors(np.asarray(distance), np.broadcast_to(allowed, expected.shape))
+    return _as_a_whole(errors, actual, expected, allowance.whole) if allowance.whole else errors
+
+
+def _as_a_whole(
+    errors: Errors, actual: Tensor, expected: Tensor, limits: whole_error.Limits
+) -> Errors:
+    with np.errstate(all="ignore"):
+        breach = next(whole_error.breaches(_widen(actual), _widen(expected), limits), None)
+    if not breach or errors.wrong.any():
+        return dataclasses.replace(errors, breach=breach)
+    # A statistic passes its limit only if some element does.
+    allowed = np.where(breach.where, breach.limit * limits.spread, errors.allowed)
+    return Errors(errors.distance, allowed, breach, is_by_breach=True)
 
 
 def agree(actual: Tensor, expected: Tensor, error: Tensor | None) -> Tensor:

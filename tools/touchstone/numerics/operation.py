@@ -7,48 +7,32 @@ import dataclasses
 import enum
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from touchstone.numerics.floats import DType, is_wide, precision
+from touchstone.numerics.floats import DType, is_power_of_two, is_wide, precision
 from touchstone.numerics.values import Tensor, is_float, is_inexact
 
 T = TypeVar("T")
 
 
 class Rounding(enum.Enum):
-    """The ways in which operators round. docs/tolerances.md gives the size of each."""
+    """The ways in which primitives round. A fused operator is written in `steps` of these."""
 
     PASSIVE = enum.auto()  # Rounds nothing and decides nothing, so no run looks at it.
-    IN_STEPS = enum.auto()  # Its kernel shows each of its steps, with the rounding of that step.
-    EXACT = enum.auto()  # Moves or selects values, and may decide by them.
+    EXACT = enum.auto()  # Moves, selects or compares values, and may decide by them.
     ARITHMETIC = enum.auto()  # Correctly rounded, so exact when the result fits its type.
-    SUM = enum.auto()  # Adds up the elements of one operand.
-    MEAN = enum.auto()  # A sum that is not exact even on whole numbers.
+    SCALING = enum.auto()  # The same, for a product or a quotient, whose factor may be folded.
+    SUM = enum.auto()  # Accumulates the elements of one operand, as a mean or a norm does too.
     PRODUCT = enum.auto()  # Adds up products of two operands.
-    CONVOLUTION = enum.auto()  # A product that may be computed through a transform.
     FUNCTION = enum.auto()  # Good to a few units in the last place.
-    UNIT_FUNCTION = enum.auto()  # The same, with results in [-1, 1].
-    OFFSET = enum.auto()  # Passes through a value near 1, as exp(x) - 1 does.
-    SIGMOID = enum.auto()  # The same, with results in [0, 1].
-    GATE = enum.auto()  # x times a sigmoid of x.
-    NORM = enum.auto()  # Adds up terms that cannot cancel.
-    FACTORS = enum.auto()  # Multiplies many.
-    RANGE = enum.auto()  # Counts up in equal steps.
-    SOFTMAX = enum.auto()
-    LOG_SOFTMAX = enum.auto()
-    RECURRENT = enum.auto()
+    OFFSET = enum.auto()  # Passes through a value near 1, as exp(x) - 1 or a sigmoid does.
     INTERPOLATION = enum.auto()  # Rounds coordinates as well as values.
-    SAMPLING = enum.auto()  # The same, at coordinates that it is given in pixels.
-    GRID_SAMPLING = enum.auto()  # The same, at coordinates from -1 to 1.
-    SPECTRUM = enum.auto()  # Gives complex numbers as pairs, whose parts share their errors.
-    FUSED = enum.auto()  # Several steps in one; also a torch operator that no table names.
-    CHANNEL_NORM = enum.auto()  # The same, and may fold its mean into its bias.
-    STATED = enum.auto()  # Coarse on purpose: its last operand is the deviation of its error.
+    GENERAL = enum.auto()  # Errs as far as its result follows its operands. It is the default.
+    STATED = enum.auto()  # Its last operand is the deviation of its error.
     CAST = enum.auto()  # Really rounds, to a narrower float type.
     STEP = enum.auto()  # Constant between its jumps.
-    EQUALITY = enum.auto()
     JUMP = enum.auto()  # Follows its input between its jumps.
     QUANTISER = enum.auto()  # Divides by a scale that it is given, and rounds to an integer.
     DYNAMIC_QUANTISER = enum.auto()  # Works out the scale too.
@@ -66,17 +50,16 @@ class Role(enum.Flag):
     NEG = enum.auto()
 
 
-SUMS = frozenset({Rounding.SUM, Rounding.MEAN, Rounding.PRODUCT, Rounding.CONVOLUTION})
+SUMS = frozenset({Rounding.SUM, Rounding.PRODUCT})
 QUANTISERS = frozenset({Rounding.QUANTISER, Rounding.DYNAMIC_QUANTISER})
-SEVERAL_STEPS = frozenset({Rounding.FUSED, Rounding.CHANNEL_NORM})
-# These round an early step, whose error the later steps may magnify.
-ROUNDS_INPUT = SEVERAL_STEPS | {
-    Rounding.SOFTMAX,
-    Rounding.LOG_SOFTMAX,
-    Rounding.RECURRENT,
-    Rounding.SPECTRUM,
-}
-BOUNDS = {Rounding.UNIT_FUNCTION: (-1, 1), Rounding.SIGMOID: (0, 1), Rounding.SOFTMAX: (0, 1)}
+
+# The noise of a value that many elements share, as a part of one element's. That is over twice a
+# real rounding, which the limit on an output's gain cannot afford.
+SHARED = 0.4
+
+# The least and the greatest result of an operator.
+Bounds: TypeAlias = tuple[float, float]
+PROBABILITY, UNIT, MAGNITUDE = (0.0, 1.0), (-1.0, 1.0), (0.0, math.inf)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,6 +99,9 @@ class Operation:
         label: What a message calls it.
         domain: For an operator that is not finite everywhere.
         ranks: Whether it puts elements in order, as a sort does, and so picks each at most once.
+        bounds: The range of its first output.
+        convolves: Whether it is a convolution, which may be computed by Winograd's transform.
+        is_inner: Whether it is a step that a kernel keeps in float32, whatever its other types.
     """
 
     name: str
@@ -128,6 +114,9 @@ class Operation:
     label: str = ""
     domain: Domain | None = None
     ranks: bool = False
+    bounds: Bounds | None = None
+    convolves: bool = False
+    is_inner: bool = False
 
     def with_input(self, index: int, value: Tensor) -> "Operation":
         inputs = [*self.inputs[:index], np.asarray(value), *self.inputs[index + 1 :]]
@@ -143,11 +132,6 @@ class Operation:
 def by_name(table: dict[T, str]) -> dict[str, T]:
     """Inverts a table that lists each kind's operators in one string."""
     return {name: kind for kind, names in table.items() for name in names.split()}
-
-
-def mean_rounding(count: float) -> Rounding:
-    """To divide by a power of two rounds nothing."""
-    return Rounding.SUM if math.frexp(count)[0] == 0.5 else Rounding.MEAN
 
 
 def cast_rounding(source: DType, target: DType) -> Rounding:
@@ -166,6 +150,6 @@ def division_epsilon(operation: Operation) -> float:
     if operation.rounding is not Rounding.QUANTISER or not is_wide(operation.inputs[1]):
         return 0
     scales = [x for x in operation.inputs[1:] if is_wide(x)]
-    if all(np.isin(np.frexp(scale)[0], (0, 0.5)).all() for scale in scales):
+    if all(map(is_power_of_two, scales)):
         return 0  # Dividing by a power of two is exact, so its ties stay strict.
     return precision(operation.input_dtypes[1]).epsilon

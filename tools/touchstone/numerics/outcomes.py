@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.numerics.floats import DType, precision
+from touchstone.numerics import whole_error
+from touchstone.numerics.floats import DType, Precision, precision
 from touchstone.numerics.judge import LOOSE, Allowance, agree, finite_sizes, measure
-from touchstone.numerics.values import Tensor, is_inexact, repeated
+from touchstone.numerics.values import Tensor, is_float, is_inexact, repeated
 
 FEW_RUNS = 5
 
@@ -72,6 +73,14 @@ class OutputNoise:
         self._centre = wide
         self._noise = _RootMeanSquare(wide)
         self._smoothed: Tensor | None = None
+        # For tests of the whole error: each noisy run's errors, and those of the stepwise run.
+        self._is_tested = (
+            is_float(expected.dtype)
+            and expected.dtype.itemsize > 1
+            and expected.size >= whole_error.FEWEST_ELEMENTS
+        )
+        self._errors: list[Tensor] = []
+        self._stepwise: list[Tensor] = []
         self._outcomes: list[Tensor] = []
         self._extremes: list[Tensor] = []
         self._on_edge: Tensor | None = None
@@ -81,6 +90,8 @@ class OutputNoise:
         self._smoothed = None
         if self._inexact:
             self._noise.add(tensor)
+        if self._is_tested:
+            self._errors.append(self._errors_of(tensor))
 
     def smooth(self) -> bool:
         """Makes do with the few noisy runs so far, if their noise allows. Another undoes this."""
@@ -89,6 +100,11 @@ class OutputNoise:
 
     def add_outcome(self, tensor: Tensor) -> None:
         self._outcomes.append(tensor)
+
+    def add_stepwise(self, tensor: Tensor) -> None:
+        """Adds the run that rounds each result to its type, as a plain backend does."""
+        self.add_outcome(tensor)
+        self._stepwise.append(tensor)
 
     def add_extreme(self, tensor: Tensor) -> None:
         """Adds a run at a domain's edge. Where the golden is NaN, noise is measured from this."""
@@ -119,6 +135,10 @@ class OutputNoise:
         if self._inexact:
             error = self._error_from(self._noise.least_after(runs))
             error = np.minimum(error, LOOSE * finite_sizes(self.expected) + self._last_places())
+        if self._is_tested:  # No statistic of the whole error exceeds its largest element's.
+            margins = whole_error.Margins.of(self.expected.dtype)
+            least = np.maximum(self._noise.least_after(runs), whole_error.LEAST_NOISE * self._ulp())
+            error = np.minimum(np.asarray(error), margins.lean * least)
         return bool(agree(actual, self.expected, error).all())
 
     def hides_overflow(self, unbounded: Tensor) -> bool:
@@ -126,7 +146,7 @@ class OutputNoise:
         is_infinite = np.isinf(self._wide) if self._inexact else False
         return self.is_new(np.where(is_infinite, self._wide, unbounded))
 
-    def allowance(self, may_select: bool) -> Allowance:
+    def allowance(self, may_select: bool, coarser: Precision | None = None) -> Allowance:
         """`may_select` is whether the model sorts, so that this output may be a selection."""
         error, others = self._error_and_others()
         cause = ""
@@ -138,7 +158,48 @@ class OutputNoise:
             error = _stored(np.where(np.isfinite(self._as_declared(self._centre)), error, 0), dtype)
         alternatives = np.stack(others).astype(dtype) if others else None
         distinct = self._distinct_axes() if may_select and others else ()
-        return Allowance(error, alternatives, cause, self._on_edge, distinct)
+        whole = self._whole_limits(others, coarser) if self._errors else None
+        return Allowance(error, alternatives, cause, self._on_edge, distinct, whole)
+
+    def _whole_limits(
+        self, others: Sequence[Tensor], coarser: Precision | None
+    ) -> whole_error.Limits | None:
+        noise = self._noise.value() if self._smoothed is None else self._smoothed
+        if not noise.any():
+            return None
+        margins, ulp = whole_error.Margins.of(self.expected.dtype), self._ulp()
+        if coarser and self.expected.dtype == np.float32:
+            ulp = coarser.ulp(self._centre)
+            # Hardware cuts the operands of TF32 short, which leans one way.
+            margins = (
+                margins if coarser is Precision.TF32 else whole_error.Margins.of(coarser.dtype)
+            )
+        spread = np.maximum(noise, whole_error.LEAST_NOISE * ulp)
+        # An element that a near tie or an edge moves has more than noise in its error.
+        jumps = [
+            y for y in (*self._outcomes, *self._extremes) if not any(y is s for s in self._stepwise)
+        ]
+        for tensor in (*jumps, *others):
+            spread = np.where(np.abs(tensor - self._wide) <= spread / 16, spread, np.inf)
+        limits = whole_error.derive(
+            self._wide,
+            self.expected.astype(np.float64),
+            np.where(np.isfinite(spread), _stored(spread, self.expected.dtype), np.inf),
+            ulp,
+            self._errors,
+            [self._errors_of(tensor) for tensor in self._stepwise],
+            margins,
+        )
+        return limits and whole_error.Limits(
+            limits.spread, _stored(limits.table, np.dtype(np.float32))
+        )
+
+    def _errors_of(self, tensor: Tensor) -> Tensor:
+        kept = np.float64 if self.expected.dtype == np.float64 else np.float32
+        return np.asarray(tensor - self.expected.astype(np.float64), kept)
+
+    def _ulp(self) -> Tensor:
+        return precision(self.expected.dtype).ulp(self._centre)
 
     def is_widened_by_ties(self, allowance: Allowance) -> bool:
         if allowance.error is None or allowance.error.size <= 1:
@@ -174,7 +235,7 @@ class OutputNoise:
         return self._error_from(self._noise.value() if self._smoothed is None else self._smoothed)
 
     def _last_places(self) -> Tensor:
-        return np.asarray(ULPS * precision(self.expected.dtype).ulp(self._centre))
+        return np.asarray(ULPS * self._ulp())
 
     def _error_from(self, noise: Tensor) -> Tensor:
         limits = precision(self.expected.dtype)

@@ -7,20 +7,14 @@ range, and rounds only the operands of products. All three add up in float32.
 import dataclasses
 from collections.abc import Sequence
 
-import ml_dtypes
 import numpy as np
 
-from touchstone.numerics.floats import DType, Precision, finite, is_wide, precision
+from touchstone.numerics.floats import Precision, finite, is_wide
 from touchstone.numerics.operation import Operation, Rounding
 from touchstone.numerics.runs import Visitor
 from touchstone.numerics.values import Tensor
 
-_TYPES: dict[Precision, DType] = {
-    Precision.TF32: np.dtype(np.float16),
-    Precision.FLOAT16: np.dtype(np.float16),
-    Precision.BFLOAT16: np.dtype(ml_dtypes.bfloat16),
-}
-_MULTIPLY = (Rounding.PRODUCT, Rounding.CONVOLUTION, Rounding.RECURRENT, Rounding.FUSED)
+_MULTIPLY = (Rounding.PRODUCT, Rounding.GENERAL)
 # An output may be off by this many last places too: it may be stored so, or be a product whose
 # operands were cut short, which leans one way as noise does not.
 _ULPS = 2
@@ -30,12 +24,12 @@ class ReducedPrecision:
     """Wraps a visitor, so that the operations which it sees have the coarser types."""
 
     def __init__(self, kind: Precision) -> None:
-        self._dtype, self._is_tf32 = _TYPES[kind], kind is Precision.TF32
+        self._kind, self._dtype, self._is_tf32 = kind, kind.dtype, kind is Precision.TF32
         self._rounds = not self._is_tf32
 
     def __call__(self, visitor: Visitor) -> Visitor:
         def visit(operation: Operation) -> Sequence[Tensor]:
-            if self._is_tf32 and operation.rounding not in _MULTIPLY:
+            if operation.is_inner or (self._is_tf32 and operation.rounding not in _MULTIPLY):
                 return visitor(operation)
             self._rounds = True
             inputs = [
@@ -50,10 +44,7 @@ class ReducedPrecision:
 
     def last_places(self, output: Tensor) -> Tensor:
         """After the runs: what a float32 output is allowed beside their noise."""
-        limits = precision(self._dtype)
-        if self._is_tf32:
-            limits = dataclasses.replace(precision(output.dtype), epsilon=limits.epsilon)
-        return np.asarray(self._rounds * _ULPS * limits.ulp(finite(output.astype(np.float64))))
+        return np.asarray(self._rounds * _ULPS * self._kind.ulp(finite(output.astype(np.float64))))
 
     def _stored(self, visitor: Visitor, operation: Operation, index: int) -> Tensor:
         """Shows the visitor one operand's rounding, as an operation of its own."""

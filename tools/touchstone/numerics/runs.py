@@ -18,9 +18,9 @@ import numpy as np
 from touchstone.numerics import error_sizes, noise
 from touchstone.numerics.floats import finite, is_wide, precision, round_to
 from touchstone.numerics.operation import (
-    BOUNDS,
+    PROBABILITY,
     QUANTISERS,
-    ROUNDS_INPUT,
+    UNIT,
     Operation,
     Rounding,
     division_epsilon,
@@ -38,10 +38,12 @@ Push: TypeAlias = list["Tensor | None"]
 
 # How much further than the noise a decision's inputs are pushed, to find all its near ties.
 TIE_REACH = 4
+# So many of the noisy runs show where the near ties are.
+TIE_FLIP_PAIRS = 8
 # A run is heavy once its operations have read and made this many elements.
 HEAVY = 10**7
 
-_DISCONTINUOUS = QUANTISERS | {Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
+_DISCONTINUOUS = QUANTISERS | {Rounding.STEP, Rounding.JUMP}
 _NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
 
 # For each run, a function that gives its wide outputs or raises what stopped it. It may run late.
@@ -131,6 +133,8 @@ class NoisyRun(KeyedRun):
         super().__init__()
         self._watch = watch
         self._gain = gain
+        # An exact quotient may come out a last place off, but must not be floored to the wrong one.
+        self._finds_ties = seed < TIE_FLIP_PAIRS
         self.pushes: dict[Key, Push] = {}
         self._golden = golden
         self._rng = np.random.default_rng(seed)
@@ -143,18 +147,23 @@ class NoisyRun(KeyedRun):
         outputs = list(operation.outputs)
         rounded = _rounded_outputs(operation)
         survey, is_magnified = self._golden.surveys.get(key), self._gain != 1
-        if rounded and operation.rounding in ROUNDS_INPUT:
-            shaken = self._with_rounded_input(
-                operation, error_sizes.input_roundings(operation, survey)
-            )
-            for index in rounded:
-                outputs[index] = shaken[index]
+        sized = operation
+        if not self._finds_ties and error_sizes.may_be_approximate(operation):
+            sized, survey = dataclasses.replace(operation, rounding=Rounding.FUNCTION), None
         for index in rounded:
-            size = error_sizes.error_size(operation, index, survey, keeps_small=is_magnified)
+            size = error_sizes.error_size(sized, index, survey, keeps_small=is_magnified)
             noisy = noise.with_noise(self._rng, size, outputs[index], self._gain)
+            if shared := error_sizes.shared_factor(operation):
+                factor, share = shared
+                change = noise.noise(self._rng, np.asarray(share), factor, self._gain)
+                noisy = np.where(size > 0, noisy * (1 + change), noisy)
             # A Tanh that is good to its last places may pass 1, which matters only at an edge.
-            if operation.rounding in BOUNDS and noisy.dtype.kind == "f" and not is_magnified:
-                np.clip(noisy, *BOUNDS[operation.rounding], out=noisy)
+            if (
+                operation.bounds in (PROBABILITY, UNIT)
+                and noisy.dtype.kind == "f"
+                and not is_magnified
+            ):
+                noisy = np.asarray(np.clip(noisy, *operation.bounds))
             outputs[index] = noisy
         decision = self._golden.decisions.get(key)
         if decision is not None and _same_shapes(decision.inputs, operation.inputs):
@@ -162,18 +171,6 @@ class NoisyRun(KeyedRun):
             for index in _decided_outputs(decision):
                 outputs[index] = decision.outputs[index].copy()
         return outputs
-
-    def _with_rounded_input(self, operation: Operation, roundings: float) -> Sequence[Tensor]:
-        if not operation.inputs or not is_wide(operation.inputs[0]):
-            return operation.outputs
-        first, *rest = operation.inputs
-        epsilon = roundings * precision(operation.input_dtypes[0]).inner_epsilon
-        shaken = noise.with_noise(self._rng, _share(epsilon, first), first, self._gain)
-        try:
-            outputs = operation.compute([shaken, *rest])
-        except Exception:  # The input lay on the edge of the operator's domain.
-            return operation.outputs
-        return outputs if _same_shapes(outputs, operation.outputs) else operation.outputs
 
     def _cast(self, key: Key, operation: Operation) -> Sequence[Tensor]:
         """Pushes near ties over, so that their one-step jumps count as noise."""
@@ -240,10 +237,10 @@ def tip(decision: Operation, push: Push, reach: float) -> Sequence[Tensor]:
         for x, moved in zip(decision.inputs, push, strict=True)
     ]
     tipped = list(decision.compute(inputs))
-    if decision.rounding is Rounding.EQUALITY and len(inputs) == 2:
-        # Values that passed each other could have met.
+    if _compares(decision):  # Values that passed each other could have met.
         before, after = (np.sign(np.real(a - b)) for a, b in (decision.inputs, inputs))
-        return [np.where(before * after < 0, ~decision.outputs[0], tipped[0])]
+        (met,) = decision.compute([np.where(before * after < 0, *inputs[::-1]), inputs[1]])
+        return [np.where(tipped[0] != decision.outputs[0], tipped[0], met)]
     if decision.rounding is Rounding.JUMP or not _same_shapes(tipped, decision.outputs):
         return tipped
     decided = _decided_outputs(decision)
@@ -253,6 +250,11 @@ def tip(decision: Operation, push: Push, reach: float) -> Sequence[Tensor]:
 def tips_over(decision: Operation, push: Push, reach: float) -> bool:
     pairs = zip(tip(decision, push, reach), decision.outputs, strict=True)
     return not all(np.array_equal(a, b, equal_nan=is_wide(b)) for a, b in pairs)
+
+
+def _compares(decision: Operation) -> bool:
+    is_pair = len(decision.inputs) == 2 and all(map(is_wide, decision.inputs))
+    return is_pair and [y.dtype.kind for y in decision.outputs] == ["b"]
 
 
 def _share(epsilon: float, values: Tensor) -> Tensor:

@@ -15,11 +15,36 @@ from touchstone.numerics.values import Tensor
 
 _NUDGE = 1e-5  # More than rounding, so that it also finds what rounding could bring in.
 _PROBES = 4
-# Values within this factor of each other are of one size.
-_BAND = 16
 
 
-def by_nudging(operation: Operation, coordinates: float = 0) -> list[Tensor]:
+def of_operands(operation: Operation) -> list[Tensor]:
+    """For each output, how far a relative change of the operands moves it, or its mean size."""
+    return [
+        np.where(np.isfinite(slope), slope, np.abs(finite(y)).sum() / max(y.size, 1))
+        if is_wide(y)
+        else np.zeros(())
+        for y, slope in zip(operation.outputs, _by_nudging(operation), strict=True)
+    ]
+
+
+def of_coordinates(operation: Operation) -> Tensor:
+    """For an interpolation. A coordinate rounds by its length, along the image's slope.
+
+    It resizes its first operand, or samples it at the coordinates, in pixels, that a later one has.
+    """
+    image = np.abs(finite(operation.inputs[0]))
+    side = max(image.shape[2:], default=1)
+    if all(x.ndim < 2 for x in operation.inputs[1:]):
+        leading = zip(image.shape[:2], operation.outputs[0].shape, strict=False)
+        side = max([side, *(old for old, new in leading if old != new)])
+        slope = side * _of_resize(operation) / 2
+    else:
+        (slope,) = _by_nudging(operation, coordinates=side / 2)
+        slope = np.fmax(slope, side * _of_pixels(operation, image) / 2)
+    return np.asarray(np.fmin(side * image.max(initial=0) / 2, 4 * slope))
+
+
+def _by_nudging(operation: Operation, coordinates: float = 0) -> list[Tensor]:
     """For each output, how far it follows its operands when they are nudged by their own size.
 
     It is infinite where nothing can be learned so.
@@ -31,7 +56,9 @@ def by_nudging(operation: Operation, coordinates: float = 0) -> list[Tensor]:
     slopes: list[list[Tensor]] = []
     for _ in range(_PROBES if any(map(is_wide, operation.inputs)) else 0):
         nudges = [
-            _NUDGE * rng.normal(size=x.shape) * (np.abs(finite(x)) + coordinates * (index > 0))
+            _NUDGE
+            * rng.normal(size=x.shape)
+            * (coordinates if coordinates and index else np.abs(finite(x)))
             if is_wide(x)
             else None
             for index, x in enumerate(operation.inputs)
@@ -46,28 +73,17 @@ def by_nudging(operation: Operation, coordinates: float = 0) -> list[Tensor]:
     return [np.fmax.reduce(each) for each in zip(*slopes, strict=True)]
 
 
-def of_lone_pixels(operation: Operation) -> Tensor:
-    """For a norm of one pixel a channel, which may be its own mean, so that no nudge moves it.
-
-    A kernel that scales the pixel and the mean apart rounds both. Twins that differ show how much.
-    """
-    x = operation.inputs[0]
-    twins = x.reshape(*x.shape[:2], 1) * np.array([1 + _NUDGE, 1 - _NUDGE])
-    apart = np.abs(np.diff(operation.with_input(0, twins).outputs[0])) / _NUDGE
-    return np.asarray(apart.reshape(x.shape) + np.abs(operation.outputs[0]))
-
-
-def of_pixels(operation: Operation, sizes: Tensor) -> Tensor:
+def _of_pixels(operation: Operation, sizes: Tensor) -> Tensor:
     """About the largest of `sizes`, one for each pixel, that each element reads at any weight."""
     unit = np.median(sizes[sizes > 0]) if sizes.any() else 1
     powers = _sampled(operation, np.minimum(sizes / unit, 1e70) ** 4)
     return np.asarray(unit * powers**0.25)
 
 
-def of_resize(operation: Operation) -> Tensor:
-    """As `of_pixels`, with the neighbours that rounding may bring in where it sits on a pixel."""
+def _of_resize(operation: Operation) -> Tensor:
+    """As `_of_pixels`, with the neighbours that rounding may bring in where it sits on a pixel."""
     image, result = np.abs(finite(operation.inputs[0])), operation.outputs[0]
-    inflow = of_pixels(operation, image)
+    inflow = _of_pixels(operation, image)
     for axis, length in enumerate(image.shape):
         if length > 1 and (axis > 1 or length != result.shape[axis]):
             places = np.arange(length)
@@ -76,28 +92,8 @@ def of_resize(operation: Operation) -> Tensor:
             on_a_pixel = np.abs(stripes - np.rint(stripes)) < 0.01
             if on_a_pixel.any():
                 beside = (image.take(places + step, axis, mode="clip") for step in (-1, 1))
-                inflow = np.maximum(inflow, on_a_pixel * of_pixels(operation, np.maximum(*beside)))
+                inflow = np.maximum(inflow, on_a_pixel * _of_pixels(operation, np.maximum(*beside)))
     return inflow
-
-
-def of_states(operation: Operation, first: int) -> list[Tensor]:
-    """For each output, the largest value that reaches it from operand `first` on, or else 1."""
-    states = {
-        i: np.abs(finite(x)) for i, x in enumerate(operation.inputs) if i >= first and is_wide(x)
-    }
-    sizes = np.concatenate([np.ones(1), *map(np.ravel, states.values())])
-    low = sizes[sizes <= _BAND].max()
-    inflows = [np.asarray(low)] * len(operation.outputs)
-    while (larger := sizes[sizes > low]).size:
-        # NaN marks all that a band of values reaches.
-        inputs = [
-            np.where(states[i] > low, np.nan, x) if i in states else x
-            for i, x in enumerate(operation.inputs)
-        ]
-        low = larger[larger <= _BAND * larger.min()].max()
-        reached = map(np.isnan, operation.compute(inputs))
-        inflows = [np.where(mask, low, size) for mask, size in zip(reached, inflows, strict=True)]
-    return inflows
 
 
 def _sampled(operation: Operation, pixels: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
 """What the terms of a sum say about its rounding."""
 
-import contextlib
 import dataclasses
 import math
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from touchstone.numerics.floats import finite, fits, is_wide
+from touchstone.numerics.floats import finite, fits, is_wide, precision
 from touchstone.numerics.noise import LARGE
 from touchstone.numerics.operation import Operation, Rounding
 from touchstone.numerics.values import Tensor
@@ -14,9 +14,16 @@ from touchstone.numerics.values import Tensor
 # A shorter sum's ordinary noise covers even errors that all lean one way.
 _LONG = 48
 # Past this many equal terms, a kernel that is free to choose must not add them one by one.
-_MOST_IN_A_ROW = 2**16
-_MUCH_ALIKE = 0.2
+_MOST_IN_A_ROW = 2**17
 _SAMPLE = 2048
+_PROBES = 8
+# In a shorter sum, the terms that a running total can absorb come to less than its other errors.
+_ABSORBING = 512
+# Winograd's F(6, 3), the largest that engines use, mixes the pixels of tiles this wide.
+_TILE = 8
+# Measured, its error is up to this many roundings of the sum's usual size, for each channel and for
+# each pixel of a tile. They add up as a root. With fewer channels no engine gains by the transform.
+_TRANSFORM_ROUNDINGS, _FEWEST_CHANNELS = 8, 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,31 +32,48 @@ class Sum:
 
     Attributes:
         uncancelled: Its value if none of its terms cancelled, which bounds every partial sum.
+        partial: The usual size of a partial sum.
+        roundings: The size of its error, as a multiple of the accumulator's epsilon.
         quantum: A power of two that divides every term, or 0 if none is known.
-        repeats: How many of its terms are alike, and so are rounded the same way.
+        may_be_exact: Whether no constant or transform rounds what would otherwise be exact.
     """
 
     uncancelled: Tensor
+    partial: Tensor
+    roundings: Tensor
     quantum: float
-    repeats: Tensor
+    may_be_exact: bool
 
     @classmethod
     def of(cls, operation: Operation) -> "Sum":
-        is_norm = operation.rounding is Rounding.NORM
-        uncancelled = np.abs((operation.outputs if is_norm else operation.on_floats(np.abs))[0])
-        if operation.rounding is Rounding.PRODUCT and len(_operands(operation)) > 2:
+        uncancelled = np.abs(operation.on_floats(np.abs)[0])
+        if _multiplies(operation) and len(_operands(operation)) > 2 and not operation.convolves:
             # A negative factor, such as Gemm's beta, sets the product against what is added to it.
             first, *rest = (np.abs(x).astype(x.dtype) for x in operation.inputs)
             uncancelled = np.maximum(uncancelled, np.abs(operation.compute([-first, *rest])[0]))
-        return cls(uncancelled, _quantum(operation, uncancelled), _repeats(operation, uncancelled))
+        result, root = operation.outputs[0], math.sqrt(max(terms(operation), 1))
+        # A running total's error grows with the root of its terms, but in step with those that
+        # repeat, and with those that it absorbs.
+        drift = np.maximum(root / 4, _repeats(operation, uncancelled) / 8) * np.abs(result)
+        roundings = uncancelled + np.maximum(drift, _absorbed(operation, uncancelled))
+        if by_tiles := _may_be_winograd(operation):
+            roundings = np.maximum(roundings, _winograd_roundings(operation))
+        total = cls(
+            uncancelled, uncancelled / root, roundings, _quantum(operation, uncancelled), True
+        )
+        seems_exact = total.is_exact(result, precision(operation.output_dtypes[0]).epsilon)
+        is_plain = not by_tiles and (
+            not (seems_exact & (uncancelled > 0)).any() or _has_exact_constants(operation)
+        )
+        return dataclasses.replace(total, may_be_exact=is_plain)
 
     def is_exact(self, result: Tensor, epsilon: float) -> Tensor:
         """Where every partial sum fits the type, in whatever order the terms are added."""
-        exact: Tensor = result == np.rint(result)
+        exact: Tensor = (result == np.rint(result)) & self.may_be_exact
         if exact.any():
             whole = self.uncancelled == np.rint(self.uncancelled)
             exact = exact & whole & (self.uncancelled * epsilon <= 2)
-        if self.quantum:
+        if self.quantum and self.may_be_exact:
             # The margin is for a mean, whose sum is larger than its result.
             fitting = self.uncancelled * epsilon <= self.quantum / 8
             exact = exact | (fitting & (result % self.quantum == 0))
@@ -69,28 +93,61 @@ def terms(operation: Operation) -> float:
     return max(operands[0].shape, default=1)
 
 
-def repeats_within(operation: Operation) -> float:
-    """As `Sum.repeats`, for a softmax or a norm, which adds up its first operand on the way."""
-    x = operation.inputs[0] if operation.inputs else np.zeros(0)
-    if x.dtype != np.float64 or x.size <= _LONG:
-        return 0
-    is_softmax = operation.rounding in (Rounding.SOFTMAX, Rounding.LOG_SOFTMAX)
-    # A masked score adds nothing.
-    share = _likeness(x[x > finite(x).max() - 20] if is_softmax else x)
-    if share < _MUCH_ALIKE:
-        return 0
-    marked = x.copy()
-    marked.flat[0] = np.nan  # The NaN spreads to each result that shares a sum with that element.
-    with contextlib.suppress(Exception):
-        marks = np.isnan(operation.with_input(0, marked).outputs[0])
-        count = np.count_nonzero(marks) * x.size / marks.size
-        return float(share * min(count, _MOST_IN_A_ROW))
-    return 0
+def _has_exact_constants(operation: Operation) -> bool:
+    """Whether small whole numbers give results that fit float32, as those of a mean of 3 do not."""
+    rng = np.random.default_rng(0)
+    probes = (operation.on_floats(lambda x: rng.integers(0, 3, x.shape))[0] for _ in range(_PROBES))
+    return all(
+        fits(finite(y), np.dtype(np.float32 if y.dtype == float else np.complex64)).all()
+        for y in probes
+    )
+
+
+def _absorbed(operation: Operation, uncancelled: Tensor) -> Tensor:
+    """The terms that are too small to change a running total, added up and divided by epsilon."""
+    absorbed, result = np.zeros(uncancelled.shape), np.abs(operation.outputs[0])
+    leans = np.isfinite(uncancelled) & (result > uncancelled / 2)
+    if _multiplies(operation) or terms(operation) < _ABSORBING or not leans.any():
+        return np.zeros(())
+    epsilon = precision(operation.output_dtypes[0]).inner_epsilon
+    # One call serves the totals that lie between the same powers of two.
+    weight = min(np.abs(operation.on_floats(np.ones_like)[0]).max() / terms(operation), 1)
+    exponents = np.frexp(uncancelled / weight)[1]  # A mean's total is larger than its result.
+    for exponent in np.unique(exponents[leans])[-_PROBES:]:
+        half_ulp = math.ldexp(epsilon, int(exponent) - 2)
+        small = operation.on_floats(lambda x, most=half_ulp: np.where(np.abs(x) < most, x, 0))[0]  # type: ignore[misc]
+        absorbed = np.where(leans & (exponents == exponent), np.abs(small) / epsilon, absorbed)
+    return absorbed
+
+
+def _may_be_winograd(operation: Operation) -> bool:
+    """Whether it slides a small filter, one pixel at a time, over an image of several channels."""
+    if not operation.convolves or len(operation.inputs) < 2:
+        return False
+    (image, weights, *_), result = operation.inputs, operation.outputs[0]
+    sides = zip(image.shape[2:], result.shape[2:], weights.shape[2:], strict=True)
+    is_dense = all(abs(old - new) < side for old, new, side in sides)
+    is_deep = weights.shape[1] > 1 and max(weights.shape[:2]) >= _FEWEST_CHANNELS
+    return is_dense and is_deep and image.ndim == 4 and max(weights.shape[2:]) == 3
+
+
+def _winograd_roundings(operation: Operation) -> Tensor:
+    """The transform's error follows the whole tile, also where an element's own pixels are 0."""
+    image, weights, *rest = operation.inputs
+    energy = finite(np.abs(image)) ** 2
+    for axis in (2, 3):
+        widths = [(_TILE - 3,) * 2 if each == axis else (0, 0) for each in range(4)]
+        energy = sliding_window_view(np.pad(energy, widths, "edge"), 2 * _TILE - 5, axis).mean(-1)
+    taps = np.broadcast_to((np.abs(weights) ** 2).mean((2, 3), keepdims=True), weights.shape)
+    squares = operation.compute([energy, taps.copy(), *map(np.zeros_like, rest)])[0]
+    return np.asarray(
+        np.sqrt(np.abs(squares) * (_TILE**2 + weights.shape[1])) * _TRANSFORM_ROUNDINGS
+    )
 
 
 def _quantum(operation: Operation, uncancelled: Tensor) -> float:
     result, operands = operation.outputs[0], _operands(operation)
-    if operation.rounding not in (Rounding.SUM, Rounding.PRODUCT) or result.dtype.kind == "c":
+    if result.dtype.kind == "c":
         return 0
     if not fits(finite(uncancelled), operation.output_dtypes[0]).all():
         return 0  # As is usual, which spares a look at every weight.
@@ -118,9 +175,10 @@ def _repeats(operation: Operation, uncancelled: Tensor) -> Tensor:
     ones, squares = (np.abs(operation.on_floats(f)[0]) for f in (lambda x: x != 0, np.square))
     is_level = uncancelled**2 > 0.9999 * ones * squares  # All its terms are nearly equal.
     is_varied = not share and _operands(operation)[0].size >= LARGE  # Too large to sort.
-    if operation.rounding in (Rounding.SUM, Rounding.MEAN) and not is_varied:
-        common = operation.on_floats(lambda x: np.abs(x) * np.sqrt(_frequency(x)))[0]
-        share = finite(np.abs(common) / uncancelled)
+    if operation.rounding is Rounding.SUM and not is_varied:
+        least = 1e-7 * np.abs(finite(_operands(operation)[0])).max()  # The rest may be absorbed.
+        common = operation.on_floats(lambda x: (np.abs(x) > least) * np.sqrt(_frequency(x)))[0]
+        share = finite(np.abs(common) / ones)
     share = np.where(is_level, 1, share)
     if operation.rounding is Rounding.SUM and _operands(operation)[0].size == result.size:
         return np.asarray(share * ones)  # A running sum has no better order to choose.
@@ -141,7 +199,7 @@ def _frequency(values: Tensor) -> Tensor:
 
 
 def _multiplies(operation: Operation) -> bool:
-    return operation.rounding in (Rounding.PRODUCT, Rounding.CONVOLUTION)
+    return operation.rounding is Rounding.PRODUCT
 
 
 def _operands(operation: Operation) -> list[Tensor]:

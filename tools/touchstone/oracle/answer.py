@@ -10,10 +10,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from touchstone.cases import graphs, progress
+from touchstone.cases import graphs, progress, traits
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.numerics.derivation import derive
 from touchstone.numerics.floats import Precision
+from touchstone.numerics.operation import Bounds
 from touchstone.numerics.reduced_precision import ReducedPrecision
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.runs import GoldenRun, OneByOne, Results, Run, Runner, Visitor
@@ -33,10 +34,23 @@ def onnx_answer(model: onnx.ModelProto | Evaluator, input_sets: Sequence[Values]
         Refused: The oracle cannot stand by an answer for this model.
     """
     evaluator, answers = model if isinstance(model, Evaluator) else Evaluator(model), []
+    ranges = dict(_output_ranges(evaluator.model))
     for index, inputs in enumerate(input_sets):
         progress.expect(_RUNS * (len(input_sets) - index) + _LOOKS * len(input_sets))
-        answers.append(Answer.of(derive(GraphRunner(evaluator, inputs))))
+        answers.append(Answer.of(derive(GraphRunner(evaluator, inputs))).within(ranges))
     return answers
+
+
+def _output_ranges(model: onnx.ModelProto) -> Iterator[tuple[str, Bounds]]:
+    """The range of each output whose values are those of an operator that has one."""
+    makers = {node.output[0]: node for node in model.graph.node if node.output}
+    for info in model.graph.output:
+        node = makers.get(info.name)
+        while node and (traits.of(node.op_type).moves_values or node.op_type == "Cast"):
+            node = makers.get(node.input[0])
+        records = table.records(node.domain, node.op_type) if node else {}
+        if records and (bounds := records[max(records)].bounds):
+            yield info.name, bounds
 
 
 class GraphRunner(Runner):
@@ -119,7 +133,9 @@ def reduced_program_answers(
 def _reduced_answer(expected: Values, run: Run, kind: Precision) -> Answer:
     """For a model that gives `expected`, and that `run` shows to a visitor in float64."""
     coarse = ReducedPrecision(kind)
-    answer = Answer.of(derive(OneByOne(expected, lambda visitor: run(coarse(visitor)))))
+    answer = Answer.of(
+        derive(OneByOne(expected, lambda visitor: run(coarse(visitor))), precision=kind)
+    )
     allowances = dict(answer.allowances)
     for label, tensor in leaves(expected):
         if tensor.dtype == np.float32 and (error := allowances[label].error) is not None:

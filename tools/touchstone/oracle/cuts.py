@@ -14,16 +14,14 @@ from touchstone.cases import graphs
 from touchstone.cases.golden import Answer
 from touchstone.numerics import judge
 from touchstone.numerics.floats import DType
-from touchstone.numerics.operation import Rounding
 from touchstone.numerics.values import Tensor, Value, Values, describe
 from touchstone.oracle.graph.evaluator import Evaluator, Step
+from touchstone.oracle.graph.operators.family import IN_STEPS
 from touchstone.oracle.graph.operators.quantized import accuracy, qlinear
 
 _DOMAIN = "com.microsoft"
 # These end in a quantiser, and their operands are integers already.
-_REQUANTISING = {"QGemm"} | {
-    op.name for op in qlinear.OPERATORS if op.rounding is Rounding.IN_STEPS
-}
+_REQUANTISING = {"QGemm"} | {op.name for op in qlinear.OPERATORS if op.rounding is IN_STEPS}
 _DYNAMIC = {"DynamicQuantizeLSTM", "DynamicQuantizeMatMul"}
 
 

@@ -25,7 +25,7 @@ _SHARE = 1 / 64
 # The noise here is only a sketch of what is allowed, so decisions are pushed much further.
 _TIE_REACH = 128
 _NO_NOISE = (Rounding.PASSIVE, Rounding.EXACT, Rounding.STEP)
-_OWN_SIZE = (Rounding.ARITHMETIC, Rounding.FUNCTION, Rounding.UNIT_FUNCTION, Rounding.CAST)
+_OWN_SIZE = (Rounding.ARITHMETIC, Rounding.SCALING, Rounding.FUNCTION, Rounding.CAST)
 
 
 def find_cuts(
@@ -105,7 +105,7 @@ class _NoiseTracker:
         return step.outputs
 
     def _rounded(self, step: Step, y: Tensor, dtype: DType) -> Tensor:
-        rounding = as_operation(step).rounding if step.operator else Rounding.FUSED
+        rounding = as_operation(step).rounding if step.operator else Rounding.GENERAL
         if rounding in _NO_NOISE:
             return y
         size = np.abs(finite(y))

@@ -11,10 +11,14 @@ import numpy as np
 
 from touchstone.cases.case import Case
 from touchstone.numerics import judge
+from touchstone.numerics.floats import precision
 from touchstone.numerics.judge import LOOSE, Allowance
 from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
 from touchstone.verdicts import outputs
 from touchstone.verdicts.outputs import Difference
+
+# An error of so many last places is not gross, even in bfloat16, where that is more than a tenth.
+_LAST_PLACES = 32
 
 
 def find(case: Case, output_sets: Sequence[Values], backend: str) -> list[Difference]:
@@ -78,8 +82,9 @@ def _is_far(distance: Tensor, expected: Tensor, scale: Sequence[Tensor]) -> Tens
     if not is_inexact(expected.dtype):
         return np.asarray(distance > 0)
     sizes = judge.finite_sizes(expected)
-    far = np.array(distance > LOOSE * sizes)
+    share = np.clip(_LAST_PLACES * precision(expected.dtype).epsilon, LOOSE, 1 / 4)
+    far = np.array(distance > share * sizes)
     if far.any():
         usual = np.max([judge.mean_size(judge.finite_sizes(y), sizes[far]) for y in scale], 0)
-        far[far] = np.isinf(distance[far]) | (distance[far] > LOOSE * usual) & (usual > 0)
+        far[far] = np.isinf(distance[far]) | (distance[far] > share * usual) & (usual > 0)
     return far

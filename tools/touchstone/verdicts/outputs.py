@@ -123,7 +123,9 @@ def allowance_for(
         allowance = answer.allowances.get(label)
         if tolerance or not allowance:
             error = fixed_allowance(expected, tolerance, case.fallback).error
-            allowance = dataclasses.replace(allowance or Allowance(), error=error)
+            allowance = dataclasses.replace(
+                allowance or Allowance(), error=error, whole=None, bounds=None
+            )
         if case.dropout:
             allowance = Allowance(allowance.error, np.zeros_like(expected)[np.newaxis])
         allowances[label] = allowance
@@ -193,6 +195,8 @@ def _unlike(label: str, actual: Value, expected: Value) -> Iterator[tuple[str, s
 def _summarize(
     errors: judge.Errors, actual: Tensor, expected: Tensor, keys: Sequence[object] | None
 ) -> str:
+    if errors.breach and errors.is_by_breach:
+        return errors.breach.message
     at = errors.worst()
     place = [*at[:-1], keys[at[-1]]] if keys else list(at)
     summary = (
@@ -201,6 +205,8 @@ def _summarize(
     )
     if is_inexact(expected.dtype) and np.isfinite(errors.distance[at]):
         summary += f" (off by {errors.distance[at]:.3g}, allowed {errors.allowed[at]:.3g})"
+    if errors.breach and errors.breach.is_all_there_is:
+        summary += f"; {errors.breach.message}"
     return summary
 
 

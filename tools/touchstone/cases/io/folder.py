@@ -31,6 +31,7 @@ from touchstone.cases.io import data_sets, files, foreign_folder, model_files
 from touchstone.cases.io.protos import Kind
 from touchstone.cases.signature import Port
 from touchstone.cases.verdict import Gap, Verdict
+from touchstone.numerics import whole_error
 from touchstone.numerics.judge import Allowance
 from touchstone.numerics.values import Tensor, leaves
 
@@ -129,6 +130,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         manifest["adapt"] = True
     if case.steps:
         manifest["steps"] = case.steps
+    if case.prefers_oracle:
+        manifest["prefers_oracle"] = True
     if case.original:
         manifest["original"] = ORIGINAL
     if written:
@@ -189,6 +192,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         freedom=_unpack_freedom(manifest.get("freedom", {})),
         adapt=manifest.get("adapt", False),
         steps=manifest.get("steps", 0),
+        prefers_oracle=manifest.get("prefers_oracle", False),
         original=folder / ORIGINAL if manifest.get("original") else None,
     )
 
@@ -241,6 +245,11 @@ def _pack_allowances(case: Case) -> dict[str, Tensor]:
                 packed[f"on_edge_{index}_{position}"] = allowance.on_edge
             if allowance.distinct_along:
                 packed[f"distinct_{index}_{position}"] = np.array(allowance.distinct_along)
+            if allowance.whole:
+                packed[f"spread_{index}_{position}"] = allowance.whole.spread
+                packed[f"limits_{index}_{position}"] = allowance.whole.table
+            if allowance.bounds:
+                packed[f"bounds_{index}_{position}"] = np.array(allowance.bounds)
     return packed
 
 
@@ -248,6 +257,15 @@ def _unpack_allowance(packed: Mapping[str, Tensor], key: str, expected: Tensor) 
     error, others = packed.get(f"error_{key}"), packed.get(f"alternatives_{key}")
     if error is not None and error.shape != expected.shape:
         raise InputError(f"{_ALLOWED} was made for other expected values")
+    whole = bounds = None
+    if f"spread_{key}" in packed:
+        whole = whole_error.Limits(packed[f"spread_{key}"], packed[f"limits_{key}"])
+        due = len(whole_error.groupings(expected.shape)), len(whole_error.Statistic)
+        if (whole.spread.shape, whole.table.shape) != (expected.shape, due):
+            raise InputError(f"{_ALLOWED} was made for other expected values")
+    if f"bounds_{key}" in packed:
+        low, high = map(float, packed[f"bounds_{key}"])
+        bounds = low, high
     if others is not None:
         others = others.astype(object) if expected.dtype == object else others.view(expected.dtype)
     return Allowance(
@@ -256,6 +274,8 @@ def _unpack_allowance(packed: Mapping[str, Tensor], key: str, expected: Tensor) 
         str(packed.get(f"overflow_{key}", "")),
         packed.get(f"on_edge_{key}"),
         tuple(map(int, packed.get(f"distinct_{key}", ()))),
+        whole,
+        bounds,
     )
 
 

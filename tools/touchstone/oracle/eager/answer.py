@@ -11,10 +11,11 @@ import torch
 from touchstone.cases import writes
 from touchstone.cases.golden import Answer
 from touchstone.numerics.derivation import derive
-from touchstone.numerics.judge import agree
+from touchstone.numerics.judge import Allowance, agree
 from touchstone.numerics.refusals import Refused
 from touchstone.numerics.runs import OneByOne
 from touchstone.numerics.values import Tensor, Values, describe, leaves
+from touchstone.numerics.whole_error import Limits
 from touchstone.oracle.answer import onnx_answer
 from touchstone.oracle.eager.program import Program
 
@@ -55,7 +56,7 @@ def torch_answer(
 
 def _answer(program: Program, inputs: Values) -> Answer:
     runner = OneByOne(program.run(inputs), functools.partial(program.run_wide, inputs))
-    return Answer.of(derive(runner, other_ways=program.other_orders(inputs)))
+    return Answer.of(derive(runner, other_ways=program.other_orders(inputs))).within(program.bounds)
 
 
 def _writes(writer: Program | None, inputs: Values, of_outputs: Answer) -> Answer:
@@ -109,14 +110,24 @@ def _agrees(answer: Answer, exported: Answer) -> bool:
 
 def _widened(answer: Answer, exported: Answer) -> Answer:
     allowances = {
-        label: dataclasses.replace(own, error=_larger(own.error, exported.allowances[label].error))
-        for label, own in answer.allowances.items()
+        label: _joined(own, exported.allowances[label]) for label, own in answer.allowances.items()
     }
     return dataclasses.replace(answer, allowances=allowances)
 
 
-def _larger(own: Tensor | None, exported: Tensor | None) -> Tensor | None:
-    if own is None or exported is None:
-        return own
+def _joined(own: Allowance, exported: Allowance) -> Allowance:
+    whole = own.whole
+    if whole and exported.whole:
+        spread = _larger(whole.spread, exported.whole.spread)
+        whole = Limits(spread, np.maximum(whole.table, exported.whole.table))
+    error = (
+        own.error
+        if own.error is None or exported.error is None
+        else _larger(own.error, exported.error)
+    )
+    return dataclasses.replace(own, error=error, whole=whole)
+
+
+def _larger(own: Tensor, exported: Tensor) -> Tensor:
     with np.errstate(over="ignore"):
         return np.asarray(np.clip(exported, own, MOST_GROWTH * own))

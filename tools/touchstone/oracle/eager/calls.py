@@ -19,7 +19,7 @@ from touchstone.oracle.eager.kinds import domain_of, rounding_of
 
 _CASTS = {"_to_copy": "self", "copy": "src"}
 # These take a Python number in the tensor's own type; arithmetic takes it in float32 at least.
-_NARROW_SCALARS = {Rounding.EXACT, Rounding.STEP, Rounding.EQUALITY, Rounding.JUMP}
+_NARROW_SCALARS = {Rounding.EXACT, Rounding.STEP, Rounding.JUMP}
 
 
 def is_inexact(dtype: torch.dtype) -> bool:
@@ -105,6 +105,15 @@ class Call:
                 numpy_dtype(self._cast_to),
             )
 
+    @property
+    def convolves(self) -> bool:
+        return "convolution" in self.name and not self._arguments.get("transposed")
+
+    @property
+    def has_out(self) -> bool:
+        """Whether it writes its result into a tensor that is given for that."""
+        return any(parameter.is_out for parameter in _parameters(self.operator).values())
+
     def widened(self, result_dtype: torch.dtype, coarse_scalars: bool) -> "WideCall":
         """This call with its types widened, holding no tensor of the run.
 
@@ -176,14 +185,7 @@ class WideCall:
 
     def raw(self, operands: Sequence[torch.Tensor]) -> Any:
         """What the operator returns. It may overwrite `operands`."""
-        remaining = iter(operands)
-
-        def fill(argument: Any) -> Any:
-            if isinstance(argument, list):
-                return [fill(item) for item in argument]
-            return next(remaining) if argument is _OPERAND else argument
-
-        items = [(name, fill(argument)) for name, argument in self._arguments.items()]
+        items = [*self._filled(operands).items()]
         args = [argument for _, argument in items[: self._positional]]
         with _float64_by_default():
             return self._operator(*args, **dict(items[self._positional :]))
@@ -196,6 +198,27 @@ class WideCall:
             narrowed = round_to(results[0].numpy(force=True), dtype)
             return [torch.from_numpy(narrowed.astype(np.float64))]
         return results
+
+    def all_arguments(self, operands: Sequence[Tensor]) -> list[Any]:
+        """With the defaults, in the order of the schema."""
+        given = self._filled(operands)
+        parameters = _parameters(self._operator).items()
+        return [given.get(name, each.default_value) for name, each in parameters if not each.is_out]
+
+    def first_result(self, operands: Sequence[Tensor], **changed: Any) -> Tensor:
+        arguments = self._arguments | changed
+        other = WideCall(self._operator, arguments, self._positional, self._written, None)
+        return other.on_arrays(operands)[0]
+
+    def _filled(self, operands: Sequence[Any]) -> dict[str, Any]:
+        remaining = iter(operands)
+
+        def fill(argument: Any) -> Any:
+            if isinstance(argument, list):
+                return [fill(item) for item in argument]
+            return next(remaining) if argument is _OPERAND else argument
+
+        return {name: fill(argument) for name, argument in self._arguments.items()}
 
     def on_arrays(self, operands: Sequence[Tensor]) -> list[Tensor]:
         tensors = [torch.from_numpy(np.asarray(x)) for x in operands]  # Some may be scalars.

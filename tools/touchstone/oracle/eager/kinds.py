@@ -1,5 +1,6 @@
-"""The kind of rounding of each ATen operator."""
+"""The rounding, the domain and the range of each ATen operator that `fused` does not expand."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,8 +8,11 @@ import numpy as np
 
 from touchstone.numerics.operation import (
     DIVISOR,
+    MAGNITUDE,
     NOT_NEGATIVE,
     NOT_ZERO,
+    PROBABILITY,
+    UNIT,
     Domain,
     Rounding,
     by_name,
@@ -44,45 +48,32 @@ _ROUNDING = by_name(
             view_copy where zero _unique2 unique_dim unique_consecutive
         """,
         Rounding.ARITHMETIC: """
-            _prelu_kernel add div leaky_relu mul reciprocal rrelu_with_noise rsub softshrink sqrt
-            sub
+            _prelu_kernel add reciprocal rrelu_with_noise rsub softshrink sqrt sub
         """,
-        Rounding.SUM: "col2im cumsum index_add nansum scatter_add sum trace",
-        Rounding.MEAN: """
+        Rounding.SCALING: "div mul",
+        Rounding.SUM: """
             _adaptive_avg_pool2d _adaptive_avg_pool3d _embedding_bag _embedding_bag_forward_only
-            adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d mean nll_loss_forward
-            nll_loss2d_forward
+            adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d col2im cumprod cumsum
+            index_add linalg_vector_norm mean nansum nll_loss_forward nll_loss2d_forward norm prod
+            scatter_add sum trace
         """,
         Rounding.PRODUCT: """
-            _trilinear addbmm addcdiv addcmul addmm addmv addr baddbmm bmm dot mm mv vdot
+            _convolution _trilinear addbmm addcdiv addcmul addmm addmv addr baddbmm bmm convolution
+            dot mm mv vdot
         """,
-        Rounding.CONVOLUTION: "_convolution convolution",
         Rounding.FUNCTION: """
-            acos acosh asin asinh atan atan2 atanh cosh exp exp2 hypot log log10 log2 pow rsqrt sinh
-            tan xlogy
+            acos acosh asin asinh atan atan2 atanh cos cosh erf exp exp2 hypot log log10 log2 pow
+            rsqrt sin sinh tan tanh xlogy
         """,
-        Rounding.UNIT_FUNCTION: "cos erf sin tanh",
-        Rounding.OFFSET: "celu elu erfc expm1 log1p log_sigmoid_forward logaddexp logit softplus",
-        Rounding.SIGMOID: "hardsigmoid sigmoid",
-        Rounding.GATE: "gelu glu hardswish mish silu",
-        Rounding.NORM: "linalg_vector_norm norm",
-        Rounding.FACTORS: "cumprod prod",
-        Rounding.RANGE: "arange linspace",
-        Rounding.SOFTMAX: "_safe_softmax _softmax",
-        Rounding.LOG_SOFTMAX: """
-            _log_softmax binary_cross_entropy binary_cross_entropy_with_logits logcumsumexp
-            logsumexp soft_margin_loss
-        """,
+        Rounding.OFFSET: "erfc expm1 log1p log_sigmoid_forward logaddexp logit sigmoid",
         Rounding.INTERPOLATION: """
             _upsample_bicubic2d_aa _upsample_bilinear2d_aa upsample_bicubic2d upsample_bilinear2d
             upsample_linear1d upsample_trilinear3d
         """,
-        Rounding.GRID_SAMPLING: "grid_sampler_2d grid_sampler_3d",
         Rounding.STEP: """
-            ceil floor floor_divide ge gt heaviside histc le lt round sign trunc
+            ceil eq floor floor_divide ge gt heaviside histc le lt ne round sign trunc
             fake_quantize_per_channel_affine_cachemask fake_quantize_per_tensor_affine_cachemask
         """,
-        Rounding.EQUALITY: "eq ne",
         Rounding.JUMP: "fmod frac hardshrink remainder threshold",
     }
 )
@@ -98,6 +89,16 @@ _DOMAINS = by_name(
         Domain(0, operand=1): "xlogy",
     }
 )
+BOUNDS = by_name(
+    {
+        PROBABILITY: "_safe_softmax _softmax hardsigmoid sigmoid",
+        UNIT: "cos erf sin tanh",
+        MAGNITUDE: "abs exp linalg_vector_norm relu softplus sqrt",
+        (-math.inf, 0.0): "_log_softmax",
+    }
+)
+# Their results hold values of their first operand, and so keep to its bounds.
+COPIES = frozenset({"_to_copy", "clone", "flip", "gather", "index", "index_select", "repeat"})
 
 
 def domain_of(name: str, arguments: Mapping[str, Any]) -> Domain | None:
@@ -117,5 +118,5 @@ def rounding_of(name: str, arguments: Mapping[str, Any]) -> Rounding:
             accumulates = arguments.get("accumulate") or arguments.get("reduce")
             return Rounding.SUM if accumulates else Rounding.EXACT
         case "add" | "sub" | "rsub" if arguments.get("alpha", 1) != 1:
-            return Rounding.FUSED
-    return _ROUNDING.get(name, Rounding.FUSED)
+            return Rounding.GENERAL
+    return _ROUNDING.get(name, Rounding.GENERAL)

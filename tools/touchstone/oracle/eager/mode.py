@@ -4,6 +4,7 @@ Each operator runs twice. The real call settles types, strides and aliasing, so 
 `x.float()` mean what they always do. The float64 call, on the tensors' shadows, settles the values.
 """
 
+import dataclasses
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,10 +16,10 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from touchstone.cases.torch_tensors import numpy_dtype
-from touchstone.numerics.operation import Operation, Rounding
+from touchstone.numerics.operation import Bounds, Operation, Rounding
 from touchstone.numerics.refusals import RandomModel, Refused
 from touchstone.numerics.runs import Visitor
-from touchstone.oracle.eager import kinds
+from touchstone.oracle.eager import fused, kinds
 from touchstone.oracle.eager.calls import Call, Shadows, WideCall, is_inexact, targets
 from touchstone.oracle.eager.dataflow import Dataflow
 
@@ -66,11 +67,17 @@ class WideMode(TorchDispatchMode):
         self._visitor, self._flow = visitor, flow
         self._coarse_scalars = coarse_scalars
         self._made_here: weakref.WeakSet[torch.UntypedStorage] = weakref.WeakSet()
+        self._bounds: weakref.WeakKeyDictionary[torch.UntypedStorage, Bounds | None]
+        self._bounds = weakref.WeakKeyDictionary()
         self._originals: dict[torch.UntypedStorage, torch.UntypedStorage] = {}
 
     def has_written(self, tensor: torch.Tensor) -> bool:
         """Whether the run has overwritten any of a tensor that was there before it."""
         return tensor.layout == torch.strided and tensor.untyped_storage() in self._originals
+
+    def bounds_of(self, tensor: torch.Tensor) -> Bounds | None:
+        """The range of the operator whose results a tensor holds, if that has one."""
+        return self._bounds.get(tensor.untyped_storage())
 
     def undo_writes(self) -> None:
         """Restores the tensors that were there before the run and that it overwrote."""
@@ -113,6 +120,10 @@ class WideMode(TorchDispatchMode):
         if not written and any(reals[0].untyped_storage() is known for known in storages):
             return result  # A view that its schema does not declare.
         self._made_here.update(y.untyped_storage() for y in reals if not written)
+        bounds = self.bounds_of(call.operands[0]) if call.name in kinds.COPIES else None
+        self._bounds.update(dict.fromkeys(y.untyped_storage() for y in reals))
+        if reals[0].nbytes == reals[0].untyped_storage().nbytes():
+            self._bounds[reals[0].untyped_storage()] = bounds or kinds.BOUNDS.get(call.name)
         if call.name in kinds.UNINITIALISED:
             return result.zero_()
         if call.name in kinds.CONSTANTS or not _any_inexact(call.operands + reals):
@@ -157,7 +168,15 @@ class WideMode(TorchDispatchMode):
             label=str(call.operator),
             domain=call.domain,
             ranks=call.name in ("sort", "topk"),
+            bounds=kinds.BOUNDS.get(call.name),
+            convolves=call.convolves,
         )
+        is_real = reals[0].is_floating_point() and reals[0].numel() > 0
+        if call.name in fused.EXPANSIONS and is_real and not call.has_out:
+            arguments = wide_call.all_arguments(operation.inputs)
+            outputs = fused.expanded(operation, arguments, wide_call.first_result, self._visitor)
+            # The whole is shown too, as the place for a planted fault.
+            operation = dataclasses.replace(operation, rounding=Rounding.EXACT, outputs=outputs)
         return [torch.from_numpy(np.asarray(y)) for y in self._visitor(operation)]
 
     def _save(self, storage: torch.UntypedStorage) -> None:

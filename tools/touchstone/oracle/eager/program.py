@@ -13,6 +13,7 @@ from torch.utils import _pytree as pytree
 from touchstone.cases import torch_programs, writes
 from touchstone.cases.torch_tensors import from_numpy, numpy_dtype
 from touchstone.numerics.floats import DType, round_to
+from touchstone.numerics.operation import Bounds
 from touchstone.numerics.refusals import Refused, require
 from touchstone.numerics.runs import NoisyRun, Visitor
 from touchstone.numerics.values import Tensor, Values
@@ -28,6 +29,7 @@ class Program:
 
     Attributes:
         written: Such a name for each input and buffer that a run has written so far.
+        bounds: In the latest run, the range of each output whose operator has one.
     """
 
     def __init__(self, module: torch.nn.Module, output_names: Sequence[str]) -> None:
@@ -35,6 +37,7 @@ class Program:
         self._output_names = [name for name in output_names if not writes.is_write(name)]
         self._write_names = [name for name in output_names if writes.is_write(name)]
         self.written: list[str] = []
+        self.bounds: dict[str, Bounds] = {}
         self._shadows = Shadows()  # Shared by the runs, so that weights are widened once.
         self._sorts_unstably = False
 
@@ -85,6 +88,9 @@ class Program:
                     result = self._module(*arguments)
                 results = [y for y in pytree.tree_leaves(result) if y is not None]
                 outputs = list(map(self._read, results))
+                pairs = zip(self._output_names, results, strict=False)
+                ranges = {name: mode.bounds_of(y) for name, y in pairs if torch.is_tensor(y)}
+                self.bounds = {name: each for name, each in ranges.items() if each}
                 if flow:
                     flow.finish(results)
                 after = fed | self._buffers()
@@ -130,6 +136,9 @@ def _plain_kernels() -> Iterator[None]:
     threads = torch.get_num_threads()
     fast_attention = torch.backends.mha.get_fastpath_enabled()
     mkldnn = torch.backends.mkldnn.enabled
+    narrow_attention = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()  # type: ignore[no-untyped-call]
+    # Attention's steps then have its own type, as those of a flash kernel or an export may.
+    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
     torch.set_num_threads(1)  # The order of a sum, and so its last bits, depend on the count.
     torch.backends.mha.set_fastpath_enabled(False)
     torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
@@ -139,6 +148,7 @@ def _plain_kernels() -> Iterator[None]:
     finally:
         torch.backends.mkldnn.enabled = mkldnn
         torch.backends.mha.set_fastpath_enabled(fast_attention)
+        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(narrow_attention)
         torch.set_num_threads(threads)
 
 

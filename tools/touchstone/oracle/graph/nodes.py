@@ -10,8 +10,9 @@ import onnx
 
 from touchstone.numerics.floats import wide_dtype, widen
 from touchstone.numerics.refusals import Undefined, require
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Value
-from touchstone.oracle.graph.operators.family import Kernel, NodeCall, Operator, Steps
+from touchstone.oracle.graph.operators.family import Kernel, NodeCall, Operator
 from touchstone.oracle.graph.protos import Type, Typed, plain_value, read_attributes
 
 _Types = tuple[Type | None, ...]

@@ -10,9 +10,7 @@ from touchstone.numerics.operation import Operation, Rounding
 from touchstone.numerics.runs import Visitor
 from touchstone.numerics.values import Tensor, Value
 from touchstone.oracle.graph.evaluator import Hook, Step
-from touchstone.oracle.graph.operators.family import EvaluatedNode
-
-_NOT_VISITED = (Rounding.PASSIVE, Rounding.IN_STEPS)
+from touchstone.oracle.graph.operators.family import IN_STEPS, EvaluatedNode
 
 
 def decides(step: Step) -> bool:
@@ -26,7 +24,7 @@ def hook_for(visitor: Visitor) -> Hook:
     """A hook that calls `visitor` on each node that rounds or decides, at any depth."""
 
     def hook(step: Step) -> list[Value]:
-        if not step.operator or step.operator.rounding in _NOT_VISITED:
+        if not step.operator or step.operator.rounding in (Rounding.PASSIVE, IN_STEPS):
             return step.outputs
         if not any(map(is_wide, _tensors([*step.inputs, *step.outputs]))):
             return step.outputs
@@ -49,6 +47,9 @@ def as_operation(step: Step) -> Operation:
         label=graphs.describe(step.node),
         domain=step.operator.edges_of(evaluated),
         ranks=step.operator.ranks,
+        bounds=step.operator.bounds,
+        convolves=step.operator.convolves,
+        is_inner=step.operator.is_inner,
     )
 
 

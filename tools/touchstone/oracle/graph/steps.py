@@ -9,7 +9,8 @@ import onnx
 
 from touchstone.numerics.faults import Place
 from touchstone.numerics.floats import DType
-from touchstone.numerics.operation import Domain, Rounding
+from touchstone.numerics.operation import Bounds, Domain, Rounding
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor, Value, is_float
 from touchstone.oracle.graph.operators.family import Kernel, NodeCall, Operator
 
@@ -46,26 +47,30 @@ class Step:
 Hook: TypeAlias = Callable[[Step], list[Value]]
 
 
-@dataclasses.dataclass
-class InnerSteps:
-    """The `Steps` of one run of a fused node."""
+class InnerSteps(Steps):
+    """The steps of one run of a fused node, in the type of its first float result or input."""
 
-    node: onnx.NodeProto
-    place: Place
-    call: NodeCall
-    hook: Hook | None
-    depth: int
-    count: int = 0
+    def __init__(
+        self, node: onnx.NodeProto, place: Place, call: NodeCall, hook: Hook | None, depth: int
+    ) -> None:
+        dtypes = (*call.output_dtypes, *call.input_dtypes)
+        super().__init__(
+            next((d for d in dtypes if d is not None and is_float(d)), np.dtype(np.float32))
+        )
+        self.node, self.place, self.call, self.hook, self.depth = node, place, call, hook, depth
+        self.count = 0
 
     def __call__(
         self,
         rounding: Rounding,
         function: Kernel,
         *operands: Tensor,
-        dtype: DType | None = None,
+        is_inner: bool = False,
         edges: Domain | None = None,
+        bounds: Bounds | None = None,
+        convolves: bool = False,
     ) -> Any:
-        floats = self._float() if dtype is None else dtype
+        floats = self.inner if is_inner else self.dtype
 
         def compute(values: Sequence[Value]) -> list[Value]:
             with np.errstate(all="ignore"):
@@ -89,11 +94,15 @@ class InnerSteps:
                 depth=self.depth,
                 compute=compute,
                 place=(*self.place, self.count),
-                operator=Operator(self.node.op_type, rounding, function, edges=edges),
+                operator=Operator(
+                    self.node.op_type,
+                    rounding,
+                    function,
+                    edges=edges,
+                    bounds=bounds,
+                    convolves=convolves,
+                    is_inner=is_inner,
+                ),
             )
             outputs = self.hook(step)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-    def _float(self) -> DType:
-        dtypes = (*self.call.output_dtypes, *self.call.input_dtypes)
-        return next((d for d in dtypes if d is not None and is_float(d)), np.dtype(np.float32))

@@ -4,57 +4,67 @@ import math
 from typing import Any
 
 import numpy as np
-import scipy  # It loads `special`, which is slow, on first use.
 
-from touchstone.numerics.operation import Rounding
-from touchstone.numerics.refusals import RandomModel, require
+from touchstone.numerics import steps
+from touchstone.numerics.operation import MAGNITUDE, PROBABILITY, UNIT, Rounding
+from touchstone.numerics.refusals import RandomModel, require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import (
     axis_of,
+    choose,
     is_integer,
-    one_of,
     require_ordered,
 )
-from touchstone.oracle.graph.operators.family import Family, NodeCall
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, NodeCall
 
 OPERATORS = Family()
-OPERATORS.add("LeakyRelu", Rounding.ARITHMETIC, lambda x, *, alpha: np.where(x < 0, alpha * x, x))
-OPERATORS.add("Mish", Rounding.GATE, lambda x: x * np.tanh(np.logaddexp(0, x)))
+OPERATORS.add("Celu", IN_STEPS, lambda x, *, alpha, step: steps.elu(x, step, alpha, width=alpha))
+OPERATORS.add("Elu", IN_STEPS, lambda x, *, alpha, step: steps.elu(x, step, alpha))
+OPERATORS.add("Selu", IN_STEPS, lambda x, *, alpha, gamma, step: steps.elu(x, step, alpha, gamma))
+OPERATORS.add("LeakyRelu", IN_STEPS, lambda x, *, alpha, step: steps.leaky_relu(x, step, alpha))
+OPERATORS.add("Mish", IN_STEPS, lambda x, *, step: steps.mish(x, step))
+OPERATORS.add("Softplus", IN_STEPS, lambda x, *, step: steps.softplus(x, step), bounds=MAGNITUDE)
+OPERATORS.add("Swish", IN_STEPS, lambda x, *, alpha, step: steps.swish(x, step, alpha))
 OPERATORS.add(
     "PRelu",
     Rounding.ARITHMETIC,
     lambda x, slope: np.where(x < 0, np.broadcast_to(slope, x.shape) * x, x),
 )
-OPERATORS.add("Softsign", Rounding.FUNCTION, lambda x: x / (1 + np.abs(x)))
+OPERATORS.add("Softsign", Rounding.FUNCTION, lambda x: x / (1 + np.abs(x)), bounds=UNIT)
 
 _COARSE_CONSTANTS = "in float64, the spec's formula and its function's float32 constants differ"
+_GELUS = {"none": steps.gelu, "tanh": steps.tanh_gelu}
 
 
-@OPERATORS.define("HardSwish", Rounding.GATE)
-def hard_swish(x: Tensor, *, call: NodeCall) -> Any:
-    require(call.output_dtype != np.float64, _COARSE_CONSTANTS)
-    return x * np.clip(x / 6 + 0.5, 0, 1)
+@OPERATORS.define("HardSigmoid", IN_STEPS, bounds=PROBABILITY)
+def hard_sigmoid(x: Tensor, *, alpha: float, beta: float, step: Steps) -> Any:
+    return steps.hard_sigmoid(x, step, alpha, beta)
 
 
-@OPERATORS.define("Gelu", Rounding.GATE)
-def gelu(x: Tensor, *, approximate: str, call: NodeCall) -> Any:
-    require(approximate == "none" or call.output_dtype != np.float64, _COARSE_CONSTANTS)
-    return _gelu(x, approximate)
+@OPERATORS.define("HardSwish", IN_STEPS)
+def hard_swish(x: Tensor, *, step: Steps) -> Any:
+    require(step.dtype != np.float64, _COARSE_CONSTANTS)
+    return steps.hard_swish(x, step)
 
 
-def _gelu(x: Tensor, approximate: str) -> Any:
-    one_of("approximate", approximate, ["none", "tanh"])
-    # Both forms avoid the spec's `1 + ...`, which cancels in the negative tail.
-    if approximate == "none":
-        return x * scipy.special.ndtr(x)
-    return x * scipy.special.expit(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))
+@OPERATORS.define("Gelu", IN_STEPS)
+def gelu(x: Tensor, *, approximate: str, step: Steps) -> Any:
+    require(approximate == "none" or step.dtype != np.float64, _COARSE_CONSTANTS)
+    return choose("approximate", approximate, _GELUS)(x, step)
 
 
-@OPERATORS.define("GeGLU", Rounding.FUSED)
-def geglu(gate: Tensor, value: Tensor, *, approximate: str) -> Any:
+@OPERATORS.define("GeGLU", IN_STEPS)
+def geglu(gate: Tensor, value: Tensor, *, approximate: str, step: Steps) -> Any:
     require(gate.shape == value.shape, "the inputs differ in shape")
-    return _gelu(gate, approximate) * value
+    return step.multiply(choose("approximate", approximate, _GELUS)(gate, step), value)
+
+
+@OPERATORS.define("SwiGLU", IN_STEPS)
+def swiglu(gate: Tensor, value: Tensor, *, alpha: float, step: Steps) -> Any:
+    require_defined(gate.shape == value.shape, "the inputs differ in shape")
+    return step.multiply(steps.swish(gate, step, alpha), value)
 
 
 @OPERATORS.define("Shrink", Rounding.JUMP)
@@ -81,24 +91,28 @@ def dropout(
     return x, np.ones(x.shape, bool)
 
 
-@OPERATORS.define("Softmax", Rounding.SOFTMAX)
-def softmax(x: Tensor, *, axis: int, call: NodeCall) -> Tensor:
-    return _along_axis("Softmax", x, axis, call.version)
+@OPERATORS.define("Softmax", IN_STEPS, bounds=PROBABILITY)
+def softmax(x: Tensor, *, axis: int, call: NodeCall, step: Steps) -> Any:
+    return steps.softmax(x, _axes(x, axis, call.version), step)
 
 
-@OPERATORS.define("LogSoftmax", Rounding.LOG_SOFTMAX)
-def log_softmax(x: Tensor, *, axis: int, call: NodeCall) -> Tensor:
-    return _along_axis("LogSoftmax", x, axis, call.version)
+@OPERATORS.define("LogSoftmax", IN_STEPS, bounds=(-math.inf, 0))
+def log_softmax(x: Tensor, *, axis: int, call: NodeCall, step: Steps) -> Any:
+    return steps.log_softmax(x, _axes(x, axis, call.version), step)
 
 
 @OPERATORS.define("Hardmax", Rounding.STEP)
 def hardmax(x: Tensor, *, axis: int, call: NodeCall) -> Tensor:
     require_ordered(x)
-    return _along_axis("Hardmax", x, axis, call.version)
+    axes = _axes(x, axis, call.version)
+    first = axes[0]
+    rows = x.reshape(
+        *x.shape[:first], math.prod(x.shape[a] for a in axes), *x.shape[axes[-1] + 1 :]
+    )
+    return reference.run("Hardmax", 13, rows, axis=first).reshape(x.shape)
 
 
-def _along_axis(name: str, x: Tensor, axis: int, version: int) -> Tensor:
-    axis = axis_of(axis, x.ndim)
-    # Before opset 13, the axis and all that follow it count as one.
-    rows = x if version >= 13 else x.reshape(*x.shape[:axis], math.prod(x.shape[axis:]))
-    return reference.run(name, 13, rows, axis=axis).reshape(x.shape)
+def _axes(x: Tensor, axis: int, version: int) -> tuple[int, ...]:
+    """Before opset 13, the axis and all that follow it count as one."""
+    first = axis_of(axis, x.ndim)
+    return (first,) if version >= 13 else tuple(range(first, x.ndim))

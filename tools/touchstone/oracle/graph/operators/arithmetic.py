@@ -4,7 +4,7 @@ import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
 from touchstone.numerics.floats import limits
-from touchstone.numerics.operation import DIVISOR, Rounding, power_domain
+from touchstone.numerics.operation import DIVISOR, UNIT, Rounding, power_domain
 from touchstone.numerics.refusals import require, require_defined
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
@@ -12,10 +12,10 @@ from touchstone.oracle.graph.operators.checks import is_integer, require_ordered
 from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, NodeCall
 
 OPERATORS = Family()
-OPERATORS.add("Erf", Rounding.UNIT_FUNCTION, lambda x: scipy.special.erf(x))
+OPERATORS.add("Erf", Rounding.FUNCTION, lambda x: scipy.special.erf(x), bounds=UNIT)
 
 
-@OPERATORS.define("Div", Rounding.ARITHMETIC, edges=DIVISOR)
+@OPERATORS.define("Div", Rounding.SCALING, edges=DIVISOR)
 def div(a: Tensor, b: Tensor, *, call: NodeCall) -> Tensor:
     if is_integer(a):
         require_defined((b != 0).all(), "integer division by zero is undefined")
@@ -98,7 +98,7 @@ def gemm(
     return y if c is None or beta == 0 else y + beta * np.broadcast_to(c, y.shape)
 
 
-@OPERATORS.define("GroupedMatMul", Rounding.FUSED)
+@OPERATORS.define("GroupedMatMul", Rounding.PRODUCT)
 def grouped_matmul(
     x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None, *, transB: int
 ) -> Tensor:

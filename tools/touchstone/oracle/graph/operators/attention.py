@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 import onnx
 
+from touchstone.numerics import steps
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import one_of, require_precision
-from touchstone.oracle.graph.operators.family import Family, Flag, NodeCall
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, Flag, NodeCall
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("Attention", Rounding.FUSED, vector_inputs="nonpad_kv_seqlen")
+@OPERATORS.define("Attention", IN_STEPS, vector_inputs="nonpad_kv_seqlen")
 def attention(
     q: Tensor,
     k: Tensor,
@@ -36,6 +38,7 @@ def attention(
     right_window_size: int = -1,
     softmax_precision: int = onnx.TensorProto.FLOAT,
     call: NodeCall,
+    step: Steps,
 ) -> tuple[Tensor, ...]:
     require(softcap >= 0, "its softcap is negative, which the formula applies and kernels ignore")
     require_precision(softmax_precision, call.input_dtypes[0])
@@ -66,12 +69,14 @@ def attention(
         bias = bias + _mask_bias(mask, len(key), call.version)
 
     sharing = q.shape[1] // k.shape[1]
-    scores = q @ k.repeat(sharing, 1).mT * (1 / math.sqrt(q.shape[3]) if scale is None else scale)
-    capped = softcap * np.tanh(scores / softcap) if softcap else scores
-    biased = capped + np.broadcast_to(bias, scores.shape)
+    q = step.multiply(q, 1 / math.sqrt(q.shape[3]) if scale is None else scale)
+    scores = step(Rounding.PRODUCT, np.matmul, q, k.repeat(sharing, 1).mT)
+    capped = steps.soft_cap(scores, softcap, step) if softcap else scores
+    biases = np.broadcast_to(bias, scores.shape)
+    biased = capped + biases if mask is None or mask.dtype == bool else step.add(capped, biases)
     sees_nothing = np.isneginf(bias).all(-1, keepdims=True)
-    weights = np.where(sees_nothing, 0, reference.run("Softmax", 13, biased, axis=-1))
-    y = weights @ v.repeat(sharing, 1)
+    weights = np.where(sees_nothing, 0, steps.softmax(biased, -1, step))
+    y = step(Rounding.PRODUCT, np.matmul, weights, v.repeat(sharing, 1))
     stage = (scores, capped, biased, weights)[qk_matmul_output_mode]
     return _join_heads(y) if packed else y, k, v, stage
 
@@ -85,7 +90,7 @@ def _mask_bias(mask: Tensor, keys: int, version: int) -> Tensor:
     return np.pad(bias, [(0, 0)] * (mask.ndim - 1) + [(0, missing)], constant_values=-np.inf)
 
 
-@OPERATORS.define("LinearAttention", Rounding.FUSED)
+@OPERATORS.define("LinearAttention", Rounding.GENERAL)
 def linear_attention(
     q: Tensor,
     k: Tensor,
@@ -112,11 +117,11 @@ def linear_attention(
     q = _split_heads(q, q_num_heads).repeat(heads // kv_num_heads, 1)
     k = _split_heads(k, kv_num_heads).repeat(heads // kv_num_heads, 1)
     v = _split_heads(v, heads)
-    batch, _, steps, width = k.shape
+    batch, _, tokens, width = k.shape
     state = np.zeros((batch, heads, width, v.shape[3])) if past is None else past
     y = np.zeros((*q.shape[:3], v.shape[3]))
-    states = np.zeros((batch, steps if call.wants(2) else 0, *state.shape[1:]))
-    for t in range(steps):
+    states = np.zeros((batch, tokens if call.wants(2) else 0, *state.shape[1:]))
+    for t in range(tokens):
         if decay is not None:
             state = state * np.exp(decay[:, t]).reshape(batch, heads, -1, 1)
         update = v[:, :, t]
@@ -129,7 +134,7 @@ def linear_attention(
     return _join_heads(y) * (scale or 1 / math.sqrt(width)), state, states
 
 
-@OPERATORS.define("RotaryEmbedding", Rounding.FUSED)
+@OPERATORS.define("RotaryEmbedding", Rounding.GENERAL)
 def rotary_embedding(
     x: Tensor, cos: Tensor, sin: Tensor, positions: Tensor | None = None, **attributes: Any
 ) -> Tensor:
@@ -151,5 +156,5 @@ def _split_heads(x: Tensor, heads: int) -> Tensor:
 
 
 def _join_heads(x: Tensor) -> Tensor:
-    batch, heads, steps, width = x.shape
-    return x.swapaxes(1, 2).reshape(batch, steps, heads * width)
+    batch, heads, tokens, width = x.shape
+    return x.swapaxes(1, 2).reshape(batch, tokens, heads * width)

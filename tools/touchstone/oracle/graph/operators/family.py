@@ -3,7 +3,7 @@
 Inputs are positional, and None when omitted. Their floats are widened to float64, and they must not
 be changed. Attributes are keywords, with the defaults of the node's own version filled in, so an
 attribute that a function does not name is refused and never ignored. A function with the keyword
-`call` gets a `NodeCall`, and one with the keyword `step` computes through `Steps`.
+`call` gets a `NodeCall`, and one with the keyword `step` computes through `steps.Steps`.
 
 `table` finds the `Family` named `OPERATORS` in every module of this package.
 """
@@ -13,7 +13,7 @@ import functools
 import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, ParamSpec, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar, cast
 
 import numpy as np
 import onnx
@@ -21,7 +21,7 @@ import onnx
 from touchstone.cases import traits
 from touchstone.cases.traits import Traits
 from touchstone.numerics.floats import DType
-from touchstone.numerics.operation import Domain, Rounding
+from touchstone.numerics.operation import Bounds, Domain, Rounding
 from touchstone.numerics.refusals import Undefined, require
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.protos import plain_value
@@ -81,26 +81,9 @@ class EvaluatedNode:
         return next(given, default)
 
 
-class Steps(Protocol):
-    """Computes one step of a fused operator, which then rounds and decides as a node would."""
-
-    def __call__(
-        self,
-        rounding: Rounding,
-        function: Kernel,
-        *operands: Tensor,
-        dtype: DType | None = None,
-        edges: Domain | None = None,
-    ) -> Any:
-        """What `function` gives for `operands`: a tensor, or a tuple of them.
-
-        Args:
-            dtype: The type in which a backend holds the step's floats. By default it is that of
-                the node's first float output or input, or else float32.
-        """
-
-
-RoundingRule: TypeAlias = Rounding | Callable[[EvaluatedNode], Rounding]
+RoundingRule: TypeAlias = Rounding | Callable[[EvaluatedNode], Rounding] | None
+# In place of a rounding, for an operator whose function shows each of its steps with its own.
+IN_STEPS = None
 # The types of a node's outputs, given those of its inputs and its attributes. The last one repeats.
 TypeRule: TypeAlias = Callable[[Sequence[DType | None], Mapping[str, Any]], Sequence[DType | None]]
 
@@ -120,6 +103,7 @@ class Operator:
             kernel's signature then says which inputs and attributes it has, and their defaults.
         coarseness: The text of a note, for a node that asks for less precision than its types have.
         ranks: Whether it puts elements in order, and so picks each at most once.
+        bounds: The range of its first output. This and the next two are those of `Operation`.
         vector_inputs: The spec's names for the inputs that must be 1-D. `axes` must be by default.
         scalar_inputs: The same for those that may have at most one axis. Exporters write a vector
             of one element for a scalar, and engines take that.
@@ -134,6 +118,9 @@ class Operator:
     types: TypeRule | None = None
     coarseness: Callable[[onnx.NodeProto], str | None] = lambda node: None
     ranks: bool = False
+    bounds: Bounds | None = None
+    convolves: bool = False
+    is_inner: bool = False
     vector_inputs: str = ""
     scalar_inputs: str = ""
 
@@ -142,7 +129,9 @@ class Operator:
         return traits.of(self.name)
 
     def rounding_of(self, evaluated: EvaluatedNode) -> Rounding:
-        return self.rounding(evaluated) if callable(self.rounding) else self.rounding
+        """Seen from outside, an operator in steps rounds in no particular way."""
+        rounding = self.rounding(evaluated) if callable(self.rounding) else self.rounding
+        return rounding or Rounding.GENERAL
 
     def edges_of(self, evaluated: EvaluatedNode) -> Domain | None:
         return self.edges(evaluated) if callable(self.edges) else self.edges

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from touchstone.numerics import steps
 from touchstone.numerics.floats import wide_dtype
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor, is_float
 from touchstone.oracle.graph.operators.casts import as_declared
 from touchstone.oracle.graph.operators.checks import integers, is_integer, require_precision
-from touchstone.oracle.graph.operators.family import Family, NodeCall
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, NodeCall
 from touchstone.oracle.graph.protos import dtype_of
 
 OPERATORS = Family()
@@ -28,14 +30,14 @@ def constant_of_shape(shape: Tensor, *, value: Tensor | None = None) -> Tensor:
     return np.full(integers(shape), 0.0 if value is None else value.reshape(()))
 
 
-@OPERATORS.define("Range", Rounding.RANGE, scalar_inputs="start limit delta")
+@OPERATORS.define("Range", IN_STEPS, scalar_inputs="start limit delta")
 def range_(
-    start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1, call: NodeCall
+    start: Tensor, limit: Tensor, delta: Tensor, *, stash_type: int = 1, call: NodeCall, step: Steps
 ) -> Tensor:
     require_defined(delta.item() != 0, "delta is zero")
     if is_integer(start):
-        steps = np.arange(len(range(start.item(), limit.item(), delta.item())))
-        return np.asarray(start.item() + steps * delta.item(), start.dtype)
+        places = np.arange(len(range(start.item(), limit.item(), delta.item())))
+        return np.asarray(start.item() + places * delta.item(), start.dtype)
     require_precision(stash_type, call.output_dtype)
     bounds = np.array([as_declared(x, call.output_dtype).item() for x in (start, limit, delta)])
     count = _count(*bounds)
@@ -43,26 +45,26 @@ def range_(
         call.output_dtype == np.float64 or count == _count(*bounds.astype(np.float32)),
         "the number of elements depends on how (limit - start) / delta is rounded",
     )
-    return np.asarray(start.item() + np.arange(count) * delta.item())
+    return np.asarray(steps.equal_steps(start.item() + np.arange(count) * delta.item(), step))
 
 
 def _count(start: float, limit: float, delta: float) -> int:
     return max(math.ceil((limit - start) / delta), 0)
 
 
-@OPERATORS.define("HannWindow", Rounding.FUSED)
+@OPERATORS.define("HannWindow", Rounding.GENERAL)
 def hann_window(size: Tensor, **attributes: int) -> Tensor:
     return _cosine_window(size, 0.5, 0.5, 0, **attributes)
 
 
-@OPERATORS.define("HammingWindow", Rounding.FUSED)
+@OPERATORS.define("HammingWindow", Rounding.GENERAL)
 def hamming_window(
     size: Tensor, *, alpha: float = 25 / 46, beta: float = 21 / 46, **attributes: int
 ) -> Tensor:
     return _cosine_window(size, alpha, beta, 0, **attributes)
 
 
-@OPERATORS.define("BlackmanWindow", Rounding.FUSED)
+@OPERATORS.define("BlackmanWindow", Rounding.GENERAL)
 def blackman_window(size: Tensor, **attributes: int) -> Tensor:
     return _cosine_window(size, 0.42, 0.5, 0.08, **attributes)
 

@@ -26,7 +26,7 @@ def gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 
 
 def _scatter_rounding(evaluated: EvaluatedNode) -> Rounding:
-    kinds = {"add": Rounding.SUM, "mul": Rounding.FACTORS}
+    kinds = {"add": Rounding.SUM, "mul": Rounding.SUM}
     return kinds.get(evaluated.attribute("reduction", "none"), Rounding.EXACT)
 
 

@@ -1,5 +1,6 @@
 """Normalisations. Their statistics stay in float64, whichever `stash_type` a node asks for."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,20 +8,23 @@ from typing import Any
 import numpy as np
 import onnx
 
+from touchstone.numerics import steps
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
+from touchstone.oracle.graph.operators import windows
 from touchstone.oracle.graph.operators.checks import axes_of, axis_of, require_precision
-from touchstone.oracle.graph.operators.family import Family, NodeCall
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, NodeCall
 
 OPERATORS = Family()
 
 
 # Before version 9, `spatial=0` gives the parameters more than one axis.
-@OPERATORS.define("BatchNormalization", Rounding.FUSED)
+@OPERATORS.define("BatchNormalization", IN_STEPS)
 @OPERATORS.define(
     "BatchNormalization",
-    Rounding.FUSED,
+    IN_STEPS,
     since=9,
     vector_inputs="scale B mean var input_mean input_var",
 )
@@ -36,28 +40,27 @@ def batch_normalization(
     spatial: int = 1,
     training_mode: int = 0,
     call: NodeCall,
+    step: Steps,
 ) -> tuple[Tensor, ...]:
     require(
         training_mode or not any(call.wants(index) for index in range(1, 5)),
         "its statistics are defined only with training_mode=1, from opset 14",
     )
     channels = x[:, None] if x.ndim == 1 else x
-    running: tuple[Tensor, ...] = ()
-    if training_mode:
-        axes = (0, *range(2, channels.ndim))
-        batch_mean, batch_variance = channels.mean(axes), channels.var(axes)
-        running = (
-            mean * momentum + batch_mean * (1 - momentum),
-            variance * momentum + batch_variance * (1 - momentum),
-        )
-        mean, variance = batch_mean, batch_variance
     shape = _per_channel(channels) if spatial else channels.shape[1:]
-    factor = (scale / np.sqrt(variance + epsilon)).reshape(shape)
-    y = (channels - mean.reshape(shape)) * factor + bias.reshape(shape)
-    return y.reshape(x.shape), *running
+    scale, bias = scale.reshape(shape), bias.reshape(shape)
+    if not training_mode:
+        given = mean.reshape(shape), variance.reshape(shape)
+        return (steps.normalise_by(channels, *given, epsilon, scale, bias, step).reshape(x.shape),)
+    batch = steps.normalise(channels, (0, *range(2, channels.ndim)), epsilon, scale, bias, step)
+    running = (
+        steps.blend(old, new.ravel(), 1 - momentum, step)
+        for old, new in ((mean, batch.mean), (variance, batch.variance))
+    )
+    return batch.y.reshape(x.shape), *running
 
 
-@OPERATORS.define("LayerNormalization", Rounding.FUSED)
+@OPERATORS.define("LayerNormalization", IN_STEPS)
 def layer_normalization(
     x: Tensor,
     scale: Tensor,
@@ -67,29 +70,49 @@ def layer_normalization(
     epsilon: float,
     stash_type: int,
     call: NodeCall,
+    step: Steps,
 ) -> tuple[Tensor, Tensor, Tensor]:
     require_precision(stash_type, call.input_dtypes[0])
-    axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
-    require_defined(math.prod(x.shape[axes[0] :]), "the mean of no values is undefined")
-    mean = x.mean(axes, keepdims=True)
-    inverse_deviation = 1 / np.sqrt(x.var(axes, keepdims=True) + epsilon)
-    y = (x - mean) * inverse_deviation * np.broadcast_to(scale, x.shape)
-    return y if bias is None else y + np.broadcast_to(bias, x.shape), mean, inverse_deviation
+    y, mean, _, inverse_deviation = from_axis(x, axis, epsilon, scale, bias, step)
+    return y, mean, inverse_deviation
 
 
-@OPERATORS.define("RMSNormalization", Rounding.FUSED)
+@OPERATORS.define("RMSNormalization", IN_STEPS)
 def rms_normalization(
-    x: Tensor, scale: Tensor, *, axis: int, epsilon: float, stash_type: int, call: NodeCall
+    x: Tensor,
+    scale: Tensor,
+    *,
+    axis: int,
+    epsilon: float,
+    stash_type: int,
+    call: NodeCall,
+    step: Steps,
 ) -> Any:
     require_precision(stash_type, call.input_dtypes[0])
+    return from_axis(x, axis, epsilon, scale, None, step, centred=False).y
+
+
+def from_axis(
+    x: Tensor,
+    axis: int,
+    epsilon: float,
+    scale: Tensor,
+    bias: Tensor | None,
+    step: Steps,
+    *,
+    centred: bool = True,
+) -> steps.Normalised:
+    """Normalises the axes from `axis` on."""
     axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
     require_defined(math.prod(x.shape[axes[0] :]), "the mean of no values is undefined")
-    return (
-        x / np.sqrt((x * x).mean(axes, keepdims=True) + epsilon) * np.broadcast_to(scale, x.shape)
+    scale, bias = (
+        np.broadcast_to(scale, x.shape),
+        None if bias is None else np.broadcast_to(bias, x.shape),
     )
+    return steps.normalise(x, axes, epsilon, scale, bias, step, centred=centred)
 
 
-@OPERATORS.define("GroupNormalization", Rounding.CHANNEL_NORM, since=21)
+@OPERATORS.define("GroupNormalization", IN_STEPS, since=21)
 def group_normalization(
     x: Tensor,
     scale: Tensor,
@@ -99,23 +122,40 @@ def group_normalization(
     num_groups: int,
     stash_type: int = onnx.TensorProto.FLOAT,
     call: NodeCall,
+    step: Steps,
 ) -> Any:
     require_precision(stash_type, call.input_dtypes[0])
     require(
         call.output_dtype != np.float64 or stash_type == onnx.TensorProto.DOUBLE,
         "backends that follow its stash_type are coarser than its float64 result",
     )
-    groups = x.reshape(len(x), num_groups, x.shape[1] // num_groups, *x.shape[2:])
-    axes = tuple(range(2, groups.ndim))
-    deviation = np.sqrt(groups.var(axes, keepdims=True) + epsilon)
-    y = ((groups - groups.mean(axes, keepdims=True)) / deviation).reshape(x.shape)
-    return y * scale.reshape(_per_channel(x)) + bias.reshape(_per_channel(x))
+    return steps.normalise_groups(x, num_groups, epsilon, scale, bias, step).y
 
 
-@OPERATORS.define("MeanVarianceNormalization", Rounding.FUSED)
-def mean_variance_normalization(x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9) -> Any:
-    reduced = axes_of(axes, x.ndim) or None
-    return (x - x.mean(reduced, keepdims=True)) / (x.std(reduced, keepdims=True) + epsilon)
+@OPERATORS.define("InstanceNormalization", IN_STEPS, vector_inputs="scale B")
+def instance_normalization(
+    x: Tensor, scale: Tensor, bias: Tensor, *, epsilon: float, step: Steps
+) -> Any:
+    return steps.normalise_groups(x, x.shape[1], epsilon, scale, bias, step).y
+
+
+@OPERATORS.define("MeanVarianceNormalization", IN_STEPS)
+def mean_variance_normalization(
+    x: Tensor, *, axes: Sequence[int], epsilon: float = 1e-9, step: Steps
+) -> Any:
+    mean, variance = steps.moments(x, axes_of(axes, x.ndim) or tuple(range(x.ndim)), step)
+    deviation = step(Rounding.FUNCTION, lambda x: np.sqrt(x) + epsilon, variance, is_inner=True)
+    return step.divide(step.add(x, -step.store(mean)), deviation)
+
+
+@OPERATORS.define("LpNormalization", IN_STEPS)
+def lp_normalization(x: Tensor, *, axis: int, p: int, step: Steps) -> Any:
+    norm = functools.partial(windows.p_norm, p=p, axes=(axis_of(axis, x.ndim),))
+    length = step(Rounding.SUM, norm, x, is_inner=True)
+    inverse = step(
+        Rounding.FUNCTION, np.reciprocal, np.where(length == 0, 1, length), is_inner=True
+    )
+    return step.multiply(x, inverse)
 
 
 def _per_channel(x: Tensor) -> tuple[int, ...]:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.numerics.operation import Rounding, mean_rounding
+from touchstone.numerics import steps
+from touchstone.numerics.operation import MAGNITUDE, NOT_NEGATIVE, Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import (
@@ -17,19 +19,20 @@ from touchstone.oracle.graph.operators.checks import (
     one_of,
     require_ordered,
 )
-from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, Kernel, NodeCall
+from touchstone.oracle.graph.operators.family import (
+    IN_STEPS,
+    Family,
+    Kernel,
+    NodeCall,
+)
 
 OPERATORS = Family()
 
 
-def _mean_rounding(evaluated: EvaluatedNode) -> Rounding:
-    return mean_rounding(evaluated.inputs[0].size / max(evaluated.outputs[0].size, 1))
+OPERATORS.add("GlobalAveragePool", Rounding.SUM, reference.borrow("GlobalAveragePool"))
 
 
-OPERATORS.add("GlobalAveragePool", _mean_rounding, reference.borrow("GlobalAveragePool"))
-
-
-@OPERATORS.define("ReduceMean", _mean_rounding)
+@OPERATORS.define("ReduceMean", Rounding.SUM)
 def reduce_mean(
     x: Tensor,
     axes: Tensor | Sequence[int] | None = None,
@@ -49,31 +52,33 @@ def reduce_mean(
     return np.asarray(np.sign(total) * (np.abs(total) // count)).astype(x.dtype)
 
 
-@OPERATORS.define("ReduceLogSum", Rounding.LOG_SOFTMAX)
+@OPERATORS.define("ReduceLogSum", IN_STEPS)
 def reduce_log_sum(
     x: Tensor,
     axes: Tensor | Sequence[int] | None = None,
     *,
     keepdims: int,
     noop_with_empty_axes: int = 0,
+    step: Steps,
 ) -> Any:
     require(not is_integer(x), "the spec does not say how to round the logarithm of integers")
-    return np.log(x.sum(_reduced_axes(x, axes, noop_with_empty_axes), keepdims=bool(keepdims)))
+    reduced = _reduced_axes(x, axes, noop_with_empty_axes)
+    total = step(Rounding.SUM, lambda x: x.sum(reduced, keepdims=bool(keepdims)), x)
+    return step(Rounding.OFFSET, np.log, total, edges=NOT_NEGATIVE)
 
 
-@OPERATORS.define("ReduceLogSumExp", Rounding.LOG_SOFTMAX)
+@OPERATORS.define("ReduceLogSumExp", IN_STEPS)
 def reduce_log_sum_exp(
     x: Tensor,
     axes: Tensor | Sequence[int] | None = None,
     *,
     keepdims: int,
     noop_with_empty_axes: int = 0,
+    step: Steps,
 ) -> Any:
     require(not is_integer(x), "the spec does not say how to round the logarithm of integers")
     reduced = _reduced_axes(x, axes, noop_with_empty_axes)
-    peak = np.max(x, reduced, keepdims=True, initial=-np.inf)
-    shift = np.where(np.isfinite(peak), peak, 0)
-    y = np.log(np.sum(np.exp(x - shift), reduced, keepdims=True)) + shift
+    y = steps.log_sum_exp(x, reduced, step)
     return y if keepdims else np.squeeze(y, reduced)
 
 
@@ -124,10 +129,10 @@ def _ranking(name: str) -> Kernel:
 
 for _name in ("ReduceL1", "ReduceSum", "ReduceSumSquare"):
     OPERATORS.add(_name, Rounding.SUM, _total(_name))
-OPERATORS.add("ReduceL2", Rounding.NORM, _total("ReduceL2"))
-OPERATORS.add("ReduceProd", Rounding.FACTORS, _total("ReduceProd"))
+OPERATORS.add("ReduceL2", Rounding.SUM, _total("ReduceL2"), bounds=MAGNITUDE)
+OPERATORS.add("ReduceProd", Rounding.SUM, _total("ReduceProd"))
 OPERATORS.add("CumSum", Rounding.SUM, _cumulative("CumSum"), scalar_inputs="axis")
-OPERATORS.add("CumProd", Rounding.FACTORS, _cumulative("CumProd"), scalar_inputs="axis")
+OPERATORS.add("CumProd", Rounding.SUM, _cumulative("CumProd"), scalar_inputs="axis")
 for _name in ("ArgMax", "ArgMin", "Unique"):
     OPERATORS.add(_name, Rounding.EXACT, _ranking(_name))
 OPERATORS.add("GlobalMaxPool", Rounding.PASSIVE, _ranking("GlobalMaxPool"))
@@ -148,7 +153,7 @@ def top_k(
     return np.take_along_axis(x, indices, axis), indices
 
 
-@OPERATORS.define("NegativeLogLikelihoodLoss", Rounding.FUSED)
+@OPERATORS.define("NegativeLogLikelihoodLoss", IN_STEPS)
 def negative_log_likelihood(
     log_probabilities: Tensor,
     target: Tensor,
@@ -156,6 +161,7 @@ def negative_log_likelihood(
     *,
     reduction: str,
     ignore_index: int | None = None,
+    step: Steps,
 ) -> Any:
     one_of("reduction", reduction, ["none", "sum", "mean"])
     counted = np.full(target.shape, True) if ignore_index is None else target != ignore_index
@@ -163,16 +169,19 @@ def negative_log_likelihood(
     require_defined((classes >= 0).all(), "a target is negative")
     weight = counted * (1.0 if weights is None else weights[classes])
     picked = np.take_along_axis(log_probabilities, classes[:, None], 1)[:, 0]
-    loss = np.where(counted, -picked * weight, 0)
+    loss = np.where(counted, step.multiply(-picked, weight), 0)
     if reduction == "none":
         return loss
-    return loss.sum() if reduction == "sum" else loss.sum() / weight.sum()
+    total = step(Rounding.SUM, np.sum, loss)
+    if reduction == "sum":
+        return total
+    return step(Rounding.FUNCTION, np.divide, total, step(Rounding.SUM, np.sum, weight))
 
 
-@OPERATORS.define("SoftmaxCrossEntropyLoss", Rounding.LOG_SOFTMAX)
+@OPERATORS.define("SoftmaxCrossEntropyLoss", IN_STEPS)
 def softmax_cross_entropy(
-    scores: Tensor, labels: Tensor, weights: Tensor | None = None, **attributes: Any
+    scores: Tensor, labels: Tensor, weights: Tensor | None = None, *, step: Steps, **attributes: Any
 ) -> tuple[Tensor, Tensor]:
-    log_probabilities = reference.run("LogSoftmax", 13, scores, axis=1)
-    loss = negative_log_likelihood(log_probabilities, labels, weights, **attributes)
+    log_probabilities = steps.log_softmax(scores, 1, step)
+    loss = negative_log_likelihood(log_probabilities, labels, weights, step=step, **attributes)
     return loss, log_probabilities

@@ -6,7 +6,15 @@ from typing import Any
 import onnx
 from onnx.reference.ops import load_op
 
-from touchstone.numerics.operation import NOT_NEGATIVE, NOT_ZERO, Domain, Rounding
+from touchstone.numerics.operation import (
+    MAGNITUDE,
+    NOT_NEGATIVE,
+    NOT_ZERO,
+    PROBABILITY,
+    UNIT,
+    Domain,
+    Rounding,
+)
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.family import Family, Kernel, NodeCall
 
@@ -61,7 +69,8 @@ def _adopt(names: str, rounding: Rounding, edges: Domain | None = None, **more: 
 
 
 # Each was read against every version of its spec since opset 7, and stays in float64.
-_adopt("Abs Max Min Neg ReduceMax ReduceMin Relu Where", Rounding.PASSIVE)
+_adopt("Max Min Neg ReduceMax ReduceMin Where", Rounding.PASSIVE)
+_adopt("Abs Relu", Rounding.PASSIVE, bounds=MAGNITUDE)
 _adopt("And BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Not Or Xor", Rounding.PASSIVE)
 _adopt("Compress Concat DepthToSpace EyeLike Gather GatherElements", Rounding.PASSIVE)
 _adopt("MaxUnpool Pack Shape Size SpaceToDepth Transpose Unpack", Rounding.PASSIVE)
@@ -69,28 +78,23 @@ _adopt("CenterCropPad Reshape", Rounding.PASSIVE, vector_inputs="shape")
 _adopt("ConcatFromSequence SequenceConstruct SequenceEmpty SequenceLength", Rounding.PASSIVE)
 _adopt("OptionalGetElement OptionalHasElement StringSplit", Rounding.PASSIVE)
 
-_adopt("Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual NonZero", Rounding.EXACT)
-_adopt("Equal", Rounding.EQUALITY)
+_adopt("Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual NonZero", Rounding.EXACT)
 _adopt("Ceil Floor Round", Rounding.STEP)
 _adopt("ThresholdedRelu", Rounding.JUMP)
 
-_adopt("Add Mul Sub", Rounding.ARITHMETIC)
+_adopt("Add Sub", Rounding.ARITHMETIC)
+_adopt("Mul", Rounding.SCALING)
 _adopt("Reciprocal", Rounding.ARITHMETIC, NOT_ZERO)
-_adopt("Sqrt", Rounding.ARITHMETIC, NOT_NEGATIVE)
-_adopt("Asinh Atan Cosh Exp Sinh Tan", Rounding.FUNCTION)
+_adopt("Sqrt", Rounding.ARITHMETIC, NOT_NEGATIVE, bounds=MAGNITUDE)
+_adopt("Asinh Atan Cosh Sinh Tan", Rounding.FUNCTION)
+_adopt("Exp", Rounding.FUNCTION, bounds=MAGNITUDE)
 _adopt("Acos Asin Atanh", Rounding.FUNCTION, Domain(-1, 1))
 _adopt("Acosh", Rounding.FUNCTION, Domain(1))
 _adopt("Log", Rounding.FUNCTION, NOT_NEGATIVE)
-_adopt("Cos Sin Tanh", Rounding.UNIT_FUNCTION)
-_adopt("Celu Elu Selu Softplus", Rounding.OFFSET)
-_adopt("HardSigmoid Sigmoid", Rounding.SIGMOID)
-_adopt("Swish", Rounding.GATE)
+_adopt("Cos Sin Tanh", Rounding.FUNCTION, bounds=UNIT)
+_adopt("Expm1 Log1p", Rounding.OFFSET)
+_adopt("Sigmoid", Rounding.OFFSET, bounds=PROBABILITY)
 
-_adopt("Col2Im Sum", Rounding.SUM)
-_adopt("Mean", Rounding.MEAN)
+_adopt("Col2Im Mean Sum", Rounding.SUM)
 _adopt("Einsum MatMul", Rounding.PRODUCT)
-_adopt("LpNormalization", Rounding.NORM)
-_adopt("DFT", Rounding.SPECTRUM)
-_adopt("Det Expm1 Log1p LogCumSumExp LRN", Rounding.FUSED)
-_adopt("InstanceNormalization", Rounding.CHANNEL_NORM, vector_inputs="scale B")
-_adopt("MelWeightMatrix SwiGLU", Rounding.FUSED)
+_adopt("Det LogCumSumExp LRN MelWeightMatrix", Rounding.GENERAL)

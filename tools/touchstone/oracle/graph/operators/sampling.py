@@ -9,17 +9,18 @@ import numpy as np
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import choose, integers, one_of, truncate
-from touchstone.oracle.graph.operators.family import Family, NodeCall
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, NodeCall
 from touchstone.oracle.graph.operators.resize import cubic_weight, linear_weight
 from touchstone.oracle.graph.operators.windows import spatial_axes
 
 OPERATORS = Family()
 
 
-@OPERATORS.define("AffineGrid", Rounding.FUSED, vector_inputs="size")
+@OPERATORS.define("AffineGrid", Rounding.GENERAL, vector_inputs="size")
 def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Any:
     lengths = integers(size)[2:]
     require(not align_corners or min(lengths) > 1, "one pixel cannot lie in both corners")
@@ -28,9 +29,16 @@ def affine_grid(theta: Tensor, size: Tensor, *, align_corners: int) -> Any:
     return np.einsum("nij,...j->n...i", theta, points)
 
 
-@OPERATORS.define("GridSample", Rounding.GRID_SAMPLING)
+@OPERATORS.define("GridSample", IN_STEPS)
 def grid_sample(
-    x: Tensor, grid: Tensor, *, align_corners: int, mode: str, padding_mode: str, call: NodeCall
+    x: Tensor,
+    grid: Tensor,
+    *,
+    align_corners: int,
+    mode: str,
+    padding_mode: str,
+    call: NodeCall,
+    step: Steps,
 ) -> Tensor:
     prefix = "bi" if call.version < 20 else ""
     modes = {"nearest": "nearest", f"{prefix}linear": "linear", f"{prefix}cubic": "cubic"}
@@ -41,7 +49,12 @@ def grid_sample(
     for length, unit in zip(x.shape[2:], np.moveaxis(grid, -1, 0)[::-1], strict=True):
         at = (unit + 1) / 2 * (length - 1) if align_corners else ((unit + 1) * length - 1) / 2
         coordinates.append(at)
-    y = _sample(x, coordinates, mode, padding_mode, align_corners)
+    y = step(
+        Rounding.INTERPOLATION,
+        lambda x, *coordinates: _sample(x, coordinates, mode, padding_mode, align_corners),
+        x,
+        *coordinates,
+    )
     return y if x.dtype.kind == "f" else truncate(y, x.dtype)
 
 
@@ -87,7 +100,7 @@ def _pad(
     return np.clip(index, 0, length - 1), weight
 
 
-@OPERATORS.define("DeformConv", Rounding.SAMPLING, vector_inputs="B")
+@OPERATORS.define("DeformConv", Rounding.INTERPOLATION, vector_inputs="B")
 def deform_conv(
     x: Tensor,
     w: Tensor,
@@ -120,7 +133,7 @@ def deform_conv(
     return y if bias is None else y + bias.reshape(len(w), *[1] * rank)
 
 
-@OPERATORS.define("RoiAlign", Rounding.SAMPLING)
+@OPERATORS.define("RoiAlign", Rounding.INTERPOLATION)
 def roi_align(
     x: Tensor,
     rois: Tensor,

@@ -51,7 +51,7 @@ def regex_full_match(x: Tensor, *, pattern: str) -> Tensor:
     return np.array(matches, bool).reshape(x.shape)
 
 
-@OPERATORS.define("TfIdfVectorizer", Rounding.FUSED)
+@OPERATORS.define("TfIdfVectorizer", Rounding.GENERAL)
 def tf_idf_vectorizer(
     x: Tensor,
     *,

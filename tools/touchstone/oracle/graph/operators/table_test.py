@@ -1,5 +1,6 @@
 """Values worked out from the spec where `onnx.reference` errs, and what the spec leaves open."""
 
+import inspect
 import math
 from unittest import mock
 
@@ -13,7 +14,7 @@ from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.oracle.graph.evaluator import Evaluator
 from touchstone.oracle.graph.operations import hook_for
 from touchstone.oracle.graph.operators import table
-from touchstone.oracle.graph.operators.family import Family, like_input
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, like_input
 
 INF, NAN = np.inf, np.nan
 f32, i32, i64, u8 = np.float32, np.int32, np.int64, np.uint8
@@ -54,7 +55,9 @@ class CoverageTest(absltest.TestCase):
 
     def test_every_operator_states_its_rounding(self):
         for each in RECORDS:
-            self.assertTrue(isinstance(each.rounding, Rounding) or callable(each.rounding), each)
+            has_steps = "step" in inspect.signature(each.kernel).parameters
+            self.assertEqual(each.rounding is IN_STEPS, has_steps, each)
+        self.assertLessEqual(len(Rounding), 16)
         with self.assertRaises(TypeError):
             Family().define("Unstated")
 
@@ -96,7 +99,7 @@ class OtherDomainsTest(absltest.TestCase):
         def kernel(x, *, step):
             return step(Rounding.ARITHMETIC, np.add, x, step(Rounding.FUNCTION, np.sqrt, x))
 
-        self.add("Fused", Rounding.IN_STEPS, kernel, domain="vendor", types=like_input(0))
+        self.add("Fused", IN_STEPS, kernel, domain="vendor", types=like_input(0))
         seen = [(o.rounding, o.outputs[0].tolist()) for o in self.operations("Fused", "vendor", 1)]
         self.assertEqual(seen, [(Rounding.FUNCTION, [1, 2]), (Rounding.ARITHMETIC, [2, 6])])
 

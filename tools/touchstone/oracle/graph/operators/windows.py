@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy  # It loads `special`, which is slow, on first use.
 from numpy.lib.stride_tricks import sliding_window_view
 
+from touchstone.numerics import steps
 from touchstone.numerics.floats import finite, precision
-from touchstone.numerics.operation import Rounding, mean_rounding
+from touchstone.numerics.operation import MAGNITUDE, Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
+from touchstone.oracle.graph.operators import reference
 from touchstone.oracle.graph.operators.checks import is_integer, one_of, require_ordered
-from touchstone.oracle.graph.operators.family import EvaluatedNode, Family, NodeCall, Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, NodeCall
 
 OPERATORS = Family()
 
@@ -121,30 +123,25 @@ def _counts(axes: Sequence[Axis], ceil_mode: int, include_pad: int) -> Tensor:
     return counts
 
 
-def _average_rounding(evaluated: EvaluatedNode) -> Rounding:
-    is_padded = any(evaluated.attribute("pads", ())) or "SAME" in evaluated.attribute(
-        "auto_pad", "NOTSET"
-    )
-    if is_padded or evaluated.attribute("ceil_mode", 0):
-        return Rounding.MEAN  # Not every window is whole.
-    return mean_rounding(math.prod(evaluated.attribute("kernel_shape", ())))
-
-
-@OPERATORS.define("AveragePool", _average_rounding)
+@OPERATORS.define("AveragePool", Rounding.SUM)
 def average_pool(x: Tensor, *, count_include_pad: int, ceil_mode: int = 0, **geometry: Any) -> Any:
     axes = _pool_axes(x, ceil_mode, **geometry)
     return _windows(x, axes, ceil_mode, 0).sum(-1) / _counts(axes, ceil_mode, count_include_pad)
 
 
-@OPERATORS.define("LpPool", Rounding.NORM)
+@OPERATORS.define("LpPool", Rounding.SUM, bounds=MAGNITUDE)
 def lp_pool(x: Tensor, *, p: int, ceil_mode: int = 0, **geometry: Any) -> Any:
     axes = _pool_axes(x, ceil_mode, **geometry)
     return _windows(np.abs(x) ** p, axes, ceil_mode, 0).sum(-1) ** (1 / p)
 
 
-@OPERATORS.define("GlobalLpPool", Rounding.NORM)
+@OPERATORS.define("GlobalLpPool", Rounding.SUM, bounds=MAGNITUDE)
 def global_lp_pool(x: Tensor, *, p: int) -> Any:
-    magnitudes, axes = np.abs(x), tuple(range(2, x.ndim))
+    return p_norm(x, p, tuple(range(2, x.ndim)))
+
+
+def p_norm(x: Tensor, p: int, axes: tuple[int, ...]) -> Any:
+    magnitudes = np.abs(x)
     peak = magnitudes.max(axes, keepdims=True, initial=0)
     unit = np.where(np.isfinite(peak) & (peak > 0), peak, 1)  # Keeps high powers in range.
     return unit * ((magnitudes / unit) ** p).sum(axes, keepdims=True) ** (1 / p)
@@ -169,7 +166,7 @@ def max_pool(
     return y, np.take_along_axis(indices, first, -1)[..., 0]
 
 
-@OPERATORS.define("Conv", Rounding.CONVOLUTION, vector_inputs="B")
+@OPERATORS.define("Conv", Rounding.PRODUCT, convolves=True, vector_inputs="B")
 def conv(
     x: Tensor,
     w: Tensor,
@@ -220,7 +217,7 @@ def _taps(x: Tensor, axes: Sequence[Axis]) -> Tensor:
     return np.asarray(every[:, :, *(slice(None, None, step) for step in steps)])
 
 
-@OPERATORS.define("ConvTranspose", Rounding.CONVOLUTION, vector_inputs="B")
+@OPERATORS.define("ConvTranspose", Rounding.PRODUCT, vector_inputs="B")
 def conv_transpose(
     x: Tensor,
     w: Tensor,
@@ -274,7 +271,7 @@ def conv_transpose(
     return y if bias is None else y + bias.reshape(channels, *[1] * len(axes))
 
 
-@OPERATORS.define("CausalConvWithState", Rounding.FUSED)
+@OPERATORS.define("CausalConvWithState", IN_STEPS)
 def causal_conv_with_state(
     x: Tensor,
     w: Tensor,
@@ -283,6 +280,7 @@ def causal_conv_with_state(
     *,
     activation: str,
     dilation: int = 1,
+    step: Steps,
 ) -> tuple[Tensor, Tensor]:
     one_of("activation", activation, ["none", "silu", "swish"])
     batch, channels, length = x.shape
@@ -290,11 +288,24 @@ def causal_conv_with_state(
     require(past is None or past.shape == history, f"past_state must have shape {history}")
     joined = np.concatenate([np.zeros(history) if past is None else past, x], 2)
     taps = np.arange(length)[:, None] + np.arange(w.shape[2]) * dilation
-    y = (joined[:, :, taps] * w).sum(-1) + (0 if bias is None else bias[:, None])
-    return y if activation == "none" else y * scipy.special.expit(y), joined[:, :, length:]
+    y = step(Rounding.PRODUCT, lambda x, w: (x[:, :, taps] * w).sum(-1), joined, w)
+    y = y if bias is None else step.add(y, bias[:, None])
+    return y if activation == "none" else steps.swish(y, step), joined[:, :, length:]
 
 
-@OPERATORS.define("STFT", Rounding.IN_STEPS)
+@OPERATORS.define("DFT", IN_STEPS)
+def dft(x: Tensor, *others: Tensor | None, call: NodeCall, step: Steps, **attributes: int) -> Any:
+    def transform(signal: Tensor) -> Tensor:
+        return reference.run("DFT", call.version, signal, *others, **attributes)
+
+    given = others[1] if len(others) > 1 else None
+    axis = attributes.get("axis", -2 if given is None else given.item())
+    # Every bin errs as a sum over the whole signal does. The largest bin of sizes is that sum.
+    sums = np.abs(transform(np.abs(finite(x)))).max((axis, -1), keepdims=True, initial=0)
+    return step.store(step.stated(transform(x), precision(step.inner).epsilon * sums / 2))
+
+
+@OPERATORS.define("STFT", IN_STEPS)
 def stft(
     signal: Tensor,
     frame_step: Tensor,

@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 import scipy  # It loads `special`, which is slow, on first use.
 
-from touchstone.numerics.operation import Rounding
+from touchstone.numerics import steps
+from touchstone.numerics.operation import PROBABILITY, Rounding
 from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of, choose
-from touchstone.oracle.graph.operators.family import Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS
 from touchstone.oracle.graph.operators.fused import parts
 
 OPERATORS = parts.family()
@@ -20,54 +22,44 @@ OPERATORS = parts.family()
 _QUICK_ALPHA = float(np.float32(1.702))
 
 
-@OPERATORS.define("Gelu", Rounding.GATE)
-def gelu(x: Tensor) -> Any:
-    return x * scipy.special.ndtr(x)
+OPERATORS.add("Gelu", IN_STEPS, lambda x, *, step: steps.gelu(x, step))
 
 
-def tanh_gelu(x: Tensor) -> Any:
-    """The spec prints these constants to six places, but kernels have them in full."""
-    return x * scipy.special.expit(math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x))
+@OPERATORS.define("QuickGelu", IN_STEPS)
+def quick_gelu(x: Tensor, *, alpha: float = _QUICK_ALPHA, step: Steps) -> Any:
+    return steps.swish(x, step, alpha)
 
 
-@OPERATORS.define("QuickGelu", Rounding.GATE)
-def quick_gelu(x: Tensor, *, alpha: float = _QUICK_ALPHA) -> Any:
-    return x * scipy.special.expit(alpha * x)
-
-
-def silu(x: Tensor) -> Any:
-    return quick_gelu(x, alpha=1)
-
-
-@OPERATORS.define("BiasGelu", Rounding.IN_STEPS)
+@OPERATORS.define("BiasGelu", IN_STEPS)
 def bias_gelu(x: Tensor, bias: Tensor, *, step: Steps) -> Any:
-    return step(Rounding.GATE, gelu, parts.add_bias(x, bias, step))
+    return steps.gelu(parts.add_bias(x, bias, step), step)
 
 
-@OPERATORS.define("FastGelu", Rounding.IN_STEPS)
+@OPERATORS.define("FastGelu", IN_STEPS)
 def fast_gelu(x: Tensor, bias: Tensor | None = None, *, step: Steps) -> Any:
-    return step(Rounding.GATE, tanh_gelu, parts.add_bias(x, bias, step))
+    """The spec prints its constants to six places, but kernels have them in full."""
+    return steps.tanh_gelu(parts.add_bias(x, bias, step), step)
 
 
-@OPERATORS.define("GemmFastGelu", Rounding.IN_STEPS)
+@OPERATORS.define("GemmFastGelu", IN_STEPS)
 def gemm_fast_gelu(x: Tensor, weights: Tensor, bias: Tensor | None = None, *, step: Steps) -> Any:
-    return step(Rounding.GATE, tanh_gelu, parts.project(x, weights, bias, step))
+    return steps.tanh_gelu(parts.project(x, weights, bias, step), step)
 
 
-@OPERATORS.define("BiasSplitGelu", Rounding.IN_STEPS)
-def bias_split_gelu(x: Tensor, bias: Tensor, *, step: Steps) -> Tensor:
+@OPERATORS.define("BiasSplitGelu", IN_STEPS)
+def bias_split_gelu(x: Tensor, bias: Tensor, *, step: Steps) -> Any:
     value, gate = np.split(parts.add_bias(x, bias, step), 2, -1)
-    return parts.multiply(value, step(Rounding.GATE, gelu, gate), step)
+    return step.multiply(value, steps.gelu(gate, step))
 
 
-@OPERATORS.define("BiasAdd", Rounding.IN_STEPS)
+@OPERATORS.define("BiasAdd", IN_STEPS)
 def bias_add(x: Tensor, bias: Tensor, skip: Tensor, *, step: Steps) -> Tensor:
     parts.require_shape("the bias", bias, x.shape[-1:])
     parts.require_shape("skip", skip, x.shape)
     return parts.total([x, bias, skip], step)
 
 
-@OPERATORS.define("BiasSoftmax", Rounding.IN_STEPS)
+@OPERATORS.define("BiasSoftmax", IN_STEPS, bounds=PROBABILITY)
 def bias_softmax(
     x: Tensor, bias: Tensor, *, is_inner_broadcast: int, axis: int = 1, step: Steps
 ) -> Any:
@@ -77,33 +69,35 @@ def bias_softmax(
     groups = (
         x.reshape(len(rows), -1, width) if is_inner_broadcast else x.reshape(-1, *rows.shape[1:])
     )
-    return step(Rounding.SOFTMAX, parts.softmax, parts.add(groups, rows, step)).reshape(x.shape)
+    return steps.softmax(parts.add(groups, rows, step), -1, step).reshape(x.shape)
 
 
-def _elu(x: Tensor, alpha: float) -> Tensor:
-    return np.where(x < 0, alpha * np.expm1(x), x)
+def _primitive(rounding: Rounding, function: Callable[[Tensor], Any]) -> Callable[..., Any]:
+    return lambda x, step: step(rounding, function, x)
 
 
-# Each rounds as the standard operator of its name does.
-_FOLDED: dict[str, tuple[Rounding, Callable[..., Any]]] = {
-    "Clip": (Rounding.PASSIVE, lambda x, low, high: np.minimum(np.maximum(x, low), high)),
-    "Elu": (Rounding.OFFSET, _elu),
-    "HardSigmoid": (Rounding.SIGMOID, lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1)),
-    "HardSwish": (Rounding.GATE, lambda x: x * np.clip(x / 6 + 0.5, 0, 1)),
-    "LeakyRelu": (Rounding.ARITHMETIC, lambda x, alpha: np.where(x < 0, alpha * x, x)),
-    "Relu": (Rounding.PASSIVE, lambda x: np.maximum(x, 0)),
-    "Selu": (Rounding.OFFSET, lambda x, alpha, gamma: gamma * _elu(x, alpha)),
-    "Sigmoid": (Rounding.SIGMOID, lambda x: scipy.special.expit(x)),
-    "Softplus": (Rounding.OFFSET, lambda x: np.logaddexp(0, x)),
-    "Softsign": (Rounding.FUNCTION, lambda x: x / (1 + np.abs(x))),
-    "Tanh": (Rounding.UNIT_FUNCTION, lambda x: np.tanh(x)),
-    "ThresholdedRelu": (Rounding.JUMP, lambda x, alpha: np.where(x > alpha, x, 0)),
+# Each takes x, the steps and its parameters, and rounds as the standard operator of its name does.
+_FOLDED: dict[str, Callable[..., Any]] = {
+    "Clip": lambda x, _, low, high: np.minimum(np.maximum(x, low), high),
+    "Elu": lambda x, step, alpha: steps.elu(x, step, alpha),
+    "HardSigmoid": steps.hard_sigmoid,
+    "HardSwish": steps.hard_swish,
+    "LeakyRelu": steps.leaky_relu,
+    "Relu": lambda x, _: np.maximum(x, 0),
+    "Selu": lambda x, step, alpha, gamma: steps.elu(x, step, alpha, gamma),
+    "Sigmoid": _primitive(Rounding.OFFSET, lambda x: scipy.special.expit(x)),
+    "Softplus": steps.softplus,
+    "Softsign": _primitive(Rounding.FUNCTION, lambda x: x / (1 + np.abs(x))),
+    "Tanh": _primitive(Rounding.FUNCTION, np.tanh),
+    "ThresholdedRelu": lambda x, step, alpha: step(
+        Rounding.JUMP, lambda x: np.where(x > alpha, x, 0), x
+    ),
 }
 
 
 def parameters(name: str) -> list[str]:
-    """The names of a folded activation's parameters, in order. None of them has a default."""
-    return list(inspect.signature(choose("activation", name, _FOLDED)[1]).parameters)[1:]
+    """The names of a folded activation's parameters, in order. A node must give them all."""
+    return list(inspect.signature(choose("activation", name, _FOLDED)).parameters)[2:]
 
 
 def activate(x: Tensor, name: str, values: list[float], step: Steps) -> Any:
@@ -111,5 +105,4 @@ def activate(x: Tensor, name: str, values: list[float], step: Steps) -> Any:
         return x
     wanted = parameters(name)
     require_defined(len(values) == len(wanted), f"{name} takes {' and '.join(wanted) or 'nothing'}")
-    rounding, function = _FOLDED[name]
-    return step(rounding, lambda x: function(x, *values), x)
+    return _FOLDED[name](x, step, *values)

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from touchstone.numerics import steps
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.operators.family import Flag, NodeCall, Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS, Flag, NodeCall
 from touchstone.oracle.graph.operators.fused import parts
-from touchstone.oracle.graph.operators.fused.parts import softmax
-
-# A mask's fill need not fit float16, so kernels add it in this type.
-_MASKING_TYPE = np.dtype(np.float32)
 
 OPERATORS = parts.family()
 
@@ -22,7 +20,7 @@ MASK_FILL = -10000.0
 _FUTURE_FILL = float(np.finfo(np.float32).min)
 
 
-@OPERATORS.define("Attention", Rounding.IN_STEPS)
+@OPERATORS.define("Attention", IN_STEPS)
 def attention(
     x: Tensor,
     weights: Tensor,
@@ -94,7 +92,7 @@ def attend_projected(
     return weighted_values(scores, v, mask, step), np.stack([k, v]) if k.shape == v.shape else None
 
 
-@OPERATORS.define("MultiHeadAttention", Rounding.IN_STEPS)
+@OPERATORS.define("MultiHeadAttention", IN_STEPS)
 def multi_head_attention(
     query: Tensor,
     key: Tensor | None = None,
@@ -211,7 +209,9 @@ def attention_scores(q: Tensor, k: Tensor, scale: float, step: Steps) -> Tensor:
     """The scaled product of each query with each key. A scale of 0 means 1 / sqrt(width)."""
     require_defined(len(q) == len(k), "the queries and the keys differ in their batch size")
     factor = scale or 1 / math.sqrt(q.shape[3])
-    scores: Tensor = step(Rounding.PRODUCT, lambda q, k: q @ k.mT * factor, q, _for_each_head(k, q))
+    scores: Tensor = step(
+        Rounding.PRODUCT, np.matmul, step.multiply(q, factor), _for_each_head(k, q).mT
+    )
     return scores
 
 
@@ -227,11 +227,12 @@ def weighted_values(
     keys = scores.shape[3]
     if mask is not None:
         mask = np.broadcast_to(mask, scores.shape)
-        scores = step(Rounding.ARITHMETIC, np.add, scores, mask, dtype=_MASKING_TYPE)
+        # A mask's fill need not fit float16, so kernels add it in float32.
+        scores = step(Rounding.ARITHMETIC, np.add, scores, mask, is_inner=True)
     if sinks is not None:
         column = np.broadcast_to(sinks.reshape(-1, 1, 1), (*scores.shape[:3], 1))
         scores = np.concatenate([scores, column], 3)
-    weights = step(Rounding.SOFTMAX, softmax, scores)[..., :keys]
+    weights = steps.softmax(scores, -1, step)[..., :keys]
     return join_heads(step(Rounding.PRODUCT, np.matmul, weights, _for_each_head(v, scores)))
 
 

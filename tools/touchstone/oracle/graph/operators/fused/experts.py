@@ -1,30 +1,31 @@
 """A mixture of experts. Which experts a token goes to is a decision, with near ties."""
 
-import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from touchstone.numerics import steps
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose, require_ordered
-from touchstone.oracle.graph.operators.family import Flag, Steps
-from touchstone.oracle.graph.operators.fused import activations, parts
+from touchstone.oracle.graph.operators.family import IN_STEPS, Flag
+from touchstone.oracle.graph.operators.fused import parts
 
 OPERATORS = parts.family()
 
-_ACTIVATIONS: dict[str, tuple[Rounding, Callable[[Tensor], Any]]] = {
-    "gelu": (Rounding.GATE, activations.tanh_gelu),  # The spec is silent; every kernel has tanh.
-    "identity": (Rounding.PASSIVE, lambda x: x),
-    "relu": (Rounding.PASSIVE, lambda x: np.maximum(x, 0)),
-    "silu": (Rounding.GATE, activations.silu),
+_ACTIVATIONS: dict[str, Callable[[Tensor, Steps], Any]] = {
+    "gelu": steps.tanh_gelu,  # The spec is silent; every kernel has tanh.
+    "identity": lambda x, _: x,
+    "relu": lambda x, _: np.maximum(x, 0),
+    "silu": steps.swish,
 }
 
 
-@OPERATORS.define("MoE", Rounding.IN_STEPS)
+@OPERATORS.define("MoE", IN_STEPS)
 def mixture_of_experts(
     x: Tensor,
     logits: Tensor,
@@ -85,15 +86,14 @@ def mixture_of_experts(
                 (gate[:, ::2], gate[:, 1::2]) if swiglu_fusion == 1 else np.hsplit(gate, 2)
             )
         if is_swiglu and value is not None:
-            swish = functools.partial(activations.quick_gelu, alpha=activation_alpha)
-            gate = step(Rounding.GATE, swish, np.minimum(gate, swiglu_limit))
+            gate = steps.swish(np.minimum(gate, swiglu_limit), step, activation_alpha)
             value = np.clip(value, -swiglu_limit, swiglu_limit)
             value = parts.add(value, np.asarray(float(activation_beta)), step)
         else:
-            gate = step(*choose("activation_type", activation_type, _ACTIVATIONS), gate)
-        active = gate if value is None else parts.multiply(gate, value, step)
+            gate = choose("activation_type", activation_type, _ACTIVATIONS)(gate, step)
+        active = gate if value is None else step.multiply(gate, value)
         y = layer(active, fc2, fc2_bias, expert)
-        results[places[rows, expert], rows] = parts.multiply(y, shares[rows, expert, None], step)
+        results[places[rows, expert], rows] = step.multiply(y, shares[rows, expert, None])
     return step(Rounding.SUM, lambda terms: terms.sum(0), results).reshape(x.shape)
 
 
@@ -103,10 +103,10 @@ def _route(logits: Tensor, k: int, normalize: int, step: Steps) -> tuple[Tensor,
     def best(shares: Tensor) -> Tensor:
         return np.argsort(np.argsort(-shares, kind="stable")) < k
 
-    shares = step(Rounding.SOFTMAX, parts.softmax, logits)
+    shares = steps.softmax(logits, -1, step)
     require_ordered(shares)
     chosen = step(Rounding.EXACT, best, shares)
     if normalize:
         total = step(Rounding.SUM, lambda x: x.sum(1, keepdims=True), shares * chosen)
-        shares = step(Rounding.ARITHMETIC, np.divide, shares * chosen, total)
+        shares = step.divide(shares * chosen, total)
     return chosen, shares

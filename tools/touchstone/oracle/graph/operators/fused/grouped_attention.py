@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from touchstone.numerics import steps
 from touchstone.numerics.floats import finite
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of
-from touchstone.oracle.graph.operators.family import Flag, NodeCall, Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS, Flag, NodeCall
 from touchstone.oracle.graph.operators.fused import attention, norms, parts
 
 OPERATORS = parts.family()
@@ -19,7 +21,7 @@ OPERATORS = parts.family()
 _NORM_EPSILON = float(np.float32(1e-6))
 
 
-@OPERATORS.define("RotaryEmbedding", Rounding.IN_STEPS)
+@OPERATORS.define("RotaryEmbedding", IN_STEPS)
 def rotary_embedding(
     x: Tensor,
     position_ids: Tensor,
@@ -65,8 +67,8 @@ def _rotate(
         real, imaginary = slice(pairs), slice(pairs, 2 * pairs)
     cos, sin = (parts.look_up(cache, positions)[:, None] for cache in (cos, sin))
     a, b = x[..., real], x[..., imaginary]
-    straight = parts.multiply(np.stack([a, b]), cos, step)
-    across = parts.multiply(np.stack([-b, a]), sin, step)
+    straight = step.multiply(np.stack([a, b]), cos)
+    across = step.multiply(np.stack([-b, a]), sin)
     y = x.copy()
     y[..., real], y[..., imaginary] = parts.add(straight, across, step)
     return y
@@ -89,7 +91,7 @@ class _Lengths:
         return np.asarray(np.minimum(places, self.total[:, None] - 1))
 
 
-@OPERATORS.define("GroupQueryAttention", Rounding.IN_STEPS)
+@OPERATORS.define("GroupQueryAttention", IN_STEPS)
 def group_query_attention(
     query: Tensor,
     key: Tensor | None,
@@ -147,7 +149,7 @@ def group_query_attention(
         (q_norm_weight is None) == (k_norm_weight is None), "a norm's weight is missing"
     )
     if q_norm_weight is not None and k_norm_weight is not None:
-        norm = norms.Norm(qk_norm_epsilon, call, step, centred=False)
+        norm = norms.Norm(qk_norm_epsilon, step, centred=False)
         q, k = norm.of_rows(q, q_norm_weight)[0], norm.of_rows(k, k_norm_weight)[0]
     if do_rotary:
         require_defined(cos is not None and sin is not None, "do_rotary needs both caches")
@@ -164,7 +166,7 @@ def group_query_attention(
     used = lengths.total.max(initial=0)
     scores = attention.attention_scores(q, keys[:, :, :used], scale, step)
     if softcap:
-        scores = _capped(scores, softcap, step)
+        scores = steps.soft_cap(scores, softcap, step)
     if attention_bias is not None:
         scores = parts.add(scores, attention_bias[..., :used], step)
     parts.require_shape("head_sink", head_sink, (num_heads,))
@@ -229,11 +231,6 @@ def _cache(past: Tensor | None, new: Tensor, lengths: _Lengths, longest: int) ->
         cache[row, :, :start] = past[row, :, :start]
         cache[row, :, start:end] = new[row, :, : end - start]
     return cache
-
-
-def _capped(scores: Tensor, cap: float, step: Steps) -> Tensor:
-    shares = step(Rounding.ARITHMETIC, lambda x: x / cap, scores)
-    return parts.multiply(step(Rounding.UNIT_FUNCTION, np.tanh, shares), np.asarray(cap), step)
 
 
 def _mask(last: Tensor, keys: int, window: int) -> Tensor:

@@ -7,13 +7,15 @@ from typing import Any
 import numpy as np
 import onnx
 
+from touchstone.numerics import steps
 from touchstone.numerics.floats import DType
-from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.operators.checks import axis_of, require_precision
-from touchstone.oracle.graph.operators.family import NodeCall, Steps
-from touchstone.oracle.graph.operators.fused import activations, parts
+from touchstone.oracle.graph.operators import normalization
+from touchstone.oracle.graph.operators.checks import require_precision
+from touchstone.oracle.graph.operators.family import IN_STEPS, NodeCall
+from touchstone.oracle.graph.operators.fused import parts
 from touchstone.oracle.graph.protos import dtype_of
 
 OPERATORS = parts.family()
@@ -28,7 +30,6 @@ class Norm:
     """A node's normalisation. Unless it is `centred`, it takes the mean to be 0."""
 
     epsilon: float
-    call: NodeCall
     step: Steps
     centred: bool = True
 
@@ -36,18 +37,10 @@ class Norm:
         self, x: Tensor, scale: Tensor, bias: Tensor | None, axis: int
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Normalises the axes from `axis` on. Also gives the mean and the inverse deviation."""
-        axes = tuple(range(axis_of(axis, x.ndim), x.ndim))
-        stash = self.call.output_dtype if self.call.output_dtype == np.float64 else _FLOAT32
-
-        def average(x: Tensor) -> Any:
-            return self.step(Rounding.MEAN, lambda x: x.mean(axes, keepdims=True), x, dtype=stash)
-
-        mean = average(x) if self.centred else np.zeros(x.shape[: axes[0]] + (1,) * len(axes))
-        offsets = x - mean
-        variance = average(offsets * offsets) + self.epsilon
-        inverse = self.step(Rounding.FUNCTION, lambda x: 1 / np.sqrt(x), variance, dtype=stash)
-        y = parts.multiply(offsets * inverse, np.broadcast_to(scale, x.shape), self.step)
-        return parts.add(y, bias, self.step), mean, inverse
+        y, mean, _, inverse = normalization.from_axis(
+            x, axis, self.epsilon, scale, bias, self.step, centred=self.centred
+        )
+        return y, mean, inverse
 
     def of_rows(
         self, x: Tensor, gamma: Tensor, beta: Tensor | None = None
@@ -61,7 +54,7 @@ def _like_scale(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
     return [inputs[1], dtype_of(attributes.get("stash_type", onnx.TensorProto.FLOAT))]
 
 
-@OPERATORS.define("LayerNormalization", Rounding.IN_STEPS, domain="", types=_like_scale)
+@OPERATORS.define("LayerNormalization", IN_STEPS, domain="", types=_like_scale)
 def layer_normalization(
     x: Tensor,
     scale: Tensor,
@@ -75,10 +68,10 @@ def layer_normalization(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The form that optimisers write before opset 17. The input and scale may differ in type."""
     require_precision(stash_type, call.input_dtypes[0])
-    return Norm(epsilon, call, step)(x, scale, bias, axis)
+    return Norm(epsilon, step)(x, scale, bias, axis)
 
 
-@OPERATORS.define("SimplifiedLayerNormalization", Rounding.IN_STEPS, domain="", types=_like_scale)
+@OPERATORS.define("SimplifiedLayerNormalization", IN_STEPS, domain="", types=_like_scale)
 def simplified_layer_normalization(
     x: Tensor,
     scale: Tensor,
@@ -90,7 +83,7 @@ def simplified_layer_normalization(
     step: Steps,
 ) -> tuple[Tensor, Tensor]:
     require_precision(stash_type, call.input_dtypes[0])
-    y, _, inverse = Norm(epsilon, call, step, centred=False)(x, scale, None, axis)
+    y, _, inverse = Norm(epsilon, step, centred=False)(x, scale, None, axis)
     return y, inverse
 
 
@@ -105,7 +98,7 @@ def _skip_sum(x: Tensor, skip: Tensor, bias: Tensor | None, step: Steps) -> Tens
     return parts.total([x, skip.reshape(skip.shape[-x.ndim :]), bias], step)
 
 
-@OPERATORS.define("SkipLayerNormalization", Rounding.IN_STEPS, types=_with_statistics)
+@OPERATORS.define("SkipLayerNormalization", IN_STEPS, types=_with_statistics)
 def skip_layer_normalization(
     x: Tensor,
     skip: Tensor,
@@ -118,10 +111,10 @@ def skip_layer_normalization(
     step: Steps,
 ) -> tuple[Tensor, ...]:
     total = _skip_sum(x, skip, bias, step)
-    return *Norm(epsilon, call, step).of_rows(total, gamma, beta), total
+    return *Norm(epsilon, step).of_rows(total, gamma, beta), total
 
 
-@OPERATORS.define("SkipSimplifiedLayerNormalization", Rounding.IN_STEPS, types=_with_statistics)
+@OPERATORS.define("SkipSimplifiedLayerNormalization", IN_STEPS, types=_with_statistics)
 def skip_simplified_layer_normalization(
     x: Tensor,
     skip: Tensor,
@@ -133,14 +126,14 @@ def skip_simplified_layer_normalization(
     step: Steps,
 ) -> tuple[Tensor, ...]:
     total = _skip_sum(x, skip, bias, step)
-    return *Norm(epsilon, call, step, centred=False).of_rows(total, gamma), total
+    return *Norm(epsilon, step, centred=False).of_rows(total, gamma), total
 
 
 def _like_embedding(inputs: _Types, attributes: Mapping[str, Any]) -> _Types:
     return [inputs[2], np.dtype(np.int32), inputs[2]]
 
 
-@OPERATORS.define("EmbedLayerNormalization", Rounding.IN_STEPS, types=_like_embedding)
+@OPERATORS.define("EmbedLayerNormalization", IN_STEPS, types=_like_embedding)
 def embed_layer_normalization(
     ids: Tensor,
     segment_ids: Tensor | None,
@@ -173,7 +166,7 @@ def embed_layer_normalization(
         terms.append(parts.look_up(segments, segment_ids))
     total = parts.total(terms, step)
     lengths = np.zeros(len(ids), np.int32) if mask is None else _lengths(mask)
-    return Norm(epsilon, call, step).of_rows(total, gamma, beta)[0], lengths, total
+    return Norm(epsilon, step).of_rows(total, gamma, beta)[0], lengths, total
 
 
 def _lengths(mask: Tensor) -> Tensor:
@@ -185,7 +178,7 @@ def _lengths(mask: Tensor) -> Tensor:
     return ones
 
 
-@OPERATORS.define("GroupNorm", Rounding.IN_STEPS)
+@OPERATORS.define("GroupNorm", IN_STEPS)
 def group_norm(
     x: Tensor,
     gamma: Tensor,
@@ -207,12 +200,12 @@ def group_norm(
     parts.require_shape("beta", beta, (channels,))
     grouped = first.reshape(len(x), groups, channels // groups, -1)
     gamma, beta = gamma.reshape(groups, -1, 1), beta.reshape(groups, -1, 1)
-    y = Norm(epsilon, call, step)(grouped, gamma, beta, 2)[0].reshape(first.shape)
-    y = step(Rounding.GATE, activations.silu, y) if activation else y
+    y = Norm(epsilon, step)(grouped, gamma, beta, 2)[0].reshape(first.shape)
+    y = steps.swish(y, step) if activation else y
     return np.moveaxis(y, 1, 3) if channels_last else y
 
 
-@OPERATORS.define("SkipGroupNorm", Rounding.IN_STEPS)
+@OPERATORS.define("SkipGroupNorm", IN_STEPS)
 def skip_group_norm(
     x: Tensor,
     gamma: Tensor,

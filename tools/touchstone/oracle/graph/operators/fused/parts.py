@@ -6,9 +6,9 @@ import numpy as np
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.operators import reference
-from touchstone.oracle.graph.operators.family import Family, Steps, like_input
+from touchstone.oracle.graph.operators.family import Family, like_input
 
 
 def family() -> Family:
@@ -23,8 +23,7 @@ def add(x: Tensor, addend: Tensor | None, step: Steps) -> Tensor:
         np.broadcast_shapes(x.shape, addend.shape) == x.shape,
         f"shape {addend.shape} cannot be added to {x.shape}",
     )
-    total: Tensor = step(Rounding.ARITHMETIC, np.add, x, addend)
-    return total
+    return np.asarray(step.add(x, addend))
 
 
 def add_bias(x: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
@@ -51,11 +50,6 @@ def look_up(table: Tensor, rows: Tensor) -> Tensor:
     return np.asarray(table[rows])
 
 
-def multiply(x: Tensor, factor: Tensor, step: Steps) -> Tensor:
-    product: Tensor = step(Rounding.ARITHMETIC, np.multiply, x, factor)
-    return product
-
-
 def project(x: Tensor, weights: Tensor, bias: Tensor | None, step: Steps) -> Tensor:
     """`x @ weights + bias` as one step, since a kernel may add the bias first or last."""
     require_shape("the bias", bias, weights.shape[-1:])
@@ -75,7 +69,3 @@ def require_unused(**options: object) -> None:
     for name, value in options.items():
         is_used = isinstance(value, np.ndarray) or value
         require(not is_used, f"its {name} is not implemented")
-
-
-def softmax(x: Tensor) -> Tensor:
-    return reference.run("Softmax", 13, x, axis=-1)

@@ -7,9 +7,10 @@ import numpy as np
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import reference
-from touchstone.oracle.graph.operators.family import Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS
 from touchstone.oracle.graph.operators.fused import activations, parts
 
 OPERATORS = parts.family()
@@ -45,7 +46,7 @@ def transpose_mat_mul(
     return fused_mat_mul(a, b, alpha=alpha, transA=transA, transB=transB)
 
 
-@OPERATORS.define("FusedGemm", Rounding.IN_STEPS)
+@OPERATORS.define("FusedGemm", IN_STEPS)
 def fused_gemm(
     a: Tensor,
     b: Tensor,
@@ -75,7 +76,7 @@ def fused_gemm(
     return activations.activate(y, activation, list(given.values()), step)
 
 
-@OPERATORS.define("FusedConv", Rounding.IN_STEPS)
+@OPERATORS.define("FusedConv", IN_STEPS)
 def fused_conv(
     x: Tensor,
     w: Tensor,
@@ -111,11 +112,11 @@ def fused_conv(
 
     # A kernel may start its sum from the residual, which then takes part in each rounding.
     addends = [each for each in (bias, residual) if each is not None]
-    y = step(Rounding.CONVOLUTION, conv, x, w, *addends)
+    y = step(Rounding.PRODUCT, conv, x, w, *addends, convolves=True)
     return activations.activate(y, activation, list(activation_params), step)
 
 
-@OPERATORS.define("NhwcConv", Rounding.IN_STEPS)
+@OPERATORS.define("NhwcConv", IN_STEPS)
 def nhwc_conv(
     x: Tensor,
     w: Tensor,

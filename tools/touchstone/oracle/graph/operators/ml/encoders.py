@@ -13,9 +13,10 @@ import numpy as np
 from touchstone.numerics.floats import wide_dtype
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import Undefined, require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Map, Tensor, Value, as_map, columns
 from touchstone.oracle.graph.operators.checks import one_of, truncate
-from touchstone.oracle.graph.operators.family import NodeCall, Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS, NodeCall
 from touchstone.oracle.graph.operators.ml import parts
 
 OPERATORS = parts.family()
@@ -44,8 +45,8 @@ def label_encoder_1(x: Tensor, *, classes_strings: Sequence[str] = (), **default
     return category_mapper(x, cats_int64s=numbers, cats_strings=classes_strings, **defaults)
 
 
-@OPERATORS.define("LabelEncoder", Rounding.IN_STEPS, since=2)
-@OPERATORS.define("LabelEncoder", Rounding.IN_STEPS, since=4)
+@OPERATORS.define("LabelEncoder", IN_STEPS, since=2)
+@OPERATORS.define("LabelEncoder", IN_STEPS, since=4)
 def label_encoder(
     x: Tensor,
     *,

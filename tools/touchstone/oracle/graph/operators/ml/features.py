@@ -8,9 +8,10 @@ import numpy as np
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import is_integer, one_of
-from touchstone.oracle.graph.operators.family import NodeCall, Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS, NodeCall
 from touchstone.oracle.graph.operators.ml import parts
 
 OPERATORS = parts.family()
@@ -29,7 +30,7 @@ def binarizer(x: Tensor, *, threshold: float, call: NodeCall) -> Tensor:
     return (parts.as_held(x, call.input_dtype(0)) > threshold).astype(x.dtype)
 
 
-@OPERATORS.define("FeatureVectorizer", Rounding.IN_STEPS)
+@OPERATORS.define("FeatureVectorizer", IN_STEPS)
 def feature_vectorizer(
     *inputs: Tensor, inputdimensions: Sequence[int] = (), call: NodeCall, step: Steps
 ) -> Any:
@@ -42,7 +43,7 @@ def feature_vectorizer(
     return parts.as_float(np.hstack(blocks), call, step)
 
 
-@OPERATORS.define("Imputer", Rounding.IN_STEPS)
+@OPERATORS.define("Imputer", IN_STEPS)
 def imputer(
     x: Tensor,
     *,
@@ -58,11 +59,11 @@ def imputer(
 
     fill = imputed_value_int64s if is_integer(x) else imputed_value_floats
     mark = np.asarray(replaced_value_int64 if is_integer(x) else replaced_value_float)
-    missing = step(Rounding.EQUALITY, is_missing, x, mark)
+    missing = step(Rounding.EXACT, is_missing, x, mark)
     return np.where(missing, _per_feature("the imputed values", fill, x).astype(x.dtype), x)
 
 
-@OPERATORS.define("Normalizer", Rounding.IN_STEPS)
+@OPERATORS.define("Normalizer", IN_STEPS)
 def normalizer(x: Tensor, *, norm: str, call: NodeCall, step: Steps) -> Any:
     one_of("norm", norm, ("MAX", "L1", "L2"))
     rows = parts.as_float(parts.rows(x), call, step)
@@ -70,12 +71,12 @@ def normalizer(x: Tensor, *, norm: str, call: NodeCall, step: Steps) -> Any:
         divisor = rows.max(1, keepdims=True)
     else:
         order = 1 if norm == "L1" else 2
-        divisor = step(Rounding.NORM, lambda x: np.linalg.norm(x, order, 1, keepdims=True), rows)
+        divisor = step(Rounding.SUM, lambda x: np.linalg.norm(x, order, 1, keepdims=True), rows)
     divisor = np.where(divisor == 0, 1, divisor)
     return step(Rounding.ARITHMETIC, np.divide, rows, divisor).reshape(x.shape)
 
 
-@OPERATORS.define("Scaler", Rounding.IN_STEPS)
+@OPERATORS.define("Scaler", IN_STEPS)
 def scaler(
     x: Tensor,
     *,

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from touchstone.numerics.operation import Rounding
+from touchstone.numerics.operation import PROBABILITY, UNIT, Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of, require_ordered
-from touchstone.oracle.graph.operators.family import NodeCall, Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS, NodeCall
 from touchstone.oracle.graph.operators.ml import parts
 
 OPERATORS = parts.family()
@@ -25,7 +26,7 @@ _ELEMENTS_AT_ONCE = 2**20
 _LEAST_SHARE, _MOST_TURNS, _SETTLED = 1e-7, 100, 0.005
 
 
-@OPERATORS.define("LinearRegressor", Rounding.IN_STEPS)
+@OPERATORS.define("LinearRegressor", IN_STEPS)
 def linear_regressor(
     x: Tensor,
     *,
@@ -40,7 +41,7 @@ def linear_regressor(
     return parts.transformed(scores, post_transform, step)
 
 
-@OPERATORS.define("LinearClassifier", Rounding.IN_STEPS)
+@OPERATORS.define("LinearClassifier", IN_STEPS)
 def linear_classifier(
     x: Tensor,
     *,
@@ -94,7 +95,7 @@ class _Kernel:
         shifted = step(Rounding.ARITHMETIC, lambda scaled: scaled + self.coef0, scaled)
         if self.kind == "POLY":
             return step(Rounding.FUNCTION, lambda base: base**self.degree, shifted)
-        return step(Rounding.UNIT_FUNCTION, np.tanh, shifted)
+        return step(Rounding.FUNCTION, np.tanh, shifted, bounds=UNIT)
 
     def _squares(self, x: Tensor, step: Steps) -> Tensor:
         def squared_length(differences: Tensor) -> Any:
@@ -104,11 +105,11 @@ class _Kernel:
             x, min(len(x) * self.vectors.size // _ELEMENTS_AT_ONCE, len(x)) or 1
         )
         return np.vstack(
-            [step(Rounding.NORM, squared_length, b[:, np.newaxis] - self.vectors) for b in blocks]
+            [step(Rounding.SUM, squared_length, b[:, np.newaxis] - self.vectors) for b in blocks]
         )
 
 
-@OPERATORS.define("SVMRegressor", Rounding.IN_STEPS)
+@OPERATORS.define("SVMRegressor", IN_STEPS)
 def svm_regressor(
     x: Tensor,
     *,
@@ -133,7 +134,7 @@ def svm_regressor(
     return parts.transformed(score, post_transform, step)
 
 
-@OPERATORS.define("SVMClassifier", Rounding.IN_STEPS)
+@OPERATORS.define("SVMClassifier", IN_STEPS)
 def svm_classifier(
     x: Tensor,
     *,
@@ -206,8 +207,19 @@ def _probabilities(scores: Tensor, a: Tensor, b: Tensor, count: int, step: Steps
         return np.stack([guess for guess, _ in guesses])[turns, np.arange(len(turns))]
 
     scaled = step(Rounding.ARITHMETIC, np.multiply, scores, a)
-    shares = step(Rounding.SIGMOID, parts.logistic, -step(Rounding.ARITHMETIC, np.add, scaled, b))
-    return step(Rounding.SIGMOID, after, shares, step(Rounding.EXACT, turns_taken, shares))
+    shares = step(
+        Rounding.OFFSET,
+        parts.logistic,
+        -step(Rounding.ARITHMETIC, np.add, scaled, b),
+        bounds=PROBABILITY,
+    )
+    return step(
+        Rounding.OFFSET,
+        after,
+        shares,
+        step(Rounding.EXACT, turns_taken, shares),
+        bounds=PROBABILITY,
+    )
 
 
 def _pairwise_coupling(shares: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:

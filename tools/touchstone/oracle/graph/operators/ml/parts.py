@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from touchstone.numerics import steps
 from touchstone.numerics.floats import DType, round_to
-from touchstone.numerics.operation import Domain, Rounding
+from touchstone.numerics.operation import PROBABILITY, Domain, Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import one_of, require_ordered
-from touchstone.oracle.graph.operators.family import Family, NodeCall, Steps
+from touchstone.oracle.graph.operators.family import Family, NodeCall
 
 # In the order of TreeEnsemble's numbers for them.
 TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
@@ -80,13 +82,13 @@ def transformed(scores: Tensor, transform: str, step: Steps) -> Any:
     one_of("post_transform", transform, TRANSFORMS)
     match transform:
         case "LOGISTIC":
-            return step(Rounding.SIGMOID, logistic, scores)
+            return step(Rounding.OFFSET, logistic, scores, bounds=PROBABILITY)
         case "SOFTMAX":
-            return step(Rounding.SOFTMAX, _softmax, scores)
+            return steps.softmax(scores, 1, step)
         case "SOFTMAX_ZERO":
             counts = step(Rounding.EXACT, lambda scores: ~(np.abs(scores) <= _ZERO), scores)
             require(counts.any(1).all(), "the spec does not give SOFTMAX_ZERO of only zeros")
-            return step(Rounding.SOFTMAX, _softmax, np.where(counts, scores, -np.inf))
+            return steps.softmax(np.where(counts, scores, -np.inf), 1, step)
         case "PROBIT":  # Kernels go by way of the inverse of erf, and so round 2p - 1.
             centred = step(Rounding.ARITHMETIC, lambda p: 2 * p - 1, scores)
             return step(Rounding.FUNCTION, _probit_of_centred, centred, edges=Domain(-1, 1))
@@ -95,11 +97,6 @@ def transformed(scores: Tensor, transform: str, step: Steps) -> Any:
 
 def logistic(x: Tensor) -> Any:
     return np.exp(-np.logaddexp(0, -x))
-
-
-def _softmax(x: Tensor) -> Any:
-    powers = np.exp(x - x.max(1, keepdims=True))
-    return powers / powers.sum(1, keepdims=True)
 
 
 def _probit_of_centred(centred: Tensor) -> Any:

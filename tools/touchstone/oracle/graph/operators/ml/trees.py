@@ -12,9 +12,10 @@ import numpy as np
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import Undefined, require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose
-from touchstone.oracle.graph.operators.family import NodeCall, Steps
+from touchstone.oracle.graph.operators.family import IN_STEPS, NodeCall
 from touchstone.oracle.graph.operators.ml import parts
 
 # For each mode, in the order of TreeEnsemble's numbers: whether a node takes its true branch below,
@@ -225,7 +226,7 @@ class _Ensemble:
         return step(Rounding.ARITHMETIC, np.add, scores, base if base.size else np.zeros(()))
 
 
-@OPERATORS.define("TreeEnsemble", Rounding.IN_STEPS, since=5)
+@OPERATORS.define("TreeEnsemble", IN_STEPS, since=5)
 def tree_ensemble(
     x: Tensor,
     *,
@@ -249,8 +250,8 @@ def tree_ensemble(
     return parts.transformed(scores, transform, step)
 
 
-@OPERATORS.define("TreeEnsembleRegressor", Rounding.IN_STEPS)
-@OPERATORS.define("TreeEnsembleRegressor", Rounding.IN_STEPS, since=3)
+@OPERATORS.define("TreeEnsembleRegressor", IN_STEPS)
+@OPERATORS.define("TreeEnsembleRegressor", IN_STEPS, since=3)
 def tree_ensemble_regressor(
     x: Tensor,
     *,
@@ -279,8 +280,8 @@ def tree_ensemble_regressor(
     return parts.transformed(scores, post_transform, step)
 
 
-@OPERATORS.define("TreeEnsembleClassifier", Rounding.IN_STEPS)
-@OPERATORS.define("TreeEnsembleClassifier", Rounding.IN_STEPS, since=3)
+@OPERATORS.define("TreeEnsembleClassifier", IN_STEPS)
+@OPERATORS.define("TreeEnsembleClassifier", IN_STEPS, since=3)
 def tree_ensemble_classifier(
     x: Tensor,
     *,

@@ -8,12 +8,13 @@ import numpy as np
 from touchstone.numerics.floats import finite, is_wide
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import axis_of
 from touchstone.oracle.graph.operators.family import (
+    IN_STEPS,
     Family,
     Flag,
-    Steps,
     like_input,
     once_per_weights,
 )
@@ -37,7 +38,7 @@ _CODE_BOOKS = np.array(
 ).astype(np.float64)
 
 
-@OPERATORS.define("MatMulNBits", Rounding.IN_STEPS, coarseness=accuracy.coarseness)
+@OPERATORS.define("MatMulNBits", IN_STEPS, coarseness=accuracy.coarseness)
 def matmul_n_bits(
     a: Tensor,
     packed: Tensor,
@@ -69,7 +70,7 @@ def matmul_n_bits(
     return step(Rounding.STATED, lambda y, _: y, y, deviation)
 
 
-@OPERATORS.define("MatMulBnb4", Rounding.IN_STEPS)
+@OPERATORS.define("MatMulBnb4", IN_STEPS)
 def matmul_bnb4(
     a: Tensor,
     packed: Tensor,
@@ -90,7 +91,7 @@ def matmul_bnb4(
     return step(Rounding.PRODUCT, _linear if transB else np.matmul, a, weights)
 
 
-@OPERATORS.define("GatherBlockQuantized", Rounding.IN_STEPS, types=like_input(2))
+@OPERATORS.define("GatherBlockQuantized", IN_STEPS, types=like_input(2))
 def gather_block_quantized(
     table: Tensor,
     indices: Tensor,
@@ -218,7 +219,7 @@ def _bnb4_weights(
     return weights
 
 
-@OPERATORS.define("QMoE", Rounding.IN_STEPS)
+@OPERATORS.define("QMoE", IN_STEPS)
 def quantized_mixture_of_experts(
     x: Tensor,
     logits: Tensor,

@@ -3,33 +3,30 @@
 The sum of integers is exact, and only its scaling rounds.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
-import onnx
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
-from touchstone.oracle.graph.operators import quantization
+from touchstone.oracle.graph.operators import normalization, quantization
 from touchstone.oracle.graph.operators.family import (
+    IN_STEPS,
     Family,
     Flag,
-    NodeCall,
-    Steps,
     like_input,
     once_per_weights,
 )
 from touchstone.oracle.graph.operators.fused import attention, parts
-from touchstone.oracle.graph.operators.normalization import layer_normalization
 from touchstone.oracle.graph.operators.quantized import qlinear
 from touchstone.oracle.graph.operators.quantized.qlinear import dequantise
 
 OPERATORS = Family(domain="com.microsoft")
 
 
-@OPERATORS.define("MatMulIntegerToFloat", Rounding.IN_STEPS, types=like_input(2))
+@OPERATORS.define("MatMulIntegerToFloat", IN_STEPS, types=like_input(2))
 def matmul_integer_to_float(
     a: Tensor,
     b: Tensor,
@@ -49,7 +46,7 @@ def matmul_integer_to_float(
     return parts.add_bias(_scaled(total, a_scale * b_scale, step), bias, step)
 
 
-@OPERATORS.define("DynamicQuantizeMatMul", Rounding.IN_STEPS, types=like_input(0))
+@OPERATORS.define("DynamicQuantizeMatMul", IN_STEPS, types=like_input(0))
 def dynamic_quantize_matmul(
     a: Tensor,
     b: Tensor,
@@ -65,7 +62,7 @@ def dynamic_quantize_matmul(
     )
 
 
-@OPERATORS.define("QGemm", Rounding.IN_STEPS, types=qlinear.like_input_or(8, np.float32))
+@OPERATORS.define("QGemm", IN_STEPS, types=qlinear.like_input_or(8, np.float32))
 def qgemm(
     a: Tensor,
     a_scale: Tensor,
@@ -116,7 +113,7 @@ def _scaled(total: Tensor, scale: Tensor, step: Steps) -> Tensor:
     return y
 
 
-@OPERATORS.define("QAttention", Rounding.IN_STEPS, types=like_input(2))
+@OPERATORS.define("QAttention", IN_STEPS, types=like_input(2))
 def qattention(
     x: Tensor,
     weights: Tensor,
@@ -154,7 +151,7 @@ def qattention(
 
 @OPERATORS.define(
     "QEmbedLayerNormalization",
-    Rounding.IN_STEPS,
+    IN_STEPS,
     types=lambda inputs, _: [inputs[8], np.dtype(np.int32)],
 )
 def qembed_layer_normalization(
@@ -183,14 +180,7 @@ def qembed_layer_normalization(
     x = parts.add(x, real(1, _rows(positions, np.arange(ids.shape[1]))), step)
     if segments is not None and segment_ids is not None:
         x = parts.add(x, real(2, _rows(segments, segment_ids)), step)
-    norm = functools.partial(
-        layer_normalization,
-        axis=-1,
-        epsilon=epsilon,
-        stash_type=onnx.TensorProto.FLOAT,
-        call=NodeCall(17, [None], []),
-    )
-    y = step(Rounding.FUSED, lambda *operands: norm(*operands)[0], x, real(3, gamma), real(4, beta))
+    y = normalization.from_axis(x, -1, epsilon, real(3, gamma), real(4, beta), step).y
     return y, np.zeros(len(ids), np.int32) if mask is None else mask.sum(1)
 
 

@@ -13,10 +13,17 @@ import scipy  # It loads `special`, which is slow, on first use.
 from touchstone.numerics.floats import DType
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require_defined
+from touchstone.numerics.steps import UNSEEN, Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators import activations, quantization, windows
 from touchstone.oracle.graph.operators.checks import axes_of
-from touchstone.oracle.graph.operators.family import Family, NodeCall, Steps, TypeRule, like_input
+from touchstone.oracle.graph.operators.family import (
+    IN_STEPS,
+    Family,
+    NodeCall,
+    TypeRule,
+    like_input,
+)
 
 _HALF_EPSILON = 2.0**-24
 
@@ -155,27 +162,29 @@ def _binary(
     return requantise(y, scale, zero_point, a.dtype, step, terms)
 
 
-OPERATORS.add("QLinearAdd", Rounding.IN_STEPS, functools.partial(_binary, np.add))
-OPERATORS.add("QLinearMul", Rounding.IN_STEPS, functools.partial(_binary, np.multiply))
+OPERATORS.add("QLinearAdd", IN_STEPS, functools.partial(_binary, np.add))
+OPERATORS.add("QLinearMul", IN_STEPS, functools.partial(_binary, np.multiply))
 
 
-@OPERATORS.define("QLinearSigmoid", Rounding.IN_STEPS)
+@OPERATORS.define("QLinearSigmoid", IN_STEPS)
 def qlinear_sigmoid(*inputs: Any, step: Steps) -> Tensor:
-    return _unary(Rounding.SIGMOID, scipy.special.expit, step, *inputs)
+    return _unary(Rounding.OFFSET, scipy.special.expit, step, *inputs)
 
 
-@OPERATORS.define("QLinearLeakyRelu", Rounding.IN_STEPS)
+@OPERATORS.define("QLinearLeakyRelu", IN_STEPS)
 def qlinear_leaky_relu(*inputs: Any, alpha: float = float(np.float32(0.01)), step: Steps) -> Tensor:
     return _unary(Rounding.ARITHMETIC, lambda x: np.where(x < 0, alpha * x, x), step, *inputs)
 
 
-@OPERATORS.define("QLinearSoftmax", Rounding.IN_STEPS)
+@OPERATORS.define("QLinearSoftmax", IN_STEPS)
 def qlinear_softmax(*inputs: Any, opset: int, axis: int = -1, step: Steps) -> Tensor:
-    softmax = functools.partial(activations.softmax, axis=axis, call=NodeCall(opset, [], []))
-    return _unary(Rounding.SOFTMAX, softmax, step, *inputs)
+    softmax = functools.partial(
+        activations.softmax, axis=axis, call=NodeCall(opset, [], []), step=UNSEEN
+    )
+    return _unary(Rounding.GENERAL, softmax, step, *inputs)
 
 
-@OPERATORS.define("QLinearAveragePool", Rounding.IN_STEPS)
+@OPERATORS.define("QLinearAveragePool", IN_STEPS)
 def qlinear_average_pool(
     *inputs: Any,
     kernel_shape: Sequence[int],
@@ -196,10 +205,10 @@ def qlinear_average_pool(
         pads=pads,
         strides=strides,
     )
-    return _unary(Rounding.MEAN, lambda x: _in_layout(pool, x, channels_last), step, *inputs)
+    return _unary(Rounding.SUM, lambda x: _in_layout(pool, x, channels_last), step, *inputs)
 
 
-@OPERATORS.define("QLinearGlobalAveragePool", Rounding.IN_STEPS)
+@OPERATORS.define("QLinearGlobalAveragePool", IN_STEPS)
 def qlinear_global_average_pool(
     x: Tensor, *others: Any, channels_last: int = 0, step: Steps
 ) -> Tensor:
@@ -208,15 +217,15 @@ def qlinear_global_average_pool(
     return qlinear_reduce_mean(x, *others, axes=axes, keepdims=1, step=step)
 
 
-@OPERATORS.define("QLinearReduceMean", Rounding.IN_STEPS)
+@OPERATORS.define("QLinearReduceMean", IN_STEPS)
 def qlinear_reduce_mean(
     x: Tensor, *others: Any, axes: Sequence[int], keepdims: int, step: Steps
 ) -> Tensor:
     mean = functools.partial(np.mean, axis=axes_of(axes, x.ndim) or None, keepdims=bool(keepdims))
-    return _unary(Rounding.MEAN, mean, step, x, *others)
+    return _unary(Rounding.SUM, mean, step, x, *others)
 
 
-@OPERATORS.define("QLinearConcat", Rounding.IN_STEPS, types=like_input(1))
+@OPERATORS.define("QLinearConcat", IN_STEPS, types=like_input(1))
 def qlinear_concat(
     scale: Tensor, zero_point: Tensor, *inputs: Any, axis: int, step: Steps
 ) -> Tensor:
@@ -225,7 +234,7 @@ def qlinear_concat(
     return requantise(y, scale, zero_point, zero_point.dtype, step)
 
 
-@OPERATORS.define("QLinearWhere", Rounding.IN_STEPS, types=like_input(1))
+@OPERATORS.define("QLinearWhere", IN_STEPS, types=like_input(1))
 def qlinear_where(
     condition: Tensor,
     x: Tensor,

@@ -8,9 +8,10 @@ import numpy as np
 
 from touchstone.numerics.operation import Rounding
 from touchstone.numerics.refusals import require, require_defined
+from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.operators.checks import choose
-from touchstone.oracle.graph.operators.family import Family, Steps, like_input, once_per_weights
+from touchstone.oracle.graph.operators.family import IN_STEPS, Family, like_input, once_per_weights
 from touchstone.oracle.graph.operators.quantized import qlinear
 from touchstone.oracle.graph.operators.recurrent import lstm
 
@@ -20,7 +21,7 @@ _ORDERS = {"forward": [1], "reverse": [-1], "bidirectional": [1, -1]}
 _BATCH_NOTE = "in a batch of several, a backend chooses which states to round to 8 bits together"
 
 
-@OPERATORS.define("DynamicQuantizeLSTM", Rounding.IN_STEPS, coarseness=lambda node: _BATCH_NOTE)
+@OPERATORS.define("DynamicQuantizeLSTM", IN_STEPS, coarseness=lambda node: _BATCH_NOTE)
 def dynamic_quantize_lstm(
     x: Tensor,
     w: Tensor,
@@ -68,6 +69,7 @@ def dynamic_quantize_lstm(
             clip=clip,
             hidden_size=hidden_size,
             input_forget=input_forget,
+            step=step,
         )
         fixed = (
             _weights(w, w_scale, w_zero_point, d),
@@ -79,9 +81,7 @@ def dynamic_quantize_lstm(
         for turn in range(len(x)):
             # Sequences start together in reverse too, which affects the range of their states.
             times, live = np.full(batch, turn) if order > 0 else lengths - 1 - turn, turn < lengths
-            new = step(
-                Rounding.RECURRENT, cell, x[times, range(batch)], *fixed, _rounded(h, step), c
-            )
+            new = cell(x[times, range(batch)], *fixed, _rounded(h, step), c)
             h, c = np.where(live[:, None], new, (h, c))
             y[times[live], d, live] = h[live]
         last.append((h, c))
