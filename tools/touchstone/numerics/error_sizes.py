@@ -71,9 +71,11 @@ def error_size(
             # A kernel may store a partial sum in the result's type, as before it adds a bias.
             size = np.maximum(size, limits.epsilon * total.partial)
             size = np.where(total.is_exact(result, limits.epsilon), 0, size)
-        case Rounding.FUNCTION | Rounding.DYNAMIC_QUANTISER:
+        case Rounding.FUNCTION:
             at_zero = (operation.inputs[0] == 0) & (result == 1)  # As Exp and Cos are.
             size = np.where(at_zero, 0, np.maximum(stored, 2 * inner * magnitude))
+        case Rounding.DYNAMIC_QUANTISER:
+            size = np.maximum(stored, 2 * inner * magnitude)
         case Rounding.OFFSET:
             is_lost = keeps_small and operation.bounds == PROBABILITY
             size = stored + 2 * inner * (magnitude if is_lost else 1)

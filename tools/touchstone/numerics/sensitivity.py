@@ -15,6 +15,8 @@ from touchstone.numerics.values import Tensor
 
 _NUDGE = 1e-5  # More than rounding, so that it also finds what rounding could bring in.
 _PROBES = 4
+# A resize's weights are polynomials that round too, as much as coordinates of this length do.
+_WEIGHT_ROUNDINGS = 8
 
 
 def of_operands(operation: Operation) -> list[Tensor]:
@@ -37,6 +39,7 @@ def of_coordinates(operation: Operation) -> Tensor:
     if all(x.ndim < 2 for x in operation.inputs[1:]):
         leading = zip(image.shape[:2], operation.outputs[0].shape, strict=False)
         side = max([side, *(old for old, new in leading if old != new)])
+        side += _WEIGHT_ROUNDINGS
         slope = side * _of_resize(operation) / 2
     else:
         (slope,) = _by_nudging(operation, coordinates=side / 2)
