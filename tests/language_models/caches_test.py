@@ -1,6 +1,7 @@
 """Modules of transformers that take or return a cache, with random weights."""
 
 import contextlib
+import copy
 from pathlib import Path
 
 import numpy as np
@@ -50,6 +51,22 @@ class CachesTest(absltest.TestCase):
     def assert_pass(self, count, *arguments, **keywords):
         results = api.check(*arguments, backends=BOTH, **keywords)
         self.assertEqual([result.verdict for result in results], ["pass"] * count, results)
+
+    def test_right_outputs_in_bfloat16_pass_and_a_wrong_attention_scale_fails(self):
+        torch.manual_seed(0)
+        sizes = {"vocab_size": 256, "hidden_size": 64, "intermediate_size": 128}
+        sizes |= {"num_hidden_layers": 2, "num_attention_heads": 4, "initializer_range": 0.2}
+        config = transformers.LlamaConfig(**sizes, use_cache=False)
+        model = transformers.LlamaForCausalLM(config).eval().bfloat16()
+        inputs = {"input_ids": torch.randint(256, (2, 16))}
+        with torch.no_grad():
+            right = model(**inputs).logits
+            faulty = copy.deepcopy(model)
+            for layer in faulty.model.layers:
+                layer.self_attn.scaling *= 1.05
+            wrong = faulty(**inputs).logits
+        api.assert_correct(model, inputs, actual=right)
+        self.assertEqual(api.check(model, inputs, actual=wrong)[0].verdict, "mismatch")
 
     def test_steps_follow_what_the_module_generates(self):
         model = llama()
