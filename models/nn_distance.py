@@ -12,7 +12,7 @@ ROWS = Normal(shape=[BATCH, 4])
 SMALL_ROWS = Normal(std=1e-3, shape=[BATCH, 4])  # On these the epsilon of 1e-6 shows.
 
 MISPLACED_EPSILON = exports_wrong_values(
-    "input set 1: 3 of 3 elements differ",
+    "input set 1: 3 of 3 elements differ|input set 0: every element is .* too small",
     "The TorchScript exporter adds the epsilon to the norm's degree, and not to the differences.",
 )
 

@@ -3,7 +3,6 @@
 Where the oracle agrees with those values, its own values and derived allowances take their place.
 """
 
-import dataclasses
 import re
 import warnings
 from collections.abc import Sequence
@@ -18,15 +17,8 @@ from touchstone.authoring import Suite, Tolerance, wrong_expected_values
 from touchstone.cases import signature
 from touchstone.cases.io import foreign_folder, protos
 from touchstone.cases.signature import Port
-from touchstone.cases.verdict import Gap, Verdict
 
 suite = Suite(adapt=True)
-
-
-def wrong_by_rounding(message: str, reason: str) -> Gap:
-    """A right backend may also give these values, if it rounds as ONNX's author did."""
-    gap = wrong_expected_values(message, reason)
-    return dataclasses.replace(gap, verdicts=(*gap.verdicts, Verdict.PASS))
 
 
 # Expected values that a right backend does not give, by the pattern of the cases' names.
@@ -40,20 +32,6 @@ GAPS = {
             r"217 of 729 elements differ",
             "ONNX's expected values count the cells that ceil_mode adds past the padding.",
         )
-    ),
-    r"test_logsoftmax_small_log_probability_.*_expanded(_ver18)?": wrong_by_rounding(
-        r"is 0\.0, expected -\S+e-\d\d",
-        "ONNX's expansion takes the Log of a sum that rounds to 1, so in its own type it cannot "
-        "give the value that ONNX expects.",
-    ),
-    r"test_dft_inverse(_opset19)?": wrong_by_rounding(
-        r"10 of 200 elements differ; .*off by \S+e-07, allowed 1e-07",
-        "ONNX's expected values hold float32 rounding errors above its own tolerance, where the "
-        "right value is 0.",
-    ),
-    r"test_attention_4d_causal_fp16(_expanded)?": wrong_by_rounding(
-        r"\d of 192 elements differ; .*off by 0\.000488",
-        "ONNX allows under two last places of float16, and its own value is rounded at every step.",
     ),
 }
 

@@ -135,10 +135,12 @@ class OutputNoise:
         if self._inexact:
             error = self._error_from(self._noise.least_after(runs))
             error = np.minimum(error, LOOSE * finite_sizes(self.expected) + self._last_places())
-        if self._is_tested:  # No statistic of the whole error exceeds its largest element's.
-            margins = whole_error.Margins.of(self.expected.dtype)
-            least = np.maximum(self._noise.least_after(runs), whole_error.LEAST_NOISE * self._ulp())
-            error = np.minimum(np.asarray(error), margins.lean * least)
+            if self._is_tested:
+                margins, noise = (
+                    whole_error.Margins.of(self.expected.dtype),
+                    self._noise.least_after(runs),
+                )
+                error = np.minimum(error, whole_error.surely_passing(noise, self._ulp(), margins))
         return bool(agree(actual, self.expected, error).all())
 
     def hides_overflow(self, unbounded: Tensor) -> bool:

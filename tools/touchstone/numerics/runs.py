@@ -179,7 +179,8 @@ class NoisyRun(KeyedRun):
         if golden is None or golden.shape != values.shape:
             return operation.outputs
         limit = precision(operation.output_dtypes[0]).ulp(finite(values)) / 2
-        push = np.clip((TIE_REACH - 1) * finite(values - golden), -limit, limit)
+        moved = finite(values - golden)  # Noise of half a step or more needs no help.
+        push = np.clip(TIE_REACH * moved, -limit, limit) - np.clip(moved, -limit, limit)
         return operation.compute([np.where(push == 0, values, values + push), *rest])
 
     def _record_push(self, key: Key, golden: Operation, operation: Operation) -> None:

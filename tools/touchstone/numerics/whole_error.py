@@ -21,7 +21,8 @@ _DEVIATIONS = 6
 # No element's noise counts as less than this many last places, which is that of one operator.
 LEAST_NOISE = 0.7
 # What remains once gain and bias are fitted tells only of an error that is far too large.
-_SCATTER_MARGIN = 8
+_SCATTER_MARGIN, _FEWEST_FOR_SCATTER = 8, 1024
+_LAST_OPERATOR, _CHANNEL_ROOM = 1.15, 1.4
 # A value that makes up more of an output than this, such as a background's, counts only once.
 _COMMON = 0.01
 # Below this, hardware may flush a result to zero.
@@ -56,7 +57,7 @@ class Margins:
         In a wider one it is the algorithm's, which may be larger and may lean one way.
         """
         limits = precision(dtype)
-        return cls(1.25, 3.5, 0.15) if limits.epsilon > limits.inner_epsilon else LEANING
+        return cls(0.6, 3.5, 0.15) if limits.epsilon > limits.inner_epsilon else LEANING
 
 
 LEANING = Margins(3, _DEVIATIONS, 3)
@@ -141,33 +142,48 @@ def derive(
     table: list[Tensor] = []
     for axes in groupings(exact.shape):
         group = _Groups(sample, axes, is_whole=not table)
-        limits = _limits(np.stack([group.statistics(z) for z in runs]), margins, is_whole=not table)
-        # Whatever the runs did, any element may be a last place off.
-        last_places = group.statistics(sample.scaled(ulp))[Statistic.SIZE]
-        limits[Statistic.SCATTER] += _SCATTER_MARGIN * last_places.max()
-        limits[: Statistic.SIZE] += 1 / (LEAST_NOISE * group.fewest)
+        limits = _limits(np.stack([group.statistics(z) for z in runs]), group, ulp, margins)
         for z in outcomes:
             limits = np.maximum(limits, 1.5 * np.abs(group.statistics(z)).max(1))
         table.append(limits)
     return Limits(spread, np.array(table))
 
 
-def _limits(seen: Tensor, margins: Margins, *, is_whole: bool) -> Tensor:
-    """`seen` has an axis each for the runs, the statistics and the groups."""
+def _limits(seen: Tensor, groups: "_Groups", ulp: Tensor, margins: Margins) -> Tensor:
+    """`seen` has the noisy runs' statistics, on axes for the runs, the statistics and the groups."""
     mean = seen.mean(0)
+    usual = np.abs(mean).max(1)
     swings = np.abs(seen - mean) * math.sqrt(len(seen) / max(len(seen) - 1, 1))
     # Groups pool their runs. The largest swing stands for any group that varies more than most.
     deviation = np.maximum(np.sqrt(np.mean(swings**2, (0, 2))), swings.max((0, 2)) / 3)
     reach = _DEVIATIONS * deviation
-    usual = np.abs(mean).max(1)
+
     # A channel may have a constant of its own, whose rounding is as large as one step's noise.
-    lean, size = margins.lean, margins.size
-    if not is_whole:
-        lean, size = max(lean, 1), size + 0.5
-    limits: Tensor = lean + usual + margins.deviations * deviation
-    limits[Statistic.SIZE] = size * max(1, usual[Statistic.SIZE], reach[Statistic.SIZE])
-    limits[Statistic.SCATTER] = _SCATTER_MARGIN * (usual + reach)[Statistic.SCATTER]
+    lean = margins.lean if groups.is_whole else max(margins.lean, 1)
+    one_flip = 1 / (LEAST_NOISE * groups.fewest)  # Any element may be a last place off.
+    limits: Tensor = one_flip + usual + margins.deviations * deviation
+    limits[Statistic.GAIN] += lean * groups.evenness
+    limits[Statistic.BIAS] += lean
+
+    # The last operator may round a few times more, by the size of its result or of its terms.
+    last = groups.size_of(LEAST_NOISE * np.maximum(ulp, np.median(ulp[groups.counted])))
+    size = math.hypot(margins.size * max(1, usual[Statistic.SIZE]), _LAST_OPERATOR * last)
+    size = max(size, max(margins.size, 1) * reach[Statistic.SIZE])
+    limits[Statistic.SIZE] = size if groups.is_whole else _CHANNEL_ROOM * size
+
+    scatter = _SCATTER_MARGIN * ((usual + reach)[Statistic.SCATTER] + groups.size_of(ulp))
+    limits[Statistic.SCATTER] = max(scatter, lean * (ulp.size < _FEWEST_FOR_SCATTER))
     return limits
+
+
+def surely_passing(noise: Tensor, ulp: Tensor, margins: Margins) -> Tensor:
+    """Errors so small that no limit can fail them. No statistic exceeds its largest element."""
+    error = margins.lean * np.maximum(noise, LEAST_NOISE * ulp)
+    return np.asarray(
+        error
+        if ulp.size < _FEWEST_FOR_SCATTER
+        else np.minimum(error, _SCATTER_MARGIN * LEAST_NOISE * ulp)
+    )
 
 
 def breaches(actual: Tensor, expected: Tensor, limits: Limits) -> Iterator[Breach]:
@@ -208,15 +224,17 @@ class _Groups:
     """An output's elements, grouped by their indices along all but `axes`."""
 
     def __init__(self, sample: _Sample, axes: tuple[int, ...], *, is_whole: bool) -> None:
-        self._sample, self._is_whole = sample, is_whole
+        self._sample, self.is_whole = sample, is_whole
         self._all = list(range(sample.counted.ndim))
         self._kept = [axis for axis in self._all if axis not in axes]
-        self._axes = axes
+        self._axes, self.counted = axes, sample.counted
         counts = sample.counted.sum(axes).ravel()
         # A group of too few elements has statistics of 0.
         self._count = np.where(counts >= (1 if is_whole else _FEWEST_IN_CHANNEL), counts, np.inf)
         self.fewest = self._count.min()
         self._values = self._unit(sample.values)
+        # The gain of errors of 1, which is less than 1 if some values tell more than others.
+        self.evenness = (np.abs(self._values).sum(axes).ravel() / np.sqrt(self._count)).max()
         along = self._dot(sample.ones, self._values).reshape(self._shape)
         across = sample.ones - along * self._values
         self._offsets = self._unit(np.where(np.abs(across) > 1e-6 * sample.ones, across, 0))
@@ -228,6 +246,11 @@ class _Groups:
         scatter = np.sqrt(np.maximum(squares - gain**2 - offset**2, 0))
         return np.asarray(np.stack([gain, bias, np.sqrt(squares), scatter]) / np.sqrt(self._count))
 
+    def size_of(self, errors: Tensor) -> float:
+        """The largest `SIZE` of any group, for errors that are at most the noise."""
+        z = np.minimum(self._sample.scaled(errors), 1)
+        return float(np.sqrt(self._dot(z, z) / self._count).max())
+
     def breach(
         self, statistic: Statistic, group: int, value: float, limit: float, errors: Tensor
     ) -> Breach:
@@ -235,7 +258,7 @@ class _Groups:
         where = (np.arange(self._count.size) == group).reshape(self._shape) & sample.counted
         index = np.unravel_index(group, self._shape)
         place = ", ".join(":" if a in self._axes else str(index[a]) for a in self._all)
-        subject = "every element" if self._is_whole else f"every element of [{place}]"
+        subject = "every element" if self.is_whole else f"every element of [{place}]"
         weights = where / sample.spread / math.sqrt(count)
         if statistic is Statistic.GAIN:
             share = value / np.sum(weights * self._values * sample.expected)
