@@ -29,6 +29,19 @@ class ExplainTest(parameterized.TestCase):
         self.assertStartsWith(found.evidence[0], words)
         self.assertIsNone(found.precision)
 
+    def test_the_script_of_a_fault_that_only_the_whole_error_shows_fails_too(self):
+        folder, real = Path(self.create_tempdir()), backend.resolve("onnxruntime")
+        options = {"fault": "(y.astype('f') * 1.002).astype(y.dtype)"}
+        fields = {"version": 1, "name": "double", "env": real.env, "options": options}
+        fields["command"] = [*real.command[:-1], testing.__name__]
+        (path := folder / "double.json").write_text(json.dumps(fields))
+        model = testing.model("(float16[1000] x) => (float16[1000] y) { y = Tanh(x) }")
+        x = testing.normal(1000).astype("float16")
+        found = api.explain(model, x, backend=path, out=folder / "out")
+        self.assertIn("% too large", str(found))
+        self.assertTrue(found.repro.script_fails)
+        self.assertIn("weights.npz", (folder / "out" / "repro.py").read_text())
+
 
 if __name__ == "__main__":
     absltest.main()

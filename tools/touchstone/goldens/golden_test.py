@@ -8,6 +8,7 @@ from touchstone.authoring import Suite, Tolerance, source
 from touchstone.cases import testing
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
+from touchstone.cases.io import folder
 from touchstone.goldens import golden
 from touchstone.verdicts import outputs
 
@@ -32,6 +33,24 @@ class GoldenTest(absltest.TestCase):
         case = self.golden(expected={"y": wrong})
         self.assertEmpty(outputs.compare(case, [{"y": np.nextafter(wrong, 0)}], None))
         self.assertNotEmpty(outputs.compare(case, [{"y": 1 / X}], None))
+
+    def test_supplied_values_may_give_way_to_an_oracle_that_agrees(self):
+        options = {"tolerances": [Tolerance(1e-3, 0, "lax")], "prefer_oracle": True}
+        near = [{"y": 1.0001 / X}]
+        self.assertNotEmpty(outputs.compare(self.golden(expected=near, **options), near, None))
+        far = [{"y": 1.01 / X}]
+        self.assertEmpty(outputs.compare(self.golden(expected=far, **options), far, None))
+
+    def test_a_stored_golden_has_the_tests_of_the_whole_error_and_the_range(self):
+        suite, root = Suite(), Path(self.create_tempdir())
+        x = np.linspace(-3, 3, 512).astype(np.float16).reshape(16, 32)
+        graph = "g (float16[16,32] x) => (float16[16,32] y) { y = Exp(x) }"
+        suite.onnx("a", graph, opset=20, inputs={"x": x})
+        golden.save(golden.onnx_golden(*source.build(suite, root, lambda _: True)), root / "out")
+        case = folder.read(root / "out")
+        (found,) = outputs.compare(case, [{"y": np.float16(1.002 * np.exp(x, dtype="f"))}], None)
+        self.assertIn("every element is 0.20% too large", found.detail)
+        self.assertEqual(case.answers[0].allowances["y"].bounds, (0, np.inf))
 
     def test_a_random_model_is_lifted_or_noted(self):
         lifted = self.golden("y = RandomUniformLike(x)")

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.numerics import whole_error
+from touchstone.numerics import whole_limits
 from touchstone.numerics.floats import DType, Precision, precision
 from touchstone.numerics.judge import LOOSE, Allowance, agree, finite_sizes, measure
 from touchstone.numerics.values import Tensor, is_float, is_inexact, repeated
+from touchstone.numerics.whole_error import Limits
 
 FEW_RUNS = 5
 
@@ -77,7 +78,7 @@ class OutputNoise:
         self._is_tested = (
             is_float(expected.dtype)
             and expected.dtype.itemsize > 1
-            and expected.size >= whole_error.FEWEST_ELEMENTS
+            and expected.size >= whole_limits.FEWEST_ELEMENTS
         )
         self._errors: list[Tensor] = []
         self._stepwise: list[Tensor] = []
@@ -137,10 +138,10 @@ class OutputNoise:
             error = np.minimum(error, LOOSE * finite_sizes(self.expected) + self._last_places())
             if self._is_tested:
                 margins, noise = (
-                    whole_error.Margins.of(self.expected.dtype),
+                    whole_limits.Margins.of(self.expected.dtype),
                     self._noise.least_after(runs),
                 )
-                error = np.minimum(error, whole_error.surely_passing(noise, self._ulp(), margins))
+                error = np.minimum(error, whole_limits.surely_passing(noise, self._ulp(), margins))
         return bool(agree(actual, self.expected, error).all())
 
     def hides_overflow(self, unbounded: Tensor) -> bool:
@@ -163,27 +164,25 @@ class OutputNoise:
         whole = self._whole_limits(others, coarser) if self._errors else None
         return Allowance(error, alternatives, cause, self._on_edge, distinct, whole)
 
-    def _whole_limits(
-        self, others: Sequence[Tensor], coarser: Precision | None
-    ) -> whole_error.Limits | None:
+    def _whole_limits(self, others: Sequence[Tensor], coarser: Precision | None) -> Limits | None:
         noise = self._noise.value() if self._smoothed is None else self._smoothed
         if not noise.any():
             return None
-        margins, ulp = whole_error.Margins.of(self.expected.dtype), self._ulp()
+        margins, ulp = whole_limits.Margins.of(self.expected.dtype), self._ulp()
         if coarser and self.expected.dtype == np.float32:
             ulp = coarser.ulp(self._centre)
             # Hardware cuts the operands of TF32 short, which leans one way.
             margins = (
-                margins if coarser is Precision.TF32 else whole_error.Margins.of(coarser.dtype)
+                margins if coarser is Precision.TF32 else whole_limits.Margins.of(coarser.dtype)
             )
-        spread = np.maximum(noise, whole_error.LEAST_NOISE * ulp)
+        spread = np.maximum(noise, whole_limits.LEAST_NOISE * ulp)
         # An element that a near tie or an edge moves has more than noise in its error.
         jumps = [
             y for y in (*self._outcomes, *self._extremes) if not any(y is s for s in self._stepwise)
         ]
         for tensor in (*jumps, *others):
             spread = np.where(np.abs(tensor - self._wide) <= spread / 16, spread, np.inf)
-        limits = whole_error.derive(
+        limits = whole_limits.derive(
             self._wide,
             self.expected.astype(np.float64),
             np.where(np.isfinite(spread), _stored(spread, self.expected.dtype), np.inf),
@@ -192,9 +191,7 @@ class OutputNoise:
             [self._errors_of(tensor) for tensor in self._stepwise],
             margins,
         )
-        return limits and whole_error.Limits(
-            limits.spread, _stored(limits.table, np.dtype(np.float32))
-        )
+        return limits and Limits(limits.spread, _stored(limits.table, np.dtype(np.float32)))
 
     def _errors_of(self, tensor: Tensor) -> Tensor:
         kept = np.float64 if self.expected.dtype == np.float64 else np.float32

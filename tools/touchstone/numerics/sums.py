@@ -14,7 +14,7 @@ from touchstone.numerics.values import Tensor
 # A shorter sum's ordinary noise covers even errors that all lean one way.
 _LONG = 48
 # Past this many equal terms, a kernel that is free to choose must not add them one by one.
-_MOST_IN_A_ROW = 2**17
+_MOST_IN_A_ROW = 100_000
 _SAMPLE = 2048
 _PROBES = 8
 # In a shorter sum, the terms that a running total can absorb come to less than its other errors.

@@ -1,32 +1,19 @@
 """Tests of an output's whole error, which see a small fault that many elements share.
 
-Each element's error is counted in units of its own noise. A statistic of those errors, over the
-output or over a channel, may go only so far beyond what the same statistic did in the noisy runs.
-That allows for errors that go together, as in a row that shares one sum.
+Each element's error is counted in units of its own noise. A test takes a statistic of those errors,
+over the output or over each channel, and holds it to a limit that `whole_limits` has derived.
 """
 
 import dataclasses
 import enum
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from touchstone.numerics.floats import DType, precision
 from touchstone.numerics.values import Tensor
 
-FEWEST_ELEMENTS = 8
 _FEWEST_IN_CHANNEL = 16
-_DEVIATIONS = 6
-# No element's noise counts as less than this many last places, which is that of one operator.
-LEAST_NOISE = 0.7
-# What remains once gain and bias are fitted tells only of an error that is far too large.
-_SCATTER_MARGIN, _FEWEST_FOR_SCATTER = 8, 1024
-_LAST_OPERATOR, _CHANNEL_ROOM = 1.15, 1.4
-# A value that makes up more of an output than this, such as a background's, counts only once.
-_COMMON = 0.01
-# Below this, hardware may flush a result to zero.
-_SMALLEST_SPREAD = 2**-120
 
 
 class Statistic(enum.IntEnum):
@@ -34,33 +21,6 @@ class Statistic(enum.IntEnum):
     BIAS = 1  # Its mean.
     SIZE = 2  # Its root mean square.
     SCATTER = 3  # The size of what a gain and an offset leave unexplained.
-
-
-@dataclasses.dataclass(frozen=True)
-class Margins:
-    """How far beyond the noise a correct kernel may go.
-
-    Attributes:
-        size: A factor on the size of the noise.
-        deviations: How many of their own deviations the gain and the bias are allowed.
-        lean: The gain or the bias that needs no explaining, in units of the noise.
-    """
-
-    size: float
-    deviations: float
-    lean: float
-
-    @classmethod
-    def of(cls, dtype: DType) -> "Margins":
-        """In a narrow type the error is that of rounding to nearest, under half of the noise.
-
-        In a wider one it is the algorithm's, which may be larger and may lean one way.
-        """
-        limits = precision(dtype)
-        return cls(0.6, 3.5, 0.15) if limits.epsilon > limits.inner_epsilon else LEANING
-
-
-LEANING = Margins(3, _DEVIATIONS, 3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,93 +68,15 @@ def groupings(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
     return [axes, *parts]
 
 
-def derive(
-    exact: Tensor,
-    expected: Tensor,
-    spread: Tensor,
-    ulp: Tensor,
-    noisy: Sequence[Tensor],
-    others: Sequence[Tensor],
-    margins: Margins,
-) -> Limits | None:
-    """The limits, or None if too few elements have noise.
-
-    Args:
-        exact: The right values before they were rounded to `expected`.
-        spread: Each element's noise, which is at least `LEAST_NOISE` times its `ulp`.
-        noisy: For each noisy run, its errors from `expected`.
-        others: The same for further right outcomes.
-    """
-    counted = np.isfinite(spread) & (spread > _SMALLEST_SPREAD) & np.isfinite(expected)
-    if np.count_nonzero(counted) < FEWEST_ELEMENTS:
-        return None
-    # Equal values are rounded alike, though their noise is not. So each takes its first twin's.
-    places = np.flatnonzero(counted)
-    _, first, which, counts = np.unique(np.abs(exact.flat[places]), True, True, True)
-    twins = np.arange(exact.size).reshape(exact.shape)
-    twins.flat[places] = places[first][which]
-    is_common = counts[which] > max(_COMMON * len(places), 1)
-    counted.flat[places[is_common & (twins.flat[places] != places)]] = False
-    spread = np.where(counted, spread, np.inf)
-    sample = _Sample(expected, spread)
-    runs = [sample.scaled(errors).ravel()[twins] * counted for errors in noisy]
-    outcomes = [sample.scaled(errors) for errors in others]
-    table: list[Tensor] = []
-    for axes in groupings(exact.shape):
-        group = _Groups(sample, axes, is_whole=not table)
-        limits = _limits(np.stack([group.statistics(z) for z in runs]), group, ulp, margins)
-        for z in outcomes:
-            limits = np.maximum(limits, 1.5 * np.abs(group.statistics(z)).max(1))
-        table.append(limits)
-    return Limits(spread, np.array(table))
-
-
-def _limits(seen: Tensor, groups: "_Groups", ulp: Tensor, margins: Margins) -> Tensor:
-    """`seen` has the noisy runs' statistics, on axes for the runs, the statistics and the groups."""
-    mean = seen.mean(0)
-    usual = np.abs(mean).max(1)
-    swings = np.abs(seen - mean) * math.sqrt(len(seen) / max(len(seen) - 1, 1))
-    # Groups pool their runs. The largest swing stands for any group that varies more than most.
-    deviation = np.maximum(np.sqrt(np.mean(swings**2, (0, 2))), swings.max((0, 2)) / 3)
-    reach = _DEVIATIONS * deviation
-
-    # A channel may have a constant of its own, whose rounding is as large as one step's noise.
-    lean = margins.lean if groups.is_whole else max(margins.lean, 1)
-    one_flip = 1 / (LEAST_NOISE * groups.fewest)  # Any element may be a last place off.
-    limits: Tensor = one_flip + usual + margins.deviations * deviation
-    limits[Statistic.GAIN] += lean * groups.evenness
-    limits[Statistic.BIAS] += lean
-
-    # The last operator may round a few times more, by the size of its result or of its terms.
-    last = groups.size_of(LEAST_NOISE * np.maximum(ulp, np.median(ulp[groups.counted])))
-    size = math.hypot(margins.size * max(1, usual[Statistic.SIZE]), _LAST_OPERATOR * last)
-    size = max(size, max(margins.size, 1) * reach[Statistic.SIZE])
-    limits[Statistic.SIZE] = size if groups.is_whole else _CHANNEL_ROOM * size
-
-    scatter = _SCATTER_MARGIN * ((usual + reach)[Statistic.SCATTER] + groups.size_of(ulp))
-    limits[Statistic.SCATTER] = max(scatter, lean * (ulp.size < _FEWEST_FOR_SCATTER))
-    return limits
-
-
-def surely_passing(noise: Tensor, ulp: Tensor, margins: Margins) -> Tensor:
-    """Errors so small that no limit can fail them. No statistic exceeds its largest element."""
-    error = margins.lean * np.maximum(noise, LEAST_NOISE * ulp)
-    return np.asarray(
-        error
-        if ulp.size < _FEWEST_FOR_SCATTER
-        else np.minimum(error, _SCATTER_MARGIN * LEAST_NOISE * ulp)
-    )
-
-
 def breaches(actual: Tensor, expected: Tensor, limits: Limits) -> Iterator[Breach]:
     """Of tensors in float64. The most telling comes first."""
-    sample = _Sample(expected, limits.spread.astype(np.float64))
+    sample = Sample(expected, limits.spread.astype(np.float64))
     errors = np.where(sample.counted, actual - expected, 0)
     z = sample.scaled(errors)
     if np.abs(z).max() <= limits.table.min():
         return
     for index, (axes, row) in enumerate(zip(groupings(z.shape), limits.table, strict=True)):
-        groups = _Groups(sample, axes, is_whole=not index)
+        groups = Groups(sample, axes, is_whole=not index)
         found = groups.statistics(z)
         over = [each for each in Statistic if np.abs(found[each]).max() > row[each]]
         for statistic in over:
@@ -206,7 +88,7 @@ def breaches(actual: Tensor, expected: Tensor, limits: Limits) -> Iterator[Breac
                 yield dataclasses.replace(breach, is_all_there_is=is_all)
 
 
-class _Sample:
+class Sample:
     """The right values of an output, in units of their noise."""
 
     def __init__(self, expected: Tensor, spread: Tensor) -> None:
@@ -220,10 +102,15 @@ class _Sample:
         return np.asarray(z if np.isfinite(z).all() else np.nan_to_num(z, posinf=0, neginf=0))
 
 
-class _Groups:
-    """An output's elements, grouped by their indices along all but `axes`."""
+class Groups:
+    """An output's elements, grouped by their indices along all but `axes`.
 
-    def __init__(self, sample: _Sample, axes: tuple[int, ...], *, is_whole: bool) -> None:
+    Attributes:
+        fewest: How many elements count in the smallest group.
+        evenness: The largest gain that errors of 1 can have: below 1 if a few values dominate.
+    """
+
+    def __init__(self, sample: Sample, axes: tuple[int, ...], *, is_whole: bool) -> None:
         self._sample, self.is_whole = sample, is_whole
         self._all = list(range(sample.counted.ndim))
         self._kept = [axis for axis in self._all if axis not in axes]
@@ -233,7 +120,6 @@ class _Groups:
         self._count = np.where(counts >= (1 if is_whole else _FEWEST_IN_CHANNEL), counts, np.inf)
         self.fewest = self._count.min()
         self._values = self._unit(sample.values)
-        # The gain of errors of 1, which is less than 1 if some values tell more than others.
         self.evenness = (np.abs(self._values).sum(axes).ravel() / np.sqrt(self._count)).max()
         along = self._dot(sample.ones, self._values).reshape(self._shape)
         across = sample.ones - along * self._values
