@@ -39,7 +39,7 @@ class ExplainTest(parameterized.TestCase):
         x = testing.normal(1000).astype("float16")
         found = api.explain(model, x, backend=path, out=folder / "out")
         self.assertIn("% too large", str(found))
-        self.assertTrue(found.repro.script_fails)
+        self.assertIn("repro.py fails too", str(found))
         self.assertIn("weights.npz", (folder / "out" / "repro.py").read_text())
 
 

@@ -11,6 +11,8 @@ from touchstone.numerics.floats import finite, fits, is_power_of_two, is_wide, p
 from touchstone.numerics.operation import PROBABILITY, SHARED, SUMS, Operation, Rounding
 from touchstone.numerics.values import Tensor
 
+_HAVE_FACTORS = (Rounding.SCALING, Rounding.INTERPOLATION)
+
 
 @dataclasses.dataclass(frozen=True)
 class OperandStatistics:
@@ -95,12 +97,14 @@ def shared_factor(operation: Operation) -> tuple[Tensor, float] | None:
     In a narrow type, a kernel may store its reciprocal, or fold it into another constant. Such an
     error does not average out.
     """
-    if operation.rounding is not Rounding.SCALING or operation.output_dtypes[0].itemsize >= 4:
+    if operation.rounding not in _HAVE_FACTORS or operation.output_dtypes[0].itemsize >= 4:
         return None
+    error = SHARED * precision(operation.output_dtypes[0]).epsilon
+    if operation.rounding is Rounding.INTERPOLATION:  # Its weights may not add up to 1.
+        return np.ones(()), error
     factor = min(operation.inputs, key=np.size)
-    if factor.size == operation.outputs[0].size or not is_wide(factor) or is_power_of_two(factor):
-        return None
-    return factor, SHARED * precision(operation.output_dtypes[0]).epsilon
+    is_shared = factor.size < operation.outputs[0].size and is_wide(factor)
+    return (factor, error) if is_shared and not is_power_of_two(factor) else None
 
 
 def may_be_approximate(operation: Operation) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from touchstone.numerics.floats import finite, is_wide
+from touchstone.numerics.floats import finite, is_wide, precision
 from touchstone.numerics.operation import Operation
 from touchstone.numerics.values import Tensor
 
@@ -44,7 +44,11 @@ def of_coordinates(operation: Operation) -> Tensor:
     else:
         (slope,) = _by_nudging(operation, coordinates=side / 2)
         slope = np.fmax(slope, side * _of_pixels(operation, image) / 2)
-    return np.asarray(np.fmin(side * image.max(initial=0) / 2, 4 * slope))
+    limits = precision(operation.output_dtypes[0])
+    moved = np.fmin(side * image.max(initial=0) / 2, 4 * slope)
+    if limits.epsilon > limits.inner_epsilon:  # A kernel may store its weights in the narrow type.
+        moved = moved + limits.epsilon / limits.inner_epsilon * _of_pixels(operation, image) / 2
+    return np.asarray(moved)
 
 
 def _by_nudging(operation: Operation, coordinates: float = 0) -> list[Tensor]:

@@ -203,19 +203,20 @@ def _affine(x: Tensor, scale: Tensor | None, bias: Tensor | None, step: Steps) -
 
 
 def gelu(x: Tensor, step: Steps) -> Any:
-    return _gated_by_half_sum(x, step(Rounding.OFFSET, scipy.special.ndtr, x), step)
+    return _gated(x, step(Rounding.OFFSET, lambda x: 2 * scipy.special.ndtr(x), x), step)
 
 
 def tanh_gelu(x: Tensor, step: Steps) -> Any:
-    cubic = step(
-        Rounding.FUNCTION, lambda x: math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x), x
-    )
-    return _gated_by_half_sum(x, step(Rounding.OFFSET, scipy.special.expit, cubic), step)
+    def cubic(x: Tensor) -> Any:
+        return math.sqrt(8 / math.pi) * (x + 0.044715 * x * x * x)
+
+    doubled = step(Rounding.FUNCTION, cubic, x)
+    return _gated(x, step(Rounding.OFFSET, lambda x: 2 * scipy.special.expit(x), doubled), step)
 
 
-def _gated_by_half_sum(x: Tensor, share: Tensor, step: Steps) -> Any:
-    """Kernels find `share` as half of 1 + erf or of 1 + tanh, which cancels below zero."""
-    return step.multiply(x, share + step.error_of(share - 0.5))
+def _gated(x: Tensor, gate: Tensor, step: Steps) -> Any:
+    """Kernels find `gate` as 1 + erf or 1 + tanh, which cancels below zero."""
+    return step.multiply(x / 2, gate + step.error_of(gate - 1, Rounding.ARITHMETIC))
 
 
 def glu(x: Tensor, gate: Tensor, step: Steps) -> Any:
