@@ -33,6 +33,12 @@ GAPS = {
             "ONNX's expected values count the cells that ceil_mode adds past the padding.",
         )
     ),
+    # Here the oracle, in float64, is no finer than a backend, so ONNX's values stand.
+    r"test_logsoftmax_small_log_probability_float64.*_expanded(_ver18)?": wrong_expected_values(
+        r"is 0\.0, expected -\S+e-\d\d",
+        "ONNX's expansion takes the Log of a sum that rounds to 1, so in its own type it cannot "
+        "give the value that ONNX expects.",
+    ),
 }
 
 
