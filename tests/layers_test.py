@@ -15,6 +15,7 @@ LAYERS = [
     "api",
     "request",
     "report",
+    "kernels",
     "hunt",
     "conversions",
     "explain",

@@ -10,6 +10,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, ParamSpec, TypeVar, Unpack
@@ -27,6 +28,7 @@ from touchstone.request import (
     Checking,
     Common,
     Drawing,
+    Explaining,
     Flag,
     Hunting,
     Model,
@@ -44,6 +46,9 @@ from touchstone.verdicts.result import Refusal, StaleGap
 
 if TYPE_CHECKING:
     import onnx
+
+    from touchstone.check.subjects import Subject
+    from touchstone.verdicts import result
 
 __all__ = [
     "Comparison",
@@ -155,7 +160,9 @@ def each_result(
         needs_onnx = any(each.format is Format.ONNX for each in backends)
         cases = request.load(stack, needs_onnx=needs_onnx, only_one=actual is not None)
         if actual is None:
-            outcomes = loop.Loop(worker_sets, ledger.gaps, request.progress, as_suite).run(cases)
+            of_kernel = functools.partial(_check_kernel, request.timeout)
+            each = loop.Loop(worker_sets, ledger.gaps, of_kernel, request.progress, as_suite)
+            outcomes = each.run(cases)
         else:
             outcomes = loop.check(cases, listed(actual), ledger.gaps, request.progress)
         for outcome in stack.enter_context(contextlib.closing(outcomes)):
@@ -163,6 +170,13 @@ def each_result(
                 ledger.add(outcome)
             yield outcome if isinstance(outcome, Refusal) else Result.of(outcome)
     yield from ledger.close(request.absent(ledger.gaps))
+
+
+def _check_kernel(timeout: float, subject: "Subject") -> "result.Result | Refusal":
+    from touchstone.kernels import check
+
+    assert subject.kernel
+    return check.check(subject.kernel, timeout)
 
 
 @_public
@@ -227,7 +241,7 @@ def explain(
         Flag("give the best answer so far after this long (default 300)", "SECONDS", duration),
     ] = 300,
     tell: Callable[[str], None] = lambda step: None,
-    **keywords: Unpack[Common],
+    **keywords: Unpack[Explaining],
 ) -> Explanation:
     """Finds who is at fault when a backend fails one case, and writes a repro to `out`.
 
@@ -241,16 +255,17 @@ def explain(
     from touchstone.goldens import global_generators
 
     request = UserRequest(
-        model, inputs, {**keywords, "cases": case or keywords.get("cases")}, Common
+        model, inputs, {**keywords, "cases": case or keywords.get("cases")}, Explaining
     )
     if out:
         repro.check_destination(Path(out), request.path or Path(os.devnull), force=force)
     chosen, refusals = request.backend(backend), list[Refusal]()
     with contextlib.ExitStack() as stack:
+        started = time.monotonic()
+        tell("Loading the case and its expected values")
+        (subject,) = request.load(stack, needs_onnx=chosen.format is Format.ONNX, only_one=True)
 
         def load() -> Case:
-            tell("Loading the case and its expected values")
-            (subject,) = request.load(stack, needs_onnx=chosen.format is Format.ONNX, only_one=True)
             whole, refusal = loop.completed(subject, request.progress)
             if refusal:
                 refusals.append(refusal)
@@ -261,10 +276,16 @@ def explain(
 
         # The repro and that of its cause reach `out` together, or not at all.
         staged = stack.enter_context(repro.staging(Path(out), force=force)) if out else None
-        runner = stack.enter_context(BackendRunner(chosen, request.timeout, tell))
-        found = session.explain(
-            load, runner, session.ExplainSettings(time_limit, staged, anonymize)
+        settings = session.ExplainSettings(
+            time_limit, staged, anonymize, time.monotonic() - started
         )
+        if subject.kernel:
+            from touchstone.kernels import explain
+
+            found = explain.explain(subject.kernel, request.timeout, settings, tell)
+        else:
+            runner = stack.enter_context(BackendRunner(chosen, request.timeout, tell))
+            found = session.explain(load, runner, settings)
     passed = found.result is not None and found.result.verdict is Verdict.PASS
     if refusals and passed:
         raise nothing_to_compare(refusals)
@@ -422,13 +443,23 @@ def hunt(
         raise InputError("hunt in a model or in torch's operators, not both")
     timeout = keywords.get("timeout") or TIMEOUT
     with contextlib.ExitStack() as stack:
+        cases = [] if model is None else list(request.load(stack))
+        if kernels := [each.kernel for each in cases if each.kernel]:
+            from touchstone.kernels import hunt
+
+            if cases[1:]:
+                raise InputError("a kernel is hunted alone; choose one case with --case")
+            found = Hunt(backend=kernels[0].backend)
+            folder.clear(Path(out), [*earlier, *filter(None, [request.path])], force=force)
+            hunt.hunt(kernels[0], timeout, settings, found, lambda: watch(found))
+            return found
         runner = stack.enter_context(BackendRunner(chosen, timeout, start_timeout=PATIENT_START))
         if model is None:
             runner.adapts = True
             asked = {**keywords, "inputs": inputs}
             source = sources.without_a_model(chosen, asked, stack, torch_ops=torch_ops)
         else:
-            source = sources.of_cases(request.load(stack), chosen, keywords, stack)
+            source = sources.of_cases(iter(cases), chosen, keywords, stack)
         if not keywords.get("timeout"):
             settings = dataclasses.replace(settings, timeout=sources.timeout(source, chosen))
         found = Hunt(backend=chosen.name, versions=session.greet(runner))

@@ -25,18 +25,23 @@ if TYPE_CHECKING:
     import onnx
     import torch
 
+    from touchstone.authoring.kernel_case import KernelCase
     from touchstone.check.loop import Progress
     from touchstone.check.subjects import Choice, Subject
 
 AnyPath: TypeAlias = str | os.PathLike[str]
-Model: TypeAlias = "AnyPath | onnx.ModelProto | torch.nn.Module | torch.export.ExportedProgram"
+Model: TypeAlias = "AnyPath | onnx.ModelProto | Callable[..., Any] | torch.export.ExportedProgram"
 # A file; a dict of arrays or tensors; a tuple in the model's order; or a list of those, a set each.
 Tensors: TypeAlias = AnyPath | Mapping[str, Any] | tuple[Any, ...] | list[Any]
 
 TIMEOUT = 600.0
 MOST_JOBS = 256
 _KEYWORDS_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets", "steps")
-_ARGUMENTS_WITH_TENSORS = ("model", "inputs", "expected")
+_ARGUMENTS_WITH_TENSORS = ("model", "inputs", "expected", "kernel")
+_NOT_FOR_KERNELS = (
+    *("backends", "actual", "expected", "options", "rtol", "atol"),
+    *("shapes", "ranges", "sets", "steps"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +57,7 @@ class Flag:
         name: The flag's name, if it is not the keyword's with hyphens for underscores.
         repeats_into: For a flag that may be repeated, the type that collects its values.
         group: Flags that have the same group exclude each other.
+        has_opposite: Whether `--no-` before its name passes False.
     """
 
     help: str
@@ -62,6 +68,7 @@ class Flag:
     choices: tuple[str, ...] | None = None
     required: bool = False
     group: str = ""
+    has_opposite: bool = False
 
 
 def flag_of(annotation: object) -> Flag | None:
@@ -160,6 +167,23 @@ class Drawing(TypedDict, total=False):
     progress: "Progress | None"
 
 
+class Kernels(TypedDict, total=False):
+    """The keywords for a kernel. docs/kernels.md describes them."""
+
+    kernel: Annotated[
+        Callable[..., Any] | AnyPath | None,
+        Flag("a kernel to check in place of backends; MODEL is its reference", "FILE[:NAME]"),
+    ]
+    gradients: Annotated[
+        bool | None,
+        Flag("judge a kernel's gradients (default: if an input requires one)", has_opposite=True),
+    ]
+    vary: Annotated[
+        str | Sequence[str] | None,
+        Flag("which of values, sizes and layouts a kernel is also tried on, or none", "WHAT,..."),
+    ]
+
+
 class Common(Drawing, total=False):
     """The keywords of the verbs that compare a backend's outputs with expected values."""
 
@@ -185,7 +209,11 @@ class Common(Drawing, total=False):
     ]
 
 
-class Hunting(Drawing, total=False):
+class Explaining(Common, Kernels, total=False):
+    """The keywords of `explain`."""
+
+
+class Hunting(Drawing, Kernels, total=False):
     """The keywords of `hunt`."""
 
     options: Annotated[Mapping[str, Any] | None, _OPTIONS]
@@ -201,7 +229,7 @@ class Hunting(Drawing, total=False):
     ]
 
 
-class Checking(Common, total=False):
+class Checking(Explaining, total=False):
     """The keywords of `check`."""
 
     backends: Annotated[
@@ -221,6 +249,9 @@ class Checking(Common, total=False):
     jobs: Annotated[int | None, Flag("how many cases run at once (default 1)", "N", whole_number)]
 
 
+_TAKE_KERNELS = (Checking, Explaining, Hunting)
+
+
 class UserRequest:
     """One call of a verb, with its keywords checked. Its methods raise InputError."""
 
@@ -229,7 +260,7 @@ class UserRequest:
     ) -> None:
         for name in sorted(keywords.keys() - known.__annotations__.keys()):
             raise InputError(f"unknown keyword {name!r}; use {', '.join(known.__annotations__)}")
-        self._model, self._inputs = model, inputs
+        self._model, self._inputs, self._known = model, inputs, known
         self._given = {name: value for name, value in keywords.items() if value is not None}
         self.jobs: int = self._given.get("jobs", 1)
         if not isinstance(self.jobs, int) or not 1 <= self.jobs <= MOST_JOBS:
@@ -242,16 +273,32 @@ class UserRequest:
         self.progress: Progress = self._given.get("progress", contextlib.nullcontext)
 
     @property
+    def is_of_kernel(self) -> bool:
+        """Whether it names a kernel, or its model is compiled and so is one."""
+        if "kernel" in self._given:
+            return True
+        is_compiled = hasattr(self._model, "_torchdynamo_orig_callable") or bool(
+            getattr(self._model, "_compiled_call_impl", None)
+        )
+        return (
+            is_compiled
+            and self._known in _TAKE_KERNELS
+            and self._given.keys().isdisjoint(_NOT_FOR_KERNELS)
+        )
+
+    @property
     def has_several_cases(self) -> bool:
         """Whether the model is a source or a folder of case folders, however many they hold."""
         from touchstone.cases.io import folder
 
         if self.path and self.path.is_dir():
             return not folder.is_case_folder(self.path)
-        return self.path is not None and self.path.suffix == ".py"
+        return self.path is not None and self.path.suffix == ".py" and not self.is_of_kernel
 
     def backends(self) -> list[backend_files.Backend]:
-        """The backends to check. There are none if the caller gives the outputs."""
+        """The backends to check. There are none if the caller gives the outputs, or a kernel."""
+        if self.is_of_kernel:
+            return []
         if "actual" not in self._given:
             names = listed(self._given.get("backends")) or [backend_files.DEFAULT]
             if "gaps" in self._given and len(set(names)) > 1:
@@ -293,6 +340,9 @@ class UserRequest:
                 raise InputError(f"{self.path}: neither a case folder nor a folder of them")
             return (subjects.only_one(chosen) if only_one else chosen)(names)
 
+        if self.is_of_kernel:
+            yield subjects.Subject.of_kernel(self._kernel(None))
+            return
         if self.path and self.path.is_dir() and not self._says_what_to_feed():
             stack.enter_context(transactions.reading(self.path))  # Its model is read much later.
             found = subjects.from_folders(self.path, choose)
@@ -302,6 +352,13 @@ class UserRequest:
         for subject in loop.while_waiting(
             found, self.progress, f"Loading {self.path or 'the model'}"
         ):
+            if subject.kernel:
+                yield subjects.Subject.of_kernel(self._kernel(subject.kernel))
+                continue
+            if not self.has_several_cases and not self._given.keys().isdisjoint(
+                ("gradients", "vary")
+            ):
+                raise InputError("gradients and vary are for a kernel; give one")
             draft = subject.draft
             if fallback != Fallback():
                 draft = dataclasses.replace(draft, fallback=fallback)
@@ -318,6 +375,16 @@ class UserRequest:
         if callable(wanted) or not self.has_several_cases:
             return []
         return [n for n in sorted({*names} - {*self._names}) if subjects.matches(n, listed(wanted))]
+
+    def _kernel(self, declared: "KernelCase | None") -> "KernelCase":
+        """The kernel that a source has declared, or else the one that the call names."""
+        from touchstone.kernels import loading
+
+        if declared:
+            return loading.as_asked(declared, self._model, self._inputs, self._given)
+        for name in self._given.keys() & _NOT_FOR_KERNELS:
+            raise InputError(f"{name} is not for a kernel, which is held to its reference")
+        return loading.case_of(self._model, self._inputs, self._given)
 
     def _has_inputs_of_its_own(self) -> bool:
         """Whether the model comes with inputs, unlike a graph, whose inputs would be drawn."""
@@ -388,9 +455,12 @@ def next_step(result: Result, model: Model, inputs: Tensors | None, keywords: Ch
 
     request = UserRequest(model, inputs, keywords, Checking)
     backends = listed(keywords.get("backends")) or [backend_files.DEFAULT]
-    given = {"inputs": inputs, **{k: v for k, v in keywords.items() if k in Common.__annotations__}}
+    given = {
+        "inputs": inputs,
+        **{k: v for k, v in keywords.items() if k in Explaining.__annotations__},
+    }
     given |= {
-        "backend": next(each for each in backends if request.backend(each).name == result.backend),
+        "backend": next((x for x in backends if request.backend(x).name == result.backend), None),
         "case": result.case if request.has_several_cases else None,
         "cases": None,
         "progress": None,

@@ -43,6 +43,23 @@ def set_roots(folders: list[str]) -> None:
 
 def load(path: Path) -> Suite:
     """Runs a source, which may import the modules beside it."""
+    is_seeded, suite = "torch" in sys.modules, _run(path)
+    # A child runs a source of kernels too, and must draw the same weights from torch's generator.
+    return _run(path) if suite.kernels and not is_seeded else suite
+
+
+def setup_of(path: Path, name: str) -> str:
+    """Python that defines one of a source's kernels, and its reference, in another process."""
+    return (
+        "from pathlib import Path\n"
+        "from touchstone.authoring import source\n"
+        f"source.set_roots({[str(root.absolute()) for root in _roots]!r})\n"
+        f"case = source.load(Path({str(path.absolute())!r})).kernels[{name!r}]\n"
+        "reference, kernel = case.reference, case.kernel"
+    )
+
+
+def _run(path: Path) -> Suite:
     code = files.read_bytes(path, files.MAX_TEXT_BYTES)
     module = sys.modules[_MODULE_NAME] = types.ModuleType(_MODULE_NAME)
     module.__file__ = str(path)
@@ -50,10 +67,12 @@ def load(path: Path) -> Suite:
         sys.path.append(home)
     random.seed(0)
     np.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(0)
     with locating(str(path)):
         exec(compile(code, path, "exec", dont_inherit=True), module.__dict__)
     suite = module.__dict__.get("suite")
-    if not isinstance(suite, Suite) or not suite.declarations:
+    if not isinstance(suite, Suite) or not (suite.declarations or suite.kernels):
         raise InputError(f"{path}: no cases; write `suite = Suite()`, then `suite.onnx(...)`")
     return suite
 

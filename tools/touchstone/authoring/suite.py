@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from touchstone.authoring.declaration import DEFAULT_OPSET, Declaration, Options
+from touchstone.authoring.kernel_case import KernelCase, as_sets
 from touchstone.authoring.onnx_case import GraphSource, OnnxCase, Opset
 from touchstone.cases import case
 from touchstone.cases.errors import InputError
@@ -32,6 +33,7 @@ class Suite:
     def __init__(self, *, adapt: bool = False) -> None:
         self._adapt = adapt
         self.declarations: list[Declaration] = []
+        self.kernels: dict[str, KernelCase] = {}
         self._by_case: dict[str, Declaration] = {}
 
     def onnx(
@@ -105,6 +107,21 @@ class Suite:
             )
         )
 
+    def kernel(
+        self,
+        name: str,
+        reference: Callable[..., Any],
+        inputs: Any,
+        *,
+        kernel: Callable[..., Any],
+        gradients: bool | None = None,
+        vary: str | Sequence[str] | None = None,
+    ) -> None:
+        """Declares a kernel to check against its reference. The arguments are `api.check`'s."""
+        self._claim(name)
+        sets = as_sets(inputs)
+        self.kernels[name] = KernelCase(name, reference, sets, kernel, "kernel", gradients, vary)
+
     def __getitem__(self, case_name: str) -> Declaration:
         return self._by_case[case_name]
 
@@ -113,11 +130,14 @@ class Suite:
             options = Options(adapt=True) | declaration.options
             declaration = dataclasses.replace(declaration, options=options)
         for name in declaration.case_names():
-            case.check_name(name)
-            if name in self._by_case:
-                raise InputError(f"there is already a case named {name!r}")
+            self._claim(name)
             self._by_case[name] = declaration
         self.declarations.append(declaration)
+
+    def _claim(self, name: str) -> None:
+        case.check_name(name)
+        if name in self._by_case or name in self.kernels:
+            raise InputError(f"there is already a case named {name!r}")
 
 
 def fails_to_export(message: str, reason: str, link: str = "") -> Gap:

@@ -27,6 +27,7 @@ class NoteKind(enum.StrEnum):
     CHOSEN_INPUT = "chosen input"
     OLDER_OPSET = "older opset"
     CONSTANT_INPUTS = "constant inputs"
+    DECLINED = "declined"
     REPLAYED = "replayed"
     CONVERTED = "converted"
     CONVERSION_CHECK = "conversion check"

@@ -40,10 +40,12 @@ class Loop:
     Attributes:
         worker_sets: For each case that may run at once, a process of every backend.
         programs_only: Whether a backend of programs passes over cases that are not from torch.
+        check_kernel: Checks a kernel, which takes the place of the backends.
     """
 
     worker_sets: Sequence[Sequence[Process]]
     gaps: Mapping[str, Gap]
+    check_kernel: Callable[[Subject], Result | Refusal]
     progress: Progress = contextlib.nullcontext
     programs_only: bool = False
 
@@ -80,6 +82,12 @@ class Loop:
                 raise
 
     def _check(self, subject: Subject, worker_set: Sequence[Process]) -> Iterator[Result | Refusal]:
+        if subject.kernel:
+            with self.progress(f"Checking {subject.kernel.backend} against {subject.kernel.name}"):
+                found = self.check_kernel(subject)
+            gap = self.gaps.get(subject.kernel.name)
+            yield dataclasses.replace(found, gap=gap) if isinstance(found, Result) else found
+            return
         case, refusal = completed(subject, self.progress)
         gap, refusals = self.gaps.get(case.name), list[Refusal]()
         for process in worker_set:

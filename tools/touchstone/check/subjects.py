@@ -5,6 +5,7 @@ import difflib
 import fnmatch
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import folder, transactions
 from touchstone.numerics.refusals import Refused, Undefined
 from touchstone.numerics.values import Values, describe, is_inexact
+
+if TYPE_CHECKING:
+    from touchstone.authoring.kernel_case import KernelCase
 
 _NAMES_SHOWN = 5
 
@@ -30,12 +34,21 @@ class Subject:
         ranges: Of the inputs that its source draws from one.
         vet_outputs: Is given outputs from elsewhere that fail. It raises InputError if they
             may be right for another use of the model than the golden's.
+        kernel: If it is a kernel's case. Its draft then has only a name.
     """
 
     draft: Case
     complete: Callable[[Case], Case] = lambda case: case
     ranges: Mapping[str, tuple[float, float]] = dataclasses.field(default_factory=dict)
     vet_outputs: Callable[[Case, Sequence[Values]], None] = lambda case, output_sets: None
+    kernel: "KernelCase | None" = None
+
+    @classmethod
+    def of_kernel(cls, kernel: "KernelCase") -> "Subject":
+        def refuse(case: Case) -> Case:
+            raise InputError(f"{case.name} is a kernel, which has no model and no stored golden")
+
+        return cls(Case(kernel.name, {}, (), ()), refuse, kernel=kernel)
 
 
 def advice_on_inputs(draft: Case, *, floats_too: bool = False) -> str:

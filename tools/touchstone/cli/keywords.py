@@ -19,7 +19,9 @@ def add_flags(command: argparse.ArgumentParser, verb: Callable[..., object]) -> 
     }
     for keyword, flag in flags.items():
         name = f"--{flag.name or keyword.replace('_', '-')}"
-        settings: dict[str, Any] = {"action": "store_true"}
+        settings: dict[str, Any] = {
+            "action": argparse.BooleanOptionalAction if flag.has_opposite else "store_true"
+        }
         if flag.metavar or flag.choices:
             settings = {
                 "action": "append" if flag.repeats_into else "store",

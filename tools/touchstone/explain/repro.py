@@ -30,6 +30,7 @@ _IMPORT_SECONDS = 15  # A script that is still loading its engine does not hang.
 _PATTERNS = (
     *(REPORT, SCRIPT, "input.npz", "expected.npz", "tolerance.npz", "weights.npz", "request.json"),
     *(_UNTRIED.format(library=e.library) for e in ENGINES.values() if e.script and e.library),
+    *("calls.py", "call.pt", "right.pt", "kernel.pickle"),
     *(folder.MANIFEST, "allowed.npz", "data.json", "test_data_set_0/*put_*.pb"),
     *(kind.file_name for kind in Format),
 )

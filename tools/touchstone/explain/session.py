@@ -22,19 +22,25 @@ _REPRO_SECONDS = 60
 
 @dataclasses.dataclass(frozen=True)
 class ExplainSettings:
-    """`out` is where the repro goes; by default, a new temporary folder."""
+    """What `explain` is asked for.
+
+    Attributes:
+        out: Where the repro goes; by default, a new temporary folder.
+        spent: How much of the time limit is already gone.
+    """
 
     time_limit: float = 300
     out: Path | None = None
     anonymize: bool = False
+    spent: float = 0
 
 
 def explain(
     load: Callable[[], Case], runner: BackendRunner, settings: ExplainSettings
 ) -> Explanation:
     """Explains the case that `load` gives. The time that `load` takes counts toward the limit."""
-    ends = time.monotonic() + settings.time_limit
-    investigation = investigate(load, runner, settings.time_limit)
+    ends = time.monotonic() + settings.time_limit - settings.spent
+    investigation = investigate(load, runner, settings.time_limit, spent=settings.spent)
     write_repro(investigation, settings, ends - time.monotonic())
     return investigation.found
 
@@ -44,11 +50,12 @@ def investigate(
     runner: BackendRunner,
     time_limit: float,
     likely_passes: Sequence[str] = (),
+    spent: float = 0,
 ) -> Investigation:
     found = Explanation()
     investigation = Investigation(runner, found, likely_passes)
     try:
-        with deadline.after(time_limit):
+        with deadline.after(time_limit - spent):
             investigation.run(load())
     except deadline.OutOfTime:
         found.out_of_time = True

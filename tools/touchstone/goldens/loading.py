@@ -54,7 +54,7 @@ def load(
     if not isinstance(model, str | os.PathLike):
         raise InputError(
             "a model is a path, an onnx.ModelProto, a torch.nn.Module or an ExportedProgram, "
-            f"not {type(model).__name__}"
+            f"not {type(model).__name__}{'; give a function with its kernel' * callable(model)}"
         )
     path = Path(model)
     if not path.exists():
@@ -76,12 +76,16 @@ def _from_source(
     source.set_roots([str(Path.cwd())])  # A source's data is found as under Bazel.
     suite = source.load(path)
     names = [name for each in suite.declarations for name in each.case_names()]
-    chosen = (subjects.only_one(choose) if given else choose)(names)
+    chosen = (subjects.only_one(choose) if given else choose)([*names, *suite.kernels])
+    kernels = [suite.kernels[name] for name in chosen if name in suite.kernels]
+    chosen = [name for name in chosen if name not in suite.kernels]
     own = Suite()
     for declaration in {suite[name].name: suite[name] for name in chosen}.values():
         with source.locating(declaration.location, declaration.name):
             own.add(_as_asked(declaration, given))
     yield from _built(own, scratch, set(chosen).__contains__)
+    for each in kernels:
+        yield Subject.of_kernel(dataclasses.replace(each, setup=source.setup_of(path, each.name)))
 
 
 def _as_asked(declaration: Declaration, given: FileOptions | None) -> Declaration:

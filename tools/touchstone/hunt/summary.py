@@ -26,8 +26,8 @@ def blame(finding: Finding) -> str:
 
 
 def headline(finding: Finding) -> str:
-    nodes = _many(finding.repro_nodes, "node")
-    return f"{finding.verdict.upper():<11} {blame(finding)} ({nodes})"
+    nodes = f" ({_many(finding.repro_nodes, 'node')})" * bool(finding.repro_nodes)
+    return f"{finding.verdict.upper():<11} {blame(finding)}{nodes}"
 
 
 def trigger(finding: Finding) -> str:
@@ -50,7 +50,8 @@ def remarks(outcome: Outcome) -> list[str]:
     if outcome.untried:
         lines.append(f"Nothing was judged of {', '.join(outcome.untried)}.")
     passes = f" and {_many(len(outcome.passes), 'pass', 'es')}" * bool(outcome.passes)
-    lines.append(f"It reached {_many(len(outcome.operators), 'operator')}{passes}.")
+    if outcome.operators:
+        lines.append(f"It reached {_many(len(outcome.operators), 'operator')}{passes}.")
     if outcome.gave_up:
         lines.append(f"It gave up early: {_first_line(outcome.gave_up)}")
     return lines + ["It was interrupted."] * outcome.interrupted

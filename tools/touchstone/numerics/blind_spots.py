@@ -39,8 +39,10 @@ class BlindSpots:
         missed: With each, how far it moved its own node at most.
     """
 
-    def __init__(self, model: FaultyModel, sets: Sequence[tuple[FaultRuns, Allowances]]) -> None:
-        self._sites = model.sites
+    def __init__(
+        self, model: FaultyModel, sets: Sequence[tuple[FaultRuns, Allowances]], work: int = WORK
+    ) -> None:
+        self._sites, self._work = model.sites, work
         self.model, self.sets = model, sets
         self.missed: dict[Fault, float] = {}
         for place, site in self._sites.items():
@@ -49,7 +51,7 @@ class BlindSpots:
         for runs, _ in sets:
             for fault, moved in runs.at_node.items():
                 self.missed[fault] = max(self.missed.get(fault, 0), moved)
-        self._runs_left = max(WORK // max(1, *(runs.work for runs, _ in sets)), _FEWEST_RUNS)
+        self._runs_left = max(work // max(1, *(runs.work for runs, _ in sets)), _FEWEST_RUNS)
         self._is_sample = False
         self._ran = {fault.place for runs, _ in sets for fault in runs.at_node}
         order = self._in_order()
@@ -71,7 +73,7 @@ class BlindSpots:
         promising.sort(key=lambda fault: not self._is_blind_spot(fault))
         return [
             fault
-            for fault in promising[: max(WORK // 10 // runs.work, 1)]
+            for fault in promising[: max(self._work // 10 // runs.work, 1)]
             if runs.effect(fault).distance > (_FAINT if self._is_blind_spot(fault) else GROSS)
         ]
 

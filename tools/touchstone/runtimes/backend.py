@@ -119,7 +119,7 @@ def resolve(
     name = os.fspath(name_or_file)
     interpreter = None if python is None else _interpreter(os.fspath(python))
     if name in ENGINES:
-        found = _built_in(name, interpreter)
+        found = _built_in(name, ENGINES[name], interpreter)
     elif Path(name).exists():
         found = read(Path(name))
         if interpreter:
@@ -156,8 +156,12 @@ def own_libraries() -> dict[str, str]:
     return {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
 
 
-def _built_in(name: str, python: str | None) -> Backend:
-    engine = ENGINES[name]
+def of_module(name: str, module: str, python: str | None) -> Backend:
+    """A runtime of ours that is no engine."""
+    return _built_in(name, Description(module), python and _interpreter(python))
+
+
+def _built_in(name: str, engine: Description, python: str | None) -> Backend:
     command = (sys.executable, "-P", "-B", "-m", engine.module)
     ours = Backend(name, command, engine.format, env=own_libraries(), described=vars(engine))
     if not python:

@@ -40,14 +40,14 @@ def run(request: Request, call: Callable[..., ProgramResults]) -> list[Values]:
         with torch.no_grad():
             # Views, so that `fed` keeps its shapes whatever `unsqueeze_` does to the arguments.
             ran = call(*(tensor.detach() for tensor in fed.values()))
-        outputs: Values = dict(zip(names, map(_fetch, ran.outputs), strict=True))
+        outputs: Values = dict(zip(names, map(fetch, ran.outputs), strict=True))
         for name, tensor in fed.items():
-            after, before = _fetch(tensor), np.asarray(inputs[name])
+            after, before = fetch(tensor), np.asarray(inputs[name])
             if writes.of_input(name) in request.output_names or after.tobytes() != before.tobytes():
                 outputs[writes.of_input(name)] = after
         for name, tensor in ran.buffers.items():
             if writes.of_buffer(name) in request.output_names:
-                outputs[writes.of_buffer(name)] = _fetch(tensor)
+                outputs[writes.of_buffer(name)] = fetch(tensor)
         output_sets.append(outputs)
     return output_sets
 
@@ -89,7 +89,7 @@ def _feed(value: Value) -> torch.Tensor:
     return torch.from_numpy(value.view(f"i{value.itemsize}").copy()).view(getattr(torch, name))
 
 
-def _fetch(result: torch.Tensor | float) -> Tensor:
+def fetch(result: torch.Tensor | float) -> Tensor:
     tensor = torch.as_tensor(result).detach().resolve_conj().resolve_neg().contiguous()
     name = str(tensor.dtype).removeprefix("torch.")
     if protocol.is_numpy(name):

@@ -58,14 +58,18 @@ class Difference:
     Attributes:
         output: The tensor's label, or "" when the outputs' names are at fault.
         errors: Per element, where shapes and types agree.
+        place: Says where it is, in place of the output and the input set. It may say nothing.
     """
 
     input_set: int
     output: str
     detail: str
     errors: judge.Errors | None = None
+    place: str | None = None
 
     def __str__(self) -> str:
+        if self.place is not None:
+            return f"{self.place}: {self.detail}".removeprefix(": ")
         subject = f"output {self.output!r} of " if self.output else ""
         return f"{subject}input set {self.input_set}: {self.detail}"
 

@@ -43,7 +43,7 @@ def torch_answer(
         Refused: It uses something that does not run in float64.
     """
     program = Program(module, output_names)
-    answers = [_answer(program, inputs) for inputs in input_sets]
+    answers = [answer_of(program, inputs) for inputs in input_sets]
     if export is not None:
         answers = _with_export_noise(answers, export, input_sets)
     # Writes get runs of their own, so that they have no bearing on what the outputs are allowed.
@@ -54,7 +54,7 @@ def torch_answer(
     ]
 
 
-def _answer(program: Program, inputs: Values) -> Answer:
+def answer_of(program: Program, inputs: Values) -> Answer:
     runner = OneByOne(program.run(inputs), functools.partial(program.run_wide, inputs))
     return Answer.of(derive(runner, other_ways=program.other_orders(inputs))).within(program.bounds)
 
@@ -62,7 +62,7 @@ def _answer(program: Program, inputs: Values) -> Answer:
 def _writes(writer: Program | None, inputs: Values, of_outputs: Answer) -> Answer:
     if writer is None:
         return Answer({})
-    answer = _answer(writer, inputs)
+    answer = answer_of(writer, inputs)
     notes = tuple(note for note in answer.notes if note not in of_outputs.notes)
     return dataclasses.replace(writes.part(answer, written=True), notes=notes)
 

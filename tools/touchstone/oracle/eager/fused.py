@@ -15,6 +15,7 @@ from touchstone.numerics.operation import Bounds, Domain, Operation, Rounding
 from touchstone.numerics.runs import Visitor
 from touchstone.numerics.steps import Steps
 from touchstone.numerics.values import Tensor
+from touchstone.oracle.eager import backward
 
 _NO_REDUCTION, _MEAN = 0, 1
 
@@ -166,6 +167,7 @@ EXPANSIONS: dict[str, Expansion] = {
     **dict.fromkeys(
         ["arange", "linspace"], lambda step, again, *_: steps.equal_steps(again([]), step)
     ),
+    **backward.EXPANSIONS,
 }
 
 

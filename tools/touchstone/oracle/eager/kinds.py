@@ -45,7 +45,8 @@ _ROUNDING = by_name(
             squeeze_copy stack t_copy take topk transpose_copy tril triu unbind_copy unfold_copy
             unsqueeze_copy upsample_nearest1d upsample_nearest2d upsample_nearest3d
             _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d
-            view_copy where zero _unique2 unique_dim unique_consecutive
+            view_copy where zero _unique2 unique_dim unique_consecutive diagonal_backward
+            select_backward slice_backward
         """,
         Rounding.ARITHMETIC: """
             _prelu_kernel add reciprocal rrelu_with_noise rsub softshrink sqrt sub
@@ -55,7 +56,9 @@ _ROUNDING = by_name(
             _adaptive_avg_pool2d _adaptive_avg_pool3d _embedding_bag _embedding_bag_forward_only
             adaptive_avg_pool2d adaptive_avg_pool3d avg_pool2d avg_pool3d col2im cumprod cumsum
             index_add linalg_vector_norm mean nansum nll_loss_forward nll_loss2d_forward norm prod
-            scatter_add sum trace
+            scatter_add sum trace _adaptive_avg_pool2d_backward _adaptive_avg_pool3d_backward
+            adaptive_max_pool2d_backward adaptive_max_pool3d_backward avg_pool2d_backward
+            avg_pool3d_backward embedding_dense_backward unfold_backward
         """,
         Rounding.PRODUCT: """
             _convolution _trilinear addbmm addcdiv addcmul addmm addmv addr baddbmm bmm convolution
@@ -74,7 +77,10 @@ _ROUNDING = by_name(
             ceil eq floor floor_divide ge gt heaviside histc le lt ne round sign trunc
             fake_quantize_per_channel_affine_cachemask fake_quantize_per_tensor_affine_cachemask
         """,
-        Rounding.JUMP: "fmod frac hardshrink remainder threshold",
+        Rounding.JUMP: """
+            fmod frac hardshrink remainder threshold hardshrink_backward hardsigmoid_backward
+            hardtanh_backward leaky_relu_backward softshrink_backward threshold_backward
+        """,
     }
 )
 _DOMAINS = by_name(

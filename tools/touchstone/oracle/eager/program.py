@@ -82,7 +82,7 @@ class Program:
         )
         if flow:
             flow.start(arguments)
-        with _plain_kernels(), _attributes_restored(self._module):
+        with plain_kernels(), attributes_restored(self._module):
             try:
                 with mode:
                     result = self._module(*arguments)
@@ -131,7 +131,7 @@ def _is_written(before: torch.Tensor, after: torch.Tensor | None, mode: WideMode
 
 
 @contextlib.contextmanager
-def _plain_kernels() -> Iterator[None]:
+def plain_kernels() -> Iterator[None]:
     """Turns off the fused kernels, which hide their steps or lack float64, and extra threads."""
     threads = torch.get_num_threads()
     fast_attention = torch.backends.mha.get_fastpath_enabled()
@@ -153,7 +153,7 @@ def _plain_kernels() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _attributes_restored(module: torch.nn.Module) -> Iterator[None]:
+def attributes_restored(module: torch.nn.Module) -> Iterator[None]:
     """Undoes assignments, such as a counter's or a cache's; buffers live in such a dict too."""
     containers = [
         container

@@ -1,0 +1,129 @@
+"""The check of a kernel: on the given call, and then on variations of it, the cheaper first."""
+
+import contextlib
+import dataclasses
+import math
+import textwrap
+import time
+from collections.abc import Collection, Iterator
+
+from touchstone.authoring.kernel_case import KernelCase
+from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.torch_calls import INTERLEAVED, REPEATED
+from touchstone.cases.verdict import Verdict
+from touchstone.kernels import blind_spots, tensors, variations
+from touchstone.kernels.bench import Bench, Judged, benches
+from touchstone.kernels.dimensions import Dimension
+from touchstone.kernels.search import Failed, Search, singly
+from touchstone.kernels.variations import CALL, LAYOUTS, SIZES, VALUES, Variation, spelled
+from touchstone.numerics.refusals import Refused
+from touchstone.runtimes.process import RunFailed
+from touchstone.verdicts.result import Refusal, Result
+
+# Past the usual blocks of 4,096 and 1,024, and long enough for a narrow accumulator to show.
+_LONG = (4099, 1031)
+_LONGEST_REASON = 200
+
+
+def check(case: KernelCase, timeout: float) -> Result | Refusal:
+    started, notes = time.monotonic(), list[Note]()
+    try:
+        with contextlib.closing(benches(case, timeout)) as each_set:
+            for bench in each_set:
+                result = result_of(bench, first_failure(bench))
+                notes += result.notes
+                if result.verdict is not Verdict.PASS:
+                    break
+    except RunFailed as error:
+        result = Result(case.name, case.backend, error.verdict, error.message, log=error.log)
+    except Refused as refusal:
+        return Refusal(case.name, refusal.advice)
+    seconds = time.monotonic() - started
+    return dataclasses.replace(result, notes=tuple(dict.fromkeys(notes)), seconds=seconds)
+
+
+def first_failure(bench: Bench) -> Judged:
+    """Or else the given call's pass, with its notes. Raises Refused."""
+    kinds, asked = variations.asked_for(bench.case.vary)
+    if asked:
+        variations.validate(asked, bench.trials.given.call, bench.trials.dimensions)
+    first, search = bench.judge(bench.trials.given), Search(bench)
+    if first.fails:
+        return first
+    notes = [*first.result.notes, *bench.notes]
+    try:
+        if asked:
+            _try_asked(search, asked)
+        _try_kinds(search, kinds)
+        with contextlib.suppress(Refused):
+            notes += blind_spots.notes(search, may_draw=VALUES in kinds)
+    except Failed as failure:
+        return failure.judged
+    if search.declined:
+        example = textwrap.shorten(search.declined[0], _LONGEST_REASON)
+        detail = f"it raises on {len(search.declined)} of the variations, as {example}"
+        notes.append(Note(NoteKind.DECLINED, detail))
+    return Judged(first.trial, dataclasses.replace(first.result, notes=tuple(notes)))
+
+
+def result_of(bench: Bench, judged: Judged) -> Result:
+    """With what a user needs to go on from a failure."""
+    if not judged.fails:
+        return judged.result
+    lines = [judged.result.message]
+    if kept := bench.runner.traits.kept:
+        lines.append(f"The kernel's {kept[0]} has other values than the reference's.")
+    lines.append(f"repeat: {bench.case.repeat(spelled(judged.trial.variation) or 'none')}")
+    return dataclasses.replace(judged.result, message="\n".join(lines))
+
+
+def _try_asked(search: Search, asked: Variation) -> None:
+    try:
+        search.passes(search.trials.make(asked))
+    except Refused as error:
+        raise InputError(f"there is no right answer with {spelled(asked)}: {error}") from error
+
+
+def _try_kinds(search: Search, kinds: Collection[str]) -> None:
+    bench = search.bench
+    if SIZES in kinds:
+        search.shrink()
+    signed = bench.in_style("signed", weights_too=True) if VALUES in kinds else {}
+    search.tries({CALL: REPEATED, **signed})
+    if bench.trials.given.call.differentiated:
+        search.tries({CALL: INTERLEAVED})
+    for kind in tensors.LAYOUTS if LAYOUTS in kinds else ():
+        changes = bench.in_layout(kind)  # A compiler gets them at once, since it compiles each.
+        for each in [changes] if bench.runner.traits.compiler else singly(changes):
+            search.tries(each)
+    if SIZES in kinds:
+        for sizes in _short(search):
+            search.tries(sizes)
+        for dimension in bench.trials.dimensions:
+            any(map(search.takes, _long(search, dimension)))
+    for style in ("small", "large", "offset") if VALUES in kinds else ():
+        search.tries(bench.in_style(style))
+
+
+def _short(search: Search) -> Iterator[Variation]:
+    """Each dimension at 1, which hides faults along the others. Then all together, in turns."""
+    found = search.trials.dimensions
+    yield from ({each.key: each.nearest(1)} for each in found)
+    for turn in range(4):
+        sizes = {}
+        for index, each in enumerate(found):
+            power = 2 ** max(round(math.log2(int(search.base.get(each.key, each.size)))), 3)
+            choices = (2, max(power - each.step, 1), 5 + 6 * (index % 2), power + 1)
+            sizes[each.key] = each.nearest(choices[(turn + index) % 4])
+        yield sizes
+
+
+def _long(search: Search, dimension: Dimension) -> Iterator[Variation]:
+    """The longest first. The other dimensions are as short as the kernel has taken them."""
+    size = dimension.size
+    odd = sorted({*_LONG, 4 * size + 1, 2 * size + 1}, reverse=True)
+    short = {k: n for k, n in search.smallest.items() if n < search.trials.given_sizes[k]}
+    for length in (*odd, _LONG[0] // size * size, 4 * size, 2 * size):
+        if length > size:
+            yield {**short, dimension.key: dimension.nearest(length)}
