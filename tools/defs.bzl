@@ -12,6 +12,7 @@ load("//tools/rules:conversion_test.bzl", _conversion_test = "conversion_test")
 load("//tools/rules:golden_lock.bzl", _golden_lock_test = "golden_lock_test")
 load("//tools/rules:goldens.bzl", _goldens = "goldens")
 load("//tools/rules:hunt_test.bzl", _hunt_test = "hunt_test")
+load("//tools/rules:kernel_test.bzl", _kernel_test = "kernel_test")
 load(
     "//tools/rules:models.bzl",
     _onnx_file = "onnx_file",
@@ -65,6 +66,7 @@ python_backend = _python_backend
 backend_test = _backend_test
 conversion_test = _conversion_test
 hunt_test = _hunt_test
+kernel_test = _kernel_test
 report = _report
 
 popart_backend = _popart_backend

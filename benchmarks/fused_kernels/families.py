@@ -115,11 +115,11 @@ def _attention(k: Language, q: Tensor, keys: Tensor, v: Tensor) -> Any:
     scale, hidden = q.shape[-1] ** -0.5, ~torch.ones(q.shape[-2], q.shape[-2]).tril().bool()
     scores = (k.dot(q, keys.mT) * scale).masked_fill(hidden, -math.inf)
     powers = k.exp(scores - (peak := k.peak(scores)))
-    y = (k.dot(powers, v) / (total := k.sum(powers))).to(k.dtype).float()
+    y = k.dot(powers, v) / (total := k.sum(powers))
 
     def backward(g: Tensor) -> Any:
         chances = k.exp(scores - (peak + total.log()))
-        of_scores = chances * (k.dot(g, v.mT) - k.term(k.sum(g * y))) * scale
+        of_scores = chances * (k.dot(g, v.mT) - k.term(k.sum(g * y.to(k.dtype)))) * scale
         return k.dot(of_scores, keys), k.dot(of_scores.mT, q), k.dot(chances.mT, g)
 
     return (y,), backward

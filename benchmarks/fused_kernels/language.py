@@ -51,7 +51,7 @@ class Language:
         return {torch.float32: 2e-5, torch.float16: 2e-3, torch.bfloat16: 1e-2}[self.dtype]
 
     def load(self, x: Tensor) -> Tensor:
-        if self.has("ignores strides"):
+        if x.ndim and self.has("ignores strides"):
             x = x.as_strided(x.shape, torch.empty(x.shape, device="meta").stride())
         if self.has("ignores the offset"):
             x = x.as_strided(x.shape, x.stride(), 0)

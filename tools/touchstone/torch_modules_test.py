@@ -217,10 +217,14 @@ torch.export.register_dataclass(Pair, serialized_type_name="touchstone_test.Pair
 
 
 class RegisteredTest(ModuleTestCase):
-    """What the caller has registered with torch, a backend's process has not."""
-
-    def test_an_operator_is_unsupported(self):
+    def test_an_operator_goes_with_its_program(self):
         result = self.check(with_forward(lambda x: cube(x).sin()), X, backends="torch_export")
+        self.assertEqual(result.verdict, "pass")
+
+    def test_an_operator_is_unsupported_in_a_program_that_torch_has_saved(self):
+        path = self.create_tempfile("model.pt2").full_path
+        torch.export.save(torch.export.export(with_forward(lambda x: cube(x).sin()), (X,)), path)
+        result = self.check(path, X, backends="torch_export")
         self.assertEqual(result.verdict, "unsupported")
         self.assertIn("touchstone_test.cube", result.message)
 

@@ -120,7 +120,7 @@ class Suite:
         """Declares a kernel to check against its reference. The arguments are `api.check`'s."""
         self._claim(name)
         sets = as_sets(inputs)
-        self.kernels[name] = KernelCase(name, reference, sets, kernel, "kernel", gradients, vary)
+        self.kernels[name] = KernelCase(name, reference, sets, kernel, case.KERNEL, gradients, vary)
 
     def __getitem__(self, case_name: str) -> Declaration:
         return self._by_case[case_name]

@@ -1,4 +1,7 @@
-"""The program behind `backend_test`: one suite's goldens on one backend."""
+"""The program behind `backend_test`: one suite's goldens on one backend.
+
+It is also behind `kernel_test`, which gives it a source of kernels and no backend.
+"""
 
 import json
 import os
@@ -12,7 +15,7 @@ from absl import app, flags
 
 from touchstone import api
 from touchstone.bazel import test_environment
-from touchstone.cases.case import Chunk
+from touchstone.cases.case import KERNEL, Chunk
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.io import data_sets
@@ -25,8 +28,10 @@ from touchstone.runtimes.process import DEFAULT_TIMEOUT
 from touchstone.verdicts import gap_file, gap_update, terminal
 from touchstone.verdicts.result import Result
 
-_BACKEND = flags.DEFINE_string("backend", None, "The backend's file.", required=True)
-_GOLDENS = flags.DEFINE_string("goldens", None, "A folder of case folders.", required=True)
+_BACKEND = flags.DEFINE_string("backend", None, "The backend's file.")
+_GOLDENS = flags.DEFINE_string(
+    "goldens", None, "A folder of case folders, or a source.", required=True
+)
 _SUITE = flags.DEFINE_string("suite", "", "The suite's name.")
 _CHUNK = flags.DEFINE_string("chunk", "0/1", "Which part of the suite the goldens are.")
 _GAPS = flags.DEFINE_string("gaps", "", "The known-gap file, if there is one.")
@@ -129,7 +134,7 @@ def main(argv: Sequence[str]) -> int:
 
 def _check_suite(log: _Log) -> list[str]:
     """Checks this shard's cases. Gives the names of known gaps whose cases are gone."""
-    log.start(backend.read(Path(_BACKEND.value)).name)
+    log.start(backend.read(Path(_BACKEND.value)).name if _BACKEND.value else KERNEL)
     goldens, chunk = Path(_GOLDENS.value), Chunk.parse(_CHUNK.value)
     present: list[str] = []
     waiting: list[str] = []
@@ -153,7 +158,9 @@ def _check_suite(log: _Log) -> list[str]:
             keep_warm=False,
             as_suite=True,
         ):
-            assert isinstance(result, Result)  # A golden is never refused.
+            if not isinstance(result, Result):  # A golden is never refused, but a reference may be.
+                log.add_problem(result.case, str(result))
+                continue
             log.add(result)
             if log.unexpected and test_environment.fails_fast():
                 log.left_out += waiting[waiting.index(result.case) + 1 :]

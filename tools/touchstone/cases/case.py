@@ -25,6 +25,9 @@ FROM_BACKEND = "backend "
 TORCH_MODULE = "torch eager in float64"
 TORCH_PROGRAM = "model.pt2 in float64"
 
+# The backend of each kernel that a source declares.
+KERNEL = "kernel"
+
 
 class Format(enum.StrEnum):
     """A kind of model file. Each backend runs one."""

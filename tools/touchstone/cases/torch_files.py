@@ -6,8 +6,12 @@ Nothing here needs more than its tensors, so each becomes a dict or a tuple.
 
 import contextlib
 import json
+import linecache
 import logging
+import sys
 import threading
+import types
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +21,9 @@ import torch
 from torch._export.serde import serialize
 from torch.utils import _pytree as pytree
 
+# Among a program's extra files: by each custom operator's name, the Python that registers it.
+OPERATORS = "touchstone_operators.json"
+
 _PATCHING = threading.Lock()
 
 
@@ -25,15 +32,38 @@ class UnknownOperator(Exception):
 
 
 def load(path: Path) -> torch.export.ExportedProgram:
+    """Registers the program's custom operators first, if it has brought the code for that."""
     plain = mock.patch.object(serialize, "treespec_loads", _plain_structure)
-    with _PATCHING, plain, _unknown_operators_named():
-        program = torch.export.load(path)
+    with _PATCHING:
+        _register_operators(path)
+        with plain, _unknown_operators_named():
+            program = torch.export.load(path)
     if any(map(_is_foreign, pytree.tree_leaves(program.example_inputs, _is_foreign))):
         example = pytree.tree_map(_plain_value, program.example_inputs, is_leaf=_is_foreign)
         program.example_inputs = None
         with contextlib.suppress(ValueError):  # It was flattened in some other way.
             program.example_inputs = example
     return program
+
+
+def _register_operators(path: Path) -> None:
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(path) as archive:
+        for member in (name for name in archive.namelist() if name.endswith(f"/{OPERATORS}")):
+            for operator, code in json.loads(archive.read(member)).items():
+                namespace, name = operator.split("::")
+                if not hasattr(getattr(torch.ops, namespace), name):
+                    _run(code, operator)
+
+
+def _run(code: str, operator: str) -> None:
+    """As a module that stays loaded, with a source for compilers such as Triton's to read."""
+    name = f"touchstone_operators_{len(sys.modules)}"
+    module = sys.modules[name] = types.ModuleType(name)
+    linecache.cache[name] = (len(code), None, code.splitlines(keepends=True), name)
+    try:
+        exec(compile(code, name, "exec", dont_inherit=True), vars(module))
+    except Exception as error:
+        raise UnknownOperator(f"registering the operator {operator} raises {error!r}") from error
 
 
 @contextlib.contextmanager

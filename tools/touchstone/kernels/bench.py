@@ -66,7 +66,7 @@ class Bench:
     def in_style(self, style: str, *, weights_too: bool = False) -> dict[str, str]:
         """The changes that give each tensor which can have them values of one style."""
         passed = variations.arguments(self.trials.given.call)
-        keys = [f"{name}.values" for name, x in passed.items() if tensors.may_change(x)]
+        keys = [f"{name}.values" for name, x in passed.items() if tensors.may_change(x, style)]
         has_weights = self.runner.traits.takes_weights and bool(self.runner.traits.places)
         return dict.fromkeys(keys + [variations.WEIGHTS] * (weights_too and has_weights), style)
 

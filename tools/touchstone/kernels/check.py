@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import math
 import textwrap
 import time
@@ -23,6 +24,8 @@ from touchstone.verdicts.result import Refusal, Result
 
 # Past the usual blocks of 4,096 and 1,024, and long enough for a narrow accumulator to show.
 _LONG = (4099, 1031)
+# So many sums are enough for the tests of their whole error.
+_BESIDE_LONG = 16
 _LONGEST_REASON = 200
 
 
@@ -89,7 +92,7 @@ def _try_kinds(search: Search, kinds: Collection[str]) -> None:
     bench = search.bench
     if SIZES in kinds:
         search.shrink()
-    signed = bench.in_style("signed", weights_too=True) if VALUES in kinds else {}
+    signed = bench.in_style(tensors.SIGNED, weights_too=True) if VALUES in kinds else {}
     search.tries({CALL: REPEATED, **signed})
     if bench.trials.given.call.differentiated:
         search.tries({CALL: INTERLEAVED})
@@ -102,8 +105,11 @@ def _try_kinds(search: Search, kinds: Collection[str]) -> None:
             search.tries(sizes)
         for dimension in bench.trials.dimensions:
             any(map(search.takes, _long(search, dimension)))
-    for style in ("small", "large", "offset") if VALUES in kinds else ():
-        search.tries(bench.in_style(style))
+    if VALUES in kinds:
+        search.tries(bench.in_style("small"))
+        search.tries(bench.in_style("large"))
+        # In turns, so that a product of two is far below zero too.
+        search.tries(dict(zip(bench.in_style("lowered"), itertools.cycle(["lowered", "raised"]))))
 
 
 def _short(search: Search) -> Iterator[Variation]:
@@ -120,10 +126,12 @@ def _short(search: Search) -> Iterator[Variation]:
 
 
 def _long(search: Search, dimension: Dimension) -> Iterator[Variation]:
-    """The longest first. The other dimensions are as short as the kernel has taken them."""
-    size = dimension.size
+    """The longest first. The other dimensions are short, and then as short as the kernel takes."""
+    size, given = dimension.size, search.trials.given_sizes
+    others = (each for each in search.trials.dimensions if each.size > _BESIDE_LONG)
+    short = {each.key: each.nearest(_BESIDE_LONG) for each in others}
+    shortest = {key: n for key, n in search.smallest.items() if n < given[key]}
     odd = sorted({*_LONG, 4 * size + 1, 2 * size + 1}, reverse=True)
-    short = {k: n for k, n in search.smallest.items() if n < search.trials.given_sizes[k]}
     for length in (*odd, _LONG[0] // size * size, 4 * size, 2 * size):
-        if length > size:
-            yield {**short, dimension.key: dimension.nearest(length)}
+        for rest in (short, shortest) if length > size else ():
+            yield {**rest, dimension.key: dimension.nearest(length)}

@@ -75,8 +75,12 @@ def find(shapes: Shapes, takes: Callable[[Shapes], bool]) -> list[Dimension]:
         found += parts if len(_joined(parts)) == len(axes) else [axes]
 
     order = list(size_of)
+
+    def rank(axis: Axis) -> tuple[int, int]:
+        return size_of[axis], order.index(axis)
+
     found.sort(key=lambda axes: min(map(order.index, axes)))
-    sizes = ({axis: size_of[axis] for axis in sorted(x, key=size_of.__getitem__)} for x in found)
+    sizes = ({axis: size_of[axis] for axis in sorted(x, key=rank)} for x in found)
     return [_with_step(Dimension(each), shapes, takes) for each in sizes]
 
 

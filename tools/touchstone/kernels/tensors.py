@@ -9,14 +9,15 @@ import torch
 from touchstone.cases.torch_calls import Layout
 from touchstone.numerics.values import Tensor
 
-BROADCAST = "broadcast"
+BROADCAST, SIGNED = "broadcast", "signed"
 LAYOUTS = ("transposed", "sliced", "offset", BROADCAST)
 
 _SAMPLE = 4096
 # Exp overflows float32 at 89, and a square overflows float16 at 256.
 _LARGE, _SMALL = 100, 1e-3
 # In units of a tensor's usual size. In 16 bits, a larger one would leave few different values.
-_OFFSET, _NARROW_OFFSET = 100, 8
+_OFFSET, _NARROW_OFFSET = 100, 12
+_FAR = 200  # Exp gives 0 below -104.
 _MASKING = 1e4
 
 
@@ -71,9 +72,11 @@ def in_range(
     return torch.where(new < 0, new, scaled.to(new.dtype))  # As a target that is to be ignored is.
 
 
-def may_change(x: torch.Tensor) -> bool:
-    """Whether it holds numbers to compute with, and is no mask."""
-    if not x.is_floating_point() or x.element_size() == 1 or not x.numel():
+def may_change(x: torch.Tensor, style: object = "") -> bool:
+    """Whether it holds numbers to compute with, and is no mask. `SIGNED` also moves integers."""
+    if not (x.is_floating_point() or x.is_complex()):
+        return style == SIGNED and x.numel() > 1
+    if x.is_complex() or x.element_size() == 1 or not x.numel():
         return False
     values = np.unique(_sample(x))
     is_mask = values.min() < -_MASKING and values.max() == 0
@@ -82,6 +85,8 @@ def may_change(x: torch.Tensor) -> bool:
 
 def styled(x: torch.Tensor, style: str, rng: np.random.Generator) -> torch.Tensor:
     """`style` is one of `STYLES`, or a range such as `-4:4`."""
+    if not x.is_floating_point():
+        return other(x)
     if style in STYLES:
         limit = torch.finfo(x.dtype).max
         return STYLES[style](x.double(), x.dtype, rng).clamp(-limit, limit).to(x.dtype)
@@ -91,7 +96,9 @@ def styled(x: torch.Tensor, style: str, rng: np.random.Generator) -> torch.Tenso
 
 def other(x: torch.Tensor) -> torch.Tensor:
     """Values that are as valid as those of `x`, since they keep its signs, rows and order."""
-    return 0.75 * (x if _is_sorted(x) or not x.ndim else x.roll(1, 0))
+    is_square_mask = x.dtype == torch.bool and x.ndim == 2 and len(x) == x.shape[1]
+    moved = x if _is_sorted(x) or is_square_mask or not x.ndim else x.roll(1, 0)
+    return 0.75 * moved if x.is_floating_point() else moved
 
 
 def _signed(x: torch.Tensor, _: torch.dtype, rng: np.random.Generator) -> torch.Tensor:
@@ -103,9 +110,15 @@ def _signed(x: torch.Tensor, _: torch.dtype, rng: np.random.Generator) -> torch.
     return (x - x.mean()) * (_usual(x) / x.std()) if has_one_sign else x
 
 
-def _offset(x: torch.Tensor, dtype: torch.dtype, _: np.random.Generator) -> torch.Tensor:
-    distance = (_OFFSET if dtype.itemsize > 2 else _NARROW_OFFSET) * _usual(x)
-    return x + distance if x.min() >= 0 else x - distance
+def _offset(direction: int) -> "_Style":
+    """Values of one sign keep it. In 16 bits they grow too, or they would not get far from 0."""
+
+    def style(x: torch.Tensor, dtype: torch.dtype, _: np.random.Generator) -> torch.Tensor:
+        ratio = _OFFSET if dtype.itemsize > 2 else _NARROW_OFFSET
+        sign = 1 if x.min() >= 0 else -1 if x.max() <= 0 else direction
+        return (x / _usual(x) + sign * ratio) * max(_FAR / ratio, _usual(x))
+
+    return style
 
 
 def _masked(share: float, factor: float, *, by_row: bool = False) -> "_Style":
@@ -118,11 +131,11 @@ def _masked(share: float, factor: float, *, by_row: bool = False) -> "_Style":
 
 _Style = Callable[[torch.Tensor, torch.dtype, np.random.Generator], torch.Tensor]
 STYLES: Mapping[str, _Style] = {
-    "signed": _signed,
+    SIGNED: _signed,
     "small": lambda x, *_: x * _SMALL / max(_usual(x), 1),
     "large": lambda x, *_: x * _LARGE / min(_usual(x), 1),
-    "offset": _offset,
-    "negative": lambda x, *_: -x.abs() * _LARGE / min(_usual(x), 1),
+    "lowered": _offset(-1),
+    "raised": _offset(1),
     "outliers": _masked(0.02, _LARGE),
     "some_zeros": _masked(0.5, 0),
     "zero_rows": _masked(0.5, 0, by_row=True),
@@ -136,12 +149,12 @@ def layout(kind: str, shape: Sequence[int], axes: int = 1) -> Layout | None:
         axes: How many of the first axes are broadcast.
     """
     long = [axis for axis, size in enumerate(shape) if size > 1]
+    if kind == "offset":
+        return in_order(shape), 1
     if not long or 0 in shape or (kind == "transposed" and len(long) < 2):
         return None
     if kind == "transposed":
         return in_order(shape, range(len(shape))[::-1]), 0
-    if kind == "offset":
-        return in_order(shape), 1
     if kind == "sliced":  # A part of each row; or every other element, if there is only one row.
         wider = [2 * size + 1 if axis == long[-1] else size for axis, size in enumerate(shape)]
         return (in_order(wider) if long[1:] else tuple(2 * n for n in in_order(shape))), 0

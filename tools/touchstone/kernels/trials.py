@@ -92,7 +92,11 @@ class Trials:
         call = variations.applied(self._call, found, sizes, self._seed_of(variation))
         if not (is_between and self.may_change_values):
             return call
-        floats = {n: x for n, x in variations.arguments(call).items() if tensors.may_change(x)}
+        floats = {
+            n: x
+            for n, x in variations.arguments(call).items()
+            if tensors.may_change(x, tensors.SIGNED)
+        }
         others = {name: tensors.other(x) for name, x in floats.items()}
         return dataclasses.replace(call, tensors=call.tensors | others)
 

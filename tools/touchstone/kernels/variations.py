@@ -69,7 +69,7 @@ def validate(variation: Variation, given: Call, found: Sequence[Dimension]) -> N
     def is_style(value: int | str) -> bool:
         return value in tensors.STYLES or bool(_RANGE.fullmatch(str(value)))
 
-    floats = (name for name, x in arguments(given).items() if tensors.may_change(x))
+    floats = (name for name, x in arguments(given).items() if tensors.may_change(x, tensors.SIGNED))
     passed = (name for name in given.tensors if not name.startswith(STATE))
     tests: dict[str, Callable[[int | str], bool]] = {
         **{each.key: lambda n: isinstance(n, int) and n > 0 for each in found},
@@ -121,7 +121,7 @@ def applied(
     for name, x in call.tensors.items():
         is_weight = name.startswith(STATE) and isinstance(x, torch.nn.Parameter)
         style = variation.get(WEIGHTS if is_weight else f"{name}.values")
-        if style and tensors.may_change(x):
+        if style and tensors.may_change(x, style):
             values[name] = tensors.styled(x, str(style), inputs.stream([*seed, 1], name))
     return with_layouts(dataclasses.replace(call, tensors=values), variation)
 

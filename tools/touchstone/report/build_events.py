@@ -17,7 +17,7 @@ FILE_NAME = "bazel-test-events.json"
 MAX_EVENT_BYTES = 64 << 20
 
 _BACKEND_TEST = "_backend_test rule"
-_OUR_TESTS = (_BACKEND_TEST, "_conversion_test rule", "_hunt_test rule")
+_OUR_TESTS = (_BACKEND_TEST, "_conversion_test rule", "_hunt_test rule", "_kernel_test rule")
 _TEST_COMMANDS = ("test", "coverage")  # Others also take a bazelrc's `test` lines.
 _START = b'{"id":{"started":'
 

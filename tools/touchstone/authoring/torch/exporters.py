@@ -17,6 +17,7 @@ import torch
 from torch.export import ExportedProgram
 from torch.onnx._internal.exporter import _registration
 
+from touchstone.authoring.torch import operators
 from touchstone.cases.torch_programs import state_restored
 
 # For each input, in order: the name of each of its dynamic axes.
@@ -46,7 +47,9 @@ def program(
 
 def save_program(exported: ExportedProgram, path: Path) -> None:
     with quiet():  # In memory, since torch aborts the process if a write fails.
-        torch.export.save(exported, saved := io.BytesIO())
+        torch.export.save(
+            exported, saved := io.BytesIO(), extra_files=operators.files_for(exported)
+        )
     path.write_bytes(saved.getbuffer())
 
 

@@ -11,6 +11,9 @@ from touchstone.numerics.runs import Visitor
 from touchstone.numerics.values import Tensor
 from touchstone.oracle.eager.fused import VisitedSteps
 
+# The deviation of a dot product of some thousand terms, in roundings of its result.
+_DOT_ROUNDINGS = 4
+
 
 def allowed(visitor: Visitor, narrow: DType | None) -> Visitor:
     """Shows `visitor` those places too. `narrow` is the inputs' 16-bit type, if any."""
@@ -32,12 +35,17 @@ def allowed(visitor: Visitor, narrow: DType | None) -> Visitor:
             y = y + step.error_of(x, Rounding.ARITHMETIC)
         elif operation.name in ("_softmax", "_safe_softmax", "_log_softmax"):
             # It may store the logarithm of the total, and subtract that from each element.
-            error = step.error_of(finite(x) / 2, is_inner=True)
+            peaks = finite(np.atleast_1d(x).max(-1, keepdims=True, initial=-np.inf))
+            error = sum(
+                step.error_of(each / 2, is_inner=True) for each in (finite(x), peaks)
+            ).reshape(x.shape)
             y = y + (error if "log" in operation.name else y * np.clip(error, -1, 1))
-        elif operation.name == "_softmax_backward_data" and x.size:
-            # Flash attention finds the total from its stored output, so that terms do not cancel.
-            epsilon = precision(narrow or dtype).epsilon
-            y = step.stated(y, operation.inputs[1] * epsilon * np.median(np.abs(finite(x))) / 2)
+        elif operation.name == "_softmax_backward_data" and x.size and x.ndim:
+            # Flash attention finds each row's total by another dot product, of its stored output.
+            limits = precision(narrow or dtype)
+            share = max(limits.epsilon / 2, _DOT_ROUNDINGS * limits.inner_epsilon)
+            deviation = np.full((*x.shape[:-1], 1), share * np.median(np.abs(finite(x))))
+            y = y + operation.inputs[1] * step.stated(np.zeros_like(deviation), deviation)
         return [y, *rest]
 
     return visit
