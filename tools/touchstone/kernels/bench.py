@@ -105,7 +105,7 @@ class Bench:
             forms = (
                 {n: (y.shape, y.dtype) for n, y in x.results.items()} for x in (made, trial.made)
             )
-            if trial.work > slices.LARGE and next(forms) == next(forms):
+            if trial.cost.elements > slices.LARGE and next(forms) == next(forms):
                 reference, found = self.trials.reference, self.trials.dimensions
                 if cut := slices.of(reference, trial, found):
                     return self._judge_parts(trial, cut.parts(made.results))

@@ -21,7 +21,7 @@ _MOST_ADDED = 2
 def notes(search: Search, *, may_draw: bool) -> list[Note]:
     """What the base call, and any that this adds, leave unproved. Raises Refused and Failed."""
     reference, first = search.trials.reference, search.trials.make(search.base)
-    if first.work > WORK:
+    if first.cost.elements > WORK:
         return []
     names = list(reference.forward(variations.forward_only(first.dense))[0])
     model = reference.with_faults(variations.forward_only(first.dense), names)

@@ -77,6 +77,8 @@ def result_of(bench: Bench, judged: Judged) -> Result:
     lines = [judged.result.message]
     if kept := bench.runner.traits.kept:
         lines.append(f"The kernel's {kept[0]} has other values than the reference's.")
+    if judged.part and bench.judge_made(judged.trial, judged.trial.made).fails:
+        lines.append("The reference fails too, when torch runs it in its own types.")
     lines.append(f"repeat: {bench.case.repeat(spelled(judged.trial.variation) or 'none')}")
     return dataclasses.replace(judged.result, message="\n".join(lines))
 

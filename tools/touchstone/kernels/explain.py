@@ -66,7 +66,7 @@ class Inquiry:
     def __init__(self, bench: Bench, failure: Judged, tell: Callable[[str], None]) -> None:
         self._bench, self._first, self._tell = bench, failure, tell
         self.best = failure
-        self._most_work = max(WORK, failure.trial.work)
+        self._most_work = max(WORK, failure.trial.cost.work)
         self._judged = functools.lru_cache(8)(self._judge)
 
     def conclude(self, settings: ExplainSettings) -> Explanation:
@@ -124,8 +124,6 @@ class Inquiry:
             elif kind == "values":
                 yield f"It fails when the values of {name} are {value}, and not on the given ones."
         yield from filter(None, map(self._rule, self._bench.trials.dimensions))
-        if self._bench.judge_made(trial, trial.made).fails:
-            yield "The reference fails too, when torch runs it in its own types."
 
     def _rule(self, dimension: Dimension) -> str:
         """How the failure depends on one size, if it does."""

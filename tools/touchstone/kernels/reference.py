@@ -14,7 +14,7 @@ from touchstone.cases import torch_calls
 from touchstone.cases.golden import Answer
 from touchstone.cases.torch_calls import STATE, Call, Callee, Made
 from touchstone.cases.torch_tensors import numpy_dtype, to_numpy
-from touchstone.numerics.refusals import Refused, refusing
+from touchstone.numerics.refusals import refusing, require
 from touchstone.numerics.runs import Visitor
 from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.eager import kernel_rounding, program
@@ -23,9 +23,20 @@ from touchstone.oracle.eager.calls import tensors_in
 from touchstone.oracle.eager.fault_sites import FaultyModule
 from touchstone.oracle.eager.program import Program
 
+# To start an operator costs the oracle as much as this many elements do.
+_OPERATOR_WORK = 5000
 
-class TooLarge(Refused):
-    """A call takes more work than it was allowed."""
+
+@dataclasses.dataclass
+class Cost:
+    """How many operators a forward pass runs, and how many elements they give."""
+
+    operators: int = 0
+    elements: int = 0
+
+    @property
+    def work(self) -> int:
+        return self.elements + _OPERATOR_WORK * self.operators
 
 
 class Reference:
@@ -38,10 +49,10 @@ class Reference:
         self._answers: dict[bytes, Answer] = {}
         self._kept = answers_kept
 
-    def forward(self, call: Call, most_work: float = math.inf) -> tuple[torch_calls.Tensors, int]:
-        """The outputs of a call with no upstream gradients, and how many elements it computes."""
+    def forward(self, call: Call, most_work: float = math.inf) -> tuple[torch_calls.Tensors, Cost]:
+        """The outputs of a call with no upstream gradients, and what they cost."""
         with self._running(), _Counting(most_work) as counting:
-            return self._callee.results(_on_cpu(call)), counting.work
+            return self._callee.results(_on_cpu(call)), counting.cost
 
     def observe(self, call: Call) -> Made:
         with self._running():
@@ -119,14 +130,14 @@ class _Counting(TorchDispatchMode):
 
     def __init__(self, most: float) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
-        self.work, self._most = 0, most
+        self.cost, self._most = Cost(), most
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         if not getattr(func, "is_view", False):
-            self.work += sum(y.numel() for y in tensors_in(result))
-        if self.work > self._most:
-            raise TooLarge("it is too large")
+            self.cost.operators += 1
+            self.cost.elements += sum(y.numel() for y in tensors_in(result))
+        require(self.cost.work <= self._most, "it is too large")
         return result

@@ -10,7 +10,7 @@ from touchstone.kernels.trials import Trial
 from touchstone.kernels.variations import CALL, Variation
 from touchstone.numerics.refusals import Refused
 
-# A variation's forward pass may compute this many elements, unless the call cannot be so small.
+# A variation's forward pass may take this much work, unless the call cannot be so small.
 WORK = 1_500_000
 
 
@@ -33,13 +33,13 @@ class Search:
         self.base: Variation = {}
         self.declined: list[str] = []
         self.smallest: dict[str, int] = {}
-        self._most_work = max(WORK, 2 * self.trials.given.work)
+        self._most_work = max(WORK, 2 * self.trials.given.cost.work)
         self._taken = {"": True}
 
     def shrink(self) -> None:
         """Halves the first dimensions first, since a kernel is likelier to have fixed its last."""
         for dimension in self.trials.dimensions:
-            size, work = dimension.size, self.trials.make(self.base).work
+            size, work = dimension.size, self.trials.make(self.base).cost.elements
             if work <= WORK / 4:
                 break
             while work > WORK / 4 and size >= 4 * dimension.step:
@@ -47,7 +47,7 @@ class Search:
             trial = self.made({dimension.key: dimension.nearest(size)})
             if trial and not self.bench.declines(trial):
                 self.base = trial.variation
-        self._most_work = max(WORK, 2 * self.trials.make(self.base).work)
+        self._most_work = max(WORK, 2 * self.trials.make(self.base).cost.work)
         self.takes({})
 
     def tries(self, changes: Variation) -> None:

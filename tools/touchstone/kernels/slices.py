@@ -28,7 +28,7 @@ from touchstone.numerics.runs import OneByOne, Visitor
 from touchstone.numerics.values import Tensor, Values
 from touchstone.oracle.eager.fused import VisitedSteps
 
-# Above this much work a call is cut, into slices of about half as much.
+# Above this many elements a call is cut, into slices of about a quarter as many.
 LARGE = 8 * 10**6
 _EXACT = 1e-9
 
@@ -77,7 +77,7 @@ class Slices:
             )
 
     def parts(self, actual: Tensors) -> Iterator[Part]:
-        count = min(2 * self._trial.work // LARGE, self._length)
+        count = min(4 * self._trial.cost.elements // LARGE, self._length)
         ends = [self._length * index // count for index in range(count + 1)]
         terms: dict[str, list[tuple[Tensor, Tensor]]] = {}
         for start, end in itertools.pairwise(ends):

@@ -10,7 +10,7 @@ from touchstone.cases import inputs
 from touchstone.cases.torch_calls import INTERLEAVED, Call, Made, upstream_of
 from touchstone.kernels import dimensions, tensors, variations
 from touchstone.kernels.dimensions import Dimension, Shapes
-from touchstone.kernels.reference import Reference
+from touchstone.kernels.reference import Cost, Reference
 from touchstone.kernels.variations import CALL, SEED, Variation
 from touchstone.numerics.refusals import Refused, require
 
@@ -22,14 +22,14 @@ class Trial:
     Attributes:
         dense: The same values with no layouts, for the oracle, since torch has faults there too.
         made: What the reference gives for it, in its own types.
-        work: How many elements the reference's forward pass computes.
+        cost: That of the reference's forward pass.
     """
 
     variation: Variation
     call: Call
     dense: Call
     made: Made
-    work: int
+    cost: Cost
 
 
 class Trials:
@@ -102,7 +102,7 @@ class Trials:
 
     def _completed(self, call: Call, variation: Variation, most_work: float) -> Trial:
         """Adds a random upstream gradient for each output that takes one."""
-        outputs, work = self.reference.forward(call, most_work)
+        outputs, cost = self.reference.forward(call, most_work)
         upstreams = {
             upstream_of(name): tensors.drawn(inputs.stream(self._seed_of(variation), name), y)
             for name, y in outputs.items()
@@ -124,7 +124,7 @@ class Trials:
             if not self._is_alike(made, dense):
                 require(not variation, "its results depend on the layout")
                 dense = call
-        return Trial(variation, call, dense, made, work)
+        return Trial(variation, call, dense, made, cost)
 
     def _is_alike(self, made: Made, dense: Call) -> bool:
         """Whether the reference means the same in any layout, as one with `as_strided` does not."""

@@ -40,6 +40,13 @@ def _sigmoid(step: Steps, _: Any, gradient: Tensor, y: Tensor) -> Any:
     return step.multiply(gradient, step.multiply(y, step.add(-y, 1)))
 
 
+def _glu(step: Steps, _: Any, gradient: Tensor, x: Tensor, dim: int) -> Any:
+    value, gate = np.split(x, 2, dim)
+    gate = step(Rounding.OFFSET, scipy.special.expit, gate)
+    of_gate = _sigmoid(step, None, step.multiply(gradient, value), gate)
+    return np.concatenate([step.multiply(gradient, gate), of_gate], dim)
+
+
 def _activation(step: Steps, again: Callable[..., Any], gradient: Tensor, *rest: Any) -> Any:
     """For an activation whose slope comes from a gate, such as a sigmoid or an error function.
 
@@ -121,6 +128,7 @@ def _only(wanted: Sequence[bool], *results: Any) -> tuple[Any, ...]:
 EXPANSIONS: dict[str, Callable[..., Any]] = {
     "_softmax_backward_data": _softmax,
     "_log_softmax_backward_data": _log_softmax,
+    "glu_backward": _glu,
     "tanh_backward": _tanh,
     "sigmoid_backward": _sigmoid,
     **{
