@@ -76,9 +76,9 @@ class Language:
         x = x.movedim(axis, 0)
         x = x[: self._covered(len(x))]
         if self.has("a narrow sum"):
-            total = _in_turn([part.sum(0) for part in x.split(4)], self._narrow)
+            total = _in_turn([part.sum(0) for part in torch.split(x, 4)], self._narrow)
         elif self.has("in blocks"):
-            total = _in_turn([part.sum(0) for part in x.split(BLOCK)], torch.float32)
+            total = _in_turn([part.sum(0) for part in torch.split(x, BLOCK)], torch.float32)
         else:
             total = torch.from_numpy(x.numpy().cumsum(0))[-1] if self.has("in order") else x.sum(0)
         return total.unsqueeze(axis)
@@ -101,7 +101,7 @@ class Language:
         a, b = a[..., :count], b[..., :count, :]
         if not width:
             return a @ b
-        parts = zip(a.split(width, -1), b.split(width, -2), strict=True)
+        parts = zip(torch.split(a, width, -1), torch.split(b, width, -2), strict=True)
         return _in_turn([x @ y for x, y in parts], self._narrow if width == 4 else torch.float32)
 
     def peak(self, x: Tensor) -> Tensor:

@@ -23,6 +23,12 @@ def shift(old, new):
     old.copy_(new[:])
     return new.add_(1).sin()
 
+@torch.library.custom_op("mine::cube", mutates_args=())
+def cube(x: torch.Tensor) -> torch.Tensor:
+    return x**3
+
+cube.register_fake(torch.empty_like)
+
 x, ids = Normal(shape=[2, 3]), Uniform(0, 99, shape=[9], dtype="int64")
 suite = Suite()
 suite.torch("stream", Stream, {"x": x}, sets=2)
@@ -30,6 +36,9 @@ suite.torch("shift", lambda: shift, {"old": x, "new": x})
 suite.torch("cummin", lambda: lambda x: x.cummin(0).values, {"x": ids})
 suite.torch("triple", lambda: lambda x: 3 * x, {"x": ids})
 suite.torch("product", lambda: lambda x: [*(x @ x.T).max(0)], {"x": x})
+suite.torch("custom", lambda: lambda x: cube(x).sin(), {"x": x})
+norm, rows = torch.nn.RMSNorm(8), torch.randn(4, 8, requires_grad=True)
+suite.kernel("compiled", norm, rows, kernel=torch.compile(norm), vary="values")
 """
 
 
@@ -53,6 +62,10 @@ class ProgramsTest(EngineTestCase):
     @parameterized.parameters("executorch", "inductor")
     def test_writes_to_inputs_and_buffers_are_read_back(self, engine):
         self.assert_has(self.result(engine, "stream"), verdict="pass", notes=[])
+
+    @parameterized.parameters("custom", "compiled")
+    def test_inductor_with_a_custom_operator_and_with_gradients(self, case):
+        self.assert_has(self.result("inductor", case), verdict="pass")
 
     def test_inductor_copies_an_input_after_it_has_changed(self):
         """pytorch/pytorch#198131."""

@@ -156,7 +156,7 @@ class CompiledTest(ModuleTestCase):
     )
     def test_it_is_refused(self, make):
         with self.assertRaisesRegex(api.InputError, "is compiled by torch"):
-            api.check(make(), X)
+            api.check(make(), X, backends="torch_export")
 
     def test_so_is_one_in_a_source(self):
         source = self.create_tempfile(

@@ -6,7 +6,9 @@ A reference and its kernel are both called by this code. It needs only torch, so
 import contextlib
 import copy
 import dataclasses
+import enum
 import math
+import operator
 import sys
 import types
 from collections.abc import Callable, Iterator, Mapping
@@ -116,8 +118,13 @@ class Callee:
                 _refill(given, call.tensors | call.other)
                 self._results(call, given)
                 _refill(given, call.tensors)
+            versions = {name: x._version for name, x in given.items()}
             results, outputs = self._results(call, given)
-            effects = (*_sharing(outputs, given), *_writes(call, given), *_lost(call, outputs))
+            effects = (
+                *_sharing(outputs, given),
+                *_writes(call, given, versions),
+                *_lost(call, outputs),
+            )
             return Made({name: y.detach().cpu() for name, y in results.items()}, effects)
 
     def _results(self, call: Call, given: Tensors) -> tuple[Tensors, Tensors]:
@@ -204,23 +211,30 @@ def module_of(function: Any) -> torch.nn.Module | None:
 def map_tensors(
     change: Callable[[str, torch.Tensor], Any], name: str, value: Any, numbers: bool = False
 ) -> Any:
-    """`value` with each tensor in it changed, and each number too if `numbers`."""
+    """`value`, or a copy with each tensor in it changed, and each number too if `numbers`."""
 
     def inner(part: str, item: Any) -> Any:
         return map_tensors(change, name + part, item, numbers)
 
     if torch.is_tensor(value) or (numbers and isinstance(value, int | float)):
         return change(name, torch.as_tensor(value))
-    if isinstance(value, Mapping):
-        return {key: inner(f"[{key!r}]", item) for key, item in value.items()}
-    if isinstance(value, list | tuple) and not isinstance(value, torch.Size):
+    assign: Callable[[Any, Any, Any], None]
+    if isinstance(value, torch.Size):
+        return value
+    if isinstance(value, list | tuple):
         items = [inner(f"[{index}]", item) for index, item in enumerate(value)]
         return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        value = copy.copy(value)
-        for field in dataclasses.fields(value):
-            item = inner(f".{field.name}", getattr(value, field.name))
-            object.__setattr__(value, field.name, item)
+    if isinstance(value, Mapping):
+        old, form, assign = dict(value), "[{!r}]", operator.setitem
+    elif callable(value) or isinstance(value, enum.Enum | types.ModuleType):
+        return value
+    else:
+        names = getattr(value, "__dict__", getattr(value, "__slots__", ()))
+        old, form, assign = {key: getattr(value, key) for key in names}, ".{}", object.__setattr__
+    new = {key: inner(form.format(key), item) for key, item in old.items()}
+    value = copy.copy(value) if any(new[key] is not old[key] for key in old) else value
+    for key in (key for key in old if new[key] is not old[key]):
+        assign(value, key, new[key])
     return value
 
 
@@ -308,12 +322,14 @@ def _sharing(outputs: Tensors, given: Tensors) -> Iterator[str]:
             yield f"returns {name} in the memory of {owner}"
 
 
-def _writes(call: Call, given: Tensors) -> Iterator[str]:
+def _writes(call: Call, given: Tensors, versions: Mapping[str, int]) -> Iterator[str]:
+    """torch counts its own writes, even those that change nothing. Others show in the memory."""
     for name, after in given.items():
         before = call.laid_out(name)
         if name in call.written and after.shape == before.shape:
             _fill(before, after.detach())
-        if not torch.equal(_memory(before), _memory(after)):
+        is_counted = name not in call.written and after._version != versions[name]
+        if is_counted or not torch.equal(_memory(before), _memory(after)):
             yield f"writes {'outside' if name in call.written else 'to'} {name}"
 
 

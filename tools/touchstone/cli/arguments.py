@@ -49,6 +49,7 @@ def _add_check(commands: Any) -> None:
         touchstone check model.onnx --inputs in.npz --expected out.npz --json
         touchstone check model.onnx --inputs in.npz --actual from_phone.npz
         touchstone check model.onnx --python app/bin/python --option optimization_level=basic
+        touchstone check reference.py --kernel fused.py --gradients
         touchstone check conformance/ --backend mine.json --gaps mine.toml --jobs 8
         """,
     )

@@ -96,8 +96,7 @@ def _try_kinds(search: Search, kinds: Collection[str]) -> None:
         search.shrink()
     signed = bench.in_style(tensors.SIGNED, weights_too=True) if VALUES in kinds else {}
     search.tries({CALL: REPEATED, **signed})
-    if bench.trials.given.call.differentiated:
-        search.tries({CALL: INTERLEAVED})
+    search.tries({CALL: INTERLEAVED})
     for kind in tensors.LAYOUTS if LAYOUTS in kinds else ():
         changes = bench.in_layout(kind)  # A compiler gets them at once, since it compiles each.
         for each in [changes] if bench.runner.traits.compiler else singly(changes):
@@ -111,7 +110,8 @@ def _try_kinds(search: Search, kinds: Collection[str]) -> None:
         search.tries(bench.in_style("small"))
         search.tries(bench.in_style("large"))
         # In turns, so that a product of two is far below zero too.
-        search.tries(dict(zip(bench.in_style("lowered"), itertools.cycle(["lowered", "raised"]))))
+        turns = dict(zip(bench.in_style("lowered"), itertools.cycle(["lowered", "raised"])))
+        search.tries(turns if search.made(turns) else bench.in_style("raised"))
 
 
 def _short(search: Search) -> Iterator[Variation]:

@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import re
+import types
 from unittest import mock
 
 import torch
@@ -213,6 +214,34 @@ class ContractTest(KernelTestCase):
         )
         self.assert_fails("p.layout", step, inputs(), lambda p, g: step(p.contiguous(), g))
 
+    def test_a_write_that_changes_nothing_in_the_example(self):
+        self.assert_fails("signed", torch.Tensor.relu_, torch.rand(8), lambda x: x)
+
+    def test_an_object_that_holds_tensors(self):
+        def make(gain):
+            def function(cache, x):
+                cache.total += gain * x
+                return types.SimpleNamespace(y=x.sin())
+
+            return function
+
+        inputs = types.SimpleNamespace(total=torch.zeros(8), name="a"), torch.randn(8)
+        api.assert_correct(make(2), inputs, kernel=make(2))
+        self.assert_fails("cache.total after the call", make(2), inputs, make(3))
+        self.assertFalse(inputs[0].total.any())
+
+    def test_its_output_outlasts_the_next_call(self):
+        buffers = {}
+
+        def kernel(x):
+            return torch.sin(x, out=buffers.setdefault(x.shape, torch.empty(x.shape)))
+
+        self.assert_fails("call=interleaved", torch.sin, torch.randn(8), kernel)
+
+    def test_there_must_be_something_to_judge(self):
+        with self.assertRaisesRegex(api.InputError, "returns no tensor"):
+            api.check(lambda x: None, torch.randn(8), kernel=lambda x: None)
+
     def test_the_users_tensors_are_left_alone(self):
         x = torch.randn(8, requires_grad=True)
         before = x.detach().clone()
@@ -315,6 +344,22 @@ class CompiledTest(KernelTestCase):
         compiled = torch.compile(nn.LayerNorm(32), backend="aot_eager")
         (result,) = api.assert_correct(compiled, example()[0], vary="values")
         self.assertEqual((result.case, result.backend), ("LayerNorm", "torch.compile"))
+
+    def test_a_reference_runs_as_it_was_written(self):
+        def doubling(graph, inputs):
+            return lambda *x: [y * 2 for y in graph(*x)]
+
+        layer = Scaled(1)
+        layer.compile(backend=doubling)
+        self.assertEqual(api.check(layer, example()[0])[0].verdict, "mismatch")
+        outer = nn.Sequential(layer)
+        self.assert_fails("100% too large", outer, example(gradients=False)[0], outer)
+
+    def test_a_reference_may_use_cond(self):
+        def reference(x):
+            return torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))
+
+        self.assert_fails("elements differ", reference, torch.rand(4, 4), torch.sin)
 
     def test_it_never_falls_back_on_the_reference(self):
         after_many_shapes.count = 0

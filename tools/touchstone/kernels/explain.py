@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 from touchstone.authoring.kernel_case import KernelCase
@@ -30,7 +30,7 @@ _STAGES = {
 }
 _HISTORIES = {
     REPEATED: "It fails only after an earlier call, so it keeps something from that one.",
-    INTERLEAVED: "It fails only if another call comes between its forward and backward passes.",
+    INTERLEAVED: "It fails only if another call comes before its results are used.",
 }
 _FIT = 0.8
 _POWERS = tuple(2**n for n in range(1, 14))
@@ -91,9 +91,12 @@ class Inquiry:
         found.repro = repro.write(self._bench, self.best, found, out.absolute())
         return found
 
+    def needs_only(self, keys: Collection[str]) -> bool:
+        return self._adopt({k: x for k, x in self.best.trial.variation.items() if k in keys})
+
     def drop_changes(self) -> None:
         for key in list(self.best.trial.variation):
-            self._adopt({k: x for k, x in self.best.trial.variation.items() if k != key})
+            self.needs_only(self.best.trial.variation.keys() - {key})
 
     def _shorten(self, dimension: Dimension) -> None:
         """Tries sizes in ascending order, and then bisects between the last two."""

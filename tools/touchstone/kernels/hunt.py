@@ -94,7 +94,7 @@ def _judged(search: Search, rng: np.random.Generator) -> Iterator[Judged | None]
 def _drawn(bench: Bench, kinds: Sequence[str], rng: np.random.Generator) -> Variation:
     changes: dict[str, int | str] = {SEED: int(rng.integers(2**31))}
     for dimension in bench.trials.dimensions if SIZES in kinds else ():
-        power = 2 ** int(rng.triangular(0, 3, 14))
+        power = 2 ** int(rng.triangular(0, 2, 13))
         near = max(power + int(rng.integers(-1, 2)), 1)
         size = rng.choice([near, int(rng.integers(1, 2 * power + 1)), dimension.size])
         changes[dimension.key] = dimension.nearest(int(size))
@@ -115,14 +115,16 @@ def _add(
 ) -> None:
     """Failures have one cause if they need changes to the same things."""
     inquiry = Inquiry(bench, failure, lambda step: None)
+    for group in (*outcome.known, *outcome.findings):
+        for known in group.causes:
+            is_alike = (known.verdict, known.subject) == (failure.result.verdict, bench.case.name)
+            if is_alike and inquiry.needs_only({*known.traits, SEED}):
+                group.count += 1
+                return
     inquiry.drop_changes()
     best = inquiry.best
     needed = tuple(sorted(key for key in best.trial.variation if key != SEED))
     cause = Cause(best.result.verdict, "", None, "", bench.case.name, {}, needed, ())
-    for group in (*outcome.known, *outcome.findings):
-        if any(_accounts_for(each, cause) for each in group.causes):
-            group.count += 1
-            return
     place = folder.place(
         settings.out, len(outcome.findings) + 1, f"{bench.case.name} {cause.verdict}"
     )
@@ -133,8 +135,3 @@ def _add(
         Finding(name=place.name, count=1, causes=[cause], **session.as_record(found))
     )
     folder.write(settings.out, outcome)
-
-
-def _accounts_for(known: Cause, new: Cause) -> bool:
-    is_alike = (known.verdict, known.subject) == (new.verdict, new.subject)
-    return is_alike and {*known.traits} <= {*new.traits}

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import math
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -88,12 +89,20 @@ class Reference:
             program.plain_kernels(),
             program.attributes_restored(module),
             refusing("the reference"),
+            _not_compiling(),
         ):
             yield
 
 
 def values_of(tensors: torch_calls.Tensors) -> Values:
     return {name: to_numpy(x) for name, x in tensors.items()}
+
+
+def _not_compiling() -> Any:
+    """A compiled part of a reference runs as it was written."""
+    if "torch._dynamo" not in sys.modules:  # It takes a second to import.
+        return contextlib.nullcontext()
+    return torch.compiler.set_stance("force_eager")
 
 
 def _on_cpu(call: Call) -> Call:

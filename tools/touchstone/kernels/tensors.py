@@ -111,12 +111,11 @@ def _signed(x: torch.Tensor, _: torch.dtype, rng: np.random.Generator) -> torch.
 
 
 def _offset(direction: int) -> "_Style":
-    """Values of one sign keep it. In 16 bits they grow too, or they would not get far from 0."""
+    """In 16 bits the values grow too, or they would not get far from 0."""
 
     def style(x: torch.Tensor, dtype: torch.dtype, _: np.random.Generator) -> torch.Tensor:
         ratio = _OFFSET if dtype.itemsize > 2 else _NARROW_OFFSET
-        sign = 1 if x.min() >= 0 else -1 if x.max() <= 0 else direction
-        return (x / _usual(x) + sign * ratio) * max(_FAR / ratio, _usual(x))
+        return (x / _usual(x) + direction * ratio) * max(_FAR / ratio, _usual(x))
 
     return style
 

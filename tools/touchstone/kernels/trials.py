@@ -45,6 +45,7 @@ class Trials:
         written = tuple(name for name in call.tensors if f"writes to {name}" in effects)
         self._call = dataclasses.replace(call, written=written)
         self.given = self._completed(self._call, {}, math.inf)
+        require(self.given.made.results, "it returns no tensor, and writes none")
 
     @functools.cached_property
     def dimensions(self) -> list[Dimension]:

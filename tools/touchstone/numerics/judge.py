@@ -99,7 +99,9 @@ def measure(actual: Tensor, expected: Tensor, allowance: Allowance) -> Errors:
     if allowance.bounds:
         values = _widen(actual)
         edge = np.clip(values, *allowance.bounds)
-        beyond = np.abs(values - edge, where=np.isfinite(values), out=np.zeros(values.shape))
+        beyond = np.abs(
+            np.subtract(values, edge, where=np.isfinite(values), out=np.zeros(values.shape))
+        )
         allowed = np.where(beyond > 0, np.clip(distance - beyond, 0, allowed), allowed)
     errors = Errors(np.asarray(distance), np.broadcast_to(allowed, expected.shape))
     return _as_a_whole(errors, actual, expected, allowance.whole) if allowance.whole else errors

@@ -14,8 +14,8 @@ from touchstone.cases.errors import InputError
 # `torch.cond` and `flex_attention` call `torch.compile` by themselves, only to trace their bodies.
 _TORCH_ITSELF = ("torch._higher_order_ops.", "torch.nn.attention.")
 _ADVICE = (
-    "and compiled code cannot be checked. Give the model as it was before; "
-    "docs/engines.md names the backend that checks what torch.compile makes of it"
+    "and compiled code cannot be exported. Give the model as it was before; "
+    "to check what the compiler makes of it, give the compiled one as its kernel"
 )
 
 

@@ -36,9 +36,8 @@ def allowed(visitor: Visitor, narrow: DType | None) -> Visitor:
         elif operation.name in ("_softmax", "_safe_softmax", "_log_softmax"):
             # It may store the logarithm of the total, and subtract that from each element.
             peaks = finite(np.atleast_1d(x).max(-1, keepdims=True, initial=-np.inf))
-            error = sum(
-                step.error_of(each / 2, is_inner=True) for each in (finite(x), peaks)
-            ).reshape(x.shape)
+            own, shared = (step.error_of(each / 2, is_inner=True) for each in (finite(x), peaks))
+            error = (own + shared).reshape(x.shape)
             y = y + (error if "log" in operation.name else y * np.clip(error, -1, 1))
         elif operation.name == "_softmax_backward_data" and x.size and x.ndim:
             # Flash attention finds each row's total by another dot product, of its stored output.
