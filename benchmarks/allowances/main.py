@@ -153,7 +153,7 @@ def is_encoder(name: str) -> bool:
 
 def targets(results: Trials, costs: Mapping[str, GoldenCost]) -> Iterator[tuple[str, bool]]:
     if SMALL in results.alarms:
-        yield "at least 90% of small faults caught", results.catches[SMALL].share() >= 0.9
+        yield "at least 97% of small faults caught", results.catches[SMALL].share() >= 0.97
         runs, true = results.alarms[SMALL], sum(results.true_alarms.values())
         false, healthy = runs.failed[DERIVED] - true, runs.judged[DERIVED] - true
         yield f"false alarms on at most 0.5% ({false} of {healthy})", false <= 0.005 * healthy

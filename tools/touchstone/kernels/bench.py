@@ -10,7 +10,7 @@ import numpy as np
 from touchstone.authoring.kernel_case import KernelCase
 from touchstone.cases.case import Case
 from touchstone.cases.errors import InputError
-from touchstone.cases.golden import Note, NoteKind
+from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.cases.torch_calls import STATE, Made
 from touchstone.cases.verdict import Verdict
 from touchstone.check.evidence import Evidence, failed, verdict_of
@@ -26,6 +26,8 @@ from touchstone.runtimes.process import RunFailed
 from touchstone.verdicts import inconclusive
 from touchstone.verdicts.outputs import Difference
 from touchstone.verdicts.result import Result
+
+_EQUAL_TERMS = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -113,7 +115,8 @@ class Bench:
 
     def whole(self, trial: Trial, made: Made) -> Part:
         answer = self.trials.reference.answer(trial.dense, list(trial.made.results))
-        return Part(answer, values_of(made.results))
+        is_degenerate = tensors.BROADCAST in trial.variation.values()
+        return Part(_for_equal_terms(answer) if is_degenerate else answer, values_of(made.results))
 
     def _judge_parts(self, trial: Trial, parts: Iterator[Part]) -> Judged:
         notes: dict[Note, None] = {}
@@ -135,6 +138,16 @@ class Bench:
                 yield f"the kernel {effect}, and the reference does not"
         for effect in sorted(here & usually - {*made.effects}):
             yield f"the reference {effect}, and the kernel does not"
+
+
+def _for_equal_terms(answer: Answer) -> Answer:
+    """A broadcast tensor's equal values all round one way, which the noisy runs do not imitate."""
+    allowances = {
+        name: dataclasses.replace(each, error=each.error * _EQUAL_TERMS, whole=None)
+        for name, each in answer.allowances.items()
+        if each.error is not None
+    }
+    return dataclasses.replace(answer, allowances=answer.allowances | allowances)
 
 
 def _placed(difference: Difference, trial: Trial, where: str = "") -> Difference:
