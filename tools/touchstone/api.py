@@ -352,7 +352,7 @@ def compare(
     request = UserRequest(original, first, keywords, Drawing)
     report_files.check([Path(html)] if html else [], force=force)
     with contextlib.ExitStack() as stack:
-        model = session.load_converted(converted)
+        model = session.load_converted(converted, stack)
         (subject,) = request.load(stack, only_one=True)
         if (sizes := session.fixed_sizes(subject.draft, model)) and not keywords.get("shapes"):
             request = UserRequest(original, first, {**keywords, "shapes": sizes}, Drawing)

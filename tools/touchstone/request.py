@@ -15,7 +15,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, TypedDict
 
-from touchstone.cases.case import Fallback
+from touchstone.cases.case import Fallback, is_on_hub
 from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
 from touchstone.runtimes import backend as backend_files
@@ -268,7 +268,9 @@ class UserRequest:
         for name, value in self._given.items():
             _check_number(name, value, flag_of(known.__annotations__[name]))
         self._names: Sequence[str] = ()
-        self.path = Path(model) if isinstance(model, str | os.PathLike) else None
+        self.path = (
+            Path(model) if isinstance(model, str | os.PathLike) and not is_on_hub(model) else None
+        )
         self.timeout: float = self._given.get("timeout", TIMEOUT)
         self.progress: Progress = self._given.get("progress", contextlib.nullcontext)
 

@@ -28,6 +28,8 @@ TORCH_PROGRAM = "model.pt2 in float64"
 # The backend of each kernel that a source declares.
 KERNEL = "kernel"
 
+HUB = "hf://"
+
 
 class Format(enum.StrEnum):
     """A kind of model file. Each backend runs one."""
@@ -185,6 +187,11 @@ class Case:
             if t.output in (None, output) and t.backend in (None, backend)
         ]
         return max(applicable, key=lambda t: (bool(t.backend), bool(t.output)), default=None)
+
+
+def is_on_hub(model: object) -> bool:
+    """Whether it is a name on the Hugging Face hub, and not a path."""
+    return isinstance(model, str) and model.startswith(HUB)
 
 
 def check_name(name: str) -> None:

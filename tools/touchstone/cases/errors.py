@@ -20,4 +20,6 @@ def missing_extra(error: Exception) -> str | None:
     """What to install, if that is what `error` comes to."""
     if isinstance(error, ModuleNotFoundError) and error.name in ("torch", "onnxscript", "onnx_ir"):
         return f"{error}; install Touchstone with its torch extra"
+    if isinstance(error, ModuleNotFoundError) and error.name in ("huggingface_hub", "transformers"):
+        return f"{error}; install Touchstone with its hub extra"
     return None

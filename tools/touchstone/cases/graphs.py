@@ -4,6 +4,7 @@ import collections
 import contextlib
 import copy
 import graphlib
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -244,8 +245,21 @@ def name_of(node: onnx.NodeProto) -> str:
 
 
 def describe(node: onnx.NodeProto) -> str:
-    """Such as `Relu 'h'`."""
-    return f"{node.op_type} {name_of(node)!r}"
+    """Such as `Relu 'h'`, or `MatMul 'node_MatMul_623' in encoder.layer.1.attention`."""
+    place = f" in {module}" if (module := module_of(node)) else ""
+    return f"{node.op_type} {name_of(node)!r}{place}"
+
+
+def module_of(node: onnx.NodeProto) -> str:
+    """The path of the torch module that a node came from, if its exporter has recorded that."""
+    listed = (x.value for x in node.metadata_props if x.key == "pkg.torch.onnx.name_scopes")
+    scopes = re.findall(r"'([^']*)'", next(listed, ""))  # The last is the operator's own.
+    return without_wrapper(scopes[-2]) if scopes[1:] else ""
+
+
+def without_wrapper(path: str) -> str:
+    """`authoring` may have put the user's module inside one of its own, as `inner`."""
+    return re.sub(r"^inner(\.|$)", "", path)
 
 
 def operators(model: onnx.ModelProto) -> tuple[str, ...]:

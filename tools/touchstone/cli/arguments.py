@@ -15,7 +15,10 @@ from touchstone import api
 from touchstone.cli import keywords
 from touchstone.request import FORCE, whole_number
 
-_MODEL_HELP = "an .onnx or .pt2 file, a Python source of cases, a case folder, or a folder of them"
+_MODEL_HELP = (
+    "an .onnx or .pt2 file, a Python source of cases, a case folder, a folder of them, "
+    "or hf://ORG/NAME[@REVISION][/FILE]"
+)
 _FILES_HELP = ".npz, .npy, .pb, .bin or Polygraphy's .json or folder; NAME=FILE gives one tensor"
 
 
@@ -44,6 +47,7 @@ def _add_check(commands: Any) -> None:
         "Run a model on backends, and compare with the right answer.",
         """
         touchstone check model.onnx
+        touchstone check hf://facebook/dinov2-small
         touchstone check decoder.onnx --shape sequence_length=32 --steps 4
         touchstone check model.pt2 --backend onnxruntime --backend torch_export
         touchstone check model.onnx --inputs in.npz --expected out.npz --json
@@ -53,7 +57,7 @@ def _add_check(commands: Any) -> None:
         touchstone check conformance/ --backend mine.json --gaps mine.toml --jobs 8
         """,
     )
-    command.add_argument("model", metavar="MODEL", type=Path, help=_MODEL_HELP)
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     _add_flags_of(api.check, command)
     text = "exit with 1 on a pass that is noted as a weak golden or a self-comparison"
     command.add_argument("--strict", action="store_true", help=text)
@@ -71,7 +75,7 @@ def _add_golden(commands: Any) -> None:
         touchstone golden vendor.onnx --out golden/ --from-backend onnxruntime --format npz
         """,
     )
-    command.add_argument("model", metavar="MODEL", type=Path, nargs="?", help=_MODEL_HELP)
+    command.add_argument("model", metavar="MODEL", nargs="?", help=_MODEL_HELP)
     _add_flags_of(api.golden, command)
     older = command.add_argument_group("flags of the older golden script, which write npz")
     older.add_argument("--modelFile", metavar="FILE", type=Path, help="the .onnx file")
@@ -93,7 +97,7 @@ def _add_explain(commands: Any) -> None:
         touchstone explain cases.py --case my_block --backend torch --json
         """,
     )
-    command.add_argument("model", metavar="MODEL", type=Path, help=_MODEL_HELP)
+    command.add_argument("model", metavar="MODEL", help=_MODEL_HELP)
     _add_flags_of(api.explain, command)
     _add_json(command)
 
@@ -110,8 +114,8 @@ def _add_compare(commands: Any) -> None:
         """,
     )
     text = "an .onnx or .pt2 file, a Python source of cases, or a case folder"
-    command.add_argument("original", metavar="ORIGINAL", type=Path, help=text)
-    command.add_argument("converted", metavar="CONVERTED", type=Path, help="an .onnx file")
+    command.add_argument("original", metavar="ORIGINAL", help=text)
+    command.add_argument("converted", metavar="CONVERTED", help="an .onnx file")
     text = "as --inputs, each of which may also be a folder of input sets"
     command.add_argument("files", metavar="FILE", nargs="*", help=text)
     _add_flags_of(api.compare, command)
@@ -132,7 +136,7 @@ def _add_hunt(commands: Any) -> None:
         touchstone hunt model.onnx --range pixels=0:1 --out found/
         """,
     )
-    command.add_argument("model", metavar="MODEL", type=Path, nargs="?", help=_MODEL_HELP)
+    command.add_argument("model", metavar="MODEL", nargs="?", help=_MODEL_HELP)
     _add_flags_of(api.hunt, command)
     _add_json(command)
 

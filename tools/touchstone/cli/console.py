@@ -16,6 +16,7 @@ BAD_INPUT = 2  # The exit status.
 _QUIET_SECONDS = 3
 _REPEAT_SECONDS = 15
 _FIRST_GUESS = 0.02  # The share of the work from which the time left is worth guessing.
+_LAST_GUESS = 0.95
 _WIPE = "\r\x1b[K"
 
 
@@ -94,7 +95,8 @@ def _write(text: str) -> None:
 
 
 def status(activity: str, seconds: float, share: float) -> str:
-    if not _FIRST_GUESS <= share < 1:
+    # Near the end the guess is poor, since not all of the work is counted.
+    if not _FIRST_GUESS <= share <= _LAST_GUESS:
         return f"{activity} ({seconds:.0f} s)"
     return (
         f"{activity} ({seconds:.0f} s, {share:.0%}, about {seconds * (1 / share - 1):.0f} s left)"

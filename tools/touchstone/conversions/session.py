@@ -4,16 +4,17 @@ import contextlib
 import copy
 import dataclasses
 import os
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from touchstone.authoring import file_case
+from touchstone.authoring import file_case, hub
 from touchstone.authoring.file_case import FileOptions
 from touchstone.cases import graphs, lifting, random_nodes
-from touchstone.cases.case import PENDING, Case, Format, Freedom, OpenSizes
+from touchstone.cases.case import PENDING, Case, Format, Freedom, OpenSizes, is_on_hub
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import NoteKind
 from touchstone.cases.graphs import name_of
@@ -268,11 +269,20 @@ def fixed_sizes(draft: Case, converted: onnx.ModelProto) -> list[str]:
     return sizes if draft.freedom.inputs and not draft.is_from_torch else []
 
 
-def load_converted(given: object) -> onnx.ModelProto:
+def load_converted(given: object, stack: contextlib.ExitStack) -> onnx.ModelProto:
+    """A file from the hub lasts until `stack` closes."""
+    if is_on_hub(given) and (name := hub.Name.parse(str(given))).file:
+        given = name.onnx_file(
+            stack.enter_context(files.scratch_folder(Path(tempfile.gettempdir())))
+        )
     if isinstance(given, onnx.ModelProto):
         graphs.sort((model := copy.deepcopy(given)).graph)
         return model
-    if not isinstance(given, str | os.PathLike) or Path(given).suffix in (".pt2", ".py"):
+    if (
+        not isinstance(given, str | os.PathLike)
+        or Path(given).suffix in (".pt2", ".py")
+        or is_on_hub(given)
+    ):
         raise InputError("the converted model is an .onnx file or an onnx.ModelProto")
     return model_files.outline(Path(given))
 

@@ -10,12 +10,12 @@ from typing import Any
 
 import onnx
 
-from touchstone.authoring import file_case, source
+from touchstone.authoring import file_case, hub, source
 from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.authoring.suite import Suite
-from touchstone.cases.case import SUPPLIED, Case
+from touchstone.cases.case import SUPPLIED, Case, is_on_hub
 from touchstone.cases.draws import Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files
@@ -37,6 +37,12 @@ def load(
 ) -> Iterator[Subject]:
     """The cases, one at a time. Models that must be built go into `scratch`."""
     options = given or FileOptions()
+    if is_on_hub(model):
+        name = hub.Name.parse(str(model))
+        if not name.file:
+            yield from _as_guest(_from_hub(name, given, scratch, choose))
+            return
+        model = name.onnx_file(scratch)
     torch = sys.modules.get("torch")  # A caller who has a module has imported torch.
     if torch and isinstance(model, torch.nn.Module):
         yield from _as_guest(_from_module(model, options, scratch, choose))
@@ -75,6 +81,23 @@ def _from_source(
 ) -> Iterator[Subject]:
     source.set_roots([str(Path.cwd())])  # A source's data is found as under Bazel.
     suite = source.load(path)
+    for name, case in suite.kernels.items():
+        suite.kernels[name] = dataclasses.replace(case, setup=source.setup_of(path, name))
+    yield from _from_suite(suite, given, scratch, choose)
+
+
+def _from_hub(
+    name: hub.Name, given: FileOptions | None, scratch: Path, choose: Choice
+) -> Iterator[Subject]:
+    name.download("config.json")  # A wrong name need not wait for the imports.
+    from touchstone.authoring.torch import pretrained
+
+    yield from _from_suite(pretrained.suite_of(name), given, scratch, choose)
+
+
+def _from_suite(
+    suite: Suite, given: FileOptions | None, scratch: Path, choose: Choice
+) -> Iterator[Subject]:
     names = [name for each in suite.declarations for name in each.case_names()]
     chosen = (subjects.only_one(choose) if given else choose)([*names, *suite.kernels])
     kernels = [suite.kernels[name] for name in chosen if name in suite.kernels]
@@ -84,8 +107,7 @@ def _from_source(
         with source.locating(declaration.location, declaration.name):
             own.add(_as_asked(declaration, given))
     yield from _built(own, scratch, set(chosen).__contains__)
-    for each in kernels:
-        yield Subject.of_kernel(dataclasses.replace(each, setup=source.setup_of(path, each.name)))
+    yield from map(Subject.of_kernel, kernels)
 
 
 def _as_asked(declaration: Declaration, given: FileOptions | None) -> Declaration:

@@ -43,6 +43,8 @@ TIE_FLIP_PAIRS = 8
 # A run is heavy once its operations have read and made this many elements.
 HEAVY = 10**7
 
+_SCRAMBLER = 0x9E3779B97F4A7C15  # Odd, so that a product's high bits depend on all of a value's.
+
 _DISCONTINUOUS = QUANTISERS | {Rounding.STEP, Rounding.JUMP}
 _NOISELESS = {Rounding.EXACT, Rounding.CAST, Rounding.STEP, Rounding.QUANTISER}
 
@@ -136,7 +138,7 @@ class NoisyRun(KeyedRun):
         # An exact quotient may come out a last place off, but must not be floored to the wrong one.
         self._finds_ties = seed < TIE_FLIP_PAIRS
         self.pushes: dict[Key, Push] = {}
-        self._golden = golden
+        self._golden, self._seed = golden, seed
         self._rng = np.random.default_rng(seed)
 
     def visit(self, key: Key, operation: Operation) -> Sequence[Tensor]:
@@ -190,6 +192,8 @@ class NoisyRun(KeyedRun):
             moved = finite(x - x_golden) if is_wide(x) else np.zeros(())
             if epsilon and is_wide(x):
                 moved = moved + noise.noise(self._rng, _share(epsilon, x), x, self._gain)
+            if moved.any() and _rounds_each_element(golden):
+                moved = _alike_for_equal_values(x_golden, moved, self._seed)
             push.append(moved if moved.any() else None)
         if any(moved is not None for moved in push):
             self.pushes[key] = push
@@ -256,6 +260,27 @@ def tips_over(decision: Operation, push: Push, reach: float) -> bool:
 def _compares(decision: Operation) -> bool:
     is_pair = len(decision.inputs) == 2 and all(map(is_wide, decision.inputs))
     return is_pair and [y.dtype.kind for y in decision.outputs] == ["b"]
+
+
+def _rounds_each_element(decision: Operation) -> bool:
+    """As Floor does, or a cast to an integer."""
+    x, *rest = (each for each in decision.inputs if is_wide(each))
+    is_elementwise = [y.shape for y in decision.outputs if y.dtype != bool] == [x.shape]
+    is_plain = not (rest or decision.ranks or decision.rounding in QUANTISERS)
+    return is_elementwise and is_plain and x.dtype.kind == "f"
+
+
+def _alike_for_equal_values(x: Tensor, moved: Tensor, seed: int) -> Tensor:
+    """Equal values have been computed alike, and so fall the same way, in any operator of a run.
+
+    A table of relative positions has the same near tie all along a diagonal.
+    """
+    values, _, which, counts = np.unique_all(x)
+    furthest = np.zeros(len(values))
+    np.maximum.at(furthest, which, np.abs(moved))
+    scrambled = np.abs(values).view(np.uint64) * np.uint64(_SCRAMBLER)
+    direction = np.where(scrambled >> np.uint64(63 - seed % 32) & np.uint64(1), 1, -1)
+    return np.asarray(np.where(counts[which] > 1, (furthest * direction)[which], moved))
 
 
 def _share(epsilon: float, values: Tensor) -> Tensor:

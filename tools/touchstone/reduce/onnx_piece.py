@@ -165,7 +165,7 @@ class OnnxPiece:
 
 
 def describe_node(node: onnx.NodeProto) -> NodeLabel:
-    return NodeLabel(node.op_type, graphs.name_of(node))
+    return NodeLabel(node.op_type, graphs.name_of(node), graphs.module_of(node))
 
 
 def _weights(model: onnx.ModelProto) -> Iterator[tuple[str, onnx.TensorProto]]:

@@ -17,9 +17,10 @@ class NodeLabel:
 
     op_type: str
     name: str
+    module: str = dataclasses.field(default="", compare=False)
 
     def __str__(self) -> str:
-        return f"{self.op_type} {self.name!r}"
+        return f"{self.op_type} {self.name!r}" + f" in {self.module}" * bool(self.module)
 
 
 class Piece(Protocol):

@@ -229,6 +229,6 @@ def _calls(module: fx.GraphModule) -> list[fx.Node]:
 
 def _describe(node: fx.Node) -> NodeLabel:
     is_operator = isinstance(node.target, torch._ops.OpOverload)
-    return NodeLabel(
-        str(node.target) if is_operator else getattr(node.target, "__name__", ""), node.name
-    )
+    operator = str(node.target) if is_operator else getattr(node.target, "__name__", "")
+    paths = [path for path, _ in node.meta.get("nn_module_stack", {}).values()]
+    return NodeLabel(operator, node.name, graphs.without_wrapper(paths[-1]) if paths else "")

@@ -12,7 +12,8 @@ from touchstone.cases.errors import InputError
 
 PRESENT = "present"
 # The names that transformers has used for a cache, as an argument and as a result.
-_NAMES = ("past_key_values", "cache")
+_NAMES = ("past_key_values", "cache", "cache_params")
+_STATES = ("conv_state", "recurrent_state")
 # Export takes these as constants, and could not branch on a tensor.
 _SWITCHES = ("use_cache", "return_dict")
 _PART = re.compile(r"(?P<cache>\w+)\.(?P<layer>\d+)\.((?P<side>\w+coder)\.)?(?P<half>key|value)")
@@ -39,6 +40,10 @@ def split(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     inputs, constants = dict[str, Any](), dict[str, Any]()
     for name, value in given.items():
         if is_cache(value) and (tensors := parts(value)):
+            if not all(is_part(f"{name}.{part}") for part in tensors):
+                raise InputError(
+                    f"{name} holds a recurrent state, which can be returned but not given"
+                )
             inputs |= {
                 f"{name}.{part}": tensor.detach().clone() for part, tensor in tensors.items()
             }
@@ -107,14 +112,17 @@ def _open_result(module: torch.nn.Module, inputs: object, result: Any) -> Any:
 
 
 def _layers(cache: Any, side: str) -> Iterator[tuple[str, torch.Tensor]]:
+    """A layer holds keys and values, or a state-space model's states, or both."""
     for index, layer in enumerate(cache.layers):
-        if not type(layer).__name__.startswith("Dynamic"):
-            raise InputError(
-                f"a cache with a {type(layer).__name__} is not supported; use a DynamicCache"
-            )
-        if layer.keys is not None:
+        kind = type(layer).__name__
+        if not kind.startswith(("Dynamic", "LinearAttention")) or "Static" in kind:
+            raise InputError(f"a cache with a {kind} is not supported; use a DynamicCache")
+        if getattr(layer, "keys", None) is not None:
             yield f"{index}.{side}key", layer.keys
             yield f"{index}.{side}value", layer.values
+        for name in _STATES:
+            states = getattr(layer, f"{name}s", {}).items()
+            yield from ((f"{index}.{side}{name}_{n}", x) for n, x in states if x is not None)
 
 
 def _dynamic_cache(layers: Mapping[int, Mapping[str, torch.Tensor]]) -> Any:

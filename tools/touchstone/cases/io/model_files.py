@@ -75,6 +75,12 @@ def external_data(path: Path) -> set[Path]:
     return {_locate(tensor, path)[0] for tensor in _external_tensors(model)}
 
 
+def external_locations(path: Path) -> list[str]:
+    """What the model calls its files of external data, which need not be there yet."""
+    tensors = _external_tensors(_parse(path, stored_weights.parse_without))
+    return sorted({x.value for each in tensors for x in each.external_data if x.key == "location"})
+
+
 def full_check(path: Path) -> str | None:
     """What ONNX's full check finds wrong with a model, if anything."""
     model = outline(path)
