@@ -1,5 +1,6 @@
 """Results that rounding could explain element by element."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -91,6 +92,39 @@ class InconclusiveTest(parameterized.TestCase):
         self.assertTrue(api.check(square, **keywords)[0].is_known_gap)
         found = api.explain(square, keywords["inputs"], backend="torch")
         self.assertEqual((found.culprit, found.ok), ("unknown", False))
+
+
+class EqualTiesTest(absltest.TestCase):
+    def test_a_tie_along_a_diagonal_falls_one_way(self):
+        """As in T5's relative positions, where log(2) / log(16) * 8 is 2, or just below it."""
+
+        class Buckets(torch.nn.Module):
+            def forward(self, table):
+                places = torch.arange(40)
+                distance = (places - places[:, None]).abs().clamp(min=8)
+                return table[(torch.log(distance / 8) / math.log(16) * 8).long()].sum(0).cumsum(0)
+
+        table, rows = torch.tensor([1.0, 5.0, -7.0, 3.0, 2.0]), torch.arange(40)
+        tied = ((rows - rows[:, None]).abs() == 16).sum(0).cumsum(0) * 12
+        either = Buckets()(table)
+        for actual, verdict in (
+            (either, "pass"),
+            (either + tied, "pass"),
+            (either + 3000, "mismatch"),
+        ):
+            self.assertEqual(api.check(Buckets(), table, actual=actual)[0].verdict, verdict)
+
+    def test_a_backend_rounds_around_the_other_side_too(self):
+        graph = model(
+            "(float[1] a, float[4096] x, float[4096] w) => (float[4096] y)"
+            "{ s = Exp(a) k = Floor(s) e = Exp(x) j = Mul(k, w) y = Add(e, j) }"
+        )
+        inputs = {"a": np.log(f32([3])), "x": np.zeros(4096, f32) + f32(0.3)}
+        inputs["w"] = np.linspace(0, 1e-5, 4096, dtype=f32)
+        for k in (2, 3):
+            right = np.exp(inputs["x"].astype(float)) + k * inputs["w"].astype(float)
+            actual = (right + np.resize([2e-7, -2e-7], 4096)).astype(f32)
+            self.assertEqual(api.check(graph, inputs, actual=actual)[0].verdict, "pass")
 
 
 class StrictTest(absltest.TestCase):

@@ -115,5 +115,24 @@ class CachesTest(absltest.TestCase):
             api.check(llama(), {"input_ids": IDS, "use_cache": False}, steps=1)
 
 
+class OtherCachesTest(absltest.TestCase):
+    def test_a_state_space_model_returns_its_states(self):
+        torch.manual_seed(0)
+        config = transformers.MambaConfig(vocab_size=40, hidden_size=16, num_hidden_layers=1)
+        out = Path(self.create_tempdir())
+        api.golden(transformers.MambaModel(config), {"input_ids": IDS, "use_cache": True}, out=out)
+        self.assertIn("present.0.recurrent_state_0", folder.read(out).output_names)
+
+    def test_steps_with_a_named_batch(self):
+        text = SOURCE.replace("[1, 4]", '["batch", 4]').replace(
+            "steps=2", 'steps=1, dims={"batch": 1}'
+        )
+        text = text.replace("np.ones((1, 4), np.int64)", 'Draw(shape=["batch", 4], dtype=np.int64)')
+        source = self.create_tempfile(
+            "source.py", text.replace("Draw(", "Uniform(1, 2, ")
+        ).full_path
+        self.assertEqual(api.check(source, cases="llama")[0].verdict, "pass")
+
+
 if __name__ == "__main__":
     absltest.main()

@@ -78,7 +78,11 @@ class Name:
         }
         try:
             yield
-        except (*causes, errors.HfHubHTTPError, errors.LocalEntryNotFoundError) as error:
+        except (
+            errors.HfHubHTTPError,
+            errors.EntryNotFoundError,
+            errors.HFValidationError,
+        ) as error:
             response = getattr(error, "response", getattr(error.__cause__, "response", None))
             cause = "the hub cannot be reached, and it is not in the cache"
             if response is not None:

@@ -13,6 +13,7 @@ class ProgressTest(absltest.TestCase):
     def test_the_time_left_follows_from_the_share_that_is_done(self):
         self.assertEqual(console.status("Work", 10, 0.25), "Work (10 s, 25%, about 30 s left)")
         self.assertEqual(console.status("Work", 10, 0), "Work (10 s)")
+        self.assertEqual(console.status("Work", 10, 0.996), "Work (10 s)")
 
     def test_a_terminal_gets_one_line_which_is_wiped(self):
         screen, terminal = pty.openpty()

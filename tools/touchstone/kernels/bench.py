@@ -9,9 +9,8 @@ import numpy as np
 
 from touchstone.authoring.kernel_case import KernelCase
 from touchstone.cases.case import Case
-from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note, NoteKind
-from touchstone.cases.torch_calls import STATE, Made
+from touchstone.cases.torch_calls import STATE, Made, gradient_of
 from touchstone.cases.verdict import Verdict
 from touchstone.check.evidence import Evidence, failed, verdict_of
 from touchstone.explain import deadline
@@ -21,6 +20,7 @@ from touchstone.kernels.reference import Reference, values_of
 from touchstone.kernels.runners import Runner
 from touchstone.kernels.slices import Part
 from touchstone.kernels.trials import Trial, Trials
+from touchstone.numerics import judge
 from touchstone.numerics.refusals import Refused
 from touchstone.runtimes.process import RunFailed
 from touchstone.verdicts import inconclusive
@@ -124,8 +124,11 @@ class Bench:
             deadline.check()
             case = Case(self.case.name, {}, ({},), tuple(part.answer.expected), (part.answer,))
             result = verdict_of(Evidence(case, [part.actual]), self.case.backend)
-            if result.differences:
-                differences = [_placed(each, trial, part.where) for each in result.differences]
+            found = result.differences
+            if result.verdict is Verdict.INCONCLUSIVE:
+                found = [each for each in found if not _has_cancelled(each, part, trial)]
+            if found:
+                differences = [_placed(each, trial, part.where) for each in found]
                 return Judged(trial, failed(self._passed, result.verdict, differences, ()), part)
             notes |= dict.fromkeys(result.notes)
         return Judged(trial, dataclasses.replace(self._passed, notes=tuple(notes)))
@@ -138,6 +141,20 @@ class Bench:
                 yield f"the kernel {effect}, and the reference does not"
         for effect in sorted(here & usually - {*made.effects}):
             yield f"the reference {effect}, and the kernel does not"
+
+
+def _has_cancelled(difference: Difference, part: Part, trial: Trial) -> bool:
+    """Whether it is a gradient that is all rounding, as that of a bias before a norm is.
+
+    Such a gradient has no size of its own, so the largest of the others is the measure.
+    """
+    names = {*map(gradient_of, trial.call.differentiated)}
+    if difference.output not in names or not difference.errors:
+        return False
+    sizes = (judge.finite_sizes(np.asarray(part.answer.expected.get(name, 0))) for name in names)
+    return bool(
+        difference.errors.distance.max() <= judge.LOOSE * max(x.max(initial=0) for x in sizes)
+    )
 
 
 def _for_equal_terms(answer: Answer) -> Answer:
@@ -157,7 +174,7 @@ def _placed(difference: Difference, trial: Trial, where: str = "") -> Difference
 
 
 def benches(case: KernelCase, timeout: float) -> Generator[Bench, None, None]:
-    """One for each input set. Raises RunFailed if the kernel does not load, and InputError."""
+    """One for each input set. Raises RunFailed if the kernel does not load, and Refused."""
     reference = Reference(case.reference)
     for inputs in example.input_sets(case.reference, case.inputs):
         call = example.call_of(case.reference, inputs, case.gradients)
@@ -169,12 +186,9 @@ def benches(case: KernelCase, timeout: float) -> Generator[Bench, None, None]:
             absent = [name for name in state if name not in runner.traits.places]
             unjudged = [name for name in absent if name in call.differentiated]
             kept = tuple(name for name in call.differentiated if name not in absent)
-            try:
-                trials = Trials(
-                    reference, dataclasses.replace(call, differentiated=kept), case.seed
-                )
-            except Refused as error:
-                raise InputError(f"{case.name} does not run on its inputs: {error}") from error
+            if case.gradients:  # Every float input is asked for, and some have no gradient.
+                kept = tuple(name for name in kept if reference.has_gradient(call, name))
+            trials = Trials(reference, dataclasses.replace(call, differentiated=kept), case.seed)
             trials.may_change_values = variations.VALUES in variations.asked_for(case.vary)[0]
             detail = f"the kernel has no {', '.join(unjudged)}, so those gradients are unchecked"
             yield Bench(case, trials, runner, [Note(NoteKind.WEAK_GOLDEN, detail)] * bool(unjudged))

@@ -13,6 +13,7 @@ from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.torch_calls import INTERLEAVED, REPEATED
 from touchstone.cases.verdict import Verdict
+from touchstone.check.rejected_draws import Invalid
 from touchstone.kernels import blind_spots, tensors, variations
 from touchstone.kernels.bench import Bench, Judged, benches
 from touchstone.kernels.dimensions import Dimension
@@ -41,9 +42,13 @@ def check(case: KernelCase, timeout: float) -> Result | Refusal:
     except RunFailed as error:
         result = Result(case.name, case.backend, error.verdict, error.message, log=error.log)
     except Refused as refusal:
-        return Refusal(case.name, refusal.advice)
+        return Invalid(case.name, no_answer(refusal))
     seconds = time.monotonic() - started
     return dataclasses.replace(result, notes=tuple(dict.fromkeys(notes)), seconds=seconds)
+
+
+def no_answer(refusal: Refused) -> str:
+    return f"there is no right answer on its inputs: {refusal}"
 
 
 def first_failure(bench: Bench) -> Judged:

@@ -327,6 +327,22 @@ class ModulesTest(KernelTestCase):
             (reference.num_batches_tracked, reference.running_mean.abs().max()), (0, 0)
         )
 
+    @parameterized.parameters(torch.float32, torch.bfloat16)
+    def test_a_gradient_that_cancels_to_zero(self, dtype):
+        def make():
+            torch.manual_seed(0)
+            return nn.Sequential(nn.Linear(8, 8), nn.BatchNorm1d(8)).to(dtype)
+
+        api.assert_correct(
+            make(), torch.randn(16, 8, dtype=dtype), kernel=make(), gradients=True, vary=()
+        )
+
+    def test_losses_with_a_target_that_has_no_gradient(self):
+        x, loss = torch.randn(4, 4), functional.soft_margin_loss
+        api.assert_correct(loss, (x, x.sign()), kernel=loss, gradients=True, vary=())
+        labels, loss = torch.tensor([[3, 0, -1, 1]] * 4), functional.multilabel_margin_loss
+        api.assert_correct(loss, (x, labels), kernel=loss, gradients=True, vary=())
+
     def test_a_random_reference_is_refused(self):
         with self.assertRaisesRegex(api.NothingToCompare, "random"):
             api.check(nn.Dropout(), torch.randn(8), kernel=nn.Dropout())

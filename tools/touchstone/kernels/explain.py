@@ -55,7 +55,7 @@ def explain(
         found.evidence.append("The kernel does not load.")
         return found
     except Refused as refusal:
-        raise NothingToCompare(f"{case.name}: {refusal.advice}") from refusal
+        raise NothingToCompare(f"{case.name}: {check.no_answer(refusal)}") from refusal
     found.blame(Culprit.NONE, "It passes on the given call, and on each variation that it takes.")
     return found
 

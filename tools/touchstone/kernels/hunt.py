@@ -15,7 +15,7 @@ from touchstone.goldens.input_space import FLOAT_RANGES
 from touchstone.hunt import folder
 from touchstone.hunt.outcome import Cause, Finding, Outcome
 from touchstone.hunt.session import HuntSettings
-from touchstone.kernels import tensors, variations
+from touchstone.kernels import check, tensors, variations
 from touchstone.kernels.bench import Bench, Judged, benches
 from touchstone.kernels.explain import Inquiry
 from touchstone.kernels.search import Failed, Search
@@ -43,7 +43,7 @@ def hunt(
     except RunFailed as error:
         raise InputError(f"{case.backend} cannot run: {error}") from error
     except Refused as refusal:
-        raise NothingToCompare(f"{case.name}: {refusal.advice}") from refusal
+        raise NothingToCompare(f"{case.name}: {check.no_answer(refusal)}") from refusal
     except KeyboardInterrupt:
         outcome.interrupted = True
         raise

@@ -15,7 +15,7 @@ from touchstone.cases import torch_calls
 from touchstone.cases.golden import Answer
 from touchstone.cases.torch_calls import STATE, Call, Callee, Made
 from touchstone.cases.torch_tensors import numpy_dtype, to_numpy
-from touchstone.numerics.refusals import refusing, require
+from touchstone.numerics.refusals import Refused, refusing, require
 from touchstone.numerics.runs import Visitor
 from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.eager import kernel_rounding, program
@@ -54,6 +54,15 @@ class Reference:
         """The outputs of a call with no upstream gradients, and what they cost."""
         with self._running(), _Counting(most_work) as counting:
             return self._callee.results(_on_cpu(call)), counting.cost
+
+    def has_gradient(self, call: Call, name: str) -> bool:
+        """Whether torch can differentiate it with respect to one tensor."""
+        if not name.startswith(STATE):
+            try:
+                self.forward(dataclasses.replace(call, differentiated=(name,)))
+            except Refused as refusal:
+                return "not differentiable" not in str(refusal)
+        return True
 
     def observe(self, call: Call) -> Made:
         with self._running():

@@ -160,7 +160,10 @@ class FilesTest(FolderTestCase):
             "it has a, b; name one": {"kernel": two},
             "no such file": {"kernel": "missing.py"},
             "backends is not for a kernel": {"kernel": f"{two}:a", "backends": "torch"},
-            "does not run on its inputs": {"kernel": torch.sin, "inputs": torch.ones(3)},
+            "no right answer on its inputs: the reference: RuntimeError": {
+                "kernel": torch.sin,
+                "inputs": torch.ones(3),
+            },
         }.items():
             with self.assertRaisesRegex(api.InputError, f"(?i){pattern}"):
                 api.check(reference, **keywords)

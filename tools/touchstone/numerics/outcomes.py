@@ -29,6 +29,8 @@ DEVIATIONS = 8
 ULPS = 4
 # Near ties make a golden weak when they widen most of its allowances this many times.
 WIDENED_BY_TIES = 100
+# The other ways in which three near ties can fall. So few are each kept as a right value.
+_FEW_WAYS = 7
 
 
 def smoothed_noise(noise: Tensor) -> Tensor | None:
@@ -220,15 +222,20 @@ class OutputNoise:
         return tuple(filter(is_selection, range(golden.ndim))) if outcomes else ()
 
     def _error_and_others(self) -> tuple[Tensor | None, list[Tensor]]:
-        error = self._smooth_error() if self._inexact else None
-        if error is not None and len(ties := _other_values(self._wide, self._outcomes, error)) > 1:
+        seen = [*self._outcomes, *self._extremes]
+        if not self._inexact:
+            return None, _other_values(self._wide, seen, None)
+        error = apart = self._smooth_error()
+        if len(ties := _other_values(self._wide, self._outcomes, error)) > 1:
             # Several ties reach these elements, in more combinations than the runs have shown.
             tangled = ~agree(ties[1], self._wide, error)
             jumps = _RootMeanSquare(self._wide)
             for tensor in self._outcomes:
                 jumps.add(tensor)
             error = np.where(tangled, error + DEVIATIONS * jumps.value(), error)
-        return error, _other_values(self._wide, [*self._outcomes, *self._extremes], error)
+            apart = apart if len(ties) <= _FEW_WAYS else error
+        # A backend rounds around another right value too, so one near the limit is kept apart.
+        return error, _other_values(self._wide, seen, apart / 2)
 
     def _smooth_error(self) -> Tensor:
         return self._error_from(self._noise.value() if self._smoothed is None else self._smoothed)

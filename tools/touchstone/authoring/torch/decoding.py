@@ -47,11 +47,14 @@ def lengths_open(ports: Sequence[Port]) -> list[Port]:
     axes |= {slot.port.name: (slot.axis or 0, "past") for slot in decoder.growing}
     sizes = {InputRole.MASK: "past + new", InputRole.POSITIONS: "new", InputRole.PLACES: "new"}
     axes |= {name: (-1, sizes[role]) for name, role in decoder.roles.items() if role in sizes}
+    batch = (decoder.beside_tokens()[0].shape or [None])[0]
 
     def opened(port: Port) -> Port:
         shape = list(port.shape or ())
         if port.name in axes:
             axis, shape[axis] = axes[port.name]
+        if isinstance(batch, str) and caches.is_part(port.name):
+            shape[0] = batch
         return dataclasses.replace(port, shape=tuple(shape))
 
     return list(map(opened, ports))

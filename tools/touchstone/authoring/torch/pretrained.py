@@ -27,18 +27,20 @@ def suite_of(name: Name) -> Suite:
     """One case, whose weights are read once."""
     model, suite = _load(name), Suite()
     processor = name.download_if_there("preprocessor_config.json")
-    inputs = inputs_for(model, _side(files.read_json(processor)) if processor else None)
+    inputs = inputs_for(
+        type(model), model.config, _side(files.read_json(processor)) if processor else None
+    )
     suite.torch(name.repository.rpartition("/")[2], lambda: model, inputs, call=caller(inputs))
     return suite
 
 
-def inputs_for(model: Any, side: int | None = None) -> dict[str, Draw]:
-    """How to draw what the model needs. Batches and lengths are left open where that is cheap.
+def inputs_for(model: Any, config: Any, side: int | None = None) -> dict[str, Draw]:
+    """How to draw what a class of model needs. Sizes are left open where that is cheap.
 
     Args:
         side: Of an image, in place of the size that the model was built for.
     """
-    config, parameters = model.config, inspect.signature(model.forward).parameters
+    parameters = inspect.signature(model.forward).parameters
     main = model.main_input_name
     wanted = {main} if isinstance(main, str) else {*main}
     if hasattr(config, "text_config") and hasattr(config, "vision_config"):
@@ -47,7 +49,7 @@ def inputs_for(model: Any, side: int | None = None) -> dict[str, Draw]:
     for name in (each for each in parameters if each in wanted):
         drawn[name] = _draw(name, config, side)
     if not drawn:
-        raise InputError(f"there is no telling what {type(model).__name__} takes")
+        raise InputError(f"there is no telling what {model.__name__} takes")
     if "input_ids" in drawn and "attention_mask" in parameters:
         drawn["attention_mask"] = Mask(shape=["batch", "tokens"], dtype=np.int64)
     if config.is_encoder_decoder and "decoder_input_ids" in parameters:
@@ -112,7 +114,7 @@ def _side(processor: Mapping[str, Any]) -> int | None:
     return size if isinstance(size, int) else None
 
 
-def _load(name: Name) -> torch.nn.Module:
+def _load(name: Name) -> Any:
     config_file = name.download("config.json")
     with files.blame(name.text, KeyError, AttributeError, TypeError):
         settings = _without_code(files.read_json(config_file))
@@ -135,17 +137,16 @@ def _load(name: Name) -> torch.nn.Module:
             name.download(shard)
     with files.blame(name.text, Exception), exporters.quiet():
         config = transformers.CONFIG_MAPPING[settings["model_type"]].from_dict(settings)
-        kind = getattr(transformers, (config.architectures or [""])[0] or "-", None)
+        kind: Any = getattr(transformers, (config.architectures or [""])[0] or "-", None)
         is_model = isinstance(kind, type) and issubclass(kind, transformers.PreTrainedModel)
-        load: Any = (kind if is_model else transformers.AutoModel).from_pretrained
-        model: torch.nn.Module = load(
+        load = kind.from_pretrained if is_model else transformers.AutoModel.from_pretrained
+        return load(
             config_file.parent,
             config=config,
             dtype=torch.float32,
             use_safetensors=True,
             trust_remote_code=False,
         )
-    return model
 
 
 def _without_code(settings: Any) -> Any:

@@ -163,6 +163,10 @@ EXPANSIONS: dict[str, Expansion] = {
         ["binary_cross_entropy", "binary_cross_entropy_with_logits", "soft_margin_loss"],
         _loss(Rounding.OFFSET),
     ),
+    # Its other result is a mask, which must stay exact.
+    "multilabel_margin_loss_forward": lambda step, again, x, target, _: step(
+        Rounding.GENERAL, lambda x: again([x, target]), x
+    ),
     **dict.fromkeys(["grid_sampler_2d", "grid_sampler_3d"], _grid_sample),
     **dict.fromkeys(
         ["arange", "linspace"], lambda step, again, *_: steps.equal_steps(again([]), step)
