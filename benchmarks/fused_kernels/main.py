@@ -9,6 +9,8 @@ import functools
 import itertools
 import multiprocessing
 import re
+import resource
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 from unittest import mock
@@ -25,6 +27,7 @@ from touchstone.kernels import bench, reference
 _SEED = flags.DEFINE_integer("seed", 0, "Seeds the inputs.")
 _SET_ASIDE = flags.DEFINE_bool("set_aside", False, "Runs the third that no rule is tuned on.")
 _FILTER = flags.DEFINE_string("filter", "", "Runs only what matches, of `family type style`.")
+_COST = flags.DEFINE_bool("cost", False, "Measures time and memory in place of verdicts.")
 
 _TYPES = (torch.float32, torch.float16, torch.bfloat16)
 _ALARMS = "False alarms"
@@ -98,7 +101,26 @@ def _trials(pair: tuple[int, torch.dtype], seed: int, pattern: str) -> list[tupl
     return rows
 
 
-def main(argv: Sequence[str]) -> None:
+def _cost() -> None:
+    """Of an RMS norm with gradients, beside one forward and backward pass of its reference."""
+    family = FAMILIES[0]
+    small, large = ((32, 128), torch.float32), ((4096, 4096), torch.float32)
+    for shape, dtype in (small, small, (small[0], torch.bfloat16), large):  # The first warms it up.
+        inputs = _example(family._replace(inputs=[shape, shape[1:]]), dtype)
+        started = time.process_time()
+        family.reference(*inputs).sum().backward()
+        plain, started = time.process_time() - started, time.process_time()
+        api.assert_correct(family.reference, inputs, kernel=family.reference)
+        seconds, peak = (
+            time.process_time() - started,
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+        )
+        print(
+            f"| {shape}, {dtype} | {seconds:.1f} s, {seconds / plain:,.0f}x | {peak / 976e3:.2f} GB |"
+        )
+
+
+def _verdicts() -> None:
     chosen = [index for index in range(len(FAMILIES)) if (index % 3 == 2) == _SET_ASIDE.value]
     work = functools.partial(_trials, seed=_SEED.value, pattern=_FILTER.value)
     table = collections.defaultdict(list)
@@ -110,6 +132,10 @@ def main(argv: Sequence[str]) -> None:
     for row, found in sorted(table.items()):
         shares = " | ".join(f"{sum(each) / len(found):.1%}" for each in zip(*found, strict=True))
         print(f"| {row} | {len(found):,} | {shares} |")
+
+
+def main(argv: Sequence[str]) -> None:
+    (_cost if _COST.value else _verdicts)()
 
 
 if __name__ == "__main__":

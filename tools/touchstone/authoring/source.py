@@ -73,7 +73,10 @@ def _run(path: Path) -> Suite:
         exec(compile(code, path, "exec", dont_inherit=True), module.__dict__)
     suite = module.__dict__.get("suite")
     if not isinstance(suite, Suite) or not (suite.declarations or suite.kernels):
-        raise InputError(f"{path}: no cases; write `suite = Suite()`, then `suite.onnx(...)`")
+        raise InputError(
+            f"{path}: no cases; write `suite = Suite()`, then `suite.onnx(...)`; "
+            "or give a kernel, if it is a reference"
+        )
     return suite
 
 

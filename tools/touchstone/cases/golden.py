@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from touchstone.numerics.floats import precision
 from touchstone.numerics.judge import Allowance
-from touchstone.numerics.operation import Bounds
 from touchstone.numerics.values import Values, is_float
 
 if TYPE_CHECKING:
     from touchstone.numerics.derivation import Derived
+    from touchstone.numerics.operation import Bounds
 
 
 class NoteKind(enum.StrEnum):
@@ -68,14 +67,14 @@ class Answer:
         notes = tuple(Note(NoteKind.WEAK_GOLDEN, each) for each in derived.weaknesses)
         return cls(derived.expected, derived.allowances, notes, derived.is_large)
 
-    def within(self, ranges: Mapping[str, Bounds]) -> "Answer":
+    def within(self, ranges: Mapping[str, "Bounds"]) -> "Answer":
         """The answer with each of those outputs held to its operator's range."""
         allowances = dict(self.allowances)
         for name, (low, high) in ranges.items():
             y = self.expected.get(name)
             if isinstance(y, np.ndarray) and is_float(y.dtype) and y.itemsize > 1:
                 # A kernel that is good to its last places may pass 1, but has no cause to pass 0.
-                slack = 1 + 2 * precision(y.dtype).epsilon
+                slack = 1 + 2 * float(np.spacing(np.ones((), y.dtype)))
                 bounds = low * slack, high * slack
                 allowances[name] = dataclasses.replace(allowances[name], bounds=bounds)
         return dataclasses.replace(self, allowances=allowances)

@@ -105,8 +105,9 @@ class Callee:
     places: Mapping[str, str] = dataclasses.field(default_factory=dict)
     kept: tuple[str, ...] = ()
 
-    def results(self, call: Call) -> Tensors:
-        with self._given(call) as given:
+    def results(self, call: Call, *, copies: bool = True) -> Tensors:
+        """Unless it `copies` them, the function gets the call's own tensors."""
+        with self._given(call, copies) as given:
             return self._results(call, given)[0]
 
     def observe(self, call: Call) -> Made:
@@ -162,9 +163,12 @@ class Callee:
         return (state_of(self.module)[self.places[name]] if is_state else given[name]).detach()
 
     @contextlib.contextmanager
-    def _given(self, call: Call) -> Iterator[Tensors]:
+    def _given(self, call: Call, copies: bool = True) -> Iterator[Tensors]:
         """The call's tensors. Until the block ends, the module's own hold those of its state."""
-        given = {name: call.laid_out(name) for name in call.tensors}
+        given = {
+            n: call.laid_out(n) if copies or n in call.layouts else x
+            for n, x in call.tensors.items()
+        }
         own = state_of(self.module)
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))

@@ -129,7 +129,7 @@ class _Flat(torch.nn.Module):
         call = dataclasses.replace(
             self.call, tensors=dict(zip(self.call.tensors, tensors, strict=True))
         )
-        return list(self._callee.results(call).values())
+        return list(self._callee.results(call, copies=False).values())
 
 
 class _KernelProgram(Program):

@@ -111,7 +111,7 @@ class ExplainTest(FolderTestCase):
             """,
         )
         self.assertEqual(self.python("script.py").stdout, "True\n")
-        self.assertNotIn("touchstone", (self.folder / "out/repro.py").read_text())
+        self.assertNotIn("api.", (self.folder / "out/repro.py").read_text())
 
 
 class HuntTest(FolderTestCase):

@@ -1,12 +1,15 @@
 """The one rule for which elements of a tensor are wrong. Whatever judges a value calls this."""
 
 import dataclasses
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from touchstone.numerics import whole_error
-from touchstone.numerics.operation import Bounds
 from touchstone.numerics.values import Tensor, is_inexact, repeated
+
+if TYPE_CHECKING:  # A runtime imports this module, and may lack ml_dtypes.
+    from touchstone.numerics.operation import Bounds
 
 # An error of this share of a value's size is gross, and an allowance that large proves little.
 LOOSE = 0.1
@@ -36,7 +39,7 @@ class Allowance:
     on_edge: Tensor | None = None
     distinct_along: tuple[int, ...] = ()
     whole: whole_error.Limits | None = None
-    bounds: Bounds | None = None
+    bounds: "Bounds | None" = None
 
     def without_overflow(self) -> "Allowance":
         if not self.overflow or self.alternatives is None:

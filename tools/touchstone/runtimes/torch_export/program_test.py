@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from pathlib import Path
 from unittest import mock
@@ -20,6 +21,12 @@ class ProgramTest(absltest.TestCase):
             x = np.uint16([0xBF80, 0x4000]).view(protocol.dtype_named("bfloat16"))  # -1 and 2.
             (outputs,) = program.run(Request(path, [{"x": x}], ["y"], {}))
         self.assertEqual(outputs["y"]["bfloat16"].tolist(), [0, 0x4000])
+
+    def test_nor_does_importing_the_runtime(self):
+        code = "import sys; sys.modules['ml_dtypes'] = None; import touchstone.runtimes.programs"
+        subprocess.run(
+            [sys.executable, "-c", code], env={"PYTHONPATH": ":".join(sys.path)}, check=True
+        )
 
 
 if __name__ == "__main__":
