@@ -115,9 +115,8 @@ def _cost() -> None:
             time.process_time() - started,
             resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
         )
-        print(
-            f"| {shape}, {dtype} | {seconds:.1f} s, {seconds / plain:,.0f}x | {peak / 976e3:.2f} GB |"
-        )
+        cost = f"{seconds:.1f} s, {seconds / plain:,.0f} passes | {peak * 1024 / 1e9:.2f} GB"
+        print(f"| {shape}, {dtype} | {cost} |")
 
 
 def _verdicts() -> None:
