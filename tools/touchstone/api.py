@@ -214,8 +214,9 @@ def golden(
             lease = pool.lease(request.backend(from_backend), request.timeout, keep=False)
             supply = functools.partial(backend_values.supply, process=stack.enter_context(lease))
         heads = publish.CASE if format == "onnx" else publish.NPZ
+        cases = request.load(stack, more_sets=format == "onnx")
         written = writing.write_all(
-            request.load(stack, more_sets=format == "onnx"),
+            (each for each in cases if not each.kernel),
             stack.enter_context(publish.staging(Path(out), heads, force=force)),
             _GIVE_VALUES,
             supply=supply,
@@ -223,7 +224,9 @@ def golden(
             in_subfolders=request.has_several_cases,
             progress=request.progress,
         )
-        return [Golden.of(case, Path(out) / place) for place, case in written]
+        if not (goldens := [Golden.of(case, Path(out) / place) for place, case in written]):
+            raise InputError("there are only kernels, which have no stored golden")
+        return goldens
 
 
 @_public

@@ -7,6 +7,7 @@ import contextlib
 import copy
 import dataclasses
 import enum
+import itertools
 import math
 import operator
 import sys
@@ -25,6 +26,7 @@ OUTPUT, STATE = "output", "self."
 # What else happens around a call: another one before it, in the same tensors, or another forward
 # pass between its own and its backward pass.
 REPEATED, INTERLEAVED = "repeated", "interleaved"
+_VERSIONS = itertools.count(2**30, 64)
 _BITS = {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64, 16: torch.int64}
 
 
@@ -165,29 +167,39 @@ class Callee:
     @contextlib.contextmanager
     def _given(self, call: Call, copies: bool = True) -> Iterator[Tensors]:
         """The call's tensors. Until the block ends, the module's own hold those of its state."""
-        given = {
-            n: call.laid_out(n) if copies or n in call.layouts else x
-            for n, x in call.tensors.items()
-        }
-        own = state_of(self.module)
         with contextlib.ExitStack() as stack:
             stack.enter_context(torch.inference_mode(False))
             stack.enter_context(torch.set_grad_enabled(bool(call.differentiated)))
+            given = {
+                n: call.laid_out(n) if copies or n in call.layouts else x
+                for n, x in call.tensors.items()
+            }
             for name, place in self.places.items():
-                held = own[place]
-                stack.callback(self._restore, place, held, held.data, held.requires_grad)
-                held.data, given[name] = given[name], held
-                torch.autograd.graph.increment_version(held)  # As a step of training would.
+                given[name] = stack.enter_context(_holding(self.module, place, given[name]))
             for name, x in given.items():
                 x.requires_grad_(name in call.differentiated)
             yield given
 
-    def _restore(self, place: str, held: torch.Tensor, data: torch.Tensor, grad: bool) -> None:
-        assert self.module is not None
-        held.data, held.requires_grad = data, grad
-        torch.autograd.graph.increment_version(held)
-        owner, _, name = place.rpartition(".")
-        setattr(uncompiled(self.module).get_submodule(owner), name, held)
+
+@contextlib.contextmanager
+def _holding(module: Any, place: str, values: torch.Tensor) -> Iterator[torch.Tensor]:
+    """One of a module's tensors, with other values. It stays the object that closures refer to."""
+    path, _, name = place.rpartition(".")
+    owner = uncompiled(module).get_submodule(path)
+    held = own = getattr(owner, name)
+    if own.is_inference():  # Such a tensor cannot be changed, so another stands in for it.
+        held = torch.nn.Parameter(values, False) if isinstance(own, torch.nn.Parameter) else values
+        setattr(owner, name, held)
+    data, requires_grad, version = held.data, held.requires_grad, held._version
+    try:
+        held.data = values
+        # A kernel may cache by a weight's version, which a step of training would change.
+        torch._C._autograd._unsafe_set_version_counter((held,), (next(_VERSIONS),))
+        yield held
+    finally:
+        held.data, held.requires_grad = data, requires_grad
+        torch._C._autograd._unsafe_set_version_counter((held,), (version,))
+        setattr(owner, name, own)
 
 
 def state_of(module: torch.nn.Module | None) -> Tensors:

@@ -10,7 +10,7 @@ import numpy as np
 from touchstone.authoring.kernel_case import KernelCase
 from touchstone.cases.case import Case
 from touchstone.cases.golden import Answer, Note, NoteKind
-from touchstone.cases.torch_calls import STATE, Made, gradient_of
+from touchstone.cases.torch_calls import REPEATED, STATE, Made, gradient_of
 from touchstone.cases.verdict import Verdict
 from touchstone.check.evidence import Evidence, failed, verdict_of
 from touchstone.explain import deadline
@@ -41,7 +41,8 @@ class Judged:
     @property
     def is_declined(self) -> bool:
         """A kernel may raise on an input that the user did not give."""
-        return self.result.verdict is Verdict.ERROR and bool(self.trial.variation)
+        is_given = self.trial.variation in ({}, {variations.CALL: REPEATED})
+        return self.result.verdict is Verdict.ERROR and not is_given
 
     @property
     def fails(self) -> bool:
@@ -104,10 +105,7 @@ class Bench:
             differences = [_placed(Difference(0, "", each), trial) for each in broken]
             return Judged(trial, failed(self._passed, Verdict.MISMATCH, differences, ()))
         with contextlib.suppress(Refused):
-            forms = (
-                {n: (y.shape, y.dtype) for n, y in x.results.items()} for x in (made, trial.made)
-            )
-            if trial.cost.elements > slices.LARGE and next(forms) == next(forms):
+            if trial.cost.elements > slices.LARGE and _forms(made) == _forms(trial.made):
                 reference, found = self.trials.reference, self.trials.dimensions
                 if cut := slices.of(reference, trial, found):
                     return self._judge_parts(trial, cut.parts(made.results))
@@ -141,6 +139,10 @@ class Bench:
                 yield f"the kernel {effect}, and the reference does not"
         for effect in sorted(here & usually - {*made.effects}):
             yield f"the reference {effect}, and the kernel does not"
+
+
+def _forms(made: Made) -> dict[str, object]:
+    return {name: (y.shape, y.dtype) for name, y in made.results.items()}
 
 
 def _has_cancelled(difference: Difference, part: Part, trial: Trial) -> bool:

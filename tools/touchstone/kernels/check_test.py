@@ -72,6 +72,29 @@ class ResultsTest(KernelTestCase):
         api.assert_correct(make(1), inputs, kernel=make(1))
         self.assert_fails(re.escape("output['a'][0].high: "), make(1), inputs, make(1.01))
 
+    def test_a_cast_to_float8_saturates_as_torchs_does(self):
+        def quantise(x):
+            return (x * 3).to(torch.float8_e4m3fn)
+
+        api.assert_correct(quantise, torch.randn(8, 32).numpy(), kernel=quantise)
+
+    def test_a_list_of_arguments(self):
+        self.assert_fails("differ", rms_norm, list(example()), torch.mul)
+
+    @parameterized.parameters(
+        torch.float64, torch.complex64, torch.float8_e4m3fn, torch.uint8, torch.int64, torch.bool
+    )
+    def test_other_types(self, dtype):
+        def reference(x):
+            return x.flip(0).to(torch.complex64 if x.is_complex() else torch.float32) * 3
+
+        def wrong(x):
+            return reference(as_if_contiguous(x))
+
+        x = (torch.rand(4, 8) * 4).floor().to(dtype)
+        api.assert_correct(reference, x, kernel=reference)
+        self.assert_fails("layout", reference, x, wrong)
+
     def test_a_reference_may_branch_on_its_data(self):
         def clipped(x):
             return x / x.norm() if x.norm() > 50 else x * 2
@@ -238,6 +261,10 @@ class ContractTest(KernelTestCase):
 
         self.assert_fails("call=interleaved", torch.sin, torch.randn(8), kernel)
 
+    def test_it_may_not_raise_when_it_is_called_again(self):
+        once = iter([torch.sin])
+        self.assert_fails("repeated", torch.sin, torch.randn(8), lambda x: next(once)(x), "error")
+
     def test_there_must_be_something_to_judge(self):
         with self.assertRaisesRegex(api.InputError, "returns no tensor"):
             api.check(lambda x: None, torch.randn(8), kernel=lambda x: None)
@@ -317,6 +344,27 @@ class ModulesTest(KernelTestCase):
         layer, x = nn.Linear(8, 4), torch.randn(4, 8, requires_grad=True)
         api.assert_correct(layer, x, kernel=lambda x: x @ layer.weight.T + layer.bias)
         self.assert_fails("self.bias", layer, x, lambda x: x @ layer.weight.T + layer.bias.detach())
+
+    def test_a_cache_may_follow_a_weights_version_and_the_users_graph_survives(self):
+        class Cached(nn.Linear):
+            version = None
+
+            def forward(self, x):
+                if self.version != self.weight._version:
+                    self.version, self.packed = self.weight._version, [self.weight.T.clone()]
+                return x @ self.packed[0] + self.bias
+
+        reference, kernel, x = nn.Linear(8, 4), Cached(8, 4), torch.randn(4, 8, requires_grad=True)
+        kernel.load_state_dict(reference.state_dict())
+        loss = reference(x).sum()
+        api.assert_correct(reference, x, kernel=kernel, gradients=False)
+        loss.backward()
+
+    @torch.inference_mode()
+    def test_under_inference_mode(self):
+        reference, x = nn.RMSNorm(32, 1e-6), torch.randn(4, 32)
+        api.assert_correct(reference, x, kernel=Scaled(1))
+        self.assert_fails("self.values=signed", reference, x, Scaled(2))
 
     def test_train_mode_is_kept_and_the_module_is_left_as_it_was(self):
         reference, x = nn.BatchNorm1d(8), torch.randn(16, 8, requires_grad=True)

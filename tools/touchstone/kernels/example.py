@@ -21,9 +21,11 @@ MOST_TENSORS = 10_000
 def input_sets(reference: Callable[..., Any], given: Sequence[Any]) -> list[Any]:
     """`given`, with the sets that its files hold in place of those files."""
     paths = [each for each in given if isinstance(each, str | os.PathLike)]
+    required = [each.name for each in _parameters(reference) if each.default is each.empty]
+    if required[1:] and all(isinstance(each, tuple) and len(each) == 1 for each in given):
+        return [sum(given, ())]  # No set can be one argument, so this is a list of arguments.
     if not paths:
         return list(given)
-    required = [each.name for each in _parameters(reference) if each.default is each.empty]
     ports = list(map(Port, tensor_files.names_in(paths[0]) or required))
     in_order = sorted(ports, key=lambda port: [*required, port.name].index(port.name))
     return [

@@ -33,7 +33,7 @@ def case_of(model: Any, inputs: Any, keywords: Mapping[str, Any]) -> KernelCase:
                 sets = _own_inputs(path) if inputs is None else inputs
             setup.append(f"reference = load({str(path)!r}, {name!r})")
             beside = f", run_file({str(path)!r})"
-    if sets is None or sets == []:
+    if sets is None or not kernel_case.as_sets(sets):
         raise InputError("a kernel needs an example of its inputs: give one, or write get_inputs()")
     for role, each in (("reference", reference), ("kernel", kernel)):
         if isinstance(each, type) or not (callable(each) or _is_file(each)):

@@ -12,7 +12,7 @@ from touchstone.kernels import dimensions, tensors, variations
 from touchstone.kernels.dimensions import Dimension, Shapes
 from touchstone.kernels.reference import Cost, Reference
 from touchstone.kernels.variations import CALL, SEED, Variation
-from touchstone.numerics.refusals import Refused, require
+from touchstone.numerics.refusals import Refused, refusing, require
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +52,8 @@ class Trials:
         def takes(shapes: Shapes) -> bool:
             call = dataclasses.replace(self._call, differentiated=())
             try:
-                self.reference.forward(variations.at_shapes(call, shapes, None))
+                with refusing("the variation"):
+                    self.reference.forward(variations.at_shapes(call, shapes, None))
             except Refused:
                 return False
             return True
@@ -73,7 +74,8 @@ class Trials:
             return self.given
         found = self.dimensions if variations.sizes_in(variation) else []
         require(variations.elements(self._call, found, variation) <= most_work, "it is too large")
-        call = variations.applied(self._call, found, variation, self._seed_of(variation))
+        with refusing("the variation"):  # torch lacks many operators for the rarer types.
+            call = variations.applied(self._call, found, variation, self._seed_of(variation))
         trial = self._completed(call, variation, most_work)
         for name, y in trial.made.results.items():
             usual = self.given.made.results.get(name, torch.zeros(()))

@@ -184,6 +184,7 @@ class FilesTest(FolderTestCase):
         ran = self.touchstone(f"check {source} --json")
         verdicts = {each["case"]: each["verdict"] for each in json.loads(ran.stdout)["results"]}
         self.assertEqual(verdicts, {"model": "pass", "right": "pass", "wrong": "mismatch"})
+        self.assertEqual([x.case for x in api.golden(source, out=self.folder / "out")], ["model"])
 
 
 if __name__ == "__main__":

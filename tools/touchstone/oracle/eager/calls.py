@@ -196,7 +196,10 @@ class WideCall:
         if self._rounds_to is not None and self._rounds_to.is_floating_point:
             dtype = numpy_dtype(self._rounds_to)
             narrowed = round_to(results[0].numpy(force=True), dtype)
-            return [torch.from_numpy(narrowed.astype(np.float64))]
+            rounded = torch.from_numpy(narrowed.astype(np.float64))
+            # Past its range, torch may make an 8-bit float the largest value, and not NaN.
+            own = results[0].to(self._rounds_to).double() if dtype.itemsize == 1 else rounded
+            return [torch.where(rounded.isnan(), own, rounded)]
         return results
 
     def all_arguments(self, operands: Sequence[Tensor]) -> list[Any]:
