@@ -91,7 +91,7 @@ class PipTest(absltest.TestCase):
         self.assertIn("onnxruntime", (self.folder / "report.html").read_text())
 
     def test_the_readmes_test_passes_and_can_fail(self):
-        (example,) = re.findall(
+        example, *_ = re.findall(
             r"```python\n(.*?)```", (workspace.checkout() / "README.md").read_text(), re.S
         )
         self.touchstone("golden", "cases.py", "--out", "readme")
