@@ -3,6 +3,7 @@
 It is also behind `kernel_test`, which gives it a source of kernels and no backend.
 """
 
+import dataclasses
 import json
 import os
 import shlex
@@ -161,7 +162,8 @@ def _check_suite(log: _Log) -> list[str]:
             if not isinstance(result, Result):  # A golden is never refused, but a reference may be.
                 log.add_problem(result.case, str(result))
                 continue
-            log.add(result)
+            # A kernel's own command names files in the sandbox, so Bazel's takes its place.
+            log.add(dataclasses.replace(result, message=result.message.partition("\nrepeat: ")[0]))
             if log.unexpected and test_environment.fails_fast():
                 log.left_out += waiting[waiting.index(result.case) + 1 :]
                 break
