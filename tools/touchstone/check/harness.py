@@ -92,9 +92,13 @@ def _attempt(
     if gap and gap.predicted and result.verdict is Verdict.PASS:
         note = Note(NoteKind.SURPRISE_PASS, f"it was predicted to fail, because {gap.reason}")
         result = dataclasses.replace(result, notes=(*result.notes, note))
-    seconds = time.monotonic() - started
     return dataclasses.replace(
-        result, gap=gap, seconds=seconds, versions=process.versions, operators=case.operators
+        result,
+        gap=gap,
+        seconds=time.monotonic() - started,
+        versions=process.versions,
+        operators=case.operators,
+        cpu=backend.cpu,
     )
 
 

@@ -33,6 +33,7 @@ def record(result: Result) -> dict[str, Any]:
     return {
         "case": result.case,
         "backend": result.backend,
+        "cpu": result.cpu,
         "verdict": result.verdict,
         "expected": result.expected,
         "message": result.message,

@@ -45,6 +45,7 @@ class _Picture(TypedDict):
 
 
 class _Evidence(TypedDict, total=False):
+    cpu: str
     message: str
     notes: list[_Note]
     known_gap: _Gap

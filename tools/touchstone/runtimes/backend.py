@@ -82,6 +82,8 @@ class Backend:
     Attributes:
         described: The attributes of a Description that the backend states itself.
         python: The interpreter that the user chose for it, if any.
+        cpu: The CPU that its command emulates, if any. One that `--cpu` has put there is named
+            like `onnxruntime@haswell`.
     """
 
     name: str
@@ -91,6 +93,7 @@ class Backend:
     env: Mapping[str, str] = dataclasses.field(default_factory=dict)
     described: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     python: str | None = None
+    cpu: str = ""
 
     def describe(self, versions: Mapping[str, str], built_in: str = "") -> Description:
         """Lays `described` over the description of the built-in engine that the greeting shows."""

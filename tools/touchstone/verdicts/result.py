@@ -18,6 +18,7 @@ class Result:
         log: The end of what the runtime printed, when it failed.
         versions: The engine's libraries.
         actual: For a mismatch or an inconclusive result: the outputs of each input set.
+        cpu: The CPU that was emulated for the backend. It is empty if the backend ran natively.
     """
 
     case: str
@@ -32,6 +33,7 @@ class Result:
     operators: tuple[str, ...] = ()
     differences: Sequence[Difference] = ()
     actual: Sequence[Values] = ()
+    cpu: str = ""
 
     def without_tensors(self) -> "Result":
         """A copy that is cheap to keep."""

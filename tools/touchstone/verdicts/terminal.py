@@ -12,6 +12,8 @@ from touchstone.verdicts.result import Result
 def describe(result: Result, commands: Sequence[tuple[str, str]] = ()) -> str:
     """A headline, then the evidence, then `commands`, each with what it is for."""
     headline = f"{result.verdict.upper():<11} {result.case} on {result.backend}"
+    if result.cpu:
+        headline += f" (emulated {result.cpu})"
     lines = [] if result.is_known_gap else [result.message]
     if result.is_known_gap and result.gap:
         lines.append(f"known gap: {result.gap.reason} {result.gap.link}".strip())
