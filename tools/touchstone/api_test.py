@@ -234,5 +234,57 @@ class GuestTest(ApiTestCase):
             self.assertEqual(runtimes(), 2)
 
 
+class MaskTest(ApiTestCase):
+    MODEL = testing.model(
+        "g (float[2, 3, 4] x, int64[2, 3] mask) => (float[2, 3, 4] y) { y = Sin(x) }"
+    )
+    X = np.linspace(-1, 1, 24, dtype=f32).reshape(2, 3, 4)
+    INPUTS = {"x": X, "mask": np.array([[1, 1, 1], [1, 1, 0]])}  # noqa: RUF012
+
+    def result(self, wrong_at, model=MODEL, inputs=INPUTS, **keywords):
+        y = np.sin(self.X)
+        y[wrong_at] = np.nan
+        return api.check(model, inputs, actual={"y": y}, **keywords)[0]
+
+    def test_only_what_it_hides_is_left_out(self):
+        self.assertEqual(self.result((1, 2)).verdict, "mismatch")
+        self.assertEqual(self.result((1, 1, 0), masks={"y": "mask"}).verdict, "mismatch")
+        result = self.result((1, 2), masks={"y": "mask"})
+        self.assertEqual(result.verdict, "pass")
+        self.assertIn("left out: 4 of the 24 elements of 'y'", str(result))
+
+    def test_a_golden_keeps_it(self):
+        api.golden(self.MODEL, self.INPUTS, out="case", masks={"y": "mask"})
+        self.assertEqual(self.result((1, 2), "case", None).verdict, "pass")
+
+    def test_a_pass_with_nothing_left_is_no_proof(self):
+        inputs = self.INPUTS | {"mask": np.zeros((2, 3), int)}
+        self.assertNotEmpty(self.result((0, 0), inputs=inputs, masks={"y": "mask"}).doubts)
+
+    @parameterized.parameters(
+        ({"z": "mask"}, "no output 'z'"), ({"y": "pad"}, "no input 'pad'"), ("mask", "by name")
+    )
+    def test_a_wrong_name_is_refused(self, masks, message):
+        with self.assertRaisesRegex(api.InputError, message):
+            self.result((0, 0), masks=masks)
+
+    def test_so_is_a_mask_of_another_shape(self):
+        model = testing.model("g (float[2, 3] x, int64[3] mask) => (float[2, 3] y) { y = Sin(x) }")
+        with self.assertRaisesRegex(api.InputError, r"shape \[3\], which is not how"):
+            api.check(model, masks={"y": "mask"})
+
+
+class DrawnInputsTest(ApiTestCase):
+    @parameterized.parameters("int8", "uint8", "int16")
+    def test_narrow_integers_overflow(self, kind):
+        model = testing.model(
+            f"g ({kind}[64] a, {kind}[64] b) => ({kind}[64] y) {{ y = Add(a, b) }}"
+        )
+        api.golden(model, out="set", format="npz")
+        with np.load(min(Path("set").glob("input*"))) as drawn:
+            a, b = drawn["a"], drawn["b"]
+        self.assertTrue((a + b != a.astype(int) + b).any())
+
+
 if __name__ == "__main__":
     absltest.main()

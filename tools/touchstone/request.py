@@ -39,7 +39,7 @@ MOST_JOBS = 256
 _KEYWORDS_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets", "steps")
 _ARGUMENTS_WITH_TENSORS = ("model", "inputs", "expected", "kernel")
 _NOT_FOR_KERNELS = (
-    *("backends", "actual", "expected", "options", "rtol", "atol"),
+    *("backends", "actual", "expected", "options", "rtol", "atol", "masks"),
     *("shapes", "ranges", "sets", "steps"),
 )
 
@@ -101,6 +101,13 @@ def _key_and_value(text: str) -> tuple[str, Any]:
         return key, json.loads(value)
     except (ValueError, RecursionError):
         return key, value
+
+
+def _two_names(text: str) -> tuple[str, str]:
+    first, equals, second = text.partition("=")
+    if not (first and equals and second):
+        raise argparse.ArgumentTypeError(f"{text!r} is not OUTPUT=INPUT")
+    return first, second
 
 
 FORCE = Flag("also replace files that Touchstone did not write, or that have changed since")
@@ -193,6 +200,16 @@ class Common(Drawing, total=False):
             "expected values, in place of the oracle's, in the formats of --inputs",
             "FILE",
             repeats_into=list,
+        ),
+    ]
+    masks: Annotated[
+        Mapping[str, str] | None,
+        Flag(
+            "do not judge an output where an input, such as attention_mask, is 0",
+            "OUTPUT=INPUT",
+            _two_names,
+            name="mask",
+            repeats_into=dict,
         ),
     ]
     rtol: Annotated[float | None, Flag(_FALLBACK_HELP.format("relative"), "X", finite_number)]
@@ -330,6 +347,7 @@ class UserRequest:
         Args:
             more_sets: Whether a case of one input set may get further ones.
         """
+        from touchstone.cases import masks
         from touchstone.cases.io import transactions
         from touchstone.check import loop, subjects
 
@@ -364,6 +382,8 @@ class UserRequest:
             draft = subject.draft
             if fallback != Fallback():
                 draft = dataclasses.replace(draft, fallback=fallback)
+            if "masks" in self._given:
+                draft = masks.added(draft, self._given["masks"])
             if not more_sets and len(draft.input_sets) == 1:
                 freedom = dataclasses.replace(draft.freedom, more_sets=False)
                 draft = dataclasses.replace(draft, freedom=freedom)
@@ -417,7 +437,10 @@ class UserRequest:
         )
         built = stack.enter_context(files.scratch_folder(Path(tempfile.gettempdir())))
         own = options if self._says_what_to_feed() else None
-        return loading.load(self._model, own, built, choose, needs_onnx=needs_onnx)
+        runs = "actual" not in self._given
+        return loading.load(
+            self._model, own, built, choose, needs_onnx=needs_onnx, for_backends=runs
+        )
 
 
 def _check_number(name: str, value: Any, flag: Flag | None) -> None:

@@ -7,6 +7,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import torch
 from absl.testing import absltest, parameterized
@@ -173,6 +174,48 @@ class CompiledTest(ModuleTestCase):
     )
     def test_what_only_uses_the_compilers_machinery_is_not(self, forward):
         self.assertEqual(self.check(with_forward(forward), X, actual=X.sin()).verdict, "pass")
+
+
+class Scaled(nn.Module):
+    factor, key = 2.0, "y"
+
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+
+    def forward(self, x):
+        return {Scaled.key: self.linear(x) * Scaled.factor}
+
+
+class RepeatedCheckTest(ModuleTestCase):
+    def setUp(self):
+        super().setUp()
+        self.module, self.x = Scaled().eval(), X.clone()
+        with torch.no_grad():
+            self.first = self.module(self.x)
+        self.assertEqual(self.verdict(self.first), "pass")
+
+    def verdict(self, actual):
+        return api.check(self.module, self.x, actual=actual)[0].verdict
+
+    def test_an_unchanged_module_is_not_exported_again(self):
+        with mock.patch.object(torch.export, "export") as export:
+            self.assertEqual(self.verdict(self.first), "pass")
+            self.assertEqual(self.verdict({"y": self.first["y"] * 1.001}), "mismatch")
+        export.assert_not_called()
+
+    def test_any_change_is_seen(self):
+        for change in (
+            lambda: self.module.linear.bias.data.add_(1),
+            lambda: self.enter_context(mock.patch.object(Scaled, "factor", 3.0)),
+            lambda: self.x.mul_(2),
+        ):
+            before = self.module(self.x)
+            change()
+            self.assertEqual(self.verdict(before), "mismatch")
+            self.assertEqual(self.verdict(self.module(self.x)), "pass")
+        with mock.patch.object(Scaled, "key", "z"):
+            self.assertEqual(self.verdict(self.module(self.x)), "pass")
 
 
 class TrainModeTest(ModuleTestCase):

@@ -4,6 +4,7 @@ from touchstone.authoring.onnx_case import single_node
 from touchstone.authoring.source import data_path
 from touchstone.authoring.suite import (
     Suite,
+    exports_fewer_sizes,
     exports_wrong_values,
     fails_to_export,
     wrong_expected_values,
@@ -20,6 +21,7 @@ __all__ = [
     "Tolerance",
     "Uniform",
     "data_path",
+    "exports_fewer_sizes",
     "exports_wrong_values",
     "fails_to_export",
     "single_node",

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
-from touchstone.cases import inputs, signature
+from touchstone.cases import inputs, masks, signature
 from touchstone.cases.case import PENDING, SUPPLIED, Case, Dropout, Tolerance
 from touchstone.cases.errors import InputError
 from touchstone.cases.golden import Answer, Note
@@ -37,6 +37,7 @@ class Options(TypedDict, total=False):
         prefer_oracle: Whether `expected` and `tolerances` give way to the oracle's values and
             allowances, if it agrees with them.
         dropout: For a random model: says that each element of `expected` may be dropped.
+        masks: For an output, the input that is 0 where nobody reads that output, as at padding.
         weak: Why it is right that the golden can hardly fail.
         notes: Caveats to show beside every verdict.
         adapt: Whether a backend that does not run the model as it is written may be judged at an
@@ -52,6 +53,7 @@ class Options(TypedDict, total=False):
     tolerances: Sequence[Tolerance]
     prefer_oracle: bool
     dropout: Dropout
+    masks: Mapping[str, str]
     weak: str
     notes: Sequence[Note]
     adapt: bool
@@ -113,7 +115,7 @@ class Declaration:
         tolerances = tuple(self.options.get("tolerances", ()))
         signature.check_names({t.output: t for t in tolerances if t.output}, outputs, "output")
         return dataclasses.replace(
-            case,
+            masks.added(case, self.options.get("masks", {})),
             answers=self._answers(case.input_sets, outputs),
             oracle=SUPPLIED if "expected" in self.options else PENDING,
             seed=self.seed,

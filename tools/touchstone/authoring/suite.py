@@ -150,6 +150,11 @@ def exports_wrong_values(message: str, reason: str, link: str = "") -> Gap:
     return _gap(Verdict.MISMATCH, message, reason, link)
 
 
+def exports_fewer_sizes(message: str, reason: str, link: str = "") -> Gap:
+    """The export has no result at some sizes that the module takes, so every backend raises."""
+    return _gap(Verdict.ERROR, message, reason, link)
+
+
 def wrong_expected_values(message: str, reason: str, link: str = "") -> Gap:
     """The values that came with the model are at fault, so every right backend mismatches."""
     return _gap(Verdict.MISMATCH, message, reason, link)

@@ -133,6 +133,7 @@ class Case:
         export_failures: Why it lacks a format that it should have.
         gaps: Faults of the model in a format, which every backend that runs it will show.
         oracle: Where the answers came from.
+        masks: For an output, the input that is 0 where nobody reads that output.
         weak_reason: Why it is right that this golden can hardly fail.
         operators: The ONNX operators in the model.
         adapt: Whether a backend that does not run the model may be judged on an equivalent one.
@@ -164,6 +165,7 @@ class Case:
     prefers_oracle: bool = False
     original: Path | None = None
     scratch: Scratch | None = None
+    masks: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def is_from_torch(self) -> bool:

@@ -26,6 +26,7 @@ class NoteKind(enum.StrEnum):
     CHOSEN_INPUT = "chosen input"
     OLDER_OPSET = "older opset"
     CONSTANT_INPUTS = "constant inputs"
+    LEFT_OUT = "left out"
     DECLINED = "declined"
     REPLAYED = "replayed"
     CONVERTED = "converted"

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
+from touchstone.cases import masks
 from touchstone.cases.case import FROM_BACKEND, TORCH_MODULE, TORCH_PROGRAM, Case
 from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.verdict import Verdict
@@ -42,7 +43,7 @@ class Evidence:
 def verdict_of(evidence: Evidence, backend: str, process: Process | None = None) -> Result:
     """`process` is what gave the outputs, unless the user did."""
     case, output_sets = evidence.case, evidence.output_sets
-    notes = (*case.notes, *outputs.fallback_notes(case, backend))
+    notes = (*case.notes, *outputs.fallback_notes(case, backend), *masks.notes(case))
     result = Result(case.name, backend, Verdict.PASS, notes=notes, operators=case.operators)
     if differences := [*evidence.faults, *outputs.compare(case, output_sets, backend)]:
         return failed(result, Verdict.MISMATCH, differences, output_sets)

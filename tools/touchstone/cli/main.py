@@ -48,7 +48,6 @@ def _for_the_user(error: Exception) -> str | None:
 
 def run() -> None:
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # Where `bazel run` was typed.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # For child processes, as under Bazel.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.
         signal.signal(signal.SIGHUP, signal.default_int_handler)

@@ -139,12 +139,14 @@ _MODEST: Mapping[str, _Style] = {
     "all alike": lambda rng, unit: np.full(unit.shape, rng.uniform(-2, 2)),
     "small": _scaled(1e-3),
     "very small": _scaled(1e-12),
+    "tiny": _scaled(1e-25),  # Its square vanishes in float32.
 }
 _LARGE: Mapping[str, _Style] = {
     "tens": _scaled(20),
     "hundreds": _scaled(200),
     "large": _scaled(1e4),
     "very large": _scaled(1e8),  # A product of four, as in attention, still fits float32.
+    "huge": _scaled(1e25),  # Its square does not.
     "outliers": lambda rng, unit: unit * np.where(rng.random(unit.shape) < 0.1, 1e4, 1),
     "far from zero": lambda rng, unit: unit + 100,
 }

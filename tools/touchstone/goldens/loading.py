@@ -1,5 +1,6 @@
 """Turns a model file, a source or a model in memory into cases."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -34,8 +35,13 @@ def load(
     choose: Choice,
     *,
     needs_onnx: bool = True,
+    for_backends: bool = True,
 ) -> Iterator[Subject]:
-    """The cases, one at a time. Models that must be built go into `scratch`."""
+    """The cases, one at a time. Models that must be built go into `scratch`.
+
+    Args:
+        for_backends: If not, a module's case may be a golden from before, with no model files.
+    """
     options = given or FileOptions()
     if is_on_hub(model):
         name = hub.Name.parse(str(model))
@@ -45,7 +51,7 @@ def load(
         model = name.onnx_file(scratch)
     torch = sys.modules.get("torch")  # A caller who has a module has imported torch.
     if torch and isinstance(model, torch.nn.Module):
-        yield from _as_guest(_from_module(model, options, scratch, choose))
+        yield from _as_guest(_from_module(model, options, scratch, choose, for_backends))
         return
     if torch and isinstance(model, torch.export.ExportedProgram):
         with (
@@ -125,14 +131,23 @@ def _as_asked(declaration: Declaration, given: FileOptions | None) -> Declaratio
 
 
 def _from_module(
-    module: Any, options: FileOptions, scratch: Path, choose: Choice
+    module: Any, options: FileOptions, scratch: Path, choose: Choice, for_backends: bool
 ) -> Iterator[Subject]:
     from touchstone.authoring.torch import module_case
+    from touchstone.goldens import remembered, train_mode
 
     suite = Suite()
-    suite.add(module_case.declare(module, options))
-    choose(suite.declarations[0].case_names())
-    yield from _built(suite, scratch, lambda name: True)
+    suite.add(declaration := module_case.declare(module, options))
+    choose(declaration.case_names())
+    built = functools.cache(lambda: next(_built(suite, scratch, lambda name: True)))
+    if not (for_backends or options.expected or options.steps):
+        with source.locating(declaration.location, declaration.name):
+            drawn, _ = declaration.drawn()
+        with contextlib.suppress(Refused):  # It comes again where the caller expects it.
+            case = remembered.golden_of(declaration, drawn, lambda: built().complete(built().draft))
+            yield Subject(case, vet_outputs=functools.partial(train_mode.rule_out, declaration))
+            return
+    yield built()
 
 
 def _built(suite: Suite, scratch: Path, wanted: Callable[[str], bool]) -> Iterator[Subject]:

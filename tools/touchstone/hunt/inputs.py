@@ -247,6 +247,7 @@ def _bare(draft: Case, model: onnx.ModelProto) -> Case:
         notes=precision_notes(model),
         operators=draft.operators,
         adapt=draft.adapt,
+        masks=draft.masks,
         scratch=draft.scratch,
     )
 

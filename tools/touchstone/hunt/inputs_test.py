@@ -34,6 +34,7 @@ class InputsTest(parameterized.TestCase):
         self.assertTrue(any((x < 0).all() for x in xs))
         self.assertTrue(any(len(np.unique(x)) == 1 and x.all() for x in xs))
         self.assertTrue(any(np.abs(x).max() > 1e7 for x in xs))
+        self.assertTrue(any(np.abs(x).max() > 1e20 for x in xs))  # Its square overflows.
         self.assertTrue(any(0 < np.abs(x).max() < 1e-10 for x in xs))
 
     def test_integers_reach_their_extremes(self):

@@ -55,8 +55,7 @@ class BlindSpots:
         self._is_sample = False
         self._ran = {fault.place for runs, _ in sets for fault in runs.at_node}
         order = self._in_order()
-        if sets[0][0].work > HEAVY:
-            sets[0][0].run_ahead(self._first_runs(order))
+        sets[0][0].run_ahead(self._first_runs(order))
         for fault in order:
             if self._is_settled(fault):
                 del self.missed[fault]

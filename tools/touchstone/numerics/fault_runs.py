@@ -48,7 +48,7 @@ class FaultyModel(Protocol):
     ) -> tuple[Values, Sequence[Callable[[], Values]]]:
         """As `run_wide`; and for each further hook, a function that gives the outputs of its run.
 
-        Such a hook changes nothing before its place, so the runs may share the work up to there.
+        Such a hook changes only the node at its place, so the runs may share other work.
         """
 
 
@@ -133,7 +133,7 @@ class FaultRuns:
     def run_ahead(self, likely: Collection[Fault]) -> None:
         """Runs these faults now, sharing the work before each one's node. `effect` reads them."""
         if new := [f for f in likely if f not in self._effects and f not in self.ran_ahead]:
-            self._run_together(None, new)
+            self.outputs = self._run_together(None, new)  # Those that no fault moves are shared.
 
     def failures(self, effect: Effect, allowances: Mapping[str, Allowance]) -> float:
         """How many elements of the outputs leave their allowances."""
@@ -142,6 +142,8 @@ class FaultRuns:
             return np.inf
         count = 0
         for label, tensor in given.items():
+            if tensor is right[label]:
+                continue
             allowance = allowances.get(label, Allowance()).without_overflow()
             count += int(np.count_nonzero(measure(tensor, right[label], allowance).wrong))
         return count

@@ -17,6 +17,8 @@ from touchstone.numerics.values import Tensor, Value, as_map, as_table, columns
 Place: TypeAlias = tuple[int | str, ...]
 
 _SAMPLE = 1024
+# Each fault in an operand costs a run of its node, so a long Sum or Concat gets them in so many.
+_OPERANDS = 32
 # A fault is gross where it moves an element by this share of its size.
 GROSS = 0.03
 
@@ -139,7 +141,7 @@ def of_results(place: Place) -> Iterator[Fault]:
 
 def of_operands(node: NodeRun, site: Site, *, all_kinds: bool) -> Iterator[Fault]:
     """The faults in how a node reads operands; unless `all_kinds`, only those for blind spots."""
-    result, operands = node.outputs[0], _tensors(node.inputs)
+    result, operands = node.outputs[0], _tensors(node.inputs[:_OPERANDS])
     if not isinstance(result, np.ndarray):
         return
     varying = {index: x for index, x in operands.items() if index in site.varying}
@@ -170,12 +172,14 @@ def of_operands(node: NodeRun, site: Site, *, all_kinds: bool) -> Iterator[Fault
 
 def distance(right: Value, other: Value) -> float:
     """How far the worst element is off, as a share of its own size and the usual one."""
+    if right is other:
+        return 0
     if (ours := as_table(right)) and (theirs := as_table(other)):
         return max(map(distance, ours, theirs))
     if isinstance(right, list) and isinstance(other, list) and len(right) == len(other):
         return max(map(distance, right, other), default=0)
     if not (isinstance(right, np.ndarray) and isinstance(other, np.ndarray)):
-        return 0 if right is other else np.inf
+        return np.inf
     if right.shape != other.shape:
         return np.inf
     if not is_wide(right):

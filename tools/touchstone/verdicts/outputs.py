@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from touchstone.cases import masks
 from touchstone.cases.case import Case, Fallback, Tolerance
 from touchstone.cases.golden import Answer, Note, NoteKind
 from touchstone.numerics import judge
@@ -111,6 +112,9 @@ def _pairs_of(
 ) -> Iterator[Pair]:
     answer = case.answers[index]
     allowances = allowance_for(case, answer, name, backend)
+    if name in masks.masked_outputs(case):  # What nobody reads counts as right.
+        right = np.asarray(answer.expected[name])
+        actual = np.where(masks.read_elements(case, index, name), np.asarray(actual), right)
     both = zip(leaves({name: actual}), leaves({name: answer.expected[name]}), strict=True)
     for (label, got), (_, want) in both:
         is_derived = label in answer.allowances and not case.tolerance(name, backend)

@@ -128,7 +128,7 @@ class TorchCase(Declaration):
         """The case to export. One with steps gains a cache input, and dynamic lengths."""
         if not self.steps:
             return self
-        drawn, notes = self._draw(self.plan(self.specs))
+        drawn, notes = self.drawn()
         if not any(map(decoder.is_cache, drawn[0])):
             empty = (name for name, value in self.constants.items() if caches.is_cache(value))
             module = self.module(self.name)
@@ -144,7 +144,7 @@ class TorchCase(Declaration):
         return self.for_steps._build(names, root)
 
     def _build(self, names: Sequence[str], root: Path) -> Iterator[Case]:
-        drawn, notes = self._draw(self.plan(self.specs))
+        drawn, notes = self.drawn()
         freedom = module_ports.float_freedom(self.plan(self.specs), self.ports(), drawn)
         example, dynamic = self.example()
         exports: dict[bool, _Export] = {}  # The two float32 variants share one program.
@@ -178,6 +178,10 @@ class TorchCase(Declaration):
             yield dataclasses.replace(self, options=options).apply_options(
                 draft, export.output_ports, "onnxscript", "torch"
             )
+
+    def drawn(self) -> tuple[tuple[Values, ...], tuple[Note, ...]]:
+        """The input sets, and notes on what was chosen for them."""
+        return self._draw(self.plan(self.specs))
 
     def example(self) -> tuple[Values, exporters.DynamicAxes]:
         """The first input set, but with no dynamic size below 2, which torch takes as fixed."""

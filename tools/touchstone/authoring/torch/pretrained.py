@@ -21,6 +21,8 @@ _UNSAFE = ("auto_map", "_implementation", "transformers_weights")
 _SIDE, _SAMPLES, _FRAMES = 224, 4000, 32
 # The first tokens are often special, such as padding.
 _FIRST_TOKEN = 5
+# The usual code of a mixture of experts has a ragged product, for which ONNX has no operator.
+EXPERTS = "batched_mm"
 
 
 def suite_of(name: Name) -> Suite:
@@ -144,6 +146,7 @@ def _load(name: Name) -> Any:
             config_file.parent,
             config=config,
             dtype=torch.float32,
+            experts_implementation=EXPERTS,
             use_safetensors=True,
             trust_remote_code=False,
         )

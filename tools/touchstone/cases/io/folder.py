@@ -128,6 +128,8 @@ def write(case: Case, folder: Path, fixed_tolerance: tuple[float, float] | None 
         manifest["large"] = True
     if case.adapt:
         manifest["adapt"] = True
+    if case.masks:
+        manifest["masks"] = dict(case.masks)
     if case.steps:
         manifest["steps"] = case.steps
     if case.prefers_oracle:
@@ -191,6 +193,7 @@ def _read(folder: Path, manifest: Mapping[str, Any]) -> Case:
         fallback=Fallback(**manifest.get("fallback", {})),
         freedom=_unpack_freedom(manifest.get("freedom", {})),
         adapt=manifest.get("adapt", False),
+        masks=dict(manifest.get("masks", {})),
         steps=manifest.get("steps", 0),
         prefers_oracle=manifest.get("prefers_oracle", False),
         original=folder / ORIGINAL if manifest.get("original") else None,

@@ -54,6 +54,19 @@ def through_a_buffer(x):
 
 
 class ValueTest(parameterized.TestCase):
+    @parameterized.parameters(
+        ((8, 4), (2, 4, 8)), ((2, 4, 4), (4, 8)), ((4, 8), (8, 4)), ((2, 4, 8), (2, 8, 4))
+    )
+    def test_the_product_of_a_mixture_of_experts(self, shape, other):
+        ends = None if len(shape) == len(other) == 3 else torch.tensor([4, 8], dtype=torch.int32)
+        x, weights = normal(*shape), torch.randn(other, generator=torch.Generator().manual_seed(0))
+
+        def product(x):
+            return functional.grouped_mm(x, weights, offs=ends)
+
+        answer = answer_for(product, x)
+        np.testing.assert_allclose(answer.expected["y"], native(product, x), atol=1e-5)
+
     @parameterized.named_parameters(
         ("plain", lambda x: x + 1e6 - 1e6),
         ("float", lambda x: (x + 1e6).float().to(x.dtype) - 1e6),

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -163,6 +164,25 @@ class Call:
         return "number" in kind or "Tensor" in kind
 
 
+def _grouped_mm(a: Any, b: Any, offs: Any = None, bias: Any = None, out_dtype: Any = None) -> Any:
+    """The product of a mixture of experts. `offs` are where each group ends, in a 2-D operand."""
+    assert bias is None, "torch's own kernel has refused a bias by now"
+    if offs is None:
+        return a @ b
+    groups = [slice(*ends) for ends in itertools.pairwise([0, *offs.tolist()])]
+    if a.ndim == b.ndim:
+        return torch.stack([a[:, group] @ b[group] for group in groups])
+    y = a.new_zeros(a.shape[-2], b.shape[-1])
+    for index, group in enumerate(groups):
+        if a.ndim == 2:
+            y[group] = a[group] @ b[index]
+        else:
+            y[:, group] = a[index] @ b[:, group]
+    return y
+
+
+# For the operators whose own kernels take no float64.
+_IN_FLOAT64: dict[OpOverload, Any] = {torch.ops.aten._grouped_mm.default: _grouped_mm}
 _OPERAND = object()
 
 
@@ -187,8 +207,9 @@ class WideCall:
         """What the operator returns. It may overwrite `operands`."""
         items = [*self._filled(operands).items()]
         args = [argument for _, argument in items[: self._positional]]
+        operator = _IN_FLOAT64.get(self._operator, self._operator)
         with _float64_by_default():
-            return self._operator(*args, **dict(items[self._positional :]))
+            return operator(*args, **dict(items[self._positional :]))
 
     def __call__(self, operands: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         operands = [x.clone() if i in self._written else x for i, x in enumerate(operands)]

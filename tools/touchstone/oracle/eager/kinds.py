@@ -61,8 +61,8 @@ _ROUNDING = by_name(
             avg_pool3d_backward embedding_dense_backward unfold_backward
         """,
         Rounding.PRODUCT: """
-            _convolution _trilinear addbmm addcdiv addcmul addmm addmv addr baddbmm bmm convolution
-            dot mm mv vdot
+            _convolution _grouped_mm _trilinear addbmm addcdiv addcmul addmm addmv addr baddbmm bmm
+            convolution dot mm mv vdot
         """,
         Rounding.FUNCTION: """
             acos acosh asin asinh atan atan2 atanh cos cosh erf exp exp2 hypot log log10 log2 pow

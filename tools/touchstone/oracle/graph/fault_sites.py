@@ -66,7 +66,7 @@ class FaultyGraph:
         outputs, results = self._evaluator.run_together(
             {name: inputs[name] for name in self._fed},
             _on_steps(hook) if hook else None,
-            [Follower(_on_steps(each), place) for place, each in faulty],
+            [Follower(_on_steps(each), place, only_there=True) for place, each in faulty],
         )
         return outputs.wide(), results
 

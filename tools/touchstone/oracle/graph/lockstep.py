@@ -37,11 +37,13 @@ _HEAP_THRESHOLD_BYTES = 31 << 20
 class Follower(NamedTuple):
     """A run beside the leader, with a hook of its own.
 
-    It copies the leader's values until it reaches the main graph's node that holds `start`.
+    It copies the leader's values until it reaches the main graph's node that holds `start`. If its
+    hook changes `only_there`, it is spared the later nodes that have no inner ones.
     """
 
     hook: Hook | None
     start: Place = ()
+    only_there: bool = False
 
 
 class WeightReader:
@@ -83,7 +85,8 @@ class LockstepRun:
         self.graph = graph
         self.frame = graph.start(arguments, Frame({}, follower.hook, depth=0))
         self.error: Exception | None = None
-        self._start = follower.start[:1]
+        self._start, self._has_started = follower.start[:1], not follower.start
+        self._only_there = follower.only_there
 
     def lead(self, weights: WeightReader, *, is_followed: bool) -> Iterator[list[_LeaderResult]]:
         """Runs the graph, and yields each stretch. Its values are kept only if it `is_followed`."""
@@ -110,8 +113,8 @@ class LockstepRun:
         try:
             for led in () if self.error else stretch:
                 self.frame.values.update(led.weights)
-                self._start = () if led.node.place == self._start else self._start
-                led.node.write(led.outputs if self._start else self._outputs(led), self.frame)
+                self._has_started |= led.node.place == self._start
+                led.node.write(self._outputs(led) if self._has_started else led.outputs, self.frame)
         except Exception as error:
             self.error = error
             self.frame.values.clear()
@@ -122,6 +125,8 @@ class LockstepRun:
             computed = led.computed
         else:
             computed = [*map(_shared, led.node.compute(inputs, self.frame), led.computed)]
+        if self._only_there and led.node.is_plain and led.node.place != self._start:
+            return computed
         return led.node.hooked(inputs, computed, self.frame)
 
 
