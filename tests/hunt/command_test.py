@@ -61,6 +61,15 @@ class CommandTest(parameterized.TestCase):
         self.assertIn(f"no new findings, {len(found['findings'])} known", again)
         self.assertTrue(api.hunt(count=80, seed=1, known="second", out="third").ok)
 
+    def test_several_processes_find_what_one_does(self):
+        def hunted(jobs):
+            found = api.hunt(count=60, seed=1, out=f"by_{jobs}", jobs=jobs)
+            findings = [(each.name, each.count, each.message) for each in found.findings]
+            return findings, found.tried, found.unsupported, found.refused, found.operators
+
+        self.assertNotEmpty((alone := hunted(1))[0])
+        self.assertEqual(hunted(3), alone)
+
     def test_other_inputs_find_what_drawn_ones_miss(self):
         self.assertEqual(api.check("tail.onnx")[0].verdict, "pass")
         finding, underflow = api.hunt("tail.onnx", count=100, out="found").findings

@@ -10,7 +10,7 @@ from absl.testing import absltest, parameterized
 from touchstone import api
 from touchstone.explain import testing as planted
 from touchstone.explain.backend_runner import BackendRunner, pass_names
-from touchstone.hunt import findings, session, summary
+from touchstone.hunt import attempts, findings, session, summary
 from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.graphs.source import Graphs
@@ -121,9 +121,10 @@ class GroupingTest(parameterized.TestCase):
 
     def test_a_slow_engine_gets_no_batch_that_outlasts_the_hunt(self):
         clock, sizes = [0.0], []
-        self.enter_context(
-            mock.patch.object(session, "time", mock.Mock(monotonic=lambda: clock[0]))
-        )
+        for module in (session, attempts):
+            self.enter_context(
+                mock.patch.object(module, "time", mock.Mock(monotonic=lambda: clock[0]))
+            )
 
         class Slow(BackendRunner):
             def run_all(self, cases):

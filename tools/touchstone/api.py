@@ -428,6 +428,7 @@ def hunt(
     """
     from touchstone.explain.backend_runner import BackendRunner
     from touchstone.hunt import folder, session, sources, stored
+    from touchstone.hunt.workers import Workers
     from touchstone.runtimes.process import PATIENT_START
 
     # The seed goes to the search, and not to the cases, whose own inputs are where it starts.
@@ -435,11 +436,13 @@ def hunt(
         os.devnull if model is None else model, inputs, {**keywords, "seed": None}, Hunting
     )
     earlier = [Path(each) for each in listed(known)]
+    length = session.Length.of(count, seconds)
     settings = session.HuntSettings(
         Path(out),
         keywords.get("seed") or 0,
-        session.Length.of(count, seconds),
+        length,
         [each for path in earlier for each in stored.known(path)],
+        workers=Workers(keywords.get("jobs") or length.usual_jobs, request.finder_of(backend)),
     )
     chosen = request.backend(backend)
     if torch_ops and model is not None:

@@ -7,6 +7,7 @@ those declarations, and passes each flag's value on under the keyword's name.
 import argparse
 import contextlib
 import dataclasses
+import functools
 import json
 import math
 import os
@@ -244,6 +245,10 @@ class Hunting(Drawing, Kernels, total=False):
             duration,
         ),
     ]
+    jobs: Annotated[
+        int | None,
+        Flag("how many processes try generated graphs (default: one a core)", "N", whole_number),
+    ]
 
 
 class Checking(Explaining, total=False):
@@ -333,6 +338,11 @@ class UserRequest:
         if not isinstance(name, str | os.PathLike):
             raise InputError(f"a backend is a name or a file, not {type(name).__name__}")
         return backend_files.resolve(name, self._given.get("options"), self._given.get("python"))
+
+    def finder_of(self, name: AnyPath) -> Callable[[], backend_files.Backend]:
+        """`backend`, as a function that can be pickled for another process."""
+        given = {key: x for key, x in self._given.items() if key in ("options", "python", "cpu")}
+        return functools.partial(UserRequest(os.devnull, None, given, self._known).backend, name)
 
     def load(
         self,

@@ -59,6 +59,7 @@ def _hunt(outputs: Path) -> tuple[list[Path], int]:
             seed=int(seed),
             known=known,
             timeout=_TIMEOUT.value,
+            jobs=1,  # Bazel gives each core a shard.
         )
         print(f"Seed {seed}\n{found}".replace(f"{outputs}{os.sep}", ""), flush=True)
         known, new = [out], new + len(found.findings)

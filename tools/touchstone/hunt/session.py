@@ -1,29 +1,31 @@
-"""One hunt's loop: make trials, run them, and hand on those that fail."""
+"""One hunt's loop: count what becomes of each trial, and hand on those that fail."""
 
 import contextlib
 import dataclasses
-import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from touchstone.cases import cores
 from touchstone.cases.case import Format
 from touchstone.cases.errors import InputError, NothingToCompare
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.backend_runner import BackendRunner, identity_model, pass_names
-from touchstone.hunt import folder, knobs, screen
+from touchstone.hunt import folder, knobs
+from touchstone.hunt.attempts import Attempt, Unjudged, attempts
 from touchstone.hunt.findings import Findings
-from touchstone.hunt.knobs import InvalidChoices, Knobs
+from touchstone.hunt.graphs.source import Graphs
+from touchstone.hunt.knobs import Knobs
 from touchstone.hunt.outcome import Known, Outcome
-from touchstone.hunt.triage import FailedTrial
-from touchstone.hunt.trials import NotExported, Source, Trial
-from touchstone.numerics.refusals import Refused
+from touchstone.hunt.trials import Source, Trial
+from touchstone.hunt.workers import Workers, attempts_by
 from touchstone.runtimes.process import RunFailed
 
 _SECONDS = 60
 _SAMPLED = 32  # The passes are listed for one trial in this many.
-_BATCH, _BATCH_SECONDS = 64, 1  # The most graphs to run at a time, and how long that should take.
+# A worker takes a second to start, so by default each has this many trials or seconds to make up.
+_TRIALS_FOR_A_WORKER, _SECONDS_FOR_A_WORKER = 400, 5
 _GIVE_UP = 300  # A hunt ends once this many trials in a row could not be judged.
 # A generated graph is first given this many times what one node takes, and at least a second.
 _PATIENCE = 200
@@ -44,6 +46,11 @@ class Length:
             raise InputError(f"seconds must be a number above zero, not {seconds!r}")
         return cls(count=count) if count else cls(seconds=seconds or _SECONDS)
 
+    @property
+    def usual_jobs(self) -> int:
+        worthwhile = min(self.count / _TRIALS_FOR_A_WORKER, self.seconds / _SECONDS_FOR_A_WORKER)
+        return max(int(min(worthwhile, cores.usable())), 1)
+
 
 @dataclasses.dataclass(frozen=True)
 class HuntSettings:
@@ -54,6 +61,7 @@ class HuntSettings:
     length: Length
     known: Sequence[Known] = ()
     timeout: float = math.inf
+    workers: Workers | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.seed, int) or self.seed < 0:
@@ -94,8 +102,11 @@ class HuntSession:
         outcome.known, outcome.untried = [*settings.known], [*self._source.cases]
         folder.write(settings.out, outcome)
         try:
-            with self._runner.paced(reuses_fork=True, timeout=self._short_timeout()):
-                self._search(on_trial)
+            with (
+                self._runner.paced(reuses_fork=True, timeout=self._short_timeout()),
+                contextlib.closing(self._attempts()) as each,
+            ):
+                self._search(each, on_trial)
         except KeyboardInterrupt:
             outcome.interrupted = True
             raise
@@ -104,12 +115,11 @@ class HuntSession:
         if outcome.tried == outcome.unsupported:  # A hunt that judged nothing must not pass.
             raise NothingToCompare(f"no trial could be judged; of the last: {self._why_unjudged}")
 
-    def _search(self, on_trial: Callable[[], None]) -> None:
+    def _search(self, each: Iterator[Attempt], on_trial: Callable[[], None]) -> None:
         outcome, length, started = self._outcome, self._settings.length, time.monotonic()
         self._findings.ends = started + length.seconds
-        for trial, ran in self._runs():
-            if trial:
-                self._judge(trial, ran)
+        for attempt in each:
+            self._count(attempt)
             outcome.seconds = round(time.monotonic() - started, 3)
             on_trial()
             if outcome.tried >= length.count or outcome.seconds >= length.seconds:
@@ -130,60 +140,39 @@ class HuntSession:
         patience = max(_PATIENCE * (time.monotonic() - started), 1)
         return min(patience + self._runner.description.compile_seconds, self._timeout)
 
-    def _runs(self) -> Iterator[tuple[Trial | None, screen.Sessions | None]]:
-        """Each trial, with the backend's outputs for it if it was in a batch."""
-        plans, batch = knobs.steer(self._source.plan, self._settings.seed), 2
-        while True:
-            some = itertools.islice(plans, batch if self._source.makes_graphs else 1)
-            trials = [self._make(plan.choices) for plan in some]
-            made = [trial for trial in trials if trial]
-            started = time.monotonic()
-            ran = iter(screen.run_batch(self._runner, made) if made[1:] else ())
-            # A batch cannot be cut short, so a slow engine gets small ones.
-            is_quick = time.monotonic() - started < _BATCH_SECONDS
-            batch = min(2 * batch, _BATCH) if is_quick else max(batch // 2, 1)
-            yield from ((trial, next(ran, None) if trial else None) for trial in trials)
+    def _attempts(self) -> Generator[Attempt, None, None]:
+        runner, source, settings = self._runner, self._source, self._settings
+        if settings.workers and settings.workers.count > 1 and isinstance(source, Graphs):
+            yield from attempts_by(settings.workers, runner, source, settings.seed)
+        else:
+            plans = knobs.steer(source.plan, settings.seed)
+            yield from attempts(runner, source, (plan.choices for plan in plans))
 
-    def _make(self, choices: Knobs) -> Trial | None:
-        try:
-            return self._source.make(choices)
-        except (InvalidChoices, Refused) as error:
-            self._pass_over(error)
-        return None
-
-    def _pass_over(self, error: Exception) -> None:
-        self._outcome.refused += isinstance(error, Refused)
-        if isinstance(error, NotExported):
-            counts = self._outcome.not_exported
-            counts[error.operator] = counts.get(error.operator, 0) + 1
-        self._unjudged, self._why_unjudged = self._unjudged + 1, str(error)
-
-    def _judge(self, trial: Trial, ran: screen.Sessions | None) -> None:
+    def _count(self, attempt: Attempt) -> None:
         outcome = self._outcome
-        try:
-            result = screen.failure(self._runner, trial, ran=ran)
-            failure = FailedTrial.of(trial, result) if result else None
-            is_declined = failure is not None and self._findings.triage.is_declined(failure)
-        except (InvalidChoices, Refused) as error:
-            self._pass_over(error)
+        if isinstance(attempt, Unjudged):
+            outcome.refused += attempt.is_refused
+            outcome.tried += attempt.is_declined
+            outcome.unsupported += attempt.is_declined
+            if name := attempt.not_exported:
+                outcome.not_exported[name] = outcome.not_exported.get(name, 0) + 1
+            self._unjudged, self._why_unjudged = self._unjudged + 1, attempt.why
             return
         outcome.tried += 1
-        if result and is_declined:
-            outcome.unsupported += 1
-            self._pass_over(RunFailed(result.verdict, result.message))
-            return
         self._unjudged = 0
-        outcome.untried = [name for name in outcome.untried if name != trial.draft.name]
-        for name in trial.draft.operators:
+        outcome.untried = [name for name in outcome.untried if name != attempt.name]
+        for name in attempt.operators:
             outcome.operators[name] = outcome.operators.get(name, 0) + 1
-        if failure:
-            self._findings.add(failure)
+        if attempt.failure:
+            self._findings.add(attempt.failure)
         elif outcome.tried % _SAMPLED == 1:
-            self._list_passes(trial)
+            self._list_passes(attempt.trial or self._source.make(Knobs(attempt.recipe)))
 
     def _list_passes(self, trial: Trial) -> None:
         switches, passes = self._runner.description.optimizer, self._outcome.passes
         if switches and switches.list_applied:
             with contextlib.suppress(RunFailed):
-                for name in {*pass_names(self._runner.run(trial.draft, switches.list_applied)[0])}:
+                for name in dict.fromkeys(
+                    pass_names(self._runner.run(trial.draft, switches.list_applied)[0])
+                ):
                     passes[name] = passes.get(name, 0) + 1

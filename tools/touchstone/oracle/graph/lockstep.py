@@ -11,13 +11,12 @@ import contextvars
 import dataclasses
 import math
 import operator
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from touchstone.cases import progress
+from touchstone.cases import cores, progress
 from touchstone.numerics.faults import Place
 from touchstone.oracle.graph.prepared import Frame, PreparedGraph, PreparedNode, read_initializer
 from touchstone.oracle.graph.protos import Typed
@@ -152,7 +151,7 @@ def run(
         progress.advance(1 + len(followers))
         return
     np.empty(_HEAP_THRESHOLD_BYTES, np.uint8)
-    with concurrent.futures.ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with concurrent.futures.ThreadPoolExecutor(cores.usable()) as pool:
         while stretch is not None:
             on_stretch()
             ahead = pool.submit(contextvars.copy_context().run, lambda: next(stretches, None))
