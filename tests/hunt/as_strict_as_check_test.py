@@ -88,7 +88,7 @@ class AsStrictAsCheckTest(parameterized.TestCase):
         with BackendRunner(backend.resolve("onnxruntime"), 100) as runner:
             session.HuntSession(runner, source, settings, found := Outcome()).run(lambda: None)
         self.assertEqual((found.findings, found.inconclusive), ([], 1))
-        self.assertIn("1 of them were inconclusive", summary.text(found))
+        self.assertIn("1 input set gave an inconclusive result", summary.text(found))
 
 
 if __name__ == "__main__":

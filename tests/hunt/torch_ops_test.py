@@ -65,7 +65,7 @@ class HuntTest(absltest.TestCase):
         found = api.hunt(torch_ops=True, cases=cases, count=3, out="found")
         self.assertTrue(found.ok)
         self.assertGreater(found.refused, 0)
-        self.assertIn("more did not export, of 1 torch operator", str(found))
+        self.assertIn("did not export, of 1 torch operator", str(found))
         record = json.loads(Path("found/hunt.json").read_text())
         self.assertEqual(list(record["not_exported"]), ["special.zeta"])
 

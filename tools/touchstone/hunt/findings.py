@@ -134,8 +134,10 @@ class Findings:
             if not self._is_confirmed(investigation, failure):
                 return None
             session.write_repro(investigation, session.ExplainSettings(out=place), math.inf)
-        if not found.repro:
+        if not (found.repro and found.result and investigation.reduction):
             return None
+        shrunk = investigation.reduction.best.result  # A finding tells what its repro shows.
+        found.result = dataclasses.replace(found.result, message=shrunk.message)
         findings.append(Finding(name=place.name, causes=[cause], **session.as_record(found)))
         for name in found.passes:
             self._outcome.passes.setdefault(name, 1)

@@ -36,17 +36,16 @@ def trigger(finding: Finding) -> str:
 
 
 def remarks(outcome: Outcome) -> list[str]:
+    noun, further = outcome.noun, f"further {outcome.noun}"
+    operators = _many(len(outcome.not_exported), "torch operator")
     counted = (
-        (outcome.unsupported, f"of them {outcome.backend} does not support"),
-        (outcome.inconclusive, "of them were inconclusive, which shows no fault"),
-        (outcome.refused, "more had no answer on the oracle"),
-        (
-            sum(outcome.not_exported.values()),
-            f"more did not export, of {_many(len(outcome.not_exported), 'torch operator')}",
-        ),
-        (outcome.unconfirmed, "failures did not come again in a fresh process"),
+        (outcome.unsupported, noun, f"had something that {outcome.backend} does not support"),
+        (outcome.inconclusive, noun, "gave an inconclusive result, which shows no fault"),
+        (outcome.refused, further, "had no answer on the oracle"),
+        (sum(outcome.not_exported.values()), further, f"did not export, of {operators}"),
+        (outcome.unconfirmed, "failure", "did not come again in a fresh process"),
     )
-    lines = [f"{count:,} {words}." for count, words in counted if count]
+    lines = [f"{_many(count, what)} {words}." for count, what, words in counted if count]
     if outcome.untried:
         lines.append(f"Nothing was judged of {', '.join(outcome.untried)}.")
     passes = f" and {_many(len(outcome.passes), 'pass', 'es')}" * bool(outcome.passes)
