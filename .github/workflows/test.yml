@@ -16,7 +16,7 @@ concurrency:
 jobs:
   test:
     # Its image has what the tests take from the host: python3 with pip and venv, chromium,
-    # chromedriver and g++. Do not install chromium with apt, which gives a snap here.
+    # chromedriver, firefox and g++. Do not install chromium with apt, which gives a snap here.
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     environment: ${{ github.event_name == 'push' && 'cache-writer' || 'cache-reader' }}

@@ -10,8 +10,8 @@ import onnx
 from absl.testing import absltest
 
 from tests import workspace
-from tests.report.browser import CONTROL, ENTER, TAB
-from tests.report.pages import NAMES, ROWS, PageTestCase
+from tests.report.browser import ENTER, ESCAPE, TAB
+from tests.report.pages import DIALOG, LINKS, NAMES, ROWS, PageTestCase
 
 FILES = {
     "BUILD.bazel": """
@@ -157,7 +157,7 @@ class BazelTest(PageTestCase):
             report = self.report(0)
             self.assertEqual(verdicts(report["results"]), PASSES)
             self.assertEqual({r["state"] for r in report["results"]}, {"unconfirmed"})
-            self.assertEqual(self.browser.texts(f"{ROWS} a"), ["✓ pass?"] * 3)
+            self.assertEqual(self.browser.texts(LINKS), ["✓ pass?"] * 3)
 
         with self.subTest("cached, skipped and timed out"):
             flags = "--zip_undeclared_test_outputs", "--test_timeout=1,-1,-1,-1"
@@ -210,14 +210,25 @@ class BazelTest(PageTestCase):
         self.assertRegex(self.text("#view"), r"engine: onnxruntime 1\.27\.0 → onnxruntime 1\.3\d")
         (change,) = self.browser.texts(ROWS)
         self.assertRegex(change, r"^gemm faults engine ▲ fixed ✕ mismatch .*differ.* ✓ pass$")
+        self.browser.click(".changes a")
+        self.browser.click(LINKS)
+        self.assertRegex(
+            self.text(DIALOG), r"fixed It failed, and now passes. engine: onnxruntime 1\.27\.0 →"
+        )
         self.keep_screenshot()
 
+        self.browser.press(ESCAPE)
         self.browser.click("#views a:first-child")
-        self.browser.click(f"{ROWS} a")
+        self.browser.click(LINKS)
         self.assertLen(self.browser.texts(".command"), 3)
         for status, words in ((3, "CRASH"), (1, "Split"), (0, "Updated gaps/faults.toml")):
             self.browser.press(TAB + ENTER)
             self.assertIn(words, self.paste(status))
+
+        (self.root / "after.json").write_text(json.dumps(self.report(1)))
+        self.report(1, "before.json", "--since=after.json")
+        self.go("view=changes&change=regressed")
+        self.assertRegex(self.text(ROWS), r"^gemm faults engine ▼ regressed ✓ pass ✕ mismatch")
 
     def test_hunts_and_conversions_stand_beside_results(self):
         self.workspace.bazel("test", ":small_ort", ":hunt", ":quiet", ":loud", status=3)
@@ -226,21 +237,19 @@ class BazelTest(PageTestCase):
         self.assertEqual({test["status"] for test in report["tests"]}, {"complete"})
         self.assertLen(self.browser.texts(ROWS), len(report["hunts"][0]["findings"]) + 1)
 
-        self.browser.click(f"{ROWS} a[href*=conversions]")
+        self.browser.click(f"{LINKS}[href*=conversions]")
         summaries = self.browser.texts("#conversions summary")
         self.assertEqual(summaries, ["✕ different //:loud", "◐ lossy //:quiet"])
         self.assertRegex(self.text("details[open]"), "float16.onnx is .* over float16's 65504")
         self.assertNotIn("runfiles", self.text("details[open] p"))
-        self.browser.press(TAB)
-        self.browser.press("c", holding=CONTROL)
+        self.browser.click("details[open] button[aria-label*='nodes at fault']")
         self.assertIn("DIFFERENT", self.paste(1))
 
         self.browser.back()
-        self.browser.click(f"{ROWS} a[href*=hunts]")
+        self.browser.click(f"{LINKS}[href*=hunts]")
         self.browser.reload()
         self.assertIn("on ort, seen", self.text("#hunts details[open] summary"))
-        self.browser.press(TAB)
-        self.browser.press("c", holding=CONTROL)
+        self.browser.press(TAB + ENTER)
         self.assertNotIn("No such file", self.paste(1))
         self.keep_screenshot()
 

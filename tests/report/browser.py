@@ -1,19 +1,20 @@
-"""Headless Chromium, driven over WebDriver on the loopback interface."""
+"""Headless Chromium and Firefox, driven over the loopback interface."""
 
 import base64
 import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import tempfile
+import time
 import urllib.error
 import urllib.request
 from pathlib import Path
 from typing import Any
 
 TAB, ENTER, ESCAPE, LEFT, UP, RIGHT, DOWN = "\ue004\ue007\ue00c\ue012\ue013\ue014\ue015"
-CONTROL = "\ue009"
 
 _CLIPBOARD = ["clipboardReadWrite", "clipboardSanitizedWrite"]
 _FLAGS = [
@@ -26,6 +27,15 @@ _FLAGS = [
     "--disable-sync",
     "--no-first-run",
 ]
+# Marionette's names for the WebDriver commands that the tests use in Firefox.
+_MARIONETTE = {
+    "/url": "Navigate",
+    "/execute/sync": "ExecuteScript",
+    "/element": "FindElement",
+    "/actions": "PerformActions",
+    "/refresh": "Refresh",
+}
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 
 
 def is_installed() -> bool:
@@ -92,11 +102,16 @@ class Browser:
         self._send(f"/element/{element}/click", {})
         self.settle()
 
-    def press(self, keys: str, *, holding: str = "") -> None:
+    def drag(self, start: tuple[int, int], end: tuple[int, int]) -> None:
+        """With the mouse's button held, between two places in the window."""
+        there, back = ({"type": "pointerMove", "x": x, "y": y} for x, y in (start, end))
+        steps = [there, {"type": "pointerDown", "button": 0}, back]
+        steps.append({"type": "pointerUp", "button": 0})
+        self._send("/actions", {"actions": [{"type": "pointer", "id": "mouse", "actions": steps}]})
+        self.settle()
+
+    def press(self, keys: str) -> None:
         strokes = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
-        if holding:
-            strokes = [{"type": "keyDown", "value": holding}, *strokes]
-            strokes.append({"type": "keyUp", "value": holding})
         self._send("/actions", {"actions": [{"type": "key", "id": "keys", "actions": strokes}]})
         self.settle()
 
@@ -142,3 +157,54 @@ class Browser:
                 return json.load(response)["value"]
         except urllib.error.HTTPError as error:
             raise RuntimeError(json.load(error)["value"]["message"]) from None
+
+
+class Firefox(Browser):
+    """It is driven by Marionette, which is built in, since Debian has no geckodriver."""
+
+    def __init__(self) -> None:
+        self._home = tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True)
+        profile = Path(self._home.name)
+        (profile / "user.js").write_text('user_pref("marionette.port", 0);')
+        self._driver = subprocess.Popen(
+            [str(FIREFOX), "--headless", "--marionette", "--no-remote", "--profile", profile],
+            env=os.environ | {"HOME": self._home.name},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+        try:
+            port = profile / "MarionetteActivePort"
+            while self._driver.poll() is None and not (port.exists() and port.read_text()):
+                time.sleep(0.1)
+            with socket.create_connection(("127.0.0.1", int(port.read_text())), 120) as connection:
+                self._stream = connection.makefile("rwb")
+            self._receive()  # Its greeting.
+            self._command("NewSession", {})
+        except BaseException:
+            self._stop_driver()
+            raise
+
+    def close(self) -> None:
+        self._stream.close()
+        self._stop_driver()
+
+    def _send(self, path: str, body: object = None, method: str | None = None) -> Any:
+        if clicked := re.fullmatch("/element/(.*)/click", path):
+            return self._command("ElementClick", {"id": clicked[1]})
+        return self._command(_MARIONETTE[path], body)["value"]
+
+    def _command(self, name: str, parameters: object) -> Any:
+        message = json.dumps([0, 0, f"WebDriver:{name}", parameters]).encode()
+        self._stream.write(b"%d:%s" % (len(message), message))
+        self._stream.flush()
+        _, _, error, result = self._receive()
+        if error:
+            raise RuntimeError(error["message"])
+        return result
+
+    def _receive(self) -> Any:
+        length = b""
+        while (digit := self._stream.read(1)).isdigit():
+            length += digit
+        return json.loads(self._stream.read(int(length)))

@@ -6,7 +6,7 @@ from pathlib import Path
 from absl.testing import absltest
 
 from tests.report.browser import DOWN, ENTER, ESCAPE, RIGHT, TAB
-from tests.report.pages import NAMES, ROWS, PageTestCase
+from tests.report.pages import LINKS, NAMES, ROWS, PageTestCase
 from touchstone.report import document, page, sources
 from touchstone.report.testing import PICTURE, Logs, record, target
 
@@ -84,7 +84,7 @@ class PageTest(PageTestCase):
     def test_an_operator_leads_to_its_cases(self):
         self.show(self.mixed_run(), "#view=operators")
         self.assertEqual(self.browser.texts(ROWS), ["Conv ✕ 1 ✓ 1", "Relu ✓ 1 ✕ 1 ✓ 1"])
-        self.browser.click(f"{ROWS} a")
+        self.browser.click(LINKS)
         self.assertEqual(self.browser.texts(ROWS), ["conv s ✕ mismatch"])
 
     def test_gaps_and_suites_give_reasons(self):

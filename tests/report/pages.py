@@ -10,7 +10,9 @@ from absl.testing import parameterized
 from tests.report import browser
 
 ROWS = "#view tbody tr"
-NAMES = f"{ROWS} th > bdi:first-child"
+NAMES = f"{ROWS} th bdi:first-child"
+LINKS = f"{ROWS} td a"
+DIALOG = "dialog[open]"
 
 
 class PageTestCase(parameterized.TestCase):
@@ -32,6 +34,12 @@ class PageTestCase(parameterized.TestCase):
     def tearDown(self):
         self.assertEqual(self.browser.errors(), [])
         super().tearDown()
+
+    def outside(self, selector, *sides):
+        """What reaches past those sides of the window."""
+        limits = {"right": "document.documentElement.clientWidth", "bottom": "innerHeight"}
+        past = " || ".join(f"e.getBoundingClientRect().{side} > {limits[side]}" for side in sides)
+        return [*filter(None, self.each(selector, f"({past}) && e.outerHTML"))]
 
     def text(self, selector):
         return " ".join(self.browser.texts(selector))

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from absl.testing import absltest, parameterized
 
-from tests.report.browser import ENTER, ESCAPE, TAB
-from tests.report.pages import NAMES, ROWS, PageTestCase
+from tests.report.browser import DOWN, ENTER, ESCAPE, RIGHT, TAB, UP
+from tests.report.pages import DIALOG, LINKS, NAMES, ROWS, PageTestCase
 from touchstone.numerics import judge
 from touchstone.numerics.judge import Allowance
 from touchstone.report import document, page, sources
@@ -32,7 +32,6 @@ REASONS = [
 FAILURES = ["pass", "unsupported", "error", "error", "timeout", *["mismatch"] * 5, "crash", "crash"]
 CAVEAT = {"kind": "conversion check", "detail": "this tests the conversion; PopART did not run"}
 COMMAND = "./bazelw test //backends/torch:s_torch '--test_filter=a  b'"
-DIALOG = "dialog[open]"
 
 
 def made_up_results():
@@ -75,12 +74,6 @@ class ReadingTest(PageTestCase):
     def show(self, results, fragment="", earlier=None):
         self.browser.open(write_page(self.folder / "small.html", results, earlier), fragment)
 
-    def outside(self, selector, *sides):
-        """What reaches past those sides of the window."""
-        limits = {"right": "document.documentElement.clientWidth", "bottom": "innerHeight"}
-        past = " || ".join(f"e.getBoundingClientRect().{side} > {limits[side]}" for side in sides)
-        return [*filter(None, self.each(selector, f"({past}) && e.outerHTML"))]
-
     def broken_words(self):
         """The parts of names, between underscores, that lie on more than one line."""
         script = """[...e.childNodes].filter((node) => {
@@ -90,6 +83,10 @@ class ReadingTest(PageTestCase):
         }).map((node) => node.data)"""
         return [word for words in self.each("bdi", script) for word in words]
 
+    def middle(self, selector):
+        box = self.each(selector, "e.getBoundingClientRect().toJSON()")[0]
+        return round(box["x"] + box["width"] / 2), round(box["y"] + box["height"] / 2)
+
     def cases_shown(self):
         while not self.each(".more", "e.hidden")[0]:
             self.browser.click(".more")
@@ -98,7 +95,7 @@ class ReadingTest(PageTestCase):
     def test_it_opens_on_everything_unexpected_worst_first(self):
         self.browser.open(self.page)
         self.assertEqual(
-            [words.removeprefix("✕ ") for words in self.browser.texts(f"{ROWS} a")],
+            [words.removeprefix("✕ ") for words in self.browser.texts(LINKS)],
             [
                 *["crash"] * 2,
                 *["mismatch"] * 5,
@@ -118,12 +115,120 @@ class ReadingTest(PageTestCase):
         self.browser.open(path)
         for view in ("changes", "cases", "operators", "known+gaps", "suites", "unexpected"):
             self.go(f"view={view}")
-            self.assertNotEmpty(self.browser.texts(f"{ROWS} a"))
+            self.assertNotEmpty(self.browser.texts(LINKS))
             self.assertEqual(self.outside("main :is(a, input, select, button, td)", "right"), [])
             self.assertEqual(self.broken_words(), [])
-        self.browser.click(f"{ROWS} a")
+        self.browser.click(LINKS)
         self.assertEqual(self.outside(f"{DIALOG} :is(button, pre, h2)", "right"), [])
         self.keep_screenshot()
+
+    def test_a_phone_has_a_failure_on_its_first_screen(self):
+        self.browser.resize(400, 667)
+        self.browser.open(self.page)
+        self.assertEqual(self.outside(f"{ROWS}:nth-child(-n + 2)", "right", "bottom"), [])
+        self.assertStartsWith(self.text(LINKS), "✕ crash")
+        self.keep_screenshot()
+        self.browser.click("#overview summary")
+        self.assertLen([card for card in self.browser.texts(".card") if card], 10)
+
+    def test_a_name_opens_its_worst_result(self):
+        for view in ("unexpected", "cases"):
+            self.browser.open(self.page, f"#view={view}&q={CASES[10]}")
+            self.browser.click(NAMES)
+            self.assertStartsWith(self.text(f"{DIALOG} h2 + p"), "✕ crash on torch", view)
+
+    def test_one_click_goes_from_a_result_to_another(self):
+        self.browser.open(self.page)
+        for row, verdict in ((1, "crash"), (3, "mismatch")):
+            self.browser.drag(*[self.middle(f"{ROWS}:nth-child({row}) td a")] * 2)
+            self.assertStartsWith(self.text(f"{DIALOG} h2 + p"), f"✕ {verdict}")
+        self.browser.press(ESCAPE)
+        self.assertEqual(
+            (self.text(DIALOG), self.focused()), ("", f"{CASES[6]} on torch: mismatch")
+        )
+
+    def test_dragging_out_of_the_details_leaves_them_open_and_a_click_does_not(self):
+        self.browser.open(self.page, f"#open=suite_0/{CASES[0]}/torch")
+        self.browser.drag(self.middle(f"{DIALOG} pre"), self.middle("h1"))
+        self.assertIn(CASES[0], self.text(DIALOG))
+        self.browser.drag(*[self.middle("h1")] * 2)
+        self.assertEqual(self.text(DIALOG), "")
+
+    def test_only_the_last_command_says_that_it_is_copied(self):
+        self.show(
+            [record("a", "crash", commands={"rerun": "one", "explain": "two"})], "#open=/a/ort"
+        )
+        self.browser.press(TAB + ENTER)
+        self.browser.press(TAB + ENTER)
+        self.assertEqual(self.browser.clipboard(), "two")
+        self.assertEqual(self.browser.texts(".command button"), ["Copy", "Copied"])
+
+    def test_the_operator_that_is_typed_comes_first_with_its_totals(self):
+        models = {"a": ["Add", "Resize"], "b": ["Add"], "c": ["ImageResize"], "resize_d": ["Cast"]}
+        self.show([record(c, operators=ops) for c, ops in models.items()], "#view=operators")
+        self.browser.press("/Resize")
+        self.assertEqual(self.browser.texts(ROWS), ["Resize ✓ 1", "ImageResize ✓ 1"])
+        self.go("view=operators&q=/a")
+        self.assertEqual(
+            self.browser.texts(ROWS), ["Add only 1 of its 2 results ✓ 1", "Resize ✓ 1"]
+        )
+
+    @parameterized.parameters("operators", "suites", "cases")
+    def test_the_down_key_stays_with_a_backend(self, view):
+        self.browser.open(self.page, f"#view={view}")
+        column = "document.activeElement.closest('td').dataset.label"
+        self.browser.press("/" + ENTER)
+        for _ in range(9):
+            self.browser.press(RIGHT)
+            backend, row = self.browser.evaluate(column), self.text("tr:focus-within th")
+            self.browser.press(DOWN)
+            self.assertNotEqual(self.text("tr:focus-within th"), row)
+            for key in (DOWN, UP, UP):
+                self.assertEqual(self.browser.evaluate(column), backend)
+                self.browser.press(key)
+
+    def test_the_totals_of_changes_follow_the_filter_and_lead_to_their_changes(self):
+        before = [record("a", backend="x"), record("a"), record("b", "error", message="no")]
+        after = [record("a", "crash", "x"), record("a", "crash"), record("b")]
+        self.show(after, "#view=changes&backend=ort", before)
+        self.assertEqual(self.browser.texts(".changes a"), ["▼ 1 regressed", "▲ 1 fixed"])
+        self.browser.click(".changes a[href*=fixed]")
+        self.assertEqual(self.browser.texts(NAMES), ["b"])
+
+    def test_a_result_says_why_it_changed_and_gives_its_message_once(self):
+        before = [record("a", "error", gap="theirs", message="no kernel", versions={"ort": "1"})]
+        after = [record("a", "error", message="no kernel", versions={"ort": "2"})]
+        self.show(after, "#view=changes&open=/a/ort", before)
+        self.assertEqual([self.text(each).count("no kernel") for each in (ROWS, DIALOG)], [1, 1])
+        self.assertRegex(self.text(DIALOG), "no known gap covers it any more.* ort 1 → ort 2")
+
+    def test_architectures_have_a_matrix_with_the_culprits(self):
+        gap = "The exporter gives NaN in a masked row. It has been reported."
+        results = [record("bert", backend=name, suite="architectures") for name in ("ort", "tract")]
+        results += [
+            record("modernbert", "mismatch", gap=gap, suite="architectures_more"),
+            record("modernbert", backend="tract", suite="architectures_more"),
+            record("relu", backend="other", suite="nn"),
+        ]
+        self.show(results)
+        self.assertEqual(self.browser.texts("#view thead th"), ["Architecture", "ort", "tract"])
+        self.assertEqual(
+            self.browser.texts(ROWS),
+            [
+                "All 1 of 2 pass 2 of 2 pass",
+                "modernbert ◐ known mismatch The exporter gives NaN in a masked row. ✓ pass",
+                "bert ✓ pass ✓ pass",
+            ],
+        )
+        self.keep_screenshot()
+
+    def test_an_emulated_cpu_is_told_and_can_be_sought(self):
+        emulated = record("a", "mismatch", "ort_arm", cpu="cortex-a53")
+        self.show([record("a"), record("b"), emulated], "#view=cases&q=cortex-a53")
+        self.assertEqual(self.browser.texts(NAMES), ["a"])
+        self.assertIn("emulated cortex-a53", self.text(".card:has(.unexpected)"))
+        self.browser.click(NAMES)
+        self.assertIn("on ort_arm · emulated cortex-a53", self.text(DIALOG))
 
     def test_a_command_is_copied_by_keyboard(self):
         self.browser.open(self.page)
@@ -217,7 +322,7 @@ class ReadingTest(PageTestCase):
     def test_any_name_can_be_shared(self):
         name = 'a/b%2F & "c"#\x07=d+'
         self.show([record(name, "crash", "x/y", suite="s/t", message="boom")])
-        self.browser.click(f"{ROWS} a")
+        self.browser.click(LINKS)
         self.browser.reload()
         self.assertEqual(self.browser.texts(f"{DIALOG} pre"), ["boom"])
 
@@ -248,7 +353,7 @@ class ReadingTest(PageTestCase):
             ],
         )
         self.assertIn("1 changed It still fails, but in another way", self.text(".changes"))
-        self.browser.click(f"{ROWS} a")
+        self.browser.click(LINKS)
         self.assertEqual(self.browser.texts(f"{DIALOG} pre"), ["out of memory", "no kernel"])
 
     @parameterized.parameters(

@@ -127,9 +127,8 @@ class CompareTest(CommandTestCase):
         parser.handle_starttag = lambda tag, attributes: tags.append(tag)
         parser.handle_data = texts.append
         parser.feed(Path("page.html").read_text())
-        self.assertContainsSubset({"polyline", "circle", "meter"}, tags)
-        self.assertNotIn("script", tags)
-        self.assertContainsSubset({"Mul '<script>$outcome'", "float16, -65504 to 65504"}, texts)
+        self.assertEqual(tags.count("script"), 1)  # For the Copy buttons.
+        self.assertContainsSubset({"Mul '<script>$outcome'", "-65504 to 65504 in float16"}, texts)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,7 @@ from touchstone.numerics.refusals import Refused
 from touchstone.runtimes.process import RunFailed
 from touchstone.verdicts import inconclusive
 from touchstone.verdicts.outputs import Difference
-from touchstone.verdicts.result import Result
+from touchstone.verdicts.result import KernelCall, Result
 
 _EQUAL_TERMS = 4
 
@@ -51,6 +51,13 @@ class Judged:
             pairs = ((y, self.part.answer.expected[name]) for name, y in self.part.actual.items())
             return any(inconclusive.is_lost(*map(np.asarray, pair)).any() for pair in pairs)
         return self.result.verdict is not Verdict.PASS and not self.is_declined
+
+    def as_call(self) -> KernelCall:
+        outcome = "declined" if self.is_declined else self.result.verdict
+        wrong = (each.output for each in self.result.differences if each.output)
+        judged = self.trial.made.results if self.part or outcome == Verdict.PASS else ()
+        variation = variations.spelled(self.trial.variation)
+        return KernelCall(variation, outcome, tuple(judged), tuple(wrong))
 
 
 class Bench:

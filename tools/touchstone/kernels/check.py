@@ -7,6 +7,7 @@ import math
 import textwrap
 import time
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from touchstone.authoring.kernel_case import KernelCase
 from touchstone.cases.errors import InputError
@@ -21,7 +22,7 @@ from touchstone.kernels.search import Failed, Search, singly
 from touchstone.kernels.variations import CALL, LAYOUTS, SIZES, VALUES, Variation, spelled
 from touchstone.numerics.refusals import Refused
 from touchstone.runtimes.process import RunFailed
-from touchstone.verdicts.result import Refusal, Result
+from touchstone.verdicts.result import KernelCall, Refusal, Result
 
 # Past the usual blocks of 4,096 and 1,024, and long enough for a narrow accumulator to show.
 _LONG = (4099, 1031)
@@ -31,12 +32,13 @@ _LONGEST_REASON = 200
 
 
 def check(case: KernelCase, timeout: float) -> Result | Refusal:
-    started, notes = time.monotonic(), list[Note]()
+    started, notes, calls = time.monotonic(), list[Note](), tuple[KernelCall, ...]()
     try:
         with contextlib.closing(benches(case, timeout)) as each_set:
             for bench in each_set:
                 result = result_of(bench, first_failure(bench))
                 notes += result.notes
+                calls += result.calls
                 if result.verdict is not Verdict.PASS:
                     break
     except RunFailed as error:
@@ -44,7 +46,9 @@ def check(case: KernelCase, timeout: float) -> Result | Refusal:
     except Refused as refusal:
         return Invalid(case.name, no_answer(refusal))
     seconds = time.monotonic() - started
-    return dataclasses.replace(result, notes=tuple(dict.fromkeys(notes)), seconds=seconds)
+    return dataclasses.replace(
+        result, notes=tuple(dict.fromkeys(notes)), calls=calls, seconds=seconds
+    )
 
 
 def no_answer(refusal: Refused) -> str:
@@ -57,8 +61,14 @@ def first_failure(bench: Bench) -> Judged:
     if asked:
         variations.validate(asked, bench.trials.given.call, bench.trials.dimensions)
     first, search = bench.judge(bench.trials.given), Search(bench)
+
+    def with_calls(judged: Judged, **changes: Any) -> Judged:
+        calls = (first.as_call(), *search.calls)
+        result = dataclasses.replace(judged.result, calls=calls, **changes)
+        return dataclasses.replace(judged, result=result)
+
     if first.fails:
-        return first
+        return with_calls(first)
     notes = [*first.result.notes, *bench.notes]
     try:
         if asked:
@@ -67,12 +77,12 @@ def first_failure(bench: Bench) -> Judged:
         with contextlib.suppress(Refused):
             notes += blind_spots.notes(search, may_draw=VALUES in kinds)
     except Failed as failure:
-        return failure.judged
+        return with_calls(failure.judged)
     if search.declined:
         example = textwrap.shorten(search.declined[0], _LONGEST_REASON)
         detail = f"it raises on {len(search.declined)} of the variations, as {example}"
         notes.append(Note(NoteKind.DECLINED, detail))
-    return Judged(first.trial, dataclasses.replace(first.result, notes=tuple(notes)))
+    return with_calls(first, notes=tuple(notes))
 
 
 def result_of(bench: Bench, judged: Judged) -> Result:

@@ -9,6 +9,7 @@ from touchstone.kernels.bench import Bench, Judged
 from touchstone.kernels.trials import Trial
 from touchstone.kernels.variations import CALL, Variation
 from touchstone.numerics.refusals import Refused
+from touchstone.verdicts.result import KernelCall
 
 # A variation's forward pass may take this much work, unless the call cannot be so small.
 WORK = 1_500_000
@@ -25,6 +26,7 @@ class Search:
     Attributes:
         base: Sizes that make a large call small. Every variation starts from them.
         declined: What the kernel has raised, with the variation.
+        calls: What became of each variation that was judged.
         smallest: For each dimension, the least size above 1 that the kernel has taken.
     """
 
@@ -32,6 +34,7 @@ class Search:
         self.bench, self.trials = bench, bench.trials
         self.base: Variation = {}
         self.declined: list[str] = []
+        self.calls: list[KernelCall] = []
         self.smallest: dict[str, int] = {}
         self._most_work = max(WORK, 2 * self.trials.given.cost.work)
         self._taken = {"": True}
@@ -80,6 +83,7 @@ class Search:
     def passes(self, trial: Trial) -> bool:
         """Raises Refused if the oracle has no answer."""
         judged = self.bench.judge(trial)
+        self.calls.append(judged.as_call())
         if judged.fails:
             raise Failed(judged)
         if judged.is_declined:

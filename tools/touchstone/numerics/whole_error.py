@@ -48,6 +48,7 @@ class Breach:
     Attributes:
         where: The elements that it was taken over.
         weights: The sum of `weights * error` is over `limit`, as it is for no error that passes.
+        expected: The right values, and `errors` the signed distances from them.
         is_all_there_is: Whether it is a gain that accounts for nearly all of the output's error.
     """
 
@@ -56,6 +57,8 @@ class Breach:
     where: Tensor
     weights: Tensor
     message: str
+    expected: Tensor
+    errors: Tensor
     is_all_there_is: bool = False
 
 
@@ -164,7 +167,7 @@ class Groups:
             typical = float(np.linalg.norm(rest[where] * sample.spread[where])) / math.sqrt(count)
             how, bound = f"{subject} is off by {typical:.2g}", f"{typical * limit / value:.2g}"
         message = f"{how} on average (rounding explains {bound})"
-        return Breach(statistic, limit, where, weights, message)
+        return Breach(statistic, limit, where, weights, message, sample.expected, errors)
 
     @property
     def _shape(self) -> list[int]:

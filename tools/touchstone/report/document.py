@@ -107,6 +107,7 @@ def _backend(name: str, entries: Sequence[Entry], tests: Sequence[Test]) -> dict
         "status": status,
         "detail": detail,
         "caveat": _caveat(own),
+        "cpu": next((entry.evidence["cpu"] for entry in own if "cpu" in entry.evidence), ""),
         "versions": _versions(fresh),
         "suites": sorted({entry.suite for entry in fresh if entry.ran} - {""}),
         "totals": {outcome: totals[outcome] for outcome in Category},

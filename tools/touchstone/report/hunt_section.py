@@ -55,7 +55,7 @@ def _finding(key: str, hunt: HuntEntry, finding: Finding) -> str:
     body = "".join(f"<h4>{name}</h4><pre>{text(fact)}</pre>" for name, fact in facts.items())
     if finding.script_fails:
         script = shlex.join(["python", str(Path(finding.repro, "repro.py"))])
-        body += f"<h4>See it fail, in a Python that has the engine</h4>{markup.command(script)}"
+        body += markup.command("See it fail, in a Python that has the engine", script)
     chip = markup.chip("unexpected", finding.verdict, hunt.state)
     seen = f"on {finding.backend}, seen {wording.counted(finding.count, 'time')}"
     return markup.fold(

@@ -59,16 +59,17 @@ def _hunts_and_conversions(report: Document) -> Iterator[str]:
     ]
     yield _table("New findings", ["Finding", "Backend", "Verdict", "Message"], findings)
     hunts = [[each.source, wording.hunt_line(each)] for each in report["hunts"]]
-    yield _table("Hunts", ["Hunt", "Category"], hunts)
+    yield _table("Hunts", ["Hunt", "Outcome"], hunts)
     conversions = [
         [each.source, wording.conversion_outcome(each), wording.conversion_line(each)]
         for _, each in conversion_section.ordered(report["conversions"])
     ]
-    yield _table("Conversions", ["Conversion", "Category", "Why"], conversions)
+    yield _table("Conversions", ["Conversion", "Outcome", "Why"], conversions)
 
 
 def _totals(backend: Mapping[str, Any]) -> list[object]:
-    status = wording.sentences(backend["status"], backend["detail"], backend["caveat"])
+    cpu = backend["cpu"] and f"It ran on an emulated {backend['cpu']}"
+    status = wording.sentences(backend["status"], backend["detail"], backend["caveat"], cpu)
     counts = [*backend["totals"].values(), backend["stale"]]
     return [backend["name"], *counts, status, ", ".join(backend["versions"])]
 

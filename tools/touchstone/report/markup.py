@@ -37,9 +37,10 @@ def chip(kind: str, words: str, state: State) -> str:
     return f'<span class="chip {kind.replace(" ", "-")}">{sign(kind)}{words}</span>'
 
 
-def command(line: str) -> str:
-    """Tab selects all of an input, so it can be copied on a page that has no script."""
-    return f'<input class="command" readonly aria-label="Command" value="{html.escape(line)}">'
+def command(purpose: str, line: str) -> str:
+    """Text under a heading, with the button that assets/copy.js serves."""
+    button = f'<button aria-label="Copy: {text(purpose)}" aria-live="polite">Copy</button>'
+    return f'<h4>{text(purpose)}</h4><div class="command"><pre>{text(line)}</pre>{button}</div>'
 
 
 def items(contents: Iterable[str], style: str = "") -> str:

@@ -34,17 +34,20 @@ from touchstone.report.inventory import (
 from touchstone.report.markup import text
 
 _ASSETS = Path(__file__).with_name("assets")
-_SCRIPTS = ("dom", "table", "data", "picture", "details", "overview", "views", "changes", "main")
+_SCRIPTS = (
+    *("copy", "dom", "table", "data", "picture", "kernel", "details", "overview"),
+    *("views", "folds", "changes", "main"),
+)
 _FOR_THE_SCRIPT = ("backends", "suites", "suites_not_run", "tests", "since")
 
 
 def render(report: Document) -> str:
     hunts = report["hunts"] + report["stale_hunts"]
     conversions = report["conversions"] + report["stale_conversions"]
-    # With one conversion there is nothing to search, so its page can do without a script.
+    # With one conversion there is nothing to search, so its page needs only Copy buttons.
     is_static = len(conversions) == 1 and not (hunts or report["backends"])
-    script = "".join(_asset(f"{name}.js") for name in _SCRIPTS)
-    explorer = "" if is_static else _explorer(_data(report, hunts, conversions), script)
+    script = "".join(_asset(f"{name}.js") for name in (["copy"] if is_static else _SCRIPTS))
+    explorer = "" if is_static else _explorer(_data(report, hunts, conversions))
     kind = "unexpected" if not report["ok"] else "pass" if report["conclusive"] else "known gap"
     return string.Template(_asset("page.html")).substitute(
         style=_asset("page.css"),
@@ -54,6 +57,7 @@ def render(report: Document) -> str:
         headline=markup.sign(kind) + text(report["headline"]),
         attention="".join(_attention(report)),
         explorer=explorer,
+        script=script,
         hunts=hunt_section.render(hunts),
         conversions=conversion_section.render(conversions),
     )
@@ -72,10 +76,10 @@ def _attention(report: Document) -> Iterator[str]:
     yield markup.table(["Broken test", "Why"], rows, "alarming")
 
 
-def _explorer(data: Mapping[str, Any], script: str) -> str:
+def _explorer(data: Mapping[str, Any]) -> str:
     # With no `<` left, no name can close the element that holds it.
     packed = json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
-    return string.Template(_asset("explorer.html")).substitute(data=packed, script=script)
+    return string.Template(_asset("explorer.html")).substitute(data=packed)
 
 
 def _data(

@@ -3,7 +3,7 @@
 A mismatch comes with a small picture of where the error lies, and of how it compares with the
 allowance. Each element gets a level, written as one digit: 0 is exact, each of the next is up to
 one of `ERROR_BOUNDS` times the allowance, then comes anything finite, and last an error beyond
-measure.
+measure. An error that the elements share, as a gain is, also gets a plot against the right values.
 """
 
 import dataclasses
@@ -13,6 +13,7 @@ import numpy as np
 
 from touchstone.numerics.judge import Errors
 from touchstone.numerics.values import Tensor
+from touchstone.numerics.whole_error import Statistic
 from touchstone.verdicts.result import Result
 
 # Version 2 adds the verdict `inconclusive`.
@@ -24,6 +25,8 @@ ERROR_BOUNDS = (0.1, 1, 10, 100, 10_000)
 MAX_ROWS, MAX_COLUMNS = 24, 48
 
 _MAX_PICTURES = 3
+_MAX_POINTS = 300
+_TRENDS = (Statistic.GAIN, Statistic.BIAS)
 _FIRST_WRONG = ERROR_BOUNDS.index(1) + 2
 _LEVELS = len(ERROR_BOUNDS) + 3
 
@@ -44,6 +47,7 @@ def record(result: Result) -> dict[str, Any]:
         "versions": result.versions,
         "seconds": round(result.seconds, 4),
         "log": result.log,
+        "calls": [dataclasses.asdict(call) for call in result.calls],
         "pictures": [
             {"input_set": input_set, "output": output, **error_map(errors)}
             for input_set, output, errors in measured[:_MAX_PICTURES]
@@ -65,7 +69,27 @@ def error_map(errors: Errors) -> dict[str, Any]:
             _digits(np.moveaxis(levels, axis, 0).reshape(size, -1).max(axis=1))
             for axis, size in enumerate(levels.shape)
         ],
+        **_shared_error(errors),
     }
+
+
+def _shared_error(errors: Errors) -> dict[str, Any]:
+    """Some elements as points, each a right value and its error, and the line that they follow."""
+    breach = errors.breach
+    if not (breach and (errors.is_by_breach or breach.statistic in _TRENDS)):
+        return {}
+    x, y, weights = (a[breach.where] for a in (breach.expected, breach.errors, breach.weights))
+    if not np.isfinite(y).all():
+        return {}
+    drawn = np.random.default_rng(0).choice(x.size, min(x.size, _MAX_POINTS), replace=False)
+    shared = {
+        "message": breach.message,
+        "alone": errors.is_by_breach,
+        "gain": float(weights @ y / (weights @ x)) if breach.statistic is Statistic.GAIN else 0,
+        "bias": float(y.mean()) if breach.statistic is Statistic.BIAS else 0,
+        "points": [[float(f"{a[index]:.5g}") for a in (x, y)] for index in drawn],
+    }
+    return {"shared": shared}
 
 
 def _levels(errors: Errors) -> Tensor:

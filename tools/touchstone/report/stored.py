@@ -34,6 +34,21 @@ class _Gap(TypedDict):
     predicted: bool
 
 
+class _SharedError(TypedDict):
+    message: str
+    alone: bool
+    gain: float
+    bias: float
+    points: list[tuple[float, float]]
+
+
+class _Call(TypedDict):
+    variation: str
+    outcome: str
+    judged: list[str]
+    wrong: list[str]
+
+
 class _Picture(TypedDict):
     input_set: int
     output: str
@@ -42,6 +57,7 @@ class _Picture(TypedDict):
     map: list[str]
     axes: list[str]
     worst: NotRequired[list[int]]
+    shared: NotRequired[_SharedError]
 
 
 class _Evidence(TypedDict, total=False):
@@ -54,6 +70,7 @@ class _Evidence(TypedDict, total=False):
     versions: dict[str, str]
     seconds: Annotated[float, msgspec.Meta(ge=0, lt=1e9)]
     log: str
+    calls: list[_Call]
     pictures: list[_Picture]
     commands: dict[str, str]
 

@@ -10,6 +10,23 @@ from touchstone.verdicts.outputs import Difference
 
 
 @dataclasses.dataclass(frozen=True)
+class KernelCall:
+    """One call on which a kernel was tried.
+
+    Attributes:
+        variation: How it differs from the given call, as `--vary` spells it.
+        outcome: The verdict, or "declined" if the kernel raised on a call that it may refuse.
+        judged: The names of the outputs and gradients that were compared.
+        wrong: Those of them that were wrong.
+    """
+
+    variation: str
+    outcome: str
+    judged: tuple[str, ...]
+    wrong: tuple[str, ...]
+
+
+@dataclasses.dataclass(frozen=True)
 class Result:
     """A verdict, with its evidence.
 
@@ -19,6 +36,7 @@ class Result:
         versions: The engine's libraries.
         actual: For a mismatch or an inconclusive result: the outputs of each input set.
         cpu: The CPU that was emulated for the backend. It is empty if the backend ran natively.
+        calls: For a kernel: each call that it was tried on, in order.
     """
 
     case: str
@@ -34,6 +52,7 @@ class Result:
     differences: Sequence[Difference] = ()
     actual: Sequence[Values] = ()
     cpu: str = ""
+    calls: tuple[KernelCall, ...] = ()
 
     def without_tensors(self) -> "Result":
         """A copy that is cheap to keep."""

@@ -2,7 +2,7 @@
 
 const RUN_KINDS = ["pass", "known gap", "unexpected"];
 const hasRun = (result) => RUN_KINDS.includes(result.kind);
-const countRun = (totals) => RUN_KINDS.reduce((sum, kind) => sum + totals[kind], 0);
+const countRun = (totals) => RUN_KINDS.reduce((sum, kind) => sum + (totals[kind] ?? 0), 0);
 const pair = (first, second) => JSON.stringify([first, second]);
 const searchable = (...texts) => plain(texts.flat().join("\n")).toLowerCase();
 const reasonOf = (result) => result.known_gap?.reason || "No reason is given.";
@@ -11,6 +11,7 @@ report.backends.sort((a, b) => countRun(b.totals) - countRun(a.totals)); // The 
 const backendNames = report.backends.map((backend) => backend.name);
 const tests = groupBy(report.tests, (test) => pair(test.suite, test.backend));
 const operatorSets = report.operators.map((names) => ({ names, text: searchable(names) }));
+const operatorNames = [...new Set(report.operators.flat())].sort();
 const NO_OPERATORS = { names: [], text: "" };
 const rows = unpack();
 const usualNotes = backendNames.map((_, column) => findUsualNotes(column));
@@ -87,10 +88,11 @@ function makeSearchable(result) {
     result.gap_complaint, (notes.get(false) ?? []).flatMap((note) => [note.kind, note.detail]));
 }
 
-// Its name, and each start of it that ends at an underscore.
+// Its name, each start of it that ends at an underscore or an @, and the CPU that it emulates.
 function backendWords(name) {
-  const parts = name.toLowerCase().split("_");
-  return parts.flatMap((_, index) => wordsOf(parts.slice(0, index + 1).join("_")));
+  const parts = name.split(/(?=[_@])/);
+  const cpu = report.backends.find((backend) => backend.name === name)?.cpu;
+  return [...parts.map((_, index) => parts.slice(0, index + 1).join("")), cpu ? `emulated ${cpu}` : ""].flatMap(wordsOf);
 }
 
 // The notes that set a result apart from some of its backend's others.

@@ -53,7 +53,7 @@ function groupBy(items, keyOf) {
 
 // A line may end between the parts of a name.
 function named(text, attributes = {}) {
-  const parts = plain(text).split(/(?<=[_/.:])/);
+  const parts = plain(text).split(/(?<=[_/.:@])/);
   return el("bdi", attributes, parts.map((part, index) => [index > 0 && el("wbr"), part]));
 }
 
@@ -67,6 +67,10 @@ function tag(kind, words = kind) {
 
 function tagLink(kind, words, attributes) {
   return el("a", { class: `chip ${slug(kind)}`, ...attributes }, sign(kind), words);
+}
+
+function nothingMatches() {
+  return el("p", { class: "empty" }, "Nothing matches.");
 }
 
 function clipped(text) {

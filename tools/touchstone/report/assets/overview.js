@@ -8,6 +8,15 @@ function drawOverview() {
   document.title = `${byId("headline").lastChild.textContent} · Touchstone`;
   const idle = groupBy(report.backends.filter(isIdle), (b) => pair(b.status, b.detail + b.caveat));
   const absent = report.suites_not_run;
+  // In a narrow window the cards would fill the first screen, so there they start folded.
+  const overview = byId("overview");
+  const narrow = matchMedia("(max-width: 700px)");
+  const failing = report.backends.filter(({ totals }) => totals.unexpected).length;
+  overview.hidden = !report.backends.length && !absent.length;
+  overview.firstChild.textContent =
+    `${counted(report.backends.length, "backend")}${failing ? `, ${failing} with unexpected results` : ""}`;
+  narrow.onchange = () => { overview.open = !narrow.matches; };
+  narrow.onchange();
   replace(byId("backends"),
     el("div", {}, report.backends.filter((backend) => !isIdle(backend)).map(card)),
     [...idle.values()].map(idleLine),
@@ -17,12 +26,14 @@ function drawOverview() {
 }
 
 function card(backend) {
-  const { name, status, detail, caveat, versions, totals, stale } = backend;
+  const { name, status, detail, caveat, cpu, versions, totals, stale } = backend;
   const ran = countRun(totals);
   const notes = [...usualNotes[backendNames.indexOf(name)]].map(([kind, count]) =>
     `${count === ran ? "all" : number(count)} noted “${kind}”`);
+  const engine = `${name.split("@")[0]} `;
   const facts = [
-    ...versions.map((version) => (version.startsWith(`${name} `) ? version.slice(name.length + 1) : version)),
+    cpu && `emulated ${cpu}`,
+    ...versions.map((version) => (version.startsWith(engine) ? version.slice(engine.length) : version)),
     ran < rows.size && `${number(ran)} of ${counted(rows.size, "case")}`,
     ...notes,
   ];

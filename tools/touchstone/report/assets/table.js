@@ -6,7 +6,7 @@ const PAGE_ROWS = 100;
 let drawRows = () => 0;
 
 function table(headings, items, cellsOf, { page = PAGE_ROWS, kind = "" } = {}) {
-  if (!items.length) return el("p", { class: "empty" }, "Nothing matches.");
+  if (!items.length) return nothingMatches();
   const body = el("tbody", { keydown: moveFocus, focusin: holdTabStop });
   const more = el("button", { class: "more", click: showMore });
 
@@ -15,7 +15,7 @@ function table(headings, items, cellsOf, { page = PAGE_ROWS, kind = "" } = {}) {
       const [name, ...rest] = cellsOf(item);
       const row = el("tr", {}, el("th", { scope: "row" }, name),
         rest.map((cell, index) => el("td", { "data-label": headings[index + 1] }, cell)));
-      for (const control of controls(row)) control.tabIndex = -1;
+      for (const control of row.querySelectorAll("a")) control.tabIndex = -1;
       body.append(row);
     }
     const left = items.length - body.rows.length;
@@ -42,14 +42,23 @@ function table(headings, items, cellsOf, { page = PAGE_ROWS, kind = "" } = {}) {
   }
 
   function moveFocus(event) {
-    const row = event.target.closest("tr");
     const steps = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
     if (!steps[event.key] || event.altKey || event.metaKey) return;
     event.preventDefault();
     const [down, across] = steps[event.key];
-    if (row.sectionRowIndex + down === body.rows.length) addPage();
-    const there = controls(body.rows[row.sectionRowIndex + down] ?? row);
-    there[Math.min(controls(row).indexOf(event.target) + across, there.length - 1)]?.focus();
+    const inRow = controls(event.target.closest("tr"));
+    (down ? inColumn(event.target, down) : inRow[inRow.indexOf(event.target) + across])?.focus();
+  }
+
+  // The next link up or down in the same column, and of the same kind if that cell has one.
+  function inColumn(link, down) {
+    const { cellIndex, parentNode: row } = link.closest("td, th");
+    for (let index = row.sectionRowIndex + down; index >= 0 && index < items.length; index += down) {
+      if (index === body.rows.length) addPage();
+      const links = [...body.rows[index].cells[cellIndex].querySelectorAll("a")];
+      if (links.length) return links.find((other) => other.className === link.className) ?? links[0];
+    }
+    return null;
   }
 
   drawRows = drawUpTo;
@@ -59,8 +68,9 @@ function table(headings, items, cellsOf, { page = PAGE_ROWS, kind = "" } = {}) {
   return el("div", { class: `table ${kind}` }, el("table", {}, head, body), more);
 }
 
+// A case's name leads where one of its cells does, so the keys pass over it.
 function controls(node) {
-  return [...node.querySelectorAll("a")];
+  return [...node.querySelectorAll("a:not(.name)")];
 }
 
 // A table never scrolls sideways, which would cost it its fixed heading. If its columns do not
