@@ -1,8 +1,10 @@
 """The `touchstone` command. Each subcommand's module is imported only when it runs."""
 
+import ctypes
 import importlib
 import json
 import os
+import platform
 import re
 import signal
 import sys
@@ -15,6 +17,8 @@ from touchstone.cli import arguments, console
 _NO_MEMORY = re.compile(
     r"allocate memory|bad_alloc|out of memory|failed to map segment|can't start new thread", re.I
 )
+# By their numbers in malloc.h: M_TRIM_THRESHOLD, M_MMAP_MAX and M_ARENA_MAX.
+_MALLOC_OPTIONS = {-1: 2**30, -4: 0, -8: 1}
 
 
 def main(argv: list[str]) -> int:
@@ -46,7 +50,15 @@ def _for_the_user(error: Exception) -> str | None:
     return missing_extra(error)
 
 
+def _reuse_memory() -> None:
+    """Has glibc keep what large tensors free. Getting it anew takes a third of a large check."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
+
+
 def run() -> None:
+    _reuse_memory()
     os.chdir(os.environ.get("BUILD_WORKING_DIRECTORY", "."))  # Where `bazel run` was typed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # Clean up as for Ctrl-C.
     if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # As it is under nohup.

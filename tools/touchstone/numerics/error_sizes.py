@@ -1,14 +1,16 @@
 """How much a correct kernel may round, for each kind of primitive. See docs/tolerances.md."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from touchstone.numerics import noise, sensitivity, sums
+from touchstone.numerics import noise, pieces, sensitivity, sums
 from touchstone.numerics.floats import finite, fits, is_power_of_two, is_wide, precision
 from touchstone.numerics.operation import PROBABILITY, SHARED, SUMS, Operation, Rounding
+from touchstone.numerics.pieces import Piece
 from touchstone.numerics.values import Tensor
 
 _HAVE_FACTORS = (Rounding.SCALING, Rounding.INTERPOLATION)
@@ -51,12 +53,19 @@ def error_size(
         keeps_small: Leaves out the ways in which a small result is not rounded but lost: underflow,
             and a sigmoid that is good only in absolute terms.
     """
-    result, dtype = operation.outputs[index], operation.output_dtypes[index]
-    if survey is None or survey.shapes[index] != result.shape:  # A near tie has changed a shape.
+    shape = operation.outputs[index].shape
+    if survey is None or survey.shapes[index] != shape:  # A near tie has changed a shape.
         survey = OperandStatistics(())
     if index in survey.sizes and not keeps_small:
         return survey.sizes[index]
-    follows = survey.sensitivities[index] if index < len(survey.sensitivities) else 0
+    return pieces.joined(shape, functools.partial(_size, operation, index, survey, keeps_small))
+
+
+def _size(
+    operation: Operation, index: int, survey: OperandStatistics, keeps_small: bool, piece: Piece
+) -> Tensor:
+    result, dtype = piece(operation.outputs[index]), operation.output_dtypes[index]
+    follows = piece(survey.sensitivities[index]) if index < len(survey.sensitivities) else 0
     limits = precision(dtype)
     magnitude = np.abs(result)
     stored = limits.epsilon * magnitude
@@ -68,13 +77,14 @@ def error_size(
     match operation.rounding:
         case Rounding.ARITHMETIC | Rounding.SCALING | Rounding.JUMP:
             size = np.where(fits(result, dtype), 0, stored)
-        case Rounding.SUM | Rounding.PRODUCT if index == 0 and (total := survey.sum):
-            size = np.maximum(stored, inner * total.roundings)
+        case Rounding.SUM | Rounding.PRODUCT if index == 0 and survey.sum:
+            total = survey.sum.part(piece)
+            size = np.maximum(stored, inner * total.roundings(magnitude))
             # A kernel may store a partial sum in the result's type, as before it adds a bias.
             size = np.maximum(size, limits.epsilon * total.partial)
             size = np.where(total.is_exact(result, limits.epsilon), 0, size)
         case Rounding.FUNCTION:
-            at_zero = (operation.inputs[0] == 0) & (result == 1)  # As Exp and Cos are.
+            at_zero = (piece(operation.inputs[0]) == 0) & (result == 1)  # As Exp and Cos are.
             size = np.where(at_zero, 0, np.maximum(stored, 2 * inner * magnitude))
         case Rounding.DYNAMIC_QUANTISER:
             size = np.maximum(stored, 2 * inner * magnitude)
@@ -84,7 +94,7 @@ def error_size(
         case Rounding.INTERPOLATION:
             size = stored + inner * follows
         case Rounding.STATED:
-            size = 2 * np.broadcast_to(np.abs(operation.inputs[-1]), result.shape)
+            size = 2 * np.broadcast_to(np.abs(piece(operation.inputs[-1])), result.shape)
         case _:  # Any of its steps may be stored in the result's type.
             roundings = (2 + math.sqrt(sums.terms(operation)) / 4) * magnitude + 2 * follows
             size = np.hypot(stored, limits.epsilon * follows / 2) + inner * roundings

@@ -12,7 +12,7 @@ import numpy as np
 
 from touchstone.numerics import faults
 from touchstone.numerics.faults import Fault, FaultKind, NodeRun, Place, Site
-from touchstone.numerics.floats import is_wide, precision
+from touchstone.numerics.floats import is_wide, largest_size, precision
 from touchstone.numerics.judge import Allowance, measure
 from touchstone.numerics.refusals import Refused, require
 from touchstone.numerics.values import Value, Values, is_inexact, leaves
@@ -196,7 +196,7 @@ class FaultRuns:
         for y, dtype in zip(node.outputs, node.output_dtypes, strict=True):
             if not (isinstance(y, np.ndarray) and dtype is not None and is_inexact(dtype)):
                 continue
-            if not (np.abs(y) <= precision(dtype).largest).all():
+            if not largest_size(y) <= precision(dtype).largest:
                 self.out_of_range.add(node.place)
 
 

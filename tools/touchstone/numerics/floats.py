@@ -84,6 +84,12 @@ def finite(values: Tensor) -> Tensor:
     return np.asarray(values) if is_finite.all() else np.where(is_finite, values, 0)
 
 
+def largest_size(values: Tensor) -> float:
+    """The greatest absolute value, or NaN if there is one. It makes no copy of real values."""
+    reals = np.abs(values) if values.dtype.kind == "c" else values
+    return float(np.maximum(reals.max(initial=0), -reals.min(initial=0)))
+
+
 @dataclasses.dataclass(frozen=True)
 class FloatLimits:
     """The limits of a float type, as Python floats so that arithmetic on them stays in float64."""

@@ -16,7 +16,7 @@ from typing import TypeAlias
 import numpy as np
 
 from touchstone.numerics import error_sizes, noise
-from touchstone.numerics.floats import finite, is_wide, precision, round_to
+from touchstone.numerics.floats import finite, is_wide, largest_size, precision, round_to
 from touchstone.numerics.operation import (
     PROBABILITY,
     QUANTISERS,
@@ -165,7 +165,7 @@ class NoisyRun(KeyedRun):
                 and noisy.dtype.kind == "f"
                 and not is_magnified
             ):
-                noisy = np.asarray(np.clip(noisy, *operation.bounds))
+                noisy = np.clip(noisy, *operation.bounds, out=noisy)
             outputs[index] = noisy
         decision = self._golden.decisions.get(key)
         if decision is not None and _same_shapes(decision.inputs, operation.inputs):
@@ -294,7 +294,7 @@ def _stays_in_range(operation: Operation, rounded: Sequence[int]) -> bool:
             return False
     for index in rounded:
         y, limits = operation.outputs[index], precision(operation.output_dtypes[index])
-        if limits.epsilon > limits.inner_epsilon or not np.abs(y).max() <= limits.largest:
+        if limits.epsilon > limits.inner_epsilon or not largest_size(y) <= limits.largest:
             return False
     return True
 

@@ -6,6 +6,7 @@ import math
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from touchstone.numerics import pieces
 from touchstone.numerics.floats import finite, fits, is_wide, precision
 from touchstone.numerics.noise import LARGE
 from touchstone.numerics.operation import Operation, Rounding
@@ -17,6 +18,8 @@ _LONG = 48
 _MOST_IN_A_ROW = 100_000
 _SAMPLE = 2048
 _PROBES = 8
+# In a larger tensor, a sample says which values repeat.
+_SORTED = 2**16
 # In a shorter sum, the terms that a running total can absorb come to less than its other errors.
 _ABSORBING = 512
 # Winograd's F(6, 3), the largest that engines use, mixes the pixels of tiles this wide.
@@ -32,21 +35,25 @@ class Sum:
 
     Attributes:
         uncancelled: Its value if none of its terms cancelled, which bounds every partial sum.
-        partial: The usual size of a partial sum.
-        roundings: The size of its error, as a multiple of the accumulator's epsilon.
+        root: The square root of the number of its terms.
+        drift: The error of its running total, as a multiple of the result and of epsilon.
+        absorbed: The terms that a running total loses, as a multiple of epsilon.
+        transformed: The error of Winograd's transform, as a multiple of epsilon.
         quantum: A power of two that divides every term, or 0 if none is known.
         may_be_exact: Whether no constant or transform rounds what would otherwise be exact.
     """
 
     uncancelled: Tensor
-    partial: Tensor
-    roundings: Tensor
+    root: float
+    drift: Tensor
+    absorbed: Tensor
+    transformed: Tensor
     quantum: float
     may_be_exact: bool
 
     @classmethod
     def of(cls, operation: Operation) -> "Sum":
-        uncancelled = np.abs(operation.on_floats(np.abs)[0])
+        uncancelled = np.asarray(np.abs(operation.on_floats(np.abs)[0]))
         if _multiplies(operation) and len(_operands(operation)) > 2 and not operation.convolves:
             # A negative factor, such as Gemm's beta, sets the product against what is added to it.
             first, *rest = (np.abs(x).astype(x.dtype) for x in operation.inputs)
@@ -54,18 +61,36 @@ class Sum:
         result, root = operation.outputs[0], math.sqrt(max(terms(operation), 1))
         # A running total's error grows with the root of its terms, but in step with those that
         # repeat, and with those that it absorbs.
-        drift = np.maximum(root / 4, _repeats(operation, uncancelled) / 8) * np.abs(result)
-        roundings = uncancelled + np.maximum(drift, _absorbed(operation, uncancelled))
-        if by_tiles := _may_be_winograd(operation):
-            roundings = np.maximum(roundings, _winograd_roundings(operation))
+        drift = np.maximum(root / 4, _repeats(operation, uncancelled) / 8)
+        by_tiles = _may_be_winograd(operation)
         total = cls(
-            uncancelled, uncancelled / root, roundings, _quantum(operation, uncancelled), True
+            uncancelled,
+            root,
+            drift,
+            _absorbed(operation, uncancelled),
+            _winograd_roundings(operation) if by_tiles else np.zeros(()),
+            _quantum(operation, uncancelled),
+            may_be_exact=True,
         )
-        seems_exact = total.is_exact(result, precision(operation.output_dtypes[0]).epsilon)
-        is_plain = not by_tiles and (
-            not (seems_exact & (uncancelled > 0)).any() or _has_exact_constants(operation)
-        )
+        epsilon = precision(operation.output_dtypes[0]).epsilon
+        parts = ((total.part(each), each(result)) for each in pieces.of(result.shape))
+        seems_exact = any((x.is_exact(y, epsilon) & (x.uncancelled > 0)).any() for x, y in parts)
+        is_plain = not by_tiles and (not seems_exact or _has_exact_constants(operation))
         return dataclasses.replace(total, may_be_exact=is_plain)
+
+    def part(self, piece: pieces.Piece) -> "Sum":
+        arrays = {name: piece(x) for name, x in vars(self).items() if isinstance(x, np.ndarray)}
+        return dataclasses.replace(self, **arrays)
+
+    @property
+    def partial(self) -> Tensor:
+        """The usual size of a partial sum."""
+        return self.uncancelled / self.root
+
+    def roundings(self, magnitude: Tensor) -> Tensor:
+        """The error of a result of that size, as a multiple of the accumulator's epsilon."""
+        own = self.uncancelled + np.maximum(self.drift * magnitude, self.absorbed)
+        return np.asarray(np.maximum(own, self.transformed))
 
     def is_exact(self, result: Tensor, epsilon: float) -> Tensor:
         """Where every partial sum fits the type, in whatever order the terms are added."""
@@ -105,9 +130,10 @@ def _has_exact_constants(operation: Operation) -> bool:
 
 def _absorbed(operation: Operation, uncancelled: Tensor) -> Tensor:
     """The terms that are too small to change a running total, added up and divided by epsilon."""
+    if _multiplies(operation) or terms(operation) < _ABSORBING:
+        return np.zeros(())
     absorbed, result = np.zeros(uncancelled.shape), np.abs(operation.outputs[0])
-    leans = np.isfinite(uncancelled) & (result > uncancelled / 2)
-    if _multiplies(operation) or terms(operation) < _ABSORBING or not leans.any():
+    if not (leans := np.isfinite(uncancelled) & (result > uncancelled / 2)).any():
         return np.zeros(())
     epsilon = precision(operation.output_dtypes[0]).inner_epsilon
     # One call serves the totals that lie between the same powers of two.
@@ -149,7 +175,8 @@ def _quantum(operation: Operation, uncancelled: Tensor) -> float:
     result, operands = operation.outputs[0], _operands(operation)
     if result.dtype.kind == "c":
         return 0
-    if not fits(finite(uncancelled), operation.output_dtypes[0]).all():
+    dtype = operation.output_dtypes[0]
+    if not all(fits(finite(piece(uncancelled)), dtype).all() for piece in pieces.of(result.shape)):
         return 0  # As is usual, which spares a look at every weight.
     quanta = [min(_lowest_bit(x), 1) for x in operands]
     of_terms = math.prod(quanta) if _multiplies(operation) else min(quanta, default=1)
@@ -163,14 +190,20 @@ def _lowest_bit(values: Tensor) -> float:
 
 
 def _repeats(operation: Operation, uncancelled: Tensor) -> Tensor:
-    result, count = np.abs(operation.outputs[0]), np.asarray(terms(operation))
+    result, count = operation.outputs[0], np.asarray(terms(operation))
+
+    def keeps(share: float) -> bool:
+        """Whether that share of some element's terms is left, once they have cancelled."""
+        each = pieces.of(result.shape)
+        return any((np.abs(piece(result)) > share * piece(uncancelled)).any() for piece in each)
+
     # Where the terms mostly cancel, the partial sums stay small beside `uncancelled`.
-    if count <= _LONG or not (result > uncancelled / 2).any():
+    if count <= _LONG or not keeps(0.5):
         return np.zeros(())
     share = np.asarray(
         math.prod(map(_likeness, _operands(operation)[: 1 + _multiplies(operation)]))
     )
-    if _multiplies(operation) and not (result > 0.99 * uncancelled).any():
+    if _multiplies(operation) and not keeps(0.99):
         return np.asarray(share * min(count, _MOST_IN_A_ROW))
     ones, squares = (np.abs(operation.on_floats(f)[0]) for f in (lambda x: x != 0, np.square))
     is_level = uncancelled**2 > 0.9999 * ones * squares  # All its terms are nearly equal.
@@ -187,13 +220,27 @@ def _repeats(operation: Operation, uncancelled: Tensor) -> Tensor:
 
 def _likeness(values: Tensor) -> float:
     """About the share of a sum of such values whose rounding errors lean the same way."""
+    sample = _sample(values)
+    return math.sqrt(_frequency(sample).mean()) if sample.size else 0
+
+
+def _sample(values: Tensor) -> Tensor:
+    """Some of the values that are finite and not 0."""
     places = np.random.default_rng(0).choice(values.size, min(values.size, _SAMPLE), False)
     sample = finite(values.flat[places])
-    return math.sqrt(_frequency(sample[sample != 0]).mean()) if sample.any() else 0
+    return np.asarray(sample[sample != 0])
 
 
 def _frequency(values: Tensor) -> Tensor:
     """For each value, the share of the other non-zero ones that equal it."""
+    if values.size > _SORTED and (sample := _sample(values)).size:
+        kinds, counts = np.unique(sample, return_counts=True)
+        kinds, shares = kinds[counts > 1], counts[counts > 1] / sample.size
+        if kinds.size <= _PROBES:  # As in a softmax, whose peak is the one value that repeats.
+            frequency = np.zeros(values.shape)
+            for kind, share in zip(kinds, shares, strict=True):
+                frequency[values == kind] = share
+            return frequency
     _, which, counts = np.unique(values, return_inverse=True, return_counts=True)
     return np.asarray((counts[which] - 1) / max(int(np.count_nonzero(values)), 1))
 
