@@ -4,11 +4,9 @@ A script needs only numpy and the software at fault, and reads its data from its
 last words start with a newline, since the engine may have left a line of its own unfinished.
 """
 
-import contextlib
 import dataclasses
 import json
 import os
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -23,7 +21,7 @@ from touchstone.explain import deadline
 from touchstone.explain.symptom import UNDEFINED, Symptom
 from touchstone.numerics.judge import Allowance
 from touchstone.numerics.values import Tensor, Values, is_inexact, leaves
-from touchstone.runtimes import forking, protocol
+from touchstone.runtimes import connection, forking, protocol
 from touchstone.runtimes.backend import DEFAULT, ENGINES, Backend, own_libraries
 from touchstone.runtimes.description import Script
 from touchstone.runtimes.process import PythonInterpreter
@@ -305,8 +303,7 @@ def fails(script: Path, draft: ScriptDraft, symptom: Symptom, timeout: float) ->
         except subprocess.TimeoutExpired:
             return verdict is Verdict.TIMEOUT
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            connection.kill_group(process)
     mismatch = MISMATCH in log.splitlines()
     if verdict is Verdict.MISMATCH:
         return process.returncode == 1 and mismatch

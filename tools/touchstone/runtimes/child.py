@@ -62,7 +62,7 @@ def serve(load: Callable[[], Engine]) -> None:
 
     Each case runs in a fork of this process, so that it starts warm, and can neither see what
     an earlier case left nor take a later one down. A process that has threads cannot safely fork,
-    so it runs one case and exits, and the harness starts another.
+    nor can any on macOS, so it runs one case and exits, and the harness starts another.
 
     Args:
         load: Imports the engine. If that is not installed it raises Unavailable; any other
@@ -89,9 +89,9 @@ def serve(load: Callable[[], Engine]) -> None:
         hello["built_in"] = engine.built_in
     if engine.gives_writes:
         hello["gives_writes"] = True
-    if not engine.forks or forking.has_threads():
+    if obstacle := forking.obstacle() if engine.forks else "does not fork":
         say(json.dumps({**hello, "once": True}))
-        _answer_once(engine, say)
+        _answer_once(engine, say, obstacle)
     forking.prepare()
     say(json.dumps(hello))
     reused = forking.ReusedFork(lambda line: json.dumps(_answer(engine, json.loads(line))))
@@ -99,11 +99,10 @@ def serve(load: Callable[[], Engine]) -> None:
         say(_answer_in_fork(engine, line, reused))
 
 
-def _answer_once(engine: Engine, say: Callable[[str], None]) -> NoReturn:
+def _answer_once(engine: Engine, say: Callable[[str], None], why: str) -> NoReturn:
     status = 1
     try:
         if line := sys.stdin.buffer.readline():
-            why = "has threads" if engine.forks else "does not fork"
             print(f"note: this runtime {why}, so it starts anew for each case", file=sys.stderr)
             say(json.dumps(_answer(engine, json.loads(line))))
         status = 0

@@ -107,8 +107,7 @@ class Connection:
     def interrupt(self) -> None:
         """From another thread: makes an exchange end, as if the child had crashed."""
         if not (self.is_closed or self.has_died):
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._child.pid, signal.SIGKILL)
+            kill_group(self._child)
 
     def close(self, grace: float = 0) -> int:
         """Ends the child and all that it started, and gives its return code."""
@@ -149,13 +148,19 @@ class Connection:
         _release_in_fork(self._processes)
 
 
+def kill_group(leader: subprocess.Popen[bytes]) -> None:
+    """Kills a process that has a session of its own, and all that it started."""
+    # macOS denies permission if all of the group have exited, and one is not yet waited for.
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader.pid, signal.SIGKILL)
+
+
 def _end(processes: Sequence[subprocess.Popen[bytes]], owner: int) -> None:
     if os.getpid() != owner:  # A fork collects other threads' locals before its hooks run.
         _release_in_fork(processes)
         return
     for process in processes:
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+        kill_group(process)
     for process in processes:
         _close_pipes(process)
         process.wait()

@@ -12,6 +12,7 @@ import gc
 import os
 import signal
 import socket
+import sys
 import tempfile
 import traceback
 from collections.abc import Callable
@@ -21,6 +22,7 @@ _LIBC = ctypes.CDLL(None)
 _MADV_COLLAPSE = 25
 _LARGEST_MAPPING = 128 << 20  # Huge pages load a whole mapping, and most of a huge one is unused.
 _RUNS_PER_FORK = 1000
+_THREADS, _MAPPINGS = Path("/proc/self/task"), Path("/proc/self/maps")
 _FORK_SAFE_THREADS = ("jemalloc_bg_thd",)  # A fork does without them.
 
 
@@ -109,30 +111,33 @@ def describe_exit(status: int) -> str:
     return f"was killed by {names.get(-status, f'signal {-status}')}"
 
 
-def has_threads() -> bool:
-    """Whether a fork would lack threads that it might wait for, or find locks that they hold."""
-    if not _other_threads():
-        return False
-    if (pid := os.fork()) == 0:  # Some pools, such as OpenBLAS's, stop for a fork and come back.
-        os._exit(0)
-    os.waitpid(pid, 0)
-    return bool(_other_threads())
+def obstacle() -> str:
+    """Why this process cannot safely fork, as words that follow its name. It is empty if it can."""
+    # Python's docs of `multiprocessing` call a fork unsafe on macOS, whose libraries start threads.
+    if sys.platform == "darwin" or not _THREADS.is_dir():
+        return "cannot safely fork on this system"
+    if not _count_other_threads():
+        return ""
+    # Some pools, such as OpenBLAS's, stop for a fork and come back. qemu starts its thread anew.
+    in_fork = int(run(lambda: str(_count_other_threads())))
+    return "has threads" if _count_other_threads() > in_fork else ""
 
 
 def prepare(*, huge_pages: bool = True) -> None:
     """Makes this process cheap to fork, once it is warm."""
     gc.freeze()  # Else a fork's first collection copies every page of the heap.
-    if huge_pages:
+    if huge_pages and _MAPPINGS.exists():
         _use_huge_pages()
 
 
-def _other_threads() -> list[str]:
+def _count_other_threads() -> int:
+    """The threads that a fork might wait for, or whose locks it might find held."""
     names = []
-    for task in Path("/proc/self/task").iterdir():
+    for task in _THREADS.iterdir():
         with contextlib.suppress(OSError):  # The thread may have just ended.
             if task.name != str(os.getpid()):
                 names.append((task / "comm").read_text(errors="replace").strip())
-    return [name for name in names if name not in _FORK_SAFE_THREADS]
+    return sum(name not in _FORK_SAFE_THREADS for name in names)
 
 
 def _fork() -> int:
@@ -140,6 +145,8 @@ def _fork() -> int:
 
     Linux would take the parent for busy, and queue the fork behind another test.
     """
+    if not hasattr(os, "sched_getaffinity"):
+        return os.fork()
     allowed = os.sched_getaffinity(0)
     _run_on({_LIBC.sched_getcpu()} & allowed)
     try:
@@ -160,7 +167,7 @@ def _use_huge_pages() -> None:
     """
     madvise = _LIBC.madvise
     madvise.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    for mapping in Path("/proc/self/maps").read_bytes().splitlines():
+    for mapping in _MAPPINGS.read_bytes().splitlines():
         start, end = (int(address, 16) for address in mapping.split()[0].split(b"-"))
         if end - start <= _LARGEST_MAPPING:
             madvise(start, end - start, _MADV_COLLAPSE)
