@@ -262,7 +262,8 @@ def explain(
     )
     if out:
         repro.check_destination(Path(out), request.path or Path(os.devnull), force=force)
-    chosen, refusals = request.backend(backend), list[Refusal]()
+    chosen = request.backend(backend, lambda step: contextlib.nullcontext(tell(step)))
+    refusals = list[Refusal]()
     with contextlib.ExitStack() as stack:
         started = time.monotonic()
         tell("Loading the case and its expected values")

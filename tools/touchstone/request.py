@@ -20,6 +20,7 @@ from touchstone.cases.case import Fallback, is_on_hub
 from touchstone.cases.errors import InputError
 from touchstone.cases.verdict import Verdict
 from touchstone.runtimes import backend as backend_files
+from touchstone.runtimes import cpus
 from touchstone.verdicts.result import Result
 
 if TYPE_CHECKING:
@@ -37,10 +38,11 @@ Tensors: TypeAlias = AnyPath | Mapping[str, Any] | tuple[Any, ...] | list[Any]
 
 TIMEOUT = 600.0
 MOST_JOBS = 256
+NATIVE = "native"
 _KEYWORDS_OF_INPUTS = ("expected", "shapes", "ranges", "seed", "sets", "steps")
 _ARGUMENTS_WITH_TENSORS = ("model", "inputs", "expected", "kernel")
 _NOT_FOR_KERNELS = (
-    *("backends", "actual", "expected", "options", "rtol", "atol", "masks"),
+    *("backends", "actual", "expected", "options", "rtol", "atol", "masks", "cpu"),
     *("shapes", "ranges", "sets", "steps"),
 )
 
@@ -116,6 +118,11 @@ BACKEND = Flag(
     f"a backend's file, or one of {', '.join(backend_files.ENGINES)} "
     f"(default {backend_files.DEFAULT})",
     "NAME",
+)
+_CPU = Flag(
+    f"run the backend on an emulated CPU: {', '.join(cpus.NAMES)}; or {NATIVE}, the default",
+    "NAME",
+    repeats_into=list,
 )
 _OPTIONS = Flag(
     "an option of the backend; a value is JSON if it parses, and otherwise text",
@@ -230,10 +237,13 @@ class Common(Drawing, total=False):
 class Explaining(Common, Kernels, total=False):
     """The keywords of `explain`."""
 
+    cpu: Annotated[str | Sequence[str] | None, _CPU]
+
 
 class Hunting(Drawing, Kernels, total=False):
     """The keywords of `hunt`."""
 
+    cpu: Annotated[str | Sequence[str] | None, _CPU]
     options: Annotated[Mapping[str, Any] | None, _OPTIONS]
     python: Annotated[AnyPath | None, _PYTHON]
     timeout: Annotated[
@@ -290,6 +300,7 @@ class UserRequest:
         for name, value in self._given.items():
             _check_number(name, value, flag_of(known.__annotations__[name]))
         self._names: Sequence[str] = ()
+        self._cpus = _cpu_names(self._given.get("cpu"))
         self.path = (
             Path(model) if isinstance(model, str | os.PathLike) and not is_on_hub(model) else None
         )
@@ -325,19 +336,28 @@ class UserRequest:
             return []
         if "actual" not in self._given:
             names = listed(self._given.get("backends")) or [backend_files.DEFAULT]
-            if "gaps" in self._given and len(set(names)) > 1:
-                raise InputError("a known-gap file is that of one backend")
-            return [self.backend(name) for name in dict.fromkeys(names)]
-        if any(self._given.get(name) for name in ("backends", "options", "python")):
+            if "gaps" in self._given and len(set(names)) * len(self._cpus) > 1:
+                raise InputError("a known-gap file is that of one backend, on one CPU")
+            return [self.on_cpu(name, cpu) for name in dict.fromkeys(names) for cpu in self._cpus]
+        if any(self._given.get(name) for name in ("backends", "options", "python", "cpu")):
             raise InputError("outputs that are given are judged as they are, with no backend")
         if self._inputs is None and not self._has_inputs_of_its_own():
             raise InputError("outputs need the inputs that they are for; give those too")
         return []
 
-    def backend(self, name: AnyPath) -> backend_files.Backend:
+    def backend(self, name: AnyPath, progress: "Progress | None" = None) -> backend_files.Backend:
+        """The backend of a verb that takes only one."""
+        if len(self._cpus) > 1:
+            raise InputError("give one CPU; only `check` takes several")
+        return self.on_cpu(name, self._cpus[0], progress)
+
+    def on_cpu(
+        self, name: AnyPath, cpu: str, progress: "Progress | None" = None
+    ) -> backend_files.Backend:
         if not isinstance(name, str | os.PathLike):
             raise InputError(f"a backend is a name or a file, not {type(name).__name__}")
-        return backend_files.resolve(name, self._given.get("options"), self._given.get("python"))
+        found = backend_files.resolve(name, self._given.get("options"), self._given.get("python"))
+        return found if cpu == NATIVE else cpus.emulated(found, cpu, progress or self.progress)
 
     def finder_of(self, name: AnyPath) -> Callable[[], backend_files.Backend]:
         """`backend`, as a function that can be pickled for another process."""
@@ -453,6 +473,14 @@ class UserRequest:
         )
 
 
+def _cpu_names(given: object) -> list[str]:
+    names = [name.lower() if isinstance(name, str) else name for name in listed(given or None)]
+    for name in names:
+        if name not in (NATIVE, *cpus.NAMES):
+            raise InputError(f"no CPU {name!r}: give one of {', '.join(cpus.NAMES)}, or {NATIVE}")
+    return list(dict.fromkeys(names)) or [NATIVE]
+
+
 def _check_number(name: str, value: Any, flag: Flag | None) -> None:
     """Raises InputError for a bad value of a keyword whose flag takes a number."""
     if flag and flag.parse in (whole_number, finite_number, duration):
@@ -490,12 +518,15 @@ def next_step(result: Result, model: Model, inputs: Tensors | None, keywords: Ch
 
     request = UserRequest(model, inputs, keywords, Checking)
     backends = listed(keywords.get("backends")) or [backend_files.DEFAULT]
+    cpu = result.cpu if result.backend.endswith(f"@{result.cpu}") else ""
+    name = result.backend.removesuffix(f"@{cpu}")
     given = {
         "inputs": inputs,
         **{k: v for k, v in keywords.items() if k in Explaining.__annotations__},
     }
     given |= {
-        "backend": next((x for x in backends if request.backend(x).name == result.backend), None),
+        "backend": next((x for x in backends if request.on_cpu(x, NATIVE).name == name), None),
+        "cpu": cpu or None,
         "case": result.case if request.has_several_cases else None,
         "cases": None,
         "progress": None,

@@ -182,11 +182,12 @@ class Case:
         return bool(self.weak_reason) or any(answer.expected for answer in self.answers)
 
     def tolerance(self, output: str, backend: str | None) -> Tolerance | None:
-        """The most specific hand-set tolerance for an output on a backend."""
+        """The most specific hand-set tolerance for an output on a backend, on any CPU."""
+        engine = backend and backend.partition("@")[0]
         applicable = [
             t
             for t in self.tolerances
-            if t.output in (None, output) and t.backend in (None, backend)
+            if t.output in (None, output) and t.backend in (None, backend, engine)
         ]
         return max(applicable, key=lambda t: (bool(t.backend), bool(t.output)), default=None)
 

@@ -60,7 +60,8 @@ def _identity(backend: Backend) -> Hashable:
     environment = {**os.environ, **backend.env, **dict.fromkeys(_PASSING_VARIABLES, "")}
     programs = map(Path, filter(os.path.isfile, backend.command))
     changed = tuple(path.stat().st_mtime_ns for path in programs)
-    return backend.command, frozenset(environment.items()), Path.cwd(), changed
+    command = (*backend.emulator, *backend.command)
+    return command, backend.unavailable, frozenset(environment.items()), Path.cwd(), changed
 
 
 def _forget() -> None:

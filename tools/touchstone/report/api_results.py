@@ -106,10 +106,12 @@ class Explanation(_Printable):
     level: str | None
     workaround: Mapping[str, object]
     precision: str | None
+    depends_on_cpu: bool | None
     evidence: list[str]
     out_of_time: bool
     case: str | None
     backend: str | None
+    cpu: str | None
     verdict: Verdict | None
     message: str | None
     versions: Mapping[str, str] | None

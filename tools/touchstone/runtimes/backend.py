@@ -29,6 +29,7 @@ ENGINES: Mapping[str, Description] = {
 }
 
 _GUEST = Path(__file__).absolute().with_name("guest") / "touchstone.py"
+_RUN_OURS = ("-P", "-B", "-m")
 _PYTHON = re.compile(r"python[\d.]*")
 
 
@@ -54,6 +55,7 @@ _DESCRIPTION_KEYS = {
     "fallbacks": _TEXTS,
     "install": _TEXT,
     "optimizer": _JsonType('like {"off": {"optimize": false}}, or null', (dict, type(None))),
+    "packages": _TEXTS,
     "precision": _TEXT,
     "rewrites": _TEXTS,
     "script": _JsonType("a list of lines, or null", (list, type(None)), (str,)),
@@ -72,7 +74,7 @@ _OPTIMIZER_KEYS = {
     ),
     "is_partial": _BOOLEAN,
 }
-_KEYS = ("name", "command", "format", "options", "env", *_DESCRIPTION_KEYS)
+_KEYS = ("name", "command", "format", "options", "env", "emulates", *_DESCRIPTION_KEYS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,8 +84,11 @@ class Backend:
     Attributes:
         described: The attributes of a Description that the backend states itself.
         python: The interpreter that the user chose for it, if any.
-        cpu: The CPU that its command emulates, if any. One that `--cpu` has put there is named
-            like `onnxruntime@haswell`.
+        cpu: The CPU that is emulated for it, if any. One that `--cpu` has put there is named like
+            `onnxruntime@haswell`.
+        emulator: The words that `--cpu` has put before its command.
+        native: The backend as it was before that.
+        unavailable: Why it cannot run, if that is known before it starts.
     """
 
     name: str
@@ -94,6 +99,38 @@ class Backend:
     described: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     python: str | None = None
     cpu: str = ""
+    emulator: tuple[str, ...] = ()
+    native: "Backend | None" = None
+    unavailable: str = ""
+
+    @property
+    def starts_python(self) -> bool:
+        return bool(self.python or _PYTHON.fullmatch(Path(self.command[0]).name))
+
+    @property
+    def built_in(self) -> str:
+        """The built-in engine whose runtime its command names, if any."""
+        return next((name for name, each in ENGINES.items() if each.module in self.command), "")
+
+    def on_python(self, python: str, *libraries: str) -> "Backend":
+        """The backend on another interpreter, which sees Touchstone and none of our libraries.
+
+        Args:
+            libraries: Folders for it to import from first.
+        """
+        if not self.starts_python:
+            raise InputError(
+                f"{self.name} cannot run on {python}: it starts {self.command[0]}, not Python"
+            )
+        arguments, env = self.command[1:], dict(self.env)
+        if arguments[:-1] == _RUN_OURS and env == own_libraries():
+            # As a script, since `-m` would import from the working folder, and `-P` is new in 3.11.
+            arguments, env = ("-B", str(_GUEST), arguments[-1]), {}
+        path = os.pathsep.join(
+            filter(None, [str(_GUEST.parent), *libraries, env.get("PYTHONPATH")])
+        )
+        env = {"PYTHONHOME": "", **env, "PYTHONPATH": path}
+        return dataclasses.replace(self, command=(python, *arguments), env=env, python=python)
 
     def describe(self, versions: Mapping[str, str], built_in: str = "") -> Description:
         """Lays `described` over the description of the built-in engine that the greeting shows."""
@@ -126,7 +163,7 @@ def resolve(
     elif Path(name).exists():
         found = read(Path(name))
         if interpreter:
-            found = _on_python(found, interpreter)
+            found = found.on_python(interpreter)
     else:
         raise InputError(f"no backend {name!r}: give one of {', '.join(BUILT_IN)}, or a file")
     with files.blame("the backend's options", TypeError, ValueError):
@@ -143,6 +180,8 @@ def read(path: Path) -> Backend:
             raise InputError(f'this release reads "version": {VERSION}, not {version!r}')
         _reject_unknown_keys(fields, _KEYS)
         command, env = fields["command"], fields.get("env", {})
+        if type(cpu := fields.get("emulates", "")) is not str:
+            raise InputError(f"emulates must be the name of a CPU, not {json.dumps(cpu)}")
         texts = [fields["name"], *command, *env.values()]
         if not (command and isinstance(command, list) and all(type(t) is str for t in texts)):
             raise InputError("name must be a string, command a list of strings, env hold strings")
@@ -151,7 +190,7 @@ def read(path: Path) -> Backend:
         words = (str(here / word) if word.startswith(("./", "../")) else word for word in command)
         kind, options = Format(fields.get("format", Format.ONNX)), dict(fields.get("options", {}))
         described = _description_fields({k: fields[k] for k in fields if k in _DESCRIPTION_KEYS})
-        return Backend(fields["name"], tuple(words), kind, options, env, described)
+        return Backend(fields["name"], tuple(words), kind, options, env, described, cpu=cpu)
 
 
 def own_libraries() -> dict[str, str]:
@@ -165,24 +204,13 @@ def of_module(name: str, module: str, python: str | None) -> Backend:
 
 
 def _built_in(name: str, engine: Description, python: str | None) -> Backend:
-    command = (sys.executable, "-P", "-B", "-m", engine.module)
+    command = (sys.executable, *_RUN_OURS, engine.module)
     ours = Backend(name, command, engine.format, env=own_libraries(), described=vars(engine))
     if not python:
         return ours
     if engine.python_variable:
         return dataclasses.replace(ours, env={**ours.env, engine.python_variable: python})
-    # As a script, since `-m` would import from the working folder, and `-P` is new in 3.11.
-    guest = dataclasses.replace(ours, command=("python", "-B", str(_GUEST), engine.module), env={})
-    return _on_python(guest, python)
-
-
-def _on_python(backend: Backend, python: str) -> Backend:
-    if not _PYTHON.fullmatch(Path(program := backend.command[0]).name):
-        raise InputError(f"{backend.name} cannot run on {python}: it starts {program}, not Python")
-    path = os.pathsep.join(filter(None, [str(_GUEST.parent), backend.env.get("PYTHONPATH")]))
-    env = {"PYTHONHOME": "", **backend.env, "PYTHONPATH": path}
-    command = (python, *backend.command[1:])
-    return dataclasses.replace(backend, command=command, env=env, python=python)
+    return ours.on_python(python)
 
 
 def _interpreter(given: str) -> str:
@@ -210,6 +238,9 @@ def _description_fields(fields: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError(f"precision is one of float32, {', '.join(Precision)}, not {name!r}")
         parsed["precision"] = None if name == "float32" else Precision(name)
         parsed["implied_precision"] = None
+    for name in parsed.get("packages", ()):
+        if not re.fullmatch(r"[A-Za-z0-9][\w.-]*", name):
+            raise InputError(f"packages holds names, with no versions, not {name!r}")
     if not 0 <= parsed.get("compile_seconds", 0) < math.inf:
         raise InputError("compile_seconds must be a finite number, zero or more")
     return parsed

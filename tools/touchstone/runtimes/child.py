@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import faulthandler
 import functools
@@ -9,7 +10,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -125,9 +126,10 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
     try:
         inputs = protocol.decode_sets(request["input_sets"])
         copies = list(map(dict, inputs))  # A runtime may use these dicts as it likes.
-        outputs = engine.run(
-            Request(Path(request["model"]), copies, request["output_names"], request["options"])
-        )
+        with _within_emulator():
+            outputs = engine.run(
+                Request(Path(request["model"]), copies, request["output_names"], request["options"])
+            )
         reply: dict[str, Any] = {}
         if isinstance(outputs, PartlyRun):
             reply["partly_run"], outputs = outputs.detail, outputs.output_sets
@@ -149,6 +151,31 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
         return {"verdict": "crash", "message": str(error)}
     except Exception as error:
         return _error(error)
+
+
+@contextlib.contextmanager
+def _within_emulator() -> Iterator[None]:
+    """Raises Unavailable if the block starts a program that would run on the host's own CPU."""
+    started = _programs_outside_emulator()
+    started.clear()
+    try:
+        yield
+    finally:
+        if started:
+            raise Unavailable(f"it starts {started[0]}, which qemu for x86-64 would not emulate")
+
+
+@functools.cache  # An audit hook cannot be removed, so there is only one.
+def _programs_outside_emulator() -> list[str]:
+    started: list[str] = []
+
+    def watch(event: str, arguments: tuple[Any, ...]) -> None:
+        if event in ("subprocess.Popen", "os.posix_spawn", "os.system"):
+            started.append(os.fsdecode(arguments[0]))
+
+    if "QEMU_CPU" in os.environ and "QEMU_EXECVE" not in os.environ:  # See emulate.sh.
+        sys.addaudithook(watch)
+    return started
 
 
 def _error(error: Exception) -> dict[str, Any]:

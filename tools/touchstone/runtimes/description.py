@@ -107,6 +107,7 @@ class Description:
         library_alone: Whether the greeting must name no other library, since many engines are
             built on this one.
         install: What the user should do if the engine is not installed.
+        packages: The engine's packages on PyPI, which `--cpu` installs for an Arm CPU.
         if_skipped: What a report advises if Bazel skipped its tests.
         rewrites: What to do to a case before it runs: callables, as `package.module:name`.
         fallbacks: The same, but only if the engine declines the case, or fails to run it.
@@ -126,6 +127,7 @@ class Description:
     library: str = ""
     library_alone: bool = False
     install: str = ""
+    packages: tuple[str, ...] = ()
     if_skipped: str = ""
     rewrites: tuple[str, ...] = ()
     optimizer: Optimizer | None = None

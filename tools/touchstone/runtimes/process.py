@@ -25,6 +25,7 @@ from touchstone.runtimes.description import Description
 DEFAULT_TIMEOUT = 60.0
 PATIENT_START = 300.0  # Importing a large engine on a busy machine is no fault of a case.
 _SHORTEST_START = 5.0
+_EMULATED_SLOWDOWN = 10
 _PROBE_BYTES = 4096
 _FIRST_IR_VERSION = 3  # Of any release of ONNX.
 _MALFORMED_REPLY_ERRORS = (
@@ -94,7 +95,7 @@ class Process:
     `timeout` may be set, and `backend` may be set to one that differs only in its options.
 
     `timeout` is in seconds, for each run. Unless `start_timeout` is given, it holds for the first
-    start too, though that always gets a few seconds.
+    start too, though that always gets a few seconds. An emulated CPU gets ten times as long.
 
     A failure for lack of disk space is no verdict on the backend, so it raises InputError.
 
@@ -152,7 +153,9 @@ class Process:
 
     @property
     def interpreter(self) -> PythonInterpreter | None:
-        """The runtime's Python, if the greeting names one that is on this machine."""
+        """The runtime's Python, if the greeting names one that this machine can run as it is."""
+        if self.backend.cpu:
+            return None
         match (self._greeting or {}).get("python"):
             case {"executable": str(executable), "path": list(path)} if shutil.which(executable):
                 return PythonInterpreter(executable, list(map(str, path)))
@@ -191,7 +194,8 @@ class Process:
             self._child.take_log()
             request = self._request(Job(model, input_sets, output_names), options, directory)
             try:
-                return self._outputs(self._receive(self.timeout, request), request, input_sets)
+                reply = self._receive(self._allowed(self.timeout), request)
+                return self._outputs(reply, request, input_sets)
             finally:
                 if self._greeting.get("once"):
                     self._kill()
@@ -212,7 +216,7 @@ class Process:
                 requests.append(self._request(job, None, own))
             try:
                 lines = self._child.exchange(
-                    b"".join(requests), self.timeout, len(jobs)
+                    b"".join(requests), self._allowed(self.timeout), len(jobs)
                 ).splitlines()
             except ConnectionLost:
                 return None
@@ -227,6 +231,9 @@ class Process:
                     _require_space(failure, directory)
                     outcomes.append(failure)
             return None if self._child.is_closed else outcomes
+
+    def _allowed(self, seconds: float) -> float:
+        return seconds * _EMULATED_SLOWDOWN if self.backend.cpu else seconds
 
     def _request(self, job: Job, options: Mapping[str, Any] | None, directory: Path) -> bytes:
         request = {
@@ -255,12 +262,14 @@ class Process:
         """Starts a child, unless there is one, or it is known that none can start."""
         if self._child and self._greeting and self._child.has_died:
             self._kill()  # The child died while idle, so no case is to blame.
+        if self.backend.unavailable:
+            self._cannot_start = RunFailed(Verdict.UNAVAILABLE, self.backend.unavailable)
         if self._cannot_start or (self._child and not self._child.is_closed):
             return
         self._greeting = None
         try:
             env = {**os.environ, **_ONE_THREAD, **self.backend.env}
-            self._child = Connection(self.backend.command, env)
+            self._child = Connection((*self.backend.emulator, *self.backend.command), env)
         except (OSError, ValueError) as error:
             message = f"cannot run {self.backend.command[0]}: {getattr(error, 'strerror', error)}"
             self._cannot_start = RunFailed(Verdict.UNAVAILABLE, message)
@@ -268,7 +277,7 @@ class Process:
     def _await_greeting(self) -> None:
         timeout = self._start_timeout or max(self.timeout, _SHORTEST_START)
         try:
-            hello = self._receive(timeout)
+            hello = self._receive(self._allowed(timeout))
             if hello.get("protocol") != protocol.VERSION:
                 raise self._protocol_violation(
                     f'its first line lacks "protocol": {protocol.VERSION}'
@@ -279,7 +288,7 @@ class Process:
             self._kill()
             _require_space(failure)
             if failure.verdict is Verdict.TIMEOUT:
-                failure.message = f"the backend did not start in {timeout:g} s"
+                failure.message = f"the backend did not start in {self._allowed(timeout):g} s"
             elif failure.verdict is not Verdict.UNAVAILABLE:
                 failure.verdict = Verdict.ERROR
                 failure.message = f"the backend did not start: {failure.message}"

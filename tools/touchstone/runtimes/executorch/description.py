@@ -33,6 +33,7 @@ DESCRIPTION = Description(
     module="touchstone.runtimes.executorch.main",
     format=Format.PT2,
     install="pip install executorch torch, or install Touchstone with its executorch extra",
+    packages=("executorch", "torch"),
     optimizer=Optimizer(
         off={"xnnpack": False},
         is_off_by_default=True,

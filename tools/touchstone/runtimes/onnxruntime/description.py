@@ -24,7 +24,8 @@ _LOSSES = (
         {"disabled_optimizers": ["WeightBiasQuantization"]},
     ),
     Loss(
-        "Without VNNI, the quick product of uint8 and int8 saturates.",
+        "The result depends on the CPU: on x86-64 with AVX2 but no VNNI, the quick product of "
+        "uint8 and int8 saturates, unless the model was quantised with reduce_range=True.",
         {"session_config": {"session.x64quantprecision": "1"}},
     ),
 )
@@ -67,6 +68,7 @@ DESCRIPTION = Description(
     module="touchstone.runtimes.onnxruntime.main",
     library="onnxruntime",
     install="pip install onnxruntime, or the build of it that you ship",
+    packages=("onnxruntime",),
     implied_precision=lambda options: Precision.TF32 if settings.uses_tf32(options) else None,
     optimizer=Optimizer(
         off={"optimization_level": "disable"},

@@ -32,6 +32,7 @@ def _spell(workaround: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.openvino.main",
     install="pip install openvino, or install Touchstone with its openvino extra",
+    packages=("openvino",),
     needs_constants=True,
     precision_option="precision",
     # Snippets compiles runs of elementwise nodes. No other transformation has a switch.

@@ -7,4 +7,5 @@ DESCRIPTION = Description(
     library="torch",
     library_alone=True,
     install="pip install torch onnx, or install Touchstone with its torch extra",
+    packages=("torch", "onnx"),
 )

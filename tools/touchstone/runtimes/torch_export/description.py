@@ -16,6 +16,7 @@ DESCRIPTION = Description(
     library="torch",
     library_alone=True,
     install="pip install torch, or install Touchstone with its torch extra",
+    packages=("torch",),
     script=Script(lambda options: _RUN, imports=("torch",)),
     shares_oracle_kernels=True,
 )

@@ -39,6 +39,7 @@ def _spell(workaround: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.tract.main",
     install="pip install tract, or install Touchstone with its tract extra",
+    packages=("tract",),
     needs_constants=True,
     # tract's Python binding always optimises; only its command line can run without.
     optimizer=Optimizer(
