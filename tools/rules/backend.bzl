@@ -1,7 +1,7 @@
 """Backends: a runtime, its locked environment and its options, under a name."""
 
 load(":launcher.bzl", "runfile", "shell_quote", "write_launcher")
-load(":python.bzl", "python_binary")
+load(":python.bzl", "python_runtime")
 
 BackendInfo = provider(
     doc = "A backend.",
@@ -12,6 +12,16 @@ BackendInfo = provider(
 )
 
 _OWN_KEYS = ["command", "env", "format", "name", "options", "version"]
+
+# The CPUs of runtimes/cpus.py, each with its architecture.
+_MACHINES = {
+    "cortex-a53": "aarch64",
+    "haswell": "x86_64",
+    "nehalem": "x86_64",
+    "neoverse-n1": "aarch64",
+    "neoverse-n2": "aarch64",
+    "sandybridge": "x86_64",
+}
 
 def _json_object(ctx, attribute):
     decoded = json.decode(getattr(ctx.attr, attribute), default = None)
@@ -61,7 +71,7 @@ backend = rule(
     provides = [BackendInfo],
 )
 
-def python_backend(name, module, environment, deps, options = {}, description = {}, **kwargs):
+def python_backend(name, module, environment, deps, options = {}, description = {}, cpu = None, **kwargs):
     """A backend from a Python module that calls `touchstone.runtimes.child.serve`.
 
     Args:
@@ -71,10 +81,16 @@ def python_backend(name, module, environment, deps, options = {}, description = 
         deps: The `python_library` targets that hold the module.
         options: A dict to send with each request.
         description: A dict of further keys for its file, such as `optimizer`.
+        cpu: A CPU to emulate, such as `haswell` or `cortex-a53`. For an Arm CPU, `environment`
+            must be one for Arm: see [other CPUs](cpus.md#under-bazel).
         **kwargs: For `backend`.
     """
-    python_binary(
+    if cpu and cpu not in _MACHINES:
+        fail("no CPU {}; choose from {}".format(cpu, _MACHINES.keys()))
+    python_runtime(
         name = name + "_runtime",
+        cpu = cpu,
+        emulator = Label("@touchstone_qemu_{}//:emulator".format(_MACHINES[cpu])) if cpu else None,
         module = module,
         environment = environment,
         deps = deps + [Label("//tools/touchstone/runtimes:child")],
@@ -86,18 +102,21 @@ def python_backend(name, module, environment, deps, options = {}, description = 
         name = name,
         runtime = name + "_runtime",
         options = json.encode(options),
-        description = json.encode(description),
+        description = json.encode(description | ({"emulates": cpu} if cpu else {})),
         **kwargs
     )
 
-def onnxruntime_backend(name, environment = Label("@touchstone_onnxruntime//:environment"), **kwargs):
+def onnxruntime_backend(name, environment = None, **kwargs):
     """A backend on onnxruntime.
 
     Args:
         name: The backend's name.
-        environment: A `python_environment` with onnxruntime, numpy and ml_dtypes.
-        **kwargs: For `python_backend`. Its `options` set providers and session options.
+        environment: A `python_environment` with onnxruntime, numpy and ml_dtypes. By default it
+            is Touchstone's own, for the architecture of `cpu`.
+        **kwargs: For `python_backend`, such as `cpu`. Its `options` set providers and session options.
     """
+    suffix = "_aarch64" if _MACHINES.get(kwargs.get("cpu")) == "aarch64" else ""
+    environment = environment or Label("@touchstone_onnxruntime{}//:environment".format(suffix))
     runtime = Label("//tools/touchstone/runtimes/onnxruntime")
     python_backend(name, "touchstone.runtimes.onnxruntime.main", environment, [runtime], **kwargs)
 

@@ -59,7 +59,7 @@ def python_command(ctx, environment, code, module, locate):
     files = depset([ctx.file._boot], transitive = [environment.files, code.files])
     return words + ["--", module], files
 
-def python_executable(ctx, environment, code, module, args = [], files = [], data = []):
+def python_executable(ctx, environment, code, module, args = [], files = [], data = [], prefix = []):
     """Makes the target run a module.
 
     Args:
@@ -71,6 +71,7 @@ def python_executable(ctx, environment, code, module, args = [], files = [], dat
         args: Its first arguments, as shell words.
         files: Further runfiles.
         data: Targets whose files and runfiles it needs.
+        prefix: Shell words to put before the interpreter.
 
     Returns:
         The target's DefaultInfo.
@@ -81,7 +82,7 @@ def python_executable(ctx, environment, code, module, args = [], files = [], dat
         files + guard_files,
         transitive_files = depset(transitive = [needed] + [t[DefaultInfo].files for t in data]),
     ).merge_all([target[DefaultInfo].default_runfiles for target in data])
-    return DefaultInfo(executable = write_launcher(ctx, guard + words + args, PYTHON_ENV), runfiles = runfiles)
+    return DefaultInfo(executable = write_launcher(ctx, guard + prefix + words + args, PYTHON_ENV), runfiles = runfiles)
 
 def _python_library_impl(ctx):
     files = ctx.files.srcs + ctx.files.data
@@ -110,8 +111,12 @@ def _python_program_impl(ctx):
     args = [shell_quote(arg) for arg in ctx.attr.fixed_args] + args
     data = ctx.attr.data + ctx.attr.path_args
     environment = ctx.attr.environment[EnvironmentInfo]
+    prefix = []
+    if getattr(ctx.attr, "emulator", None):
+        prefix = ["/bin/sh", runfile(ctx.file._emulate), runfile(ctx.file.emulator), shell_quote(ctx.attr.cpu)]
+        data += [ctx.attr._emulate, ctx.attr.emulator]
     return [
-        python_executable(ctx, environment, code, ctx.attr.module, args, data = data),
+        python_executable(ctx, environment, code, ctx.attr.module, args, data = data, prefix = prefix),
         RunEnvironmentInfo(inherited_environment = getattr(ctx.attr, "env_inherit", [])),
     ]
 
@@ -130,6 +135,17 @@ python_binary = rule(
     doc = "A Python program in a locked environment, such as a runtime.",
     implementation = _python_program_impl,
     attrs = _PROGRAM_ATTRS,
+    executable = True,
+)
+
+python_runtime = rule(
+    doc = "A `python_binary` that may run on an emulated CPU.",
+    implementation = _python_program_impl,
+    attrs = _PROGRAM_ATTRS | {
+        "cpu": attr.string(),
+        "emulator": attr.label(allow_single_file = True),
+        "_emulate": attr.label(default = "//tools/touchstone/runtimes:emulate.sh", allow_single_file = True),
+    },
     executable = True,
 )
 
