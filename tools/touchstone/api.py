@@ -149,7 +149,8 @@ def each_result(
     """
     request = UserRequest(model, inputs, keywords, Checking)
     backends, actual = request.backends(), keywords.get("actual")
-    ledger = Ledger(keywords.get("gaps"), update=bool(keywords.get("update_gaps")))
+    cpu = backends[0].cpu if backends else ""
+    ledger = Ledger(keywords.get("gaps"), cpu, update=bool(keywords.get("update_gaps")))
     lease = functools.partial(pool.lease, timeout=request.timeout, keep=keep_warm, patient=as_suite)
     with contextlib.ExitStack() as stack:
         worker_sets = [

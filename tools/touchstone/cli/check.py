@@ -67,7 +67,8 @@ class _Output:
         if self._refusals:
             yield f"touchstone: {api.nothing_to_compare(self._refusals)}"
         if args.update_gaps:
-            gaps = gap_file.read(args.gaps) if args.gaps.exists() else {}
+            cpu = self._results[0].cpu if self._results else ""
+            gaps = gap_file.read(args.gaps, cpu) if args.gaps.exists() else {}
             yield f"Updated {args.gaps}."
             if count := sum(not gap.reason.strip() for gap in gaps.values()):
                 yield f"{count} of its cases need a reason before the check can pass."

@@ -78,7 +78,8 @@ def _graph_text(case: Case) -> str:
 
 def _versions(result: Result) -> dict[str, str]:
     ours = {"onnx": onnx.__version__, "numpy": np.__version__, "Python": platform.python_version()}
-    return {**result.versions, **ours, platform.system(): platform.machine(), **result.versions}
+    machine = f"on {result.cpu}, emulated by qemu" if result.cpu else platform.machine()
+    return {**result.versions, **ours, platform.system(): machine, **result.versions}
 
 
 def _code(text: str) -> str:

@@ -43,6 +43,7 @@ class Explanation:
         workaround: Options for the backend under which the case passes.
         workaround_text: The same, as the engine's own users would write it.
         precision: The float format whose rounding the mismatch is the size of.
+        depends_on_cpu: Whether the repro passes on another CPU. None if no other could be tried.
         evidence: What each experiment showed, in order.
         cause: A second repro, of `node` alone, when that gives wrong values and so trips another.
     """
@@ -59,6 +60,7 @@ class Explanation:
     cause: Repro | None = None
     out_of_time: bool = False
     precision: Precision | None = None
+    depends_on_cpu: bool | None = None
 
     def blame(self, culprit: Culprit, because: str) -> None:
         self.culprit = culprit

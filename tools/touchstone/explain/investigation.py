@@ -15,6 +15,7 @@ from touchstone.explain import (
     localize,
     optimizer,
     oracle_checks,
+    other_cpus,
     precision,
     screen,
     symptom,
@@ -82,6 +83,8 @@ class Investigation:
             self._examine_backend(case, result)
         for reduction in filter(None, (self.reduction, self.cause)):
             reduction.shrink()
+        if self.reduction and found.culprit in (Culprit.KERNEL, Culprit.OPTIMIZER):
+            other_cpus.examine(self.reduction, found)
 
     def keep_whole(self, case: Case, result: Result) -> None:
         """Makes the case itself the repro."""

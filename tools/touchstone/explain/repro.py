@@ -102,14 +102,15 @@ def _write_script(
         has_maps = any(map(as_table, case.answers[0].expected.values()))
         has_weights = scripts.write_weights(case, symptom, staged)
         ending = scripts.MAPS_AS_TENSORS * has_maps + scripts.compare(has_weights)
-    timeout = runner.timeout + _IMPORT_SECONDS
+    timeout = runner.backend.allowed(runner.timeout + _IMPORT_SECONDS)
     path, tried = staged / SCRIPT, list[str]()
     for draft in _drafts(reduction, case, found, staged):
         path.write_text(draft.text + ending, encoding="utf-8")
         if scripts.fails(path, draft, symptom, timeout):
             library = runner.description.library
-            is_tried_there = runner.backend.python or runner.interpreter
-            if tried and not is_tried_there and _has_other_version(library, symptom):
+            is_tried_there = runner.backend.python or runner.backend.emulator or runner.interpreter
+            differs = runner.backend.cpu or _has_other_version(library, symptom)
+            if tried and library and differs and not is_tried_there:
                 (staged / _UNTRIED.format(library=library)).write_text(tried[0], encoding="utf-8")
             return True
         tried.append(draft.text + ending)

@@ -158,6 +158,7 @@ class ScriptDraft:
     error_mark: str = ""
     python: str = sys.executable
     crash_mark: str = ""
+    emulator: tuple[str, ...] = ()
 
 
 def on_engine(
@@ -170,13 +171,15 @@ def on_engine(
     start = _start(*script.imports, env=script.env)
     start += _LOAD_MODEL.format(file=backend.format.file_name)
     comment = f"# It passes with {workaround}\n" if workaround else ""
+    if backend.cpu:
+        comment += f"# It was seen on an emulated {backend.cpu}, and may pass on other CPUs.\n"
     python, env = sys.executable, {**own_libraries(), **backend.env}
-    if backend.python:
-        python, env = backend.python, {**backend.env}
+    if backend.python or backend.emulator:
+        python, env = backend.command[0], {**backend.env}
     elif interpreter:
         python, env["PYTHONPATH"] = interpreter.executable, os.pathsep.join(interpreter.path)
     text = start + comment + script.body(backend.options)
-    return ScriptDraft(text, env, script.error_mark, python, script.crash_mark)
+    return ScriptDraft(text, env, script.error_mark, python, script.crash_mark, backend.emulator)
 
 
 def with_written_inputs(script: Script, positions: Sequence[int]) -> Script:
@@ -203,7 +206,8 @@ def on_child(backend: Backend) -> ScriptDraft:
     kept = {name: backend.env[name] for name in ("PYTHONHOME", "PYTHONPATH") if name in backend.env}
     if withheld := sorted(backend.env.keys() - kept.keys()):
         start += f"# First set these variables, as the backend's file does: {withheld!r}\n"
-    text = f"{start}COMMAND = {list(backend.command)!r}\nENV = {kept!r}\n{_RUN_CHILD}"
+    command = [*backend.emulator, *backend.command]
+    text = f"{start}COMMAND = {command!r}\nENV = {kept!r}\n{_RUN_CHILD}"
     return ScriptDraft(text, {**backend.env, **own_libraries()})
 
 
@@ -290,7 +294,7 @@ def fails(script: Path, draft: ScriptDraft, symptom: Symptom, timeout: float) ->
     """Whether the script, written from `draft`, fails in the same way."""
     verdict = symptom.result.verdict
     with subprocess.Popen(
-        [draft.python, "-B", script],
+        [*draft.emulator, draft.python, "-B", script],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.PIPE,

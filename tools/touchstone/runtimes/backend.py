@@ -29,6 +29,7 @@ ENGINES: Mapping[str, Description] = {
 }
 
 _GUEST = Path(__file__).absolute().with_name("guest") / "touchstone.py"
+_EMULATED_SLOWDOWN = 10
 _RUN_OURS = ("-P", "-B", "-m")
 _PYTHON = re.compile(r"python[\d.]*")
 
@@ -111,6 +112,10 @@ class Backend:
     def built_in(self) -> str:
         """The built-in engine whose runtime its command names, if any."""
         return next((name for name, each in ENGINES.items() if each.module in self.command), "")
+
+    def allowed(self, seconds: float) -> float:
+        """A time limit, with room for emulation."""
+        return seconds * _EMULATED_SLOWDOWN if self.cpu else seconds
 
     def on_python(self, python: str, *libraries: str) -> "Backend":
         """The backend on another interpreter, which sees Touchstone and none of our libraries.

@@ -25,7 +25,6 @@ from touchstone.runtimes.description import Description
 DEFAULT_TIMEOUT = 60.0
 PATIENT_START = 300.0  # Importing a large engine on a busy machine is no fault of a case.
 _SHORTEST_START = 5.0
-_EMULATED_SLOWDOWN = 10
 _PROBE_BYTES = 4096
 _FIRST_IR_VERSION = 3  # Of any release of ONNX.
 _MALFORMED_REPLY_ERRORS = (
@@ -95,7 +94,7 @@ class Process:
     `timeout` may be set, and `backend` may be set to one that differs only in its options.
 
     `timeout` is in seconds, for each run. Unless `start_timeout` is given, it holds for the first
-    start too, though that always gets a few seconds. An emulated CPU gets ten times as long.
+    start too, though that always gets a few seconds. An emulated CPU gets more of both.
 
     A failure for lack of disk space is no verdict on the backend, so it raises InputError.
 
@@ -194,7 +193,7 @@ class Process:
             self._child.take_log()
             request = self._request(Job(model, input_sets, output_names), options, directory)
             try:
-                reply = self._receive(self._allowed(self.timeout), request)
+                reply = self._receive(self.backend.allowed(self.timeout), request)
                 return self._outputs(reply, request, input_sets)
             finally:
                 if self._greeting.get("once"):
@@ -216,7 +215,7 @@ class Process:
                 requests.append(self._request(job, None, own))
             try:
                 lines = self._child.exchange(
-                    b"".join(requests), self._allowed(self.timeout), len(jobs)
+                    b"".join(requests), self.backend.allowed(self.timeout), len(jobs)
                 ).splitlines()
             except ConnectionLost:
                 return None
@@ -231,9 +230,6 @@ class Process:
                     _require_space(failure, directory)
                     outcomes.append(failure)
             return None if self._child.is_closed else outcomes
-
-    def _allowed(self, seconds: float) -> float:
-        return seconds * _EMULATED_SLOWDOWN if self.backend.cpu else seconds
 
     def _request(self, job: Job, options: Mapping[str, Any] | None, directory: Path) -> bytes:
         request = {
@@ -277,7 +273,7 @@ class Process:
     def _await_greeting(self) -> None:
         timeout = self._start_timeout or max(self.timeout, _SHORTEST_START)
         try:
-            hello = self._receive(self._allowed(timeout))
+            hello = self._receive(self.backend.allowed(timeout))
             if hello.get("protocol") != protocol.VERSION:
                 raise self._protocol_violation(
                     f'its first line lacks "protocol": {protocol.VERSION}'
@@ -288,7 +284,9 @@ class Process:
             self._kill()
             _require_space(failure)
             if failure.verdict is Verdict.TIMEOUT:
-                failure.message = f"the backend did not start in {self._allowed(timeout):g} s"
+                failure.message = (
+                    f"the backend did not start in {self.backend.allowed(timeout):g} s"
+                )
             elif failure.verdict is not Verdict.UNAVAILABLE:
                 failure.verdict = Verdict.ERROR
                 failure.message = f"the backend did not start: {failure.message}"

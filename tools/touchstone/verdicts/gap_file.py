@@ -1,6 +1,8 @@
 """Reads known-gap files."""
 
+import collections
 import difflib
+import itertools
 import re
 import tomllib
 from collections.abc import Collection, Mapping, Sequence
@@ -15,11 +17,16 @@ VERSION = 1
 _TEXT_KEYS = ("message", "reason", "link")
 
 # The gap of each case in `passes`. This replaces a predicted gap, so that a failure is unexpected.
+# On an emulated CPU, it can also replace the gap that holds on others.
 SEEN_TO_PASS = Gap((Verdict.PASS,), "", "It passes, against the prediction.")
 
 
-def read(path: Path) -> dict[str, Gap]:
-    """The gaps, by case. An empty reason is kept, and fails the cases that it is for."""
+def read(path: Path, cpu: str = "") -> dict[str, Gap]:
+    """The gaps, by case. An empty reason is kept, and fails the cases that it is for.
+
+    Args:
+        cpu: The emulated CPU. An entry that names it takes the place of one that names none.
+    """
     with files.blame(path, tomllib.TOMLDecodeError, RecursionError):
         document = tomllib.loads(files.read_text(path))
         _check_keys(document, ("version", "passes", "gap"))
@@ -29,23 +36,26 @@ def read(path: Path) -> dict[str, Gap]:
         if not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
             raise InputError("start each entry with [[gap]], in double brackets")
         passes = _strings(document, "passes") if "passes" in document else []
-        gaps = dict.fromkeys(passes, SEEN_TO_PASS)
+        by_cpu = collections.defaultdict(dict, {"": dict.fromkeys(passes, SEEN_TO_PASS)})
         for number, entry in enumerate(entries, 1):
             with files.blame(f"gap {number}", KeyError, re.error):
                 gap = _parse(entry)
-                for case in _strings(entry, "cases"):
-                    if case in gaps:
+                cpus = _strings(entry, "cpus") if "cpus" in entry else [""]
+                for each, case in itertools.product(cpus, _strings(entry, "cases")):
+                    if case in by_cpu[each]:
                         raise InputError(f"{case!r} is listed twice")
-                    gaps[case] = gap
-    return gaps
+                    by_cpu[each][case] = gap
+    return by_cpu[""] | by_cpu[cpu]
 
 
 def _parse(entry: Mapping[str, Any]) -> Gap:
-    _check_keys(entry, ("cases", "verdict", *_TEXT_KEYS))
+    _check_keys(entry, ("cases", "cpus", "verdict", *_TEXT_KEYS))
     names = _strings(entry, "verdict")
     _check_keys(names, [v for v in Verdict if v is not Verdict.UNAVAILABLE], "verdict")
     if set(names) == {Verdict.PASS}:
-        raise InputError("a gap expects something other than a pass")
+        if "cpus" not in entry:
+            raise InputError("a gap expects something other than a pass, unless it names cpus")
+        return SEEN_TO_PASS
     for key in _TEXT_KEYS:
         if not isinstance(entry.get(key, ""), str):
             raise InputError(f"{key} must be a string")
