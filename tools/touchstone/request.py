@@ -474,7 +474,8 @@ class UserRequest:
 
 
 def _cpu_names(given: object) -> list[str]:
-    names = [name.lower() if isinstance(name, str) else name for name in listed(given or None)]
+    several = given if isinstance(given, list | tuple) else [] if given is None else [given]
+    names = [str(name).lower() for name in several]
     for name in names:
         if name not in (NATIVE, *cpus.NAMES):
             raise InputError(f"no CPU {name!r}: give one of {', '.join(cpus.NAMES)}, or {NATIVE}")
