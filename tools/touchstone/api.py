@@ -263,8 +263,13 @@ def explain(
     )
     if out:
         repro.check_destination(Path(out), request.path or Path(os.devnull), force=force)
-    chosen = request.backend(backend, lambda step: contextlib.nullcontext(tell(step)))
-    refusals = list[Refusal]()
+
+    @contextlib.contextmanager
+    def as_step(step: str) -> Iterator[None]:
+        tell(step)
+        yield
+
+    chosen, refusals = request.backend(backend, as_step), list[Refusal]()
     with contextlib.ExitStack() as stack:
         started = time.monotonic()
         tell("Loading the case and its expected values")

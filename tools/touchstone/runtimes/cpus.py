@@ -18,7 +18,7 @@ from touchstone.runtimes.arm_packages import Progress
 from touchstone.runtimes.backend import Backend
 from touchstone.runtimes.errors import Unavailable
 
-# Each has the features of the one before it, and more for which onnxruntime has kernels.
+# Each has the features of the one before it, and more for which engines have kernels.
 X86 = ("nehalem", "sandybridge", "haswell")
 ARM = ("cortex-a53", "neoverse-n1", "neoverse-n2")
 NAMES = (*X86, *ARM)
@@ -35,7 +35,7 @@ import importlib.metadata, importlib.util, json, sys
 def version(name):
     try:
         return importlib.metadata.version(name)
-    except ImportError:  # Another package may provide the module, as onnxruntime-gpu does.
+    except ImportError:  # Another package may provide the module, as a build for GPUs does.
         return importlib.util.find_spec(name) and importlib.import_module(name).__version__
 
 print(json.dumps([sys.executable, {name: version(name) for name in sys.argv[1:]}]))
