@@ -37,10 +37,12 @@ jobs:
       # GitHub promises only 14 GB. https://github.com/actions/runner-images/issues/2840
       - name: Free disk space
         run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet && df -h .
+      - name: Install qemu
+        run: sudo apt-get update -qq && sudo apt-get install -qqy qemu-user-static
       # A report reads only the last test run, so the results of each are kept before the next.
       # Its logs are then removed, or the next would list those tests as not run.
       - name: Test
-        run: ./bazelw test --config=ci --keep_going //...
+        run: ./bazelw test --config=ci --keep_going //... //backends/onnxruntime:first_onnx_onnxruntime@cortex-a53
       - name: Keep their results
         if: ${{ !cancelled() }}
         run: |
@@ -70,3 +72,23 @@ jobs:
         with:
           name: report
           path: report.html
+
+  # The pip package alone, since the Bazel rules need Linux on x86-64.
+  package:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [macos-15, ubuntu-24.04-arm]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install
+        run: python -m pip install . hypothesis pytest
+      - name: Test the five verbs
+        run: python -m pytest tests/cpus/systems_test.py tools/touchstone/cli/flags_test.py
