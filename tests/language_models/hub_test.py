@@ -50,6 +50,13 @@ class HubTest(parameterized.TestCase):
         nodes = onnx.load(golden.path / "model.onnx").graph.node
         self.assertIn("encoder.layer.0.attention.self.query", map(graphs.module_of, nodes))
 
+    def test_a_model_that_loops_over_its_tokens_gets_fixed_sizes(self):
+        config = transformers.MambaConfig(vocab_size=40, hidden_size=8, num_hidden_layers=1)
+        transformers.MambaModel(config).save_pretrained(self.hub / "org/mamba")
+        (result,) = api.check("hf://org/mamba")
+        self.assertEqual(result.verdict, "pass")
+        self.assertIn("its sizes are fixed", str(result))
+
     def test_an_onnx_file_comes_with_its_external_data(self):
         model = onnx.parser.parse_model(
             '<ir_version: 9, opset_import: ["": 20]>'

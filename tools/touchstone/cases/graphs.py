@@ -257,6 +257,12 @@ def module_of(node: onnx.NodeProto) -> str:
     return without_wrapper(scopes[-2]) if scopes[1:] else ""
 
 
+def module_path(node: onnx.NodeProto) -> str:
+    """As `module_of`, or else from a name such as the TorchScript exporter's `/layer.1/fc/Gemm`."""
+    scopes = node.name.split("/")[1:-1] if node.name.startswith("/") else []
+    return module_of(node) or without_wrapper(".".join(scopes))
+
+
 def without_wrapper(path: str) -> str:
     """`authoring` may have put the user's module inside one of its own, as `inner`."""
     return re.sub(r"^inner(\.|$)", "", path)

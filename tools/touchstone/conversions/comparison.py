@@ -4,6 +4,8 @@ import dataclasses
 import enum
 from typing import Any
 
+from touchstone.conversions import modules
+
 VERSION = 1
 # In decibels. JSON has no infinity, so this stands for no error, and its negative for no number.
 BEST_SNR = 300.0
@@ -36,6 +38,7 @@ class Layer:
     Attributes:
         snr_db: With all that was lost before it. `own_snr_db` has only what is lost here.
         reach: Its least and greatest value, and `span` those that its format can hold.
+        module: The path of the torch module that the node came from, if that is known.
     """
 
     node: str
@@ -46,6 +49,7 @@ class Layer:
     format: str
     reach: tuple[float, float]
     span: tuple[float, float]
+    module: str = ""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,5 +97,12 @@ class Comparison:
     def title(self, share: Share) -> str:
         first, last = (self.layers[share.layers[end]] for end in (0, -1))
         if len(share.layers) == 1:
-            return f"{first.op_type} {first.node!r}"
-        return f"{len(share.layers)} layers, from {first.node!r} to {last.node!r}"
+            return f"{first.op_type} {first.node!r}" + f" in {first.module}" * bool(first.module)
+        paths, count = [self.layers[i].module for i in share.layers], f"{len(share.layers)} layers"
+        home, (start, *_, end) = modules.common(paths), modules.children(paths)
+        others = [self.layers[i].module for x in self.ranking if x != share for i in x.layers]
+        if home and not any(modules.common([home, other]) == home for other in others):
+            return f"{count} in {home}"
+        if start and end and start != end:
+            return f"{count}, from {start} to {end}"
+        return f"{count}, from {first.node!r} to {last.node!r}" + f" in {home}" * bool(home)

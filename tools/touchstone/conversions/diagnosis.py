@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Iterator, Mapping
 
-from touchstone.cases.graphs import name_of
+from touchstone.cases.graphs import module_path, name_of
 from touchstone.conversions import causes, fidelity, keep_precise
 from touchstone.conversions.comparison import NAME_THEM, ComparisonOutcome, Layer, Share
 from touchstone.conversions.judge import SetOutcome
@@ -84,8 +84,7 @@ class Diagnosis:
 
 def _layer(study: Study, loss: SiteLoss) -> Layer:
     """The figures of one site, under the name of the original's node for it."""
-    graph, stops = study.pair.original.graph, {site.original for site in study.sites}
-    node = graph.nodes[graph.heaviest(graph.stretch(loss.site.original, stops))]
+    node = study.node_of(loss)
     ours, theirs = (t.sketches.get(name) for t, name in zip(study.traces, loss.site, strict=True))
     snr = loss.snr_db
     if ours and theirs and ours.sample.shape == theirs.sample.shape:
@@ -97,4 +96,5 @@ def _layer(study: Study, loss: SiteLoss) -> Layer:
         format=str(storage or "exact"),
         reach=loss.reach,
         span=storage.span if storage else loss.reach,
+        module=module_path(node),
     )

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import onnx
 
 from touchstone.cases.errors import InputError
-from touchstone.conversions import formats, losses, sites
+from touchstone.cases.graphs import module_path
+from touchstone.conversions import formats, losses, modules, sites
 from touchstone.conversions.channels import Channels
 from touchstone.conversions.fidelity import ErrorMetric
 from touchstone.conversions.losses import Change, SiteLoss
@@ -227,6 +229,11 @@ class Study:
 
         return self.follow([follower(plan) for plan in plans])
 
+    def node_of(self, loss: SiteLoss) -> onnx.NodeProto:
+        """The original's node that stands for a loss: the heaviest since the sites before."""
+        graph, stops = self.pair.original.graph, {site.original for site in self.sites}
+        return graph.nodes[graph.heaviest(graph.stretch(loss.site.original, stops))]
+
     def _errors(self, result: Callable[[], Values]) -> Tensor:
         try:
             return self.metric.errors(result())
@@ -253,14 +260,22 @@ def rank(study: Study, members: Sequence[int], experiments: int) -> list[LossGro
     """
     whole = study.metric.loss(study.observed)
     groups = [LossGroup(tuple(members), whole)] if members else []
+    paths = {index: module_path(study.node_of(study.losses[index])) for index in members}
     while experiments > 0:
         open_ = [g for g in groups if len(g.members) > 1 and g.loss >= _NEGLIGIBLE * whole]
         if not open_:
             break
         groups.remove(worst := max(open_, key=lambda group: group.loss))
-        size = math.ceil(len(worst.members) / _WAYS)
-        parts = [worst.members[i : i + size] for i in range(0, len(worst.members), size)]
+        parts = _split(worst.members, [paths[index] for index in worst.members])
         effects = study.effects([study.losses[index] for index in part] for part in parts)
         groups += map(LossGroup, parts, map(study.metric.loss, effects))
         experiments -= len(parts)
     return sorted(groups, key=lambda group: -group.loss)
+
+
+def _split(members: Sequence[int], paths: Sequence[str]) -> list[tuple[int, ...]]:
+    """Divides a group where one module ends and the next starts, or evenly if there is only one."""
+    runs = modules.runs(paths)
+    runs = runs if runs[1:] else [[position] for position in range(len(members))]
+    size = 1 if any(paths) and len(runs) <= 2 * _WAYS else math.ceil(len(runs) / _WAYS)
+    return [tuple(members[i] for run in some for i in run) for some in _batches(runs, size)]

@@ -16,7 +16,7 @@ from touchstone.authoring.declaration import Declaration
 from touchstone.authoring.file_case import FileOptions
 from touchstone.authoring.onnx_case import OnnxCase
 from touchstone.authoring.suite import Suite
-from touchstone.cases.case import SUPPLIED, Case, is_on_hub
+from touchstone.cases.case import SUPPLIED, Case, Format, is_on_hub
 from touchstone.cases.draws import Uniform
 from touchstone.cases.errors import InputError
 from touchstone.cases.io import files, model_files
@@ -98,7 +98,13 @@ def _from_hub(
     name.download("config.json")  # A wrong name need not wait for the imports.
     from touchstone.authoring.torch import pretrained
 
-    yield from _from_suite(pretrained.suite_of(name), given, scratch, choose)
+    for number, suite in enumerate(pretrained.suites_of(name)):
+        found = [*_from_suite(suite, given, scratch / str(number), choose)]
+        # A state-space model loops over its tokens, and torch can only unroll that.
+        fails = any(Format.PT2 in each.draft.export_failures for each in found)
+        if not fails or (given and given.shapes):
+            break
+    yield from found
 
 
 def _from_suite(

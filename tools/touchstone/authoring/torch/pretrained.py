@@ -1,7 +1,8 @@
 """A model of the transformers library as a case: from the hub, and with inputs that fit it."""
 
+import dataclasses
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from touchstone.authoring.suite import Suite
 from touchstone.authoring.torch import exporters
 from touchstone.cases.draws import Draw, Mask, Normal, Uniform
 from touchstone.cases.errors import InputError
+from touchstone.cases.golden import Note, NoteKind
 from touchstone.cases.io import files
 
 _WEIGHTS, _INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -21,19 +23,33 @@ _UNSAFE = ("auto_map", "_implementation", "transformers_weights")
 _SIDE, _SAMPLES, _FRAMES = 224, 4000, 32
 # The first tokens are often special, such as padding.
 _FIRST_TOKEN = 5
+_FIXED = {"batch": 2, "tokens": 8, "decoder_tokens": 5}
 # The usual code of a mixture of experts has a ragged product, for which ONNX has no operator.
 EXPERTS = "batched_mm"
 
 
-def suite_of(name: Name) -> Suite:
-    """One case, whose weights are read once."""
-    model, suite = _load(name), Suite()
+def suites_of(name: Name) -> Iterator[Suite]:
+    """A suite of one case with open sizes; and for a model that does not export so, with fixed."""
+    model = _load(name)
     processor = name.download_if_there("preprocessor_config.json")
     inputs = inputs_for(
         type(model), model.config, _side(files.read_json(processor)) if processor else None
     )
-    suite.torch(name.repository.rpartition("/")[2], lambda: model, inputs, call=caller(inputs))
-    return suite
+    note = Note(
+        NoteKind.CHOSEN_INPUT, "its sizes are fixed, since it does not export with open ones"
+    )
+    for drawn, notes in ((inputs, []), (with_sizes(inputs, _FIXED), [note])):
+        suite, case = Suite(), name.repository.rpartition("/")[2]
+        suite.torch(case, lambda: model, drawn, call=caller(drawn), notes=notes)
+        yield suite
+
+
+def with_sizes(inputs: Mapping[str, Draw], sizes: Mapping[str, int]) -> dict[str, Draw]:
+    """The inputs with those dimensions fixed."""
+    return {
+        name: dataclasses.replace(x, shape=[sizes.get(str(n), n) for n in x.shape or ()])
+        for name, x in inputs.items()
+    }
 
 
 def inputs_for(model: Any, config: Any, side: int | None = None) -> dict[str, Draw]:
