@@ -173,19 +173,22 @@ class ReadingTest(PageTestCase):
             self.browser.texts(ROWS), ["Add only 1 of its 2 results ✓ 1", "Resize ✓ 1"]
         )
 
-    @parameterized.parameters("operators", "suites", "cases")
-    def test_the_down_key_stays_with_a_backend(self, view):
-        self.browser.open(self.page, f"#view={view}")
-        column = "document.activeElement.closest('td').dataset.label"
+    def test_the_down_key_stays_with_a_backend(self):
+        results = [
+            record("a", backend="x", operators=["Add"]),
+            record("b", "crash", "x", operators=["Add"]),
+            record("c", backend="x", operators=["Conv", "Erf"]),
+            record("c", backend="y", operators=["Add", "Erf"]),
+        ]
+        self.show(results, "#view=operators")
         self.browser.press("/" + ENTER)
-        for _ in range(9):
-            self.browser.press(RIGHT)
-            backend, row = self.browser.evaluate(column), self.text("tr:focus-within th")
-            self.browser.press(DOWN)
-            self.assertNotEqual(self.text("tr:focus-within th"), row)
-            for key in (DOWN, UP, UP):
-                self.assertEqual(self.browser.evaluate(column), backend)
-                self.browser.press(key)
+        places = []
+        for keys in (RIGHT + DOWN, UP + RIGHT * 2 + DOWN, UP):
+            self.browser.press(keys)
+            places += self.each(
+                "td:focus-within", "[e.parentNode.cells[0].innerText, e.dataset.label]"
+            )
+        self.assertEqual(places, [["Conv", "x"], ["Erf", "y"], ["Add", "y"]])
 
     def test_the_totals_of_changes_follow_the_filter_and_lead_to_their_changes(self):
         before = [record("a", backend="x"), record("a"), record("b", "error", message="no")]

@@ -22,9 +22,9 @@ _TO_COPY = {
     "repro: ": "Compare only the nodes at fault",
     NAME_THEM: "Converters go by names, so first run this on the original",
     "keep precise: nodes_to_exclude=": "To keep these nodes precise, pass this to"
-    " quantize_static() or quantize_dynamic() of onnxruntime.quantization",
+    " quantize_static() or quantize_dynamic()",
     "keep precise: node_block_list=": "To keep these nodes precise, pass this to"
-    " OnnxModel(model).convert_float_to_float16() of onnxruntime.transformers.onnx_model",
+    " OnnxModel(model).convert_float_to_float16()",
 }
 # A result in one of these may have been computed in a narrower format, which it does not show.
 _WIDE_FORMATS = ("float32", "float64", "exact")
