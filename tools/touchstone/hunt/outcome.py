@@ -64,7 +64,10 @@ class Finding(Known):
     script_fails: bool
     cause: str | None
     level: str | None
-    precision: str | None = None  # Older files lack it.
+    # Older files lack these three.
+    precision: str | None = None
+    depends_on_cpu: bool | None = None
+    cpu: str | None = None
     workaround: Mapping[str, Any]
     evidence: list[str]
     out_of_time: bool
