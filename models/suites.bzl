@@ -29,7 +29,14 @@ _SLOW = {"case_timeout": 900, "tags": ["pretrained", "slow"]}
 _MINILM = "@minilm//:onnx/model.onnx"
 _16_TOKENS = _PRETRAINED | {"shapes": {"batch_size": "1", "sequence_length": "16"}}
 
-SUITES = [
+_FROM_THE_TABLE = {"deps": [":architecture_table"], "environment": _TRANSFORMERS["environment"]}
+
+ARCHITECTURES = [
+    torch_suite("architectures", tags = ["architectures"], **_FROM_THE_TABLE),
+    torch_suite("architectures_more", chunks = 4, tags = ["architectures", "more_architectures"], **_FROM_THE_TABLE),
+]
+
+SUITES = ARCHITECTURES + [
     onnx_suite("first_onnx"),
     torch_suite("first_torch"),
     onnx_suite("onnx_node", chunks = 2),
@@ -68,3 +75,6 @@ SUITES = [
 
 # What other repositories can test their backends on, since it downloads no model.
 CORPUS = [suite for suite in SUITES if not suite.tags]
+
+# Converting the architectures for PopART would cost more than testing them does.
+FOR_POPART = [suite for suite in SUITES if suite not in ARCHITECTURES]
