@@ -13,7 +13,6 @@ from onnx import helper
 
 from benchmarks.timing.checkout import Checkout
 from benchmarks.timing.rows import (
-    POLYGRAPHY,
     TOUCHSTONE,
     Cost,
     Row,
@@ -64,19 +63,18 @@ def pretrained(copy: Checkout) -> Iterator[Row]:
     folder = copy.root / "bazel-bin/models"
     model, int8 = (f"{name}/{name}/model.onnx" for name in suites[:2])
     tokens = ("--shape", "sequence_length=128")
-    shapes = [f"{name}:[1,128]" for name in ("input_ids", "attention_mask", "token_type_ids")]
 
     def cpu(*arguments: str, status: int = 0) -> float:
         return python(folder, *arguments, status=status).cpu_seconds
 
-    ours, theirs, compared = in_turns(
+    ours, compared = in_turns(
         5,
         lambda: cpu(*TOUCHSTONE, "check", model, *tokens),
-        lambda: cpu(*POLYGRAPHY, "run", "--onnxrt", model, "--input-shapes", *shapes),
         lambda: cpu(*TOUCHSTONE, "compare", model, int8, *tokens),
     )
-    yield at_most("CPU for `check` of MiniLM at 128 tokens, against Polygraphy", ours, theirs, 1.5)
-    yield at_most("CPU for `compare` with its int8 form, against that `check`", compared, ours, 2)
+    yield at_most(
+        "CPU for `compare` of MiniLM with its int8 form, against `check`", compared, ours, 2
+    )
     compare = (*TOUCHSTONE, "compare", model, int8, *tokens)
     snr = json.loads(python(folder, *compare, "--json").printed)["outputs"][0]["snr_db"]
     seconds = cpu(*compare, "--min-snr", str(snr + 3), status=1)

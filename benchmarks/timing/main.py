@@ -16,7 +16,15 @@ from absl import app, flags
 
 from benchmarks.timing.checkout import MAIN_JOB, BazelRun, Checkout, checkout, empty_cache
 from benchmarks.timing.large import large, pretrained
-from benchmarks.timing.rows import POLYGRAPHY, TOUCHSTONE, Row, in_turns, python, speedup
+from benchmarks.timing.rows import (
+    POLYGRAPHY,
+    TOUCHSTONE,
+    Row,
+    in_turns,
+    print_table,
+    python,
+    speedup,
+)
 
 _PARTS = ("cores", "caching", "exports", "node_cases", "check", "scale", "large", "pretrained")
 _CHOSEN = flags.DEFINE_list("parts", list(_PARTS), "Which parts to run.")
@@ -194,13 +202,7 @@ def measure(server: str, parts: Sequence[str]) -> Iterator[Row]:
 
 
 def main(argv: Sequence[str]) -> int:
-    print("| Work | Measured | Target | |\n|---|---|---|---|")
-    missed = False
-    for row in measure(argv[1], _CHOSEN.value):
-        outcome = row.target and ("met" if row.met else "**missed**")
-        print(f"| {row.work} | {row.measured} | {row.target} | {outcome} |", flush=True)
-        missed |= not row.met
-    return int(missed)
+    return print_table(measure(argv[1], _CHOSEN.value))
 
 
 if __name__ == "__main__":
