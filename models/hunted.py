@@ -1,6 +1,6 @@
 """Float and integer faults that `touchstone hunt` finds in onnxruntime.
 
-docs/onnxruntime-faults.md lists them. Where a right value is stated, it was worked out apart from
+Their known gaps describe them. Where a right value is stated, it was worked out apart from
 the oracle.
 """
 

@@ -1,6 +1,6 @@
 """Faults around quantisers that `touchstone hunt` finds in onnxruntime.
 
-docs/onnxruntime-faults.md lists them. The right values were worked out apart from the oracle.
+Their known gaps describe them. The right values were worked out apart from the oracle.
 """
 
 from typing import Any

@@ -10,6 +10,7 @@ import time
 from absl.testing import absltest
 
 from tests import workspace
+from tests.manual import reader
 
 # Installs an entry whose file says "half" until standard input closes.
 INSTALL = """
@@ -90,18 +91,23 @@ class PipTest(absltest.TestCase):
         self.touchstone("report", "checked.json")
         self.assertIn("onnxruntime", (self.folder / "report.html").read_text())
 
-    def test_the_readmes_test_passes_and_can_fail(self):
-        example, *_ = re.findall(
-            r"```python\n(.*?)```", (workspace.checkout() / "README.md").read_text(), re.S
-        )
-        self.touchstone("golden", "cases.py", "--out", "readme")
+    def test_the_pages_on_a_first_model_can_be_followed(self):
+        clone = workspace.checkout()
+        env = self.env | {"PATH": f"{self.program.parent}:{self.env['PATH']}"}
+        for page in ("getting-started", "triage", "tolerances", "report"):
+            reader.follow(clone / f"docs/{page}.md", clone, env)
+
+    def test_the_manuals_test_passes_and_can_fail(self):
+        page = (workspace.checkout() / "docs/getting-started.md").read_text()
+        *_, example = re.findall(r"```python\n(.*?)```", page, re.S)
+        self.touchstone("golden", "cases.py", "--out", "manual")
         wrong = example.replace("test_my_model", "test_wrong").replace(
             "inputs=", 'expected={"y": [[0, 0, 0]]}, inputs='
         )
-        (self.folder / "readme/exp/test_it.py").write_text(example + wrong)
+        (self.folder / "manual/exp/test_it.py").write_text(example + wrong)
         done = subprocess.run(
             [self.folder / "venv/bin/pytest", "-q"],
-            cwd=self.folder / "readme/exp",
+            cwd=self.folder / "manual/exp",
             env=self.env,
             capture_output=True,
             text=True,

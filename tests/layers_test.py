@@ -1,4 +1,4 @@
-"""The order of imports that docs/architecture.md gives, and where an engine may be named."""
+"""The order of imports that docs/contributing.md gives, and where an engine may be named."""
 
 import ast
 import graphlib

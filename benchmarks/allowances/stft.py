@@ -1,6 +1,6 @@
 """Measures onnxruntime's STFT beside three other transforms, to show where its error comes from.
 
-This is the evidence for Kokoro's known gap: see docs/random-models.md.
+This is the evidence for Kokoro's known gap, whose frames have 20 samples.
 """
 
 from collections.abc import Callable, Sequence

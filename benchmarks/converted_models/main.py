@@ -1,6 +1,6 @@
 """Tries `compare` on what real converters write, healthy and with planted faults.
 
-docs/compare.md has the method and the figures. It exits with 1 if a target is missed.
+docs/figures.md has the method and the figures. It exits with 1 if a target is missed.
 """
 
 import ast

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import sys
 from pathlib import Path
 from unittest import mock
@@ -15,8 +14,9 @@ from tests.explain.command import ExplainTestCase
 from touchstone.runtimes import backend
 
 PAGE = Path("docs/adding-a-backend.md").read_text()
-SECTION = PAGE.partition("## A backend in Python")[2].partition("\n## ")[0]
-BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", SECTION, re.DOTALL))
+BLOCKS = dict(
+    reversed(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
+)  # The first of each kind.
 SWITCH = 'request.options.get("optimize", True)'
 
 
@@ -40,10 +40,11 @@ class OwnBackendTest(ExplainTestCase):
         Path("mine.py").write_text(BLOCKS["python"].replace(SWITCH, switch))
         Path("mine.json").write_text(json.dumps(json.loads(BLOCKS["json"]) | keys))
 
-    def test_the_commands_do_what_the_page_says(self):
-        check, explain = (shlex.split(line)[1:] for line in BLOCKS["sh"].splitlines())
-        self.assertEqual(self.verdict(*check[1:]), "mismatch")
-        status, out, _ = self.touchstone(*explain)
+    def test_its_optimiser_is_blamed(self):
+        self.assertEqual(self.verdict("model.onnx", "--backend=mine.json"), "mismatch")
+        status, out, _ = self.touchstone(
+            "explain", "model.onnx", "--backend=mine.json", "--out=repro"
+        )
         self.assertEqual(status, 1)
         self.assertRegex(out, r"culprit +optimizer\nnode +Mul")
         self.assertRegex(out, r'\nworkaround .*{"optimize": false}')

@@ -37,7 +37,7 @@ def report(title, cases):
 class CoverageTest(absltest.TestCase):
     def test_onnx_node_cases(self):
         node_cases = [case for path, case in CASES if path.parent.name.startswith("onnx_node")]
-        # Exactly: a rise must raise this floor, and the table in docs/popart.md with it.
+        # Exactly: a rise must raise this floor, and the table in docs/figures.md with it.
         self.assertEqual(report("ONNX's node cases", node_cases)["fits"], NODE_CASES_THAT_FIT)
 
     def test_the_corpus(self):

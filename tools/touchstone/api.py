@@ -1,6 +1,6 @@
 """Touchstone from Python: `check`, `assert_correct`, `golden`, `explain`, `compare` and `hunt`.
 
-docs/python.md has an example of each. A keyword that has a `Flag` is also a flag of the command.
+docs/reference.md describes them. A keyword that has a `Flag` is also a flag of the command.
 
 Whatever is slow to import, or needs a library that may be missing, is imported when it is used.
 That also keeps it out of the keys of Bazel's tests, which only call `each_result`.

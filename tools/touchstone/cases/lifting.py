@@ -1,7 +1,7 @@
 """The rewrite that makes a model's noise an input, so that every run of it gets the same.
 
 Noise of a fixed shape is an input of that shape. Any other is read from a pool, round and round,
-so that it serves every shape that the model comes to. docs/random-models.md has the rest.
+so that it serves every shape that the model comes to. docs/models.md has the rest.
 """
 
 import dataclasses

@@ -1,4 +1,4 @@
-"""What `compare` finds. docs/compare.md describes the fields."""
+"""What `compare` finds. As JSON it is what `--json` prints."""
 
 import dataclasses
 import enum

@@ -1,4 +1,14 @@
-"""Decides who is at fault, by experiment. docs/explain.md gives the reasoning."""
+"""Decides who is at fault, by experiment. The first of these that holds gives the culprit.
+
+- The expected values disagree with the oracle: the golden.
+- The torch model does not export, its export has no result by the spec, or on the oracle the export
+  departs from torch by enough to account for the mismatch: the exporter.
+- The case, or its smallest failing piece, passes with the optimiser off: the optimiser.
+- The optimiser cannot be wholly turned off, no node fails alone, and the failing nodes pass once
+  the values between them are outputs, or are multiplied by an input of 1: the optimiser.
+- A piece gives wrong values, crashes or is unsupported; or it is valid, and raises or hangs: the
+  kernel.
+"""
 
 import contextlib
 from collections.abc import Sequence

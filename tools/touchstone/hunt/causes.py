@@ -1,4 +1,11 @@
-"""Tells whether two failures have one cause. docs/hunt.md gives the reasoning."""
+"""Tells whether two failures have one cause, which is a guess. They do if they share these:
+
+- In the optimiser: their passes; and an error's words, a wrong rank, or their knobs, where one's
+  are among the other's. A random graph goes by its operators instead.
+- In a kernel: the operator that is first wrong and its turned arguments, or else an error's words.
+- Among torch's operators: the kind of failure; and their entry, an error's words, or the culprit.
+- In a user's model: the culprit, the node and the kind of failure.
+"""
 
 import re
 from collections.abc import Callable, Collection

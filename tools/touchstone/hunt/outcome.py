@@ -53,7 +53,7 @@ class Known:
 
 @dataclasses.dataclass(kw_only=True)
 class Finding(Known):
-    """One cause of failures, with all that `explain` says of it. See docs/explain.md."""
+    """One cause of failures, with all that `explain` says of it."""
 
     culprit: str
     op_type: str | None

@@ -1,4 +1,4 @@
-"""Runs a model in an onnxruntime session. docs/adding-a-backend.md lists the options."""
+"""Runs a model in an onnxruntime session. docs/engines.md lists the options."""
 
 from __future__ import annotations
 
