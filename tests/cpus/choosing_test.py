@@ -112,14 +112,20 @@ class ChoosingTest(parameterized.TestCase):
             self.assert_unavailable(self.check(), "only on Linux on x86-64")
 
     def test_arm_needs_to_know_the_packages_and_their_versions(self):
-        self.assert_unavailable(self.check("cortex-a53"), 'which "packages"')
+        self.assert_unavailable(self.check("cortex-a53"), 'no "packages"')
         self.write_backend(packages=["not_installed"])
         self.assert_unavailable(self.check("cortex-a53"), "not_installed is not installed")
 
     def test_a_program_that_would_run_on_the_host_gives_no_pass(self):
         code = "subprocess.run(['/bin/true'])"
         self.assertEqual(self.check("native", code).verdict, "pass")
-        self.assert_unavailable(self.check(code=code), "starts /bin/true")
+        self.assert_unavailable(self.check(code=code), "starts true")
+        caught = f"try: {code}\nexcept Exception: pass"
+        self.assert_unavailable(self.check(code=caught), "starts true")
+
+    def test_nor_does_a_runtime_that_goes_on_to_another_python(self):
+        (result,) = api.check("m.onnx", backends="popart", cpu="haswell")
+        self.assert_unavailable(result, "another Python")
 
     def test_the_hosts_choice_of_kernels_is_not_passed_on(self):
         os.environ["OPENBLAS_CORETYPE"] = "Haswell"

@@ -5,7 +5,6 @@ import re
 
 import numpy as np
 
-from touchstone.cases.case import Format
 from touchstone.cases.verdict import Verdict
 from touchstone.explain.backend_runner import BackendRunner
 from touchstone.explain.explanation import Explanation
@@ -50,11 +49,11 @@ def examine(reduction: Reduction, found: Explanation) -> None:
 
 
 def _is_quick_to_emulate(runner: BackendRunner) -> bool:
-    """Whether a user who has asked for no emulation will hardly notice it. torch takes a minute."""
+    """Whether it is worth a user's wait, unasked. An emulated torch takes long to start."""
     engine = ENGINES.get(runner.backend.name)
-    return (
-        bool(engine and engine.format is Format.ONNX and engine.script) and not runner.reuses_fork
-    )
+    if not engine or runner.reuses_fork:
+        return False
+    return bool(engine.packages) and "torch" not in engine.packages
 
 
 def _others(runner: BackendRunner) -> list[Backend]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import faulthandler
 import functools
@@ -10,7 +9,7 @@ import json
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -81,6 +80,8 @@ def serve(load: Callable[[], Engine]) -> None:
     except Exception as error:
         say(json.dumps(_error(error)))
         return
+    if "TOUCHSTONE_EMULATED" in os.environ:  # emulate.sh sets it.
+        engine = _kept_within_emulator(engine)
     python = {
         "executable": sys.executable,
         "path": [str(Path(each).absolute()) for each in sys.path],
@@ -126,10 +127,9 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
     try:
         inputs = protocol.decode_sets(request["input_sets"])
         copies = list(map(dict, inputs))  # A runtime may use these dicts as it likes.
-        with _within_emulator():
-            outputs = engine.run(
-                Request(Path(request["model"]), copies, request["output_names"], request["options"])
-            )
+        outputs = engine.run(
+            Request(Path(request["model"]), copies, request["output_names"], request["options"])
+        )
         reply: dict[str, Any] = {}
         if isinstance(outputs, PartlyRun):
             reply["partly_run"], outputs = outputs.detail, outputs.output_sets
@@ -153,29 +153,28 @@ def _answer(engine: Engine, request: Mapping[str, Any]) -> dict[str, Any]:
         return _error(error)
 
 
-@contextlib.contextmanager
-def _within_emulator() -> Iterator[None]:
-    """Raises Unavailable if the block starts a program that would run on the host's own CPU."""
-    started = _programs_outside_emulator()
-    started.clear()
-    try:
-        yield
-    finally:
-        if started:
-            raise Unavailable(f"it starts {started[0]}, which qemu for x86-64 would not emulate")
+def _kept_within_emulator(engine: Engine) -> Engine:
+    """The engine, which is now unavailable if it starts a program, such as a compiler.
 
-
-@functools.cache  # An audit hook cannot be removed, so there is only one.
-def _programs_outside_emulator() -> list[str]:
-    started: list[str] = []
+    For x86-64, qemu would leave that program to the host's CPU. For Arm, it lacks a shell.
+    """
+    complaints: list[str] = []
 
     def watch(event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("subprocess.Popen", "os.posix_spawn", "os.system"):
-            started.append(os.fsdecode(arguments[0]))
+        if event in ("subprocess.Popen", "os.posix_spawn", "os.system", "os.exec"):
+            program = Path(os.fsdecode(arguments[0])).name
+            complaints.append(f"it starts {program}, and only its own process is emulated")
+            raise Unavailable(complaints[-1])
 
-    if "QEMU_CPU" in os.environ and "QEMU_EXECVE" not in os.environ:  # See emulate.sh.
-        sys.addaudithook(watch)
-    return started
+    def run(request: Request) -> Sequence[Values] | PartlyRun:
+        try:
+            return engine.run(request)
+        finally:
+            if complaints:  # The engine may have caught the first.
+                raise Unavailable(complaints[0])
+
+    sys.addaudithook(watch)
+    return dataclasses.replace(engine, run=run)
 
 
 def _error(error: Exception) -> dict[str, Any]:

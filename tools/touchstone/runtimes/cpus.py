@@ -62,6 +62,8 @@ def emulated(
     try:
         if (sys.platform, platform.machine()) != ("linux", "x86_64"):
             raise Unavailable("a CPU can be emulated only on Linux on x86-64")
+        if backend.describe({}, backend.built_in).python_variable:
+            raise Unavailable("it goes on to another Python, which would not be emulated")
         return _on_x86(named) if cpu in X86 else _on_arm(named, progress)
     except Unavailable as error:
         return dataclasses.replace(named, unavailable=str(error))
@@ -82,7 +84,7 @@ def _on_arm(backend: Backend, progress: Progress) -> Backend:
     """The engine's packages are installed for Arm, in the versions that the backend has here."""
     engine = backend.describe({}, backend.built_in)
     if not engine.packages:
-        raise Unavailable('it does not say which "packages" to install for Arm')
+        raise Unavailable('no "packages" of it are known that run on an emulated Arm CPU')
     versions = _inspect(backend, (*engine.packages, "numpy", "ml_dtypes"))[1]
     for name in engine.packages:
         if not versions[name]:

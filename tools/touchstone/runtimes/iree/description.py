@@ -34,7 +34,6 @@ def _spell(workaround: Options) -> str:
 DESCRIPTION = Description(
     module="touchstone.runtimes.iree.main",
     install="pip install iree-base-compiler iree-base-runtime onnx, or Touchstone's iree extra",
-    packages=("iree-base-compiler", "iree-base-runtime", "onnx"),
     needs_constants=True,
     compile_seconds=60,
     optimizer=Optimizer(
