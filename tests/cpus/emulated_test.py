@@ -9,6 +9,7 @@ import numpy as np
 from absl.testing import absltest, parameterized
 
 from tests import workspace
+from tests.manual import reader
 from touchstone.cases import testing
 
 MODEL = """
@@ -45,10 +46,13 @@ class EmulatedTest(parameterized.TestCase):
         integers = {"a": np.full((8, 64), 255, np.uint8), "b": np.full((64, 16), 127, np.int8)}
         np.savez(cls.folder / "in.npz", **integers, **floats)
 
-    def touchstone(self, verb, cpu, *arguments, **env):
-        has_qemu = shutil.which("qemu-x86_64") or shutil.which("qemu-x86_64-static")
-        if not (has_qemu or cpu.startswith(("cortex", "neoverse"))):
+    def require_qemu_for_x86(self):
+        if not (shutil.which("qemu-x86_64") or shutil.which("qemu-x86_64-static")):
             self.skipTest("qemu-x86_64 is not installed")
+
+    def touchstone(self, verb, cpu, *arguments, **env):
+        if not cpu.startswith(("cortex", "neoverse")):
+            self.require_qemu_for_x86()
         done = subprocess.run(
             [self.folder / "venv/bin/touchstone", verb, "--cpu", cpu, "--json", *arguments],
             cwd=self.folder,
@@ -83,6 +87,11 @@ class EmulatedTest(parameterized.TestCase):
         self.assertTrue(found["script_fails"])
         self.assertIn("reduce_range=True", " ".join(found["evidence"]))
         self.assertIn("haswell, emulated", (self.folder / "r/report.md").read_text())
+
+    def test_the_manuals_example(self):
+        self.require_qemu_for_x86()
+        env = self.env | {"PATH": f"{self.folder}/venv/bin:{self.env['PATH']}"}
+        reader.follow(workspace.checkout() / "docs/cpus.md", workspace.scratch_folder(), env)
 
     def test_a_hunt_runs_on_arm(self):
         found = self.touchstone("hunt", "cortex-a53", "--count", "5", "--out", "hunted")
