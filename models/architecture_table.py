@@ -6,8 +6,11 @@ from models.architecture_builder import Architecture
 from touchstone.authoring import exports_fewer_sizes, exports_wrong_values
 
 _Decoder = functools.partial(Architecture, decodes=True)
+_FROM_ZERO = {"weak": "The state starts at zero, so nothing shows how the first token decays it."}
 # These loop over their tokens in Python, which torch.export can only unroll.
-_Recurrent = functools.partial(Architecture, fixed={"tokens": 5})
+_Recurrent = functools.partial(
+    Architecture, fixed={"tokens": 5}, options=_FROM_ZERO | {"dims": {"batch": 3}}
+)
 
 _SPEECH = {"conv_dim": [16] * 3, "conv_kernel": [10, 8, 8], "conv_stride": [8, 6, 4]}
 _STAGES = {"hidden_sizes": [8, 16], "depths": [1, 1]}
@@ -105,14 +108,16 @@ TABLE = {
     "gpt_neo": _Decoder(
         "GPTNeoForCausalLM", {"attention_types": [[["global", "local"], 1]], "window_size": 4}
     ),
-    "mpt": _Decoder("MptForCausalLM"),
+    "mpt": _Decoder("MptForCausalLM", {"use_cache": True}),
     "smollm3": _Decoder("SmolLM3ForCausalLM", {"no_rope_layer_interval": 2}),
     "xglm": _Decoder("XGLMForCausalLM"),
     # Mixtures of experts.
     "deepseek_v3": _Decoder(
         "DeepseekV3ForCausalLM", _LATENT | {"n_group": 2, "n_routed_experts": 8}
     ),
-    "gpt_oss": _Decoder("GptOssForCausalLM"),
+    "gpt_oss": _Decoder(
+        "GptOssForCausalLM", options={"weak": "Its softmax undoes the maximum that it subtracts."}
+    ),
     "granitemoe": _Decoder("GraniteMoeForCausalLM"),
     "mixtral": _Decoder("MixtralForCausalLM"),
     "olmoe": _Decoder("OlmoeForCausalLM"),
@@ -126,7 +131,9 @@ TABLE = {
     "lfm2": Architecture("Lfm2ForCausalLM", {"layer_types": ["conv", "full_attention"]}),
     "mamba": _Recurrent("MambaForCausalLM"),
     "mamba2": Architecture(
-        "Mamba2ForCausalLM", {"num_heads": 8, "chunk_size": 4}, options={"dims": {"tokens": 8}}
+        "Mamba2ForCausalLM",
+        {"num_heads": 8, "chunk_size": 4},
+        options=_FROM_ZERO | {"dims": {"batch": 3, "tokens": 8}},
     ),
     "rwkv": _Recurrent("RwkvForCausalLM", {"attention_hidden_size": 32}),
     # Encoders with decoders.
@@ -187,15 +194,20 @@ TABLE = {
     "mobilevit": Architecture(
         "MobileViTModel",
         {
-            "hidden_sizes": [8, 8, 8],
-            "neck_hidden_sizes": [4, 4, 8, 8, 8, 8, 16],
+            "hidden_sizes": [16, 16, 16],
+            "neck_hidden_sizes": [8, 8, 16, 16, 16, 16, 16],
             "patch_size": 2,
             "image_size": 128,
         },
     ),
     "pvt_v2": Architecture("PvtV2Model", _PYRAMID),
     "swiftformer": Architecture(
-        "SwiftFormerModel", {"depths": [1, 2], "embed_dims": [8, 16], "downsamples": [True, True]}
+        "SwiftFormerModel",
+        {"depths": [1, 2], "embed_dims": [8, 16], "downsamples": [True, True]},
+        options={
+            "weak": "Its attention takes a softmax along an axis of length 1.",
+            "dims": {"batch": 3},
+        },
     ),
     # Detection.
     "conditional_detr": Architecture(
@@ -244,7 +256,9 @@ TABLE = {
     "chinese_clip": Architecture("ChineseCLIPModel"),
     "clip": Architecture("CLIPModel"),
     "clipseg": Architecture(
-        "CLIPSegForImageSegmentation", {"extract_layers": [0, 1], "reduce_dim": 16}
+        "CLIPSegForImageSegmentation",
+        {"extract_layers": [0, 1], "reduce_dim": 16},
+        fixed={"batch": 2},
     ),
     "owlvit": Architecture("OwlViTModel"),
     "siglip": Architecture("SiglipModel"),
