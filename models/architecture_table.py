@@ -113,7 +113,7 @@ TABLE = {
     "xglm": _Decoder("XGLMForCausalLM"),
     # Mixtures of experts.
     "deepseek_v3": _Decoder(
-        "DeepseekV3ForCausalLM", _LATENT | {"n_group": 2, "n_routed_experts": 8}
+        "DeepseekV3ForCausalLM", _LATENT | {"n_group": 4, "topk_group": 2, "n_routed_experts": 16}
     ),
     "gpt_oss": _Decoder(
         "GptOssForCausalLM", options={"weak": "Its softmax undoes the maximum that it subtracts."}
@@ -198,6 +198,10 @@ TABLE = {
             "neck_hidden_sizes": [8, 8, 16, 16, 16, 16, 16],
             "patch_size": 2,
             "image_size": 128,
+        },
+        options={
+            "weak": "Its depth is fixed, and some early layers hardly reach its outputs.",
+            "dims": {"batch": 2},
         },
     ),
     "pvt_v2": Architecture("PvtV2Model", _PYRAMID),
