@@ -9,8 +9,8 @@ import re
 import subprocess
 
 _STEP = re.compile(
-    r"Save \w+(?: source)? as `(?P<name>[^`]+)`:\n\n```\w+\n(?P<text>.*?)```"
-    r"|Change `(?P<old>[^`]+)` to `(?P<new>[^`]+)` in `(?P<edited>[^`]+)`"
+    r"Save\s[\w\s]+\sas\s`(?P<name>[^`]+)`:\n\n```\w+\n(?P<text>.*?)```"
+    r"|Change\s`(?P<old>[^`]+)`\sto\s`(?P<new>[^`]+)`\sin\s`(?P<edited>[^`]+)`"
     r"|```console\n(?P<session>.*?)```",
     re.DOTALL,
 )

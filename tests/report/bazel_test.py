@@ -205,7 +205,7 @@ class BazelTest(PageTestCase):
         self.assertEqual(self.browser.texts(NAMES), ["split", "gemm"])
         self.workspace.edit("BUILD.bazel", 'environment = "@older//:environment", ', "")
         self.workspace.bazel("test", ":faults_engine", status=3)
-        self.report(1, "--since=before.json")
+        (self.root / "after.json").write_text(json.dumps(self.report(1, "--since=before.json")))
         self.browser.click("#views a[href*=changes]")
         self.assertRegex(self.text("#view"), r"engine: onnxruntime 1\.27\.0 → onnxruntime 1\.3\d")
         (change,) = self.browser.texts(ROWS)
@@ -225,7 +225,6 @@ class BazelTest(PageTestCase):
             self.browser.press(TAB + ENTER)
             self.assertIn(words, self.paste(status))
 
-        (self.root / "after.json").write_text(json.dumps(self.report(1)))
         self.report(1, "before.json", "--since=after.json")
         self.go("view=changes&change=regressed")
         self.assertRegex(self.text(ROWS), r"^gemm faults engine ▼ regressed ✓ pass ✕ mismatch")

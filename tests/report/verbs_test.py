@@ -18,6 +18,7 @@ from tests.report.browser import DOWN, ENTER, ESCAPE
 from tests.report.pages import DIALOG, LINKS, NAMES, PageTestCase
 from touchstone import api
 from touchstone.report import document, page, records, sources
+from touchstone.runtimes import backend
 
 logging.disable(logging.WARNING)
 
@@ -142,7 +143,10 @@ class VerbsTest(PageTestCase):
             (again,) = api.check(repro)
             self.assertEqual(message, again.message)
             ran = subprocess.run(
-                [sys.executable, f"{repro}/repro.py"], capture_output=True, text=True
+                [sys.executable, "-B", f"{repro}/repro.py"],
+                env=backend.own_libraries(),
+                capture_output=True,
+                text=True,
             )
             self.assertIn(re.search(r"expected (\S+)", message)[1][:5], ran.stdout + ran.stderr)
 

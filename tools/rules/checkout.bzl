@@ -7,6 +7,7 @@ _PARTS = [
     ".ci",
     ".github",
     "BUILD.bazel",
+    "CHANGELOG.md",
     "MODULE.bazel",
     "README.md",
     "WORKSPACE",

@@ -89,7 +89,7 @@ class Golden(_Printable):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Explanation(_Printable):
-    """Who is at fault. docs/triage.md describes the fields.
+    """Who is at fault. `explain.explanation` describes the fields.
 
     Attributes:
         ok: Whether nothing is unexpected: it passes with a right golden, or is a known gap.

@@ -50,9 +50,9 @@ lack its last axis, as in torch's exports. The operators of other domains are re
 - MoE: `router_probs` are logits, and `gelu` is the tanh form. The choice of experts has near ties.
 - FastGelu: Its constants are exact, not the six places that the spec prints.
 - NhwcConv: The weights have their channels last too, as the optimiser writes them.
-- Two classes and one score `s`: It is the second class's. The first has `-s`; or `1 - s` with no
-  `post_transform`, in a linear model or in trees with no negative weight. Such trees choose the
-  second class above 0.5, and all else above 0.
+- A classifier of `ai.onnx.ml` with two classes and one score `s`: It is the second class's. The
+  first has `-s`; or `1 - s` with no `post_transform`, in a linear model or in trees with no
+  negative weight. Such trees choose the second class above 0.5, and all else above 0.
 - SVMClassifier: Votes choose the label. Without `prob_a` there is a score for each pair of classes,
   or `-s` and `s` for two classes. With it, libsvm's search gives probabilities, and stops where
   libsvm does.
