@@ -44,6 +44,7 @@ SUITES = ARCHITECTURES + [
     onnx_suite("fused"),
     onnx_suite("hunted"),
     onnx_suite("hunted_quantized"),
+    onnx_suite("hunted_arm", tags = ["manual"]),  # For emulated CPUs.
     onnx_suite("quantized"),
     onnx_suite("random_nodes"),
     onnx_suite("regressions"),

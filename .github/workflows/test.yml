@@ -42,7 +42,7 @@ jobs:
       # A report reads only the last test run, so the results of each are kept before the next.
       # Its logs are then removed, or the next would list those tests as not run.
       - name: Test
-        run: ./bazelw test --config=ci --keep_going //... //backends/onnxruntime:first_onnx_onnxruntime@cortex-a53
+        run: ./bazelw test --config=ci --keep_going //... //backends/onnxruntime:hunted_arm_onnxruntime@neoverse-n2
       - name: Keep their results
         if: ${{ !cancelled() }}
         run: |
