@@ -6,6 +6,7 @@ import functools
 import io
 import logging
 import os
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -105,16 +106,27 @@ def causes(error: BaseException) -> str:
 
 
 def _name_dimensions(graph: onnx_ir.Graph, dynamic: DynamicAxes) -> None:
-    """Puts the source's names in place of torch's symbols, such as `s77`."""
-    names: dict[Any, str] = {
-        value.shape[axis]: name
+    """Puts the source's names in place of torch's symbols, such as `s77`, also in `4*s77`."""
+    names = {
+        str(value.shape[axis]): name
         for value in graph.inputs
         for axis, name in dynamic.get(value.name or "", {}).items()
         if value.shape and value.shape.is_dynamic(axis)
     }
-    for value in (*graph.inputs, *(output for node in graph for output in node.outputs)):
+
+    def operand(symbol: re.Match[str]) -> str:
+        name = names.get(symbol[0], symbol[0])
+        return name if name.isidentifier() else f"({name})"
+
+    def named(size: int | onnx_ir.SymbolicDim) -> int | str | None:
+        if isinstance(size, int) or size.value is None:
+            return size if isinstance(size, int) else None
+        return names.get(size.value) or re.sub(r"\bs\d+\b", operand, size.value)
+
+    nodes = onnx_ir.traversal.RecursiveGraphIterator(graph)
+    for value in (*graph.inputs, *(output for node in nodes for output in node.outputs)):
         if value.shape:
-            value.shape = onnx_ir.Shape([names.get(size, size) for size in value.shape])
+            value.shape = onnx_ir.Shape(map(named, value.shape))
 
 
 @contextlib.contextmanager
