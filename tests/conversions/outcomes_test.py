@@ -1,7 +1,9 @@
 """What `compare` says of real conversions, healthy and faulty."""
 
 import functools
+import re
 import warnings
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -12,6 +14,7 @@ from tests.conversions import testing
 from tests.conversions.testing import changed, draw, network, perceptron
 from touchstone import api
 from touchstone.authoring.torch import exporters
+from touchstone.conversions import diagnosis
 
 warnings.filterwarnings("error", category=RuntimeWarning, module="touchstone|numpy")
 
@@ -54,6 +57,19 @@ class HealthyTest(parameterized.TestCase):
     def test_a_narrow_model_is_equivalent_to_itself(self, name):
         found = api.compare(converted(name), converted(name), draw())
         self.assertEqual((found.outcome, found.outputs[0].max_error), ("equivalent", 0))
+
+    def test_losses_are_grouped_by_module(self):
+        paths = [f"layer.{i}/{part}" for i in range(7) for part in ("query", "key", "out")]
+        nodes = (f"v{i + 1} = MatMul(v{i}, w{i})" for i in range(21))
+        graph = f"g (float[n, 32] v0) => (float[n, 32] v21) {{ {' '.join(nodes)} }}"
+        model = network(graph, **{f"w{i}": (32, 32) for i in range(21)})
+        for node, path in zip(model.graph.node, paths, strict=True):
+            node.name = f"/body/{path}/MatMul"
+        with mock.patch.object(diagnosis, "THOROUGH", 8):
+            found = api.compare(model, testing.float16(model), draw())
+        titles = [found.title(share) for share in found.ranking]
+        self.assertLen([x for x in titles if re.fullmatch(r"3 layers in body\.layer\.\d", x)], 6)
+        self.assertLen([x for x in titles if re.search(r" in body\.layer\.\d\.\w+$", x)], 3)
 
     def test_a_fusion_is_equivalent(self):
         start, weights = "g (float[n, 32] x) => (float[n, 8] y)", {"w": (32, 8), "b": (8,)}

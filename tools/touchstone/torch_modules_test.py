@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
+import onnx
 import torch
 from absl.testing import absltest, parameterized
 from torch import nn
@@ -185,6 +186,18 @@ class Scaled(nn.Module):
 
     def forward(self, x):
         return {Scaled.key: self.linear(x) * Scaled.factor}
+
+
+class DimensionsTest(ModuleTestCase):
+    def test_an_export_has_the_sources_names_in_its_formulas_too(self):
+        source = self.create_tempfile(
+            "cases.py",
+            "from touchstone.authoring import Draw, Suite\nsuite = Suite()\n"
+            "suite.torch('flat', lambda: lambda x: x.flatten().sin(), {'x': Draw(shape=['n', 4])})",
+        )
+        (golden,) = api.golden(source.full_path, out=self.create_tempdir())
+        (y,) = onnx.load(golden.path / "model.onnx").graph.output
+        self.assertEqual(y.type.tensor_type.shape.dim[0].dim_param, "4*n")
 
 
 class RepeatedCheckTest(ModuleTestCase):

@@ -79,8 +79,13 @@ class Sum:
         return dataclasses.replace(total, may_be_exact=is_plain)
 
     def part(self, piece: pieces.Piece) -> "Sum":
-        arrays = {name: piece(x) for name, x in vars(self).items() if isinstance(x, np.ndarray)}
-        return dataclasses.replace(self, **arrays)
+        return dataclasses.replace(
+            self,
+            uncancelled=piece(self.uncancelled),
+            drift=piece(self.drift),
+            absorbed=piece(self.absorbed),
+            transformed=piece(self.transformed),
+        )
 
     @property
     def partial(self) -> Tensor:
