@@ -20,6 +20,9 @@ from touchstone.runtimes.errors import Unavailable
 
 Progress = Callable[[str], AbstractContextManager[object]]
 
+# Bytecode must move with its source, since to compile under emulation triples the time of a start.
+BYTECODE_IN_PLACE = {"PYTHONPYCACHEPREFIX": ""}
+
 _GLIBC_MINOR = 39  # Of the emulated system. It runs the wheels for this glibc, and for all before.
 _PYTHON = "{}.{}".format(*sys.version_info)  # The same as ours, so that ours can compile for it.
 _WHEEL_FLAGS = (
@@ -63,7 +66,7 @@ def _installed(what: str, installer: Sequence[str], progress: Progress) -> Path:
         with files.scratch_folder(cache) as scratch:
             done = subprocess.run(
                 [sys.executable, "-P", "-m", *installer, scratch / "new"],
-                env={**os.environ, **own_libraries()},
+                env={**os.environ, **own_libraries(), **BYTECODE_IN_PLACE},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 text=True,

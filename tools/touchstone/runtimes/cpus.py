@@ -93,7 +93,8 @@ def _on_arm(backend: Backend, progress: Progress) -> Backend:
     wanted = [f"{name}=={v.partition('+')[0]}" for name, v in versions.items() if v]
     qemu, python = arm_packages.emulator(progress), arm_packages.python(progress)
     guest = backend.on_python(str(python), str(arm_packages.wheels(wanted, progress)))
-    env = {**guest.env, "PYTHONNOUSERSITE": "1"}  # The user's own packages are for x86-64.
+    # The user's own packages are for x86-64.
+    env = {**guest.env, **arm_packages.BYTECODE_IN_PLACE, "PYTHONNOUSERSITE": "1"}
     return dataclasses.replace(guest, env=env, emulator=(*_EMULATE, str(qemu), backend.cpu))
 
 
