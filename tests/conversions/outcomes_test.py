@@ -66,7 +66,7 @@ class HealthyTest(parameterized.TestCase):
         for node, path in zip(model.graph.node, paths, strict=True):
             node.name = f"/body/{path}/MatMul"
         with mock.patch.object(diagnosis, "THOROUGH", 8):
-            found = api.compare(model, testing.float16(model), draw())
+            found = api.compare(model, testing.float16(model), {"v0": draw()["x"]})
         titles = [found.title(share) for share in found.ranking]
         self.assertLen([x for x in titles if re.fullmatch(r"3 layers in body\.layer\.\d", x)], 6)
         self.assertLen([x for x in titles if re.search(r" in body\.layer\.\d\.\w+$", x)], 3)
