@@ -206,7 +206,7 @@ class ReadingTest(PageTestCase):
         self.assertRegex(self.text(DIALOG), "no known gap covers it any more.* ort 1 → ort 2")
 
     def test_architectures_have_a_matrix_with_the_culprits(self):
-        gap = "The exporter gives NaN in a masked row. It has been reported."
+        gap = "The exporter gives NaN in a masked row."
         results = [record("bert", backend=name, suite="architectures") for name in ("ort", "tract")]
         results += [
             record("modernbert", "mismatch", gap=gap, suite="architectures_more"),

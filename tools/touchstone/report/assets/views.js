@@ -83,9 +83,9 @@ function casesView(filters) {
       chip(row.cells[column], filters, tellingNotes(row.cells[column].result).length ? "*" : ""))];
 }
 
-// A known gap's reason starts by saying whose fault or limit it is.
+// A known gap's reason says whose fault or limit it is.
 function culpritOf(result) {
-  if (result.kind === "known gap") return reasonOf(result).split(/(?<=\.)\s+(?=[A-Z])/)[0];
+  if (result.kind === "known gap") return reasonOf(result);
   return result.kind === "unexpected" && result.verdict !== "pass" && `Not yet explained: ${result.message ?? ""}`;
 }
 
