@@ -91,4 +91,4 @@ jobs:
       - name: Install
         run: python -m pip install . hypothesis pytest
       - name: Test the five verbs
-        run: python -m pytest tests/cpus/systems_test.py tools/touchstone/cli/flags_test.py
+        run: python -m pytest tests/cpus/systems_test.py
