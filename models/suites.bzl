@@ -31,8 +31,10 @@ _16_TOKENS = _PRETRAINED | {"shapes": {"batch_size": "1", "sequence_length": "16
 
 _FROM_THE_TABLE = {"deps": [":architecture_table"], "environment": _TRANSFORMERS["environment"]}
 
-ARCHITECTURES = [
-    torch_suite("architectures", tags = ["architectures"], **_FROM_THE_TABLE),
+# An engine that compiles each model would take an hour over all of them.
+TEN_ARCHITECTURES = [torch_suite("architectures", tags = ["architectures"], **_FROM_THE_TABLE)]
+
+ARCHITECTURES = TEN_ARCHITECTURES + [
     torch_suite("architectures_more", chunks = 4, tags = ["architectures", "more_architectures"], **_FROM_THE_TABLE),
 ]
 

@@ -4,7 +4,8 @@ def bazel_command(ctx):
     """How to reach this target, with `{}` in place of `test` or `run`."""
     if Label("//:bazelw").workspace_name:
         return "bazel {}"  # In another repository, which has neither our wrapper nor our configs.
-    return "./bazelw {}" + "".join([" --config=" + tag for tag in ("pretrained", "engines") if tag in ctx.attr.tags])
+    tags = ["architectures"] if "architectures" in ctx.attr.tags else ["pretrained", "engines"]
+    return "./bazelw {}" + "".join([" --config=" + tag for tag in tags if tag in ctx.attr.tags])
 
 def label_text(label):
     """A label as people type it."""
