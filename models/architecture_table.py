@@ -31,8 +31,8 @@ _WHOLE_CHUNKS = exports_fewer_sizes(
 _CHUNKED = {"gaps": {"dynamo": _WHOLE_CHUNKS, "pt2": _WHOLE_CHUNKS}}
 _MASKED_ROWS = exports_wrong_values(
     "input set 0: 792 of 3168 elements differ",
-    "A padded token whose window holds only padding attends to nothing. Torch gives zeros for such "
-    "a row, and the export of attention does not.",
+    "The exporter's attention does not give zeros, as torch does, for a padded token whose window "
+    "holds only padding.",
 )
 
 IN_THE_MAIN_JOB = {

@@ -9,7 +9,6 @@ import numpy as np
 import numpy.typing as npt
 
 from touchstone.cases.errors import InputError
-from touchstone.numerics.floats import limits
 from touchstone.numerics.values import Tensor, is_inexact
 
 Shape = tuple[int, ...]
@@ -19,7 +18,7 @@ Shape = tuple[int, ...]
 class Draw:
     """Seeded values: floats in [-1, 1), integers from 0 to 19, or whatever the model needs.
 
-    Integers of 16 bits or fewer are data and not counts, so they fill their type's whole range.
+    Integers of 8 or 16 bits are data and not counts, so they fill their type's whole range.
 
     Attributes:
         shape: Sizes, and names for dynamic ones. An ONNX model's own shape is the default.
@@ -38,9 +37,9 @@ class Draw:
             return np.asarray(parts[0] + 1j * parts[1]).astype(dtype)
         if is_inexact(dtype):
             return Uniform(-1, 1).sample(rng, shape, dtype)
-        if dtype.kind != "b" and dtype.itemsize <= 2:
-            return Uniform(limits(dtype).min, limits(dtype).max + 1).sample(rng, shape, dtype)
-        return Uniform(0, 2 if dtype.kind == "b" else 20).sample(rng, shape, dtype)
+        if dtype.kind in "iu" and dtype.itemsize <= 2:
+            return Uniform(np.iinfo(dtype).min, np.iinfo(dtype).max + 1).sample(rng, shape, dtype)
+        return Uniform(0, 2 if dtype.kind in "bV" else 20).sample(rng, shape, dtype)
 
 
 @dataclasses.dataclass(frozen=True)

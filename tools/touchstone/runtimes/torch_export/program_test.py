@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from absl.testing import absltest
 
-from touchstone.runtimes import protocol
+from touchstone.runtimes import programs, protocol
 from touchstone.runtimes.child import Request
 from touchstone.runtimes.torch_export import program
 
@@ -21,6 +21,17 @@ class ProgramTest(absltest.TestCase):
             x = np.uint16([0xBF80, 0x4000]).view(protocol.dtype_named("bfloat16"))  # -1 and 2.
             (outputs,) = program.run(Request(path, [{"x": x}], ["y"], {}))
         self.assertEqual(outputs["y"]["bfloat16"].tolist(), [0, 0x4000])
+
+    def test_an_empty_input_has_the_strides_that_torch_gives_one(self):
+        x = np.zeros((2, 0, 8), np.float32)
+        given = []
+
+        def call(tensor):
+            given.append(tensor.stride())
+            return programs.ProgramResults([tensor], {})
+
+        programs.run(Request(Path(), [{"x": x}], ["y"], {}), call)
+        self.assertEqual(given, [torch.empty(x.shape).stride()])
 
     def test_nor_does_importing_the_runtime(self):
         code = "import sys; sys.modules['ml_dtypes'] = None; import touchstone.runtimes.programs"
