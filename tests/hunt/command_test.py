@@ -72,9 +72,11 @@ class CommandTest(parameterized.TestCase):
 
     def test_other_inputs_find_what_drawn_ones_miss(self):
         self.assertEqual(api.check("tail.onnx")[0].verdict, "pass")
-        finding, underflow = api.hunt("tail.onnx", count=100, out="found").findings
-        self.assertEqual((finding.culprit, finding.op_type), ("kernel", "Sigmoid"))
-        self.assertEqual(underflow.verdict, "inconclusive")
+        findings = api.hunt("tail.onnx", count=100, out="found").findings
+        self.assertCountEqual(
+            [(each.verdict, each.culprit, each.op_type) for each in findings],
+            [("mismatch", "kernel", "Sigmoid"), ("inconclusive", "unknown", None)],
+        )
         again = api.hunt("tail.onnx", count=200, seed=1, known="found", out="again")
         self.assertEqual((again.findings, bool(again.known[0].count)), ([], True))
         self.touchstone("hunt tail.onnx --range x=-2:2 --count 100 --out found", 0)
@@ -105,7 +107,8 @@ class CommandTest(parameterized.TestCase):
         self.assertEqual(process.returncode, 130)
         for record in (printed, json.loads(Path("found/hunt.json").read_text())):
             self.assertTrue(record["interrupted"])
-            self.assertEqual(api.check(record["findings"][0]["repro"])[0].verdict, "mismatch")
+            verdicts = [api.check(each["repro"])[0].verdict for each in record["findings"]]
+            self.assertIn("mismatch", verdicts)
 
     def test_the_report_shows_names_as_text(self):
         model = testing.model(TAIL)

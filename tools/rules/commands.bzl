@@ -4,8 +4,12 @@ def bazel_command(ctx):
     """How to reach this target, with `{}` in place of `test` or `run`."""
     if Label("//:bazelw").workspace_name:
         return "bazel {}"  # In another repository, which has neither our wrapper nor our configs.
-    tags = ["architectures"] if "architectures" in ctx.attr.tags else ["pretrained", "engines"]
-    return "./bazelw {}" + "".join([" --config=" + tag for tag in tags if tag in ctx.attr.tags])
+    return "./bazelw {}" + "".join([" --config=" + name for name in _configs(ctx.attr.tags)])
+
+def _configs(tags):
+    if "architectures" in tags:
+        return ["architectures"]  # This one selects its targets on the further engines too.
+    return [tag for tag in ("pretrained", "engines") if tag in tags]
 
 def label_text(label):
     """A label as people type it."""

@@ -84,7 +84,7 @@ def _feed(value: Value) -> torch.Tensor:
     name = protocol.name_of(value.dtype) if isinstance(value, np.ndarray) else ""
     if not isinstance(value, np.ndarray) or not hasattr(torch, name):
         raise TypeError(f"torch has no tensor for {describe(value)}")
-    if not value.size:  # numpy would give it strides of 0, on which ExecuTorch aborts.
+    if not value.size:  # numpy would give it strides of 0, on which an engine may abort.
         return torch.empty(value.shape, dtype=getattr(torch, name))
     if protocol.is_numpy(name):
         return torch.from_numpy(value.copy())
