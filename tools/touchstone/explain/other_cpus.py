@@ -51,7 +51,7 @@ def examine(reduction: Reduction, found: Explanation) -> None:
 def _is_quick_to_emulate(runner: BackendRunner) -> bool:
     """Whether it is worth a user's wait, unasked. An emulated torch takes long to start."""
     engine = ENGINES.get(runner.backend.name)
-    if not engine or runner.reuses_fork:
+    if not engine or not runner.backend.starts_python or runner.reuses_fork:
         return False
     return bool(engine.packages) and "torch" not in engine.packages
 
