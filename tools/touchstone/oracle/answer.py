@@ -20,7 +20,7 @@ from touchstone.numerics.refusals import Refused
 from touchstone.numerics.runs import GoldenRun, OneByOne, Results, Run, Runner, Visitor
 from touchstone.numerics.values import Values, leaves
 from touchstone.oracle.graph.evaluator import Evaluator, Follower, GraphOutputs, Hook, Step
-from touchstone.oracle.graph.operations import hook_for
+from touchstone.oracle.graph.operations import hook_for, is_visited
 from touchstone.oracle.graph.operators import table
 
 # For the time left: about how many runs an input set takes, and how many to find its blind spots.
@@ -78,9 +78,13 @@ class GraphRunner(Runner):
         return self._evaluator.run_together(
             self._inputs,
             self._hook(golden or (lambda operation: operation.outputs)),
-            [Follower(self._hook(visitor)) for visitor in visitors],
+            [self._follower(visitor) for visitor in visitors],
             golden.forget_passed if golden else lambda: None,
         )
+
+    def _follower(self, visitor: Visitor) -> Follower:
+        hook = self._hook(visitor)
+        return Follower(hook) if self._change else Follower(hook, acts_on=is_visited)
 
     def _hook(self, visitor: Visitor) -> Hook:
         hook, change = hook_for(visitor), self._change

@@ -66,7 +66,7 @@ class FaultyGraph:
         outputs, results = self._evaluator.run_together(
             {name: inputs[name] for name in self._fed},
             _on_steps(hook) if hook else None,
-            [Follower(_on_steps(each), place, only_there=True) for place, each in faulty],
+            [_faulty_at(place, each) for place, each in faulty],
         )
         return outputs.wide(), results
 
@@ -136,6 +136,10 @@ class FaultyGraph:
         if node.op_type == "If":
             return [_made_from([*inputs, *pair]) for pair in zip(*bodies, strict=True)]
         return [_made_from([*inputs, *bodies[0]]) for _ in node.output]
+
+
+def _faulty_at(place: Place, hook: Hook) -> Follower:
+    return Follower(_on_steps(hook), place, acts_on=lambda node: node.place == place)
 
 
 def _on_steps(hook: Hook) -> evaluator.Hook:

@@ -18,6 +18,7 @@ import numpy as np
 
 from touchstone.cases import cores, progress
 from touchstone.numerics.faults import Place
+from touchstone.numerics.values import Tensor
 from touchstone.oracle.graph.prepared import Frame, PreparedGraph, PreparedNode, read_initializer
 from touchstone.oracle.graph.protos import Typed
 from touchstone.oracle.graph.steps import Hook
@@ -26,8 +27,8 @@ from touchstone.oracle.graph.steps import Hook
 _STRETCH = 2**19
 # If a model's weights have at most this many elements, they are kept for the next run.
 _KEPT = 2**25
-# An int64 tensor of at most this many elements may be a shape, on which runs are likely to agree.
-_LARGEST_SHAPE = 8
+# Two tensors are compared whole only if they agree in a sample of about this many elements.
+_SAMPLE = 64
 # Once glibc has freed a block of this many bytes, it reuses smaller ones. Until then it gives each
 # back to Linux, and page faults take a fifth of the time.
 _HEAP_THRESHOLD_BYTES = 31 << 20
@@ -36,13 +37,13 @@ _HEAP_THRESHOLD_BYTES = 31 << 20
 class Follower(NamedTuple):
     """A run beside the leader, with a hook of its own.
 
-    It copies the leader's values until it reaches the main graph's node that holds `start`. If its
-    hook changes `only_there`, it is spared the later nodes that have no inner ones.
+    It copies the leader's values until it reaches the main graph's node that holds `start`. Of the
+    nodes that have no inner ones, its hook is shown only those that it `acts_on`.
     """
 
     hook: Hook | None
     start: Place = ()
-    only_there: bool = False
+    acts_on: Callable[[PreparedNode], bool] = lambda node: True
 
 
 class WeightReader:
@@ -85,7 +86,7 @@ class LockstepRun:
         self.frame = graph.start(arguments, Frame({}, follower.hook, depth=0))
         self.error: Exception | None = None
         self._start, self._has_started = follower.start[:1], not follower.start
-        self._only_there = follower.only_there
+        self._acts_on = follower.acts_on
 
     def lead(self, weights: WeightReader, *, is_followed: bool) -> Iterator[list[_LeaderResult]]:
         """Runs the graph, and yields each stretch. Its values are kept only if it `is_followed`."""
@@ -123,10 +124,10 @@ class LockstepRun:
         if led.node.is_plain and all(map(operator.is_, inputs, led.inputs)):
             computed = led.computed
         else:
-            computed = [*map(_shared, led.node.compute(inputs, self.frame), led.computed)]
-        if self._only_there and led.node.is_plain and led.node.place != self._start:
-            return computed
-        return led.node.hooked(inputs, computed, self.frame)
+            computed = led.node.compute(inputs, self.frame)
+        if self._acts_on(led.node) or not led.node.is_plain:
+            computed = led.node.hooked(inputs, computed, self.frame)
+        return [*map(_shared, computed, led.outputs)]
 
 
 def run(
@@ -166,11 +167,18 @@ def run(
 
 
 def _shared(own: Typed, leaders: Typed) -> Typed:
-    """The leader's own object if both values are the same small integer tensor.
+    """The leader's own object if both values are the same tensor, bit for bit.
 
-    A later node that sees the very objects that the leader read takes the leader's result.
+    A later node that sees the very objects that the leader read takes the leader's result. So runs
+    share their shapes, and a run whose difference has been rounded away does no more arithmetic.
     """
     a, b = own.value, leaders.value
-    if isinstance(a, np.ndarray) and a.dtype == np.int64 and a.size <= _LARGEST_SHAPE:
-        return leaders if own.type == leaders.type and np.array_equal(a, b) else own
-    return own
+    if a is b or not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return own
+    if a.shape != b.shape or (a.size > _SAMPLE and _sample(a) != _sample(b)):
+        return own
+    return leaders if a.tobytes() == b.tobytes() and own.type == leaders.type else own
+
+
+def _sample(tensor: Tensor) -> bytes:
+    return np.asarray(tensor.flat[:: tensor.size // _SAMPLE | 1]).tobytes()

@@ -86,6 +86,26 @@ class LockstepTest(parameterized.TestCase):
         np.testing.assert_array_equal(too_late()["t3"], leader.wide()["t3"])
         self.assertGreater(np.abs(alone - leader.wide()["t3"]).max(), 0.1)
 
+    @parameterized.parameters((0, 1e-9, True), (1, 1, False), (2, -0.5, False))
+    def test_only_a_follower_with_the_very_same_values_shares_the_rest(self, at, change, shares):
+        """The last two change one element that no sample holds: by 1, and from 0 to -0."""
+        model = onnx.parser.parse_model(
+            """<ir_version: 9, opset_import: ["": 20]> g (float[1000] x) => (float[1000] y)
+            { a = Neg(x)  b = Ceil(a)  y = Reciprocal(b) }"""
+        )
+        x = -np.float32([0.5, 0.5, 0, *[3.5] * 997])
+
+        def nudging(step):
+            if step.node.output[0] != "a":
+                return step.outputs
+            return [np.where(np.arange(1000) == at, step.outputs[0] + change, step.outputs[0])]
+
+        leader, (follower,) = Evaluator(model).run_together({"x": x}, None, [Follower(nudging)])
+        self.assertEqual(follower()["y"] is leader.wide()["y"], shares)
+        np.testing.assert_array_equal(
+            follower()["y"], Evaluator(model).run_wide({"x": x}, nudging)["y"]
+        )
+
     def test_what_stops_a_follower_stops_no_other(self):
         def stopping(step):
             require(step.node.output[0] != "m1", "enough")

@@ -11,6 +11,7 @@ from touchstone.numerics.runs import Visitor
 from touchstone.numerics.values import Tensor, Value
 from touchstone.oracle.graph.evaluator import Hook, Step
 from touchstone.oracle.graph.operators.family import IN_STEPS, EvaluatedNode
+from touchstone.oracle.graph.prepared import PreparedNode
 
 
 def decides(step: Step) -> bool:
@@ -20,11 +21,16 @@ def decides(step: Step) -> bool:
     return jumps or not any(map(is_wide, _tensors(step.outputs)))
 
 
+def is_visited(node: Step | PreparedNode) -> bool:
+    """Whether it may round or decide. The steps of a fused operator are visited in its place."""
+    return node.operator is not None and node.operator.rounding not in (Rounding.PASSIVE, IN_STEPS)
+
+
 def hook_for(visitor: Visitor) -> Hook:
     """A hook that calls `visitor` on each node that rounds or decides, at any depth."""
 
     def hook(step: Step) -> list[Value]:
-        if not step.operator or step.operator.rounding in (Rounding.PASSIVE, IN_STEPS):
+        if not is_visited(step):
             return step.outputs
         if not any(map(is_wide, _tensors([*step.inputs, *step.outputs]))):
             return step.outputs

@@ -120,6 +120,7 @@ class PreparedNode:
     """One node of a prepared graph.
 
     Attributes:
+        operator: None for a call of one of the model's functions.
         ends: The values that no later node reads.
         is_plain: Whether it has no subgraph and no inner steps, so that `compute` calls no hook.
         makes_weights: Whether it computes from weights and constants alone.
@@ -135,7 +136,7 @@ class PreparedNode:
         operator = f"{domain}.{proto.op_type}" if domain else proto.op_type
         name = proto.name or next(filter(None, proto.output), "")
         self._label = f"node {name!r} ({operator}, opset {self._opset})"
-        self._operator: Operator | None = None
+        self.operator: Operator | None = None
         self.reads = graphs.names_read(proto)
         self.ends: list[str] = []
         self.is_plain = self.makes_weights = False
@@ -147,9 +148,12 @@ class PreparedNode:
         return [frame.values[name] if name else ABSENT for name in self.inputs]
 
     def compute(self, inputs: Sequence[Typed], frame: Frame) -> list[Typed]:
-        with refusing(self._label):
+        try:
             outputs = self._evaluate(inputs, frame)
             return [outputs[i] if name else ABSENT for i, name in enumerate(self.outputs)]
+        except Exception:
+            with refusing(self._label):  # To enter it for every node would cost as the node does.
+                raise
 
     def write(self, outputs: Sequence[Typed], frame: Frame) -> None:
         frame.values.update(zip(self.outputs, outputs, strict=True))
@@ -177,9 +181,10 @@ class PreparedNode:
             depth=frame.depth,
             compute=compute,
             place=self.place,
-            operator=self._operator,
+            operator=self.operator,
         )
-        return _replace(outputs, frame.hook(step))
+        values = frame.hook(step)
+        return outputs if values is step.outputs else _replace(outputs, values)
 
     def _prepare(
         self, domain: str, library: _Library
@@ -196,13 +201,13 @@ class PreparedNode:
                 [*inputs, *omitted], Frame({}, frame.hook, frame.depth + 1)
             )
 
-        schema, self._operator = table.find(domain, node.op_type, self._opset)
+        schema, self.operator = table.find(domain, node.op_type, self._opset)
         if not schema:
-            return self._with_steps(VendorNode(node, self._operator))
-        if self._operator not in control_flow.OPERATORS:
-            return self._with_steps(SchemaNode(node, schema, library.opsets, self._operator))
+            return self._with_steps(VendorNode(node, self.operator))
+        if self.operator not in control_flow.OPERATORS:
+            return self._with_steps(SchemaNode(node, schema, library.opsets, self.operator))
 
-        kernel, attributes = self._operator.kernel, read_attributes(node, schema)
+        kernel, attributes = self.operator.kernel, read_attributes(node, schema)
         prepared = {
             name: PreparedGraph(graph, library, (*self.place, name))
             for name, graph in named_subgraphs(node)
