@@ -1,6 +1,6 @@
 """Measures what one check costs, as ratios within this run. Exits with 1 if a target is missed.
 
-docs/figures.md has the method. It wants two idle cores, and a quarter of an hour.
+docs/figures.md has the method. It wants two idle cores, and ten minutes.
 """
 
 import io
