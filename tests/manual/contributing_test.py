@@ -13,6 +13,12 @@ class ContributingTest(absltest.TestCase):
         clone.write({"user.bazelrc": startup})
         self.addCleanup(clone.close)
         reader.follow(clone.root / "docs/contributing.md", clone.root, clone.env)
+        # A failing test prints `run` commands with its own config, for targets that have no tags.
+        for config in ("architectures", "engines", "pretrained"):
+            with self.subTest(config):
+                self.assertIn(
+                    "usage", clone.bazel("run", f"--config={config}", "//:report", "--", "-h")
+                )
 
 
 if __name__ == "__main__":
