@@ -8,15 +8,17 @@ from unittest import mock
 from absl.testing import absltest, parameterized
 
 from touchstone import api
+from touchstone.cases.verdict import Verdict
 from touchstone.explain import testing as planted
 from touchstone.explain.backend_runner import BackendRunner, pass_names
-from touchstone.hunt import attempts, findings, session, summary
+from touchstone.hunt import attempts, findings, session, summary, triage
 from touchstone.hunt.graphs import growing
 from touchstone.hunt.graphs.patterns.table import PATTERNS
 from touchstone.hunt.graphs.source import Graphs
 from touchstone.hunt.knobs import RIVALS, InvalidChoices, Knobs, Plan, Recipe
 from touchstone.hunt.outcome import Outcome
 from touchstone.runtimes import backend
+from touchstone.verdicts.result import Result
 
 HEALTHY = Recipe("mish")
 # The CPU's transformers that a default session runs on any x86 machine.
@@ -163,6 +165,19 @@ class GroupingTest(parameterized.TestCase):
         (finding,) = self.hunt(turned("reciprocal_product", type="int32")).findings
         self.assertTrue(finding.out_of_time)
         self.assertEqual(api.check(finding.repro)[0].verdict, "mismatch")
+
+    def test_a_documented_loss_is_listed_and_is_no_finding(self):
+        found = self.hunt(Recipe("quantizers_in_a_row", {"grid.scale": 2}))
+        self.assertEmpty(found.findings)
+        (loss,) = found.lossy
+        self.assertIn("disable_double_qdq_remover", loss.spelled)
+
+    def test_a_failure_that_does_not_come_again_is_no_documented_loss(self):
+        source, result = Graphs(), Result("once", "onnxruntime", Verdict.MISMATCH)
+        failure = triage.FailedTrial(source.make(Knobs(HEALTHY)), result, triage.VALUES)
+        with BackendRunner(backend.resolve("onnxruntime"), 20, start_timeout=100) as runner:
+            session.greet(runner)
+            self.assertIsNone(triage.Triage(runner, source, self.fail).loss(failure))
 
     def test_a_stated_limit_is_no_finding(self):
         found = self.hunt(turned("random", step_1="GRU", type="float64"), HEALTHY)

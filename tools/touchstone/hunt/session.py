@@ -143,7 +143,7 @@ class HuntSession:
     def _attempts(self) -> Generator[Attempt, None, None]:
         runner, source, settings = self._runner, self._source, self._settings
         if settings.workers and settings.workers.count > 1 and isinstance(source, Graphs):
-            yield from attempts_by(settings.workers, runner, source, settings.seed)
+            yield from attempts_by(settings.workers, source, settings.seed, runner.timeout)
         else:
             plans = knobs.steer(source.plan, settings.seed)
             yield from attempts(runner, source, (plan.choices for plan in plans))

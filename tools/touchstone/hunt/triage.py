@@ -104,7 +104,8 @@ class Triage:
         switches = self.runner.description.optimizer
         for loss in switches.losses if switches and failure.gist == VALUES else ():
             if self._passes(failure.trial, loss.beside(self.runner.backend.options)):
-                return loss
+                # A fault that comes and goes may seem to be cured by any switch.
+                return None if self._passes(failure.trial, {}) else loss
         return None
 
     def shrink(self, failure: FailedTrial) -> tuple[FailedTrial, Cause]:

@@ -1,8 +1,8 @@
 """Spreads a hunt's generated graphs over several processes, each with a runtime of its own.
 
 Every worker makes the same plans, and tries its share of them. The hunt takes their reports in the
-order of the plans, and tries each graph that fails again itself. So what it finds does not depend
-on the number of workers.
+order of the plans, and traces each failure itself. So what it finds does not depend on the number
+of workers.
 
 A worker is a new Python: a fork is unsafe beside the caller's threads, and `multiprocessing` would
 run the caller's script again.
@@ -24,9 +24,11 @@ from touchstone.explain.backend_runner import BackendRunner
 from touchstone.hunt import knobs
 from touchstone.hunt.attempts import Attempt, Judged, attempts
 from touchstone.hunt.graphs.source import Graphs
-from touchstone.hunt.knobs import Knobs, Recipe
+from touchstone.hunt.knobs import Knobs
+from touchstone.hunt.triage import FailedTrial
 from touchstone.runtimes.backend import Backend, own_libraries
 from touchstone.runtimes.process import PATIENT_START
+from touchstone.verdicts.result import Result
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,20 +49,19 @@ class _Share:
     timeout: float
 
 
-def attempts_by(
-    workers: Workers, runner: BackendRunner, source: Graphs, seed: int
-) -> Iterator[Attempt]:
+def attempts_by(workers: Workers, source: Graphs, seed: int, timeout: float) -> Iterator[Attempt]:
     """As `attempts`, for all the plans of a hunt. The workers end when this is closed."""
     with contextlib.ExitStack() as stack:
-        shares = (_Share(workers, i, seed, runner.timeout) for i in range(workers.count))
+        shares = (_Share(workers, i, seed, timeout) for i in range(workers.count))
         for reports in itertools.cycle([stack.enter_context(_worker(each)) for each in shares]):
             try:
-                report: Attempt | Recipe = pickle.load(reports)
+                attempt, failed = pickle.load(reports)
             except EOFError:
                 raise InputError("one of the hunt's processes has ended; try --jobs 1") from None
-            if isinstance(report, Recipe):  # That of a graph that failed.
-                (report,) = attempts(runner, source, [Knobs(report)])
-            yield report
+            if failed:
+                trial = source.make(Knobs(attempt.recipe))
+                attempt = dataclasses.replace(attempt, failure=FailedTrial.of(trial, failed))
+            yield attempt
 
 
 @contextlib.contextmanager
@@ -90,11 +91,15 @@ def _work(share: _Share, reports: IO[bytes]) -> None:
     with BackendRunner(backend, share.timeout, start_timeout=PATIENT_START) as runner:
         runner.adapts = runner.reuses_fork = True
         for attempt in attempts(runner, source, (plan.choices for plan in plans)):
-            report: Attempt | Recipe = attempt
-            if isinstance(attempt, Judged):
-                passed = dataclasses.replace(attempt, trial=None)
-                report = attempt.recipe if attempt.failure else passed
-            pickle.dump(report, reports)
+            pickle.dump(_report(attempt), reports)
+
+
+def _report(attempt: Attempt) -> tuple[Attempt, Result | None]:
+    """The attempt without its trial, which does not pickle; and its result, if it failed."""
+    if not isinstance(attempt, Judged):
+        return attempt, None
+    failed = attempt.failure.result if attempt.failure else None
+    return dataclasses.replace(attempt, trial=None, failure=None), failed
 
 
 if __name__ == "__main__":
