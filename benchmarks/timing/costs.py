@@ -100,7 +100,7 @@ def growth(folder: Path) -> Iterator[Row]:
 
 def hunt(folder: Path) -> Iterator[Row]:
     known = _checkout() / "backends/onnxruntime/hunt.json"
-    # Seeds 1 and 3 meet a kernel that reads stale memory, so their findings vary even on one core.
+    # Now and then, even on one core, a hunt also finds that QLinearConv reads stale memory.
     command = (*TOUCHSTONE, "hunt", "--count=3000", "--seed=2", f"--known={known}", "--json")
     two, one = (
         python(folder, *command, f"--out=on_{cores}", cores=cores, status=None) for cores in (2, 1)
