@@ -14,6 +14,7 @@ LAYERS = [
     "cli bazel",
     "api",
     "request",
+    "keywords",
     "report",
     "kernels",
     "hunt",

@@ -19,8 +19,7 @@ from touchstone.cases.case import Case, Format
 from touchstone.cases.errors import InputError, NothingToCompare, missing_extra
 from touchstone.cases.verdict import Verdict
 from touchstone.check import pool
-from touchstone.report.api_results import Comparison, Explanation, Golden, Hunt, Result, Results
-from touchstone.request import (
+from touchstone.keywords import (
     BACKEND,
     FORCE,
     TIMEOUT,
@@ -33,13 +32,11 @@ from touchstone.request import (
     Hunting,
     Model,
     Tensors,
-    UserRequest,
     duration,
-    listed,
-    next_step,
-    one_set,
     whole_number,
 )
+from touchstone.report.api_results import Comparison, Explanation, Golden, Hunt, Result, Results
+from touchstone.request import UserRequest, listed, next_step, one_set
 from touchstone.runtimes import backend as backend_files
 from touchstone.verdicts.gap_update import Ledger
 from touchstone.verdicts.result import Refusal, StaleGap

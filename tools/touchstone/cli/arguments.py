@@ -13,7 +13,7 @@ from absl.flags import argparse_flags
 
 from touchstone import api
 from touchstone.cli import keywords
-from touchstone.request import FORCE, whole_number
+from touchstone.keywords import FORCE, whole_number
 
 _MODEL_HELP = (
     "an .onnx or .pt2 file, a Python source of cases, a case folder, a folder of them, "

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from touchstone.cli import console
-from touchstone.request import Flag, flag_of
+from touchstone.keywords import Flag, flag_of
 
 
 def add_flags(command: argparse.ArgumentParser, verb: Callable[..., object]) -> None:

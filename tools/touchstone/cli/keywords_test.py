@@ -4,7 +4,7 @@ from typing import Annotated, TypedDict, Unpack
 from absl.testing import absltest
 
 from touchstone.cli import console, keywords
-from touchstone.request import Flag, whole_number
+from touchstone.keywords import Flag, whole_number
 
 
 class Shared(TypedDict, total=False):
